@@ -1,0 +1,1 @@
+"""The DANet network. `inference` needs NumPy alone, so nothing is imported here."""

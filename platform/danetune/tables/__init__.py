@@ -1,0 +1,1 @@
+"""Tables: readers, the schema, the target, splits and Arrow shards."""
