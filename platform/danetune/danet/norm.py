@@ -1,0 +1,37 @@
+"""Ghost batch norm, for all of a run's ghost batches in one call."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+MOMENTUM = 0.1
+EPS = 1e-5
+
+
+def ghost_norm(
+    x: Tensor, gain: Tensor, bias: Tensor, running_mean: Tensor, running_var: Tensor
+) -> Tensor:
+    """Normalise each ghost batch by its own statistics, and move the running ones in place.
+
+    x: [rows, ghosts, units], and so is the result. The others: [units].
+    """
+    rows, ghosts, units = x.shape
+    # Each unit of each ghost batch is one channel of a plain batch norm. With a momentum of 1,
+    # that leaves the ghost batches' own means and unbiased variances in these two.
+    means, variances = gain.new_zeros(2, ghosts * units)
+    normed = functional.batch_norm(
+        x.view(rows, -1),
+        means,
+        variances,
+        gain.expand(ghosts, units).flatten(),
+        bias.expand(ghosts, units).flatten(),
+        training=True,
+        momentum=1.0,
+        eps=EPS,
+    )
+    # One update a ghost batch, in order, in closed form: each later one decays the earlier.
+    keep = 1 - MOMENTUM
+    decays = torch.logspace(ghosts - 1, 0, ghosts, base=keep, dtype=gain.dtype, device=gain.device)
+    for running, seen in (running_mean, means), (running_var, variances):
+        running.addmv_(seen.view(ghosts, units).T, decays, beta=keep**ghosts, alpha=MOMENTUM)
+    return normed.view_as(x)
