@@ -29,6 +29,7 @@ _Model = TypeVar("_Model", bound=Frozen)
 
 DEFAULT_BUDGET = 300.0
 IN_MEMORY = "<in memory>"
+_BRANCHES = ("bool", "int", "float", "str")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 
@@ -211,10 +212,13 @@ def validated(model: type[_Model], fields: Mapping[str, Any]) -> _Model:
     except ValidationError as error:
         fault = error.errors()[0]
         reason = fault["msg"].removeprefix("Value error, ")
-        names = [part for part in fault["loc"] if isinstance(part, str)]
-        if not names:
+        # A location also names the branch of a union, which would mean nothing to the user.
+        keys = [key for key in fault["loc"] if re.fullmatch(r"[A-Za-z_][\w.]*", str(key))]
+        name = next((key for key in reversed(keys) if key not in _BRANCHES), None)
+        if name is None:
             raise InputError(reason) from error
-        name = names[1] if names[0] in ("tables", "grid") and len(names) > 1 else names[0]
+        if fault["type"] == "extra_forbidden":
+            raise InputError(f"{name!r} is not a known key.") from error
         if fault["type"] == "missing":
             raise InputError(f"No {name} was given.") from error
         raise InputError(

@@ -1,0 +1,23 @@
+"""The model families, found by convention: each module here that defines `FAMILY` is one."""
+
+import pkgutil
+from importlib import import_module
+
+from danetune.errors import InputError, suggest
+from danetune.families.contract import Family
+
+
+def all_families() -> dict[str, Family]:
+    """By name, the flagship first. No family's library is imported until that family runs."""
+    modules = [
+        import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
+    ]
+    families = [module.FAMILY for module in modules if hasattr(module, "FAMILY")]
+    return {family.name: family for family in sorted(families, key=lambda f: not f.flagship)}
+
+
+def find_family(name: str) -> Family:
+    families = all_families()
+    if name not in families:
+        raise InputError(f"There is no family {name!r}. {suggest(name, families)}")
+    return families[name]

@@ -1,0 +1,122 @@
+"""What every family implements, and all that the rest of the package knows about one."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from danetune.features.encoder import Encoder
+from danetune.features.fold import Fold
+from danetune.frozen import Frozen
+from danetune.metrics import Metric
+from danetune.settings import Task, Value
+from danetune.tables.dataset import TableInfo
+from danetune.tables.target import Target
+
+Files = Mapping[str, bytes]
+Params = Mapping[str, Value]
+
+# The shares of a fit's own planned work at which ASHA compares it with others.
+RUNGS = (1 / 9, 1 / 3)
+
+
+class DivergedError(ArithmeticError):
+    """A fit whose loss or predictions are no longer finite."""
+
+
+@dataclass
+class Deadline:
+    """`at` is on `time.monotonic`'s clock. Whoever takes the model keeps `reserve` up to date."""
+
+    at: float
+    reserve: float = 0.0
+
+    def left(self) -> float:
+        """The seconds that training may still take."""
+        return self.at - self.reserve - time.monotonic()
+
+
+@dataclass(frozen=True)
+class FitJob:
+    """`steps` repeats a fit that a deadline shaped: it is the (work, progress) of each step.
+
+    `soft_targets` stands in for the labels of the fold's training rows, in their order.
+    """
+
+    params: Params
+    fold: Fold
+    metric: Metric
+    seed: int = 0
+    device: str = "cpu"
+    threads: int = 1
+    gpu_share: float = 1.0
+    deadline: Deadline | None = None
+    steps: tuple[tuple[int, float], ...] = ()
+    checkpoint: Files | None = None
+    soft_targets: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model as files, its predictions for the validation rows, and facts for its manifest."""
+
+    files: Files
+    valid: np.ndarray
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Step:
+    """`work` counts batches or trees, and `progress` is its share of the plan: 1 on the last step.
+
+    `score` is this step's and `best_score` that of `best()`. `shortened` is true once the deadline
+    has taken work from the plan. `best` and `checkpoint` hold only until `on_step` returns.
+    """
+
+    work: int
+    progress: float
+    score: float
+    best_score: float
+    shortened: bool
+    best: Callable[[], Fitted]
+    checkpoint: Callable[[], Files] | None = None
+
+
+# Answers True to go on. It may also raise, so a fit frees what it holds in a `finally`.
+OnStep = Callable[[Step], bool]
+
+
+class Predictor(Protocol):
+    @property
+    def encoder(self) -> Encoder: ...
+
+    def __call__(self, rows: pa.Table) -> np.ndarray:
+        """Typed rows to float64: probabilities of [rows, classes], or values of [rows]."""
+
+
+@dataclass(frozen=True)
+class Family:
+    """A kind of model, and what it can do.
+
+    params: validates a configuration, and holds the defaults.
+    load: takes a model's files, its target and a number of threads. It needs no GPU.
+    memory: about how many bytes a fit needs on its device.
+    gpu_cells: the table size, as training rows times columns, from which a GPU pays. None for a
+        family that cannot use one.
+    flagship: the family that every run is for. It gets more time, and sweeps vary it.
+    cost: the relative work of a configuration, by which a sweep starts its dearest cells first.
+    """
+
+    name: str
+    params: type[Frozen]
+    fit: Callable[[FitJob, OnStep], None]
+    load: Callable[[Files, Target, int], Predictor]
+    memory: Callable[[Params, TableInfo], int]
+    gpu_cells: int | None = None
+    tasks: tuple[Task, ...] = ("binary", "multiclass", "regression")
+    default: bool = False
+    flagship: bool = False
+    cost: Callable[[Params, TableInfo], float] | None = None

@@ -1,0 +1,1 @@
+"""Encoders: from typed columns to the float32 matrices that learners read."""

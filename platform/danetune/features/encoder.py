@@ -1,0 +1,145 @@
+"""A fitted encoder: blocks of columns, each passed through a chain of primitives."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import safetensors.numpy
+
+from danetune.features.primitives import Primitive
+
+Role = Literal["number", "plain", "code"]
+Tensors = dict[str, np.ndarray]
+_PRIMITIVES = {primitive.__name__: primitive for primitive in get_args(Primitive)}
+
+
+@dataclass(frozen=True)
+class Block:
+    """`role` tells a learner what it may do with the outputs: embed them, or split them as sets.
+
+    `sizes` is the number of codes, 0 included, that each output of a block of codes can take.
+    """
+
+    columns: tuple[str, ...]
+    steps: tuple[Primitive, ...]
+    role: Role
+    width: int
+    sizes: tuple[int, ...] = ()
+
+
+def chain(steps: Iterable[Primitive], x: np.ndarray) -> np.ndarray:
+    for step in steps:
+        x = step(x)
+    return x
+
+
+def look_up(column: pa.ChunkedArray, levels: pa.Array) -> np.ndarray:
+    """A category's codes: 1 for the first level, 2 for the next, and 0 for any other."""
+    codes = [np.empty(0, np.int32)]
+    for chunk in column.chunks:
+        places = pc.index_in(chunk.dictionary, value_set=levels).fill_null(-1).to_numpy()
+        codes.append(places[chunk.indices.to_numpy()] + 1)
+    return np.concatenate(codes)
+
+
+def side_by_side(columns: Iterable[str], values: Mapping[str, np.ndarray]) -> np.ndarray:
+    return np.stack([values[name] for name in columns]).T
+
+
+def column_values(rows: pa.Table, names: Iterable[str], levels: Mapping[str, pa.Array]) -> Tensors:
+    """Numbers as they are, and categories as their codes."""
+    return {
+        name: look_up(rows[name], levels[name]) if name in levels else rows[name].to_numpy()
+        for name in names
+    }
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`levels` holds each category's training levels, commonest first.
+
+    Every family learns a regression target standardised by `target_centre` and `target_spread`.
+    """
+
+    levels: Mapping[str, pa.Array]
+    blocks: tuple[Block, ...]
+    target_centre: float = 0.0
+    target_spread: float = 1.0
+
+    @property
+    def width(self) -> int:
+        return sum(block.width for block in self.blocks)
+
+    @property
+    def spans(self) -> list[slice]:
+        """Where each block lies in the matrix."""
+        ends = np.cumsum([block.width for block in self.blocks]).tolist()
+        return [slice(end - block.width, end) for block, end in zip(self.blocks, ends, strict=True)]
+
+    def values(self, rows: pa.Table) -> Tensors:
+        names = {name for block in self.blocks for name in block.columns}
+        return column_values(rows, names, self.levels)
+
+    def __call__(self, rows: pa.Table) -> np.ndarray:
+        """Typed rows to float32 of [rows, width]."""
+        values = self.values(rows)
+        matrix = np.empty((len(rows), self.width), np.float32)
+        for block, span in zip(self.blocks, self.spans, strict=True):
+            matrix[:, span] = chain(block.steps, side_by_side(block.columns, values))
+        return matrix
+
+    def restore_target(self, standardised: np.ndarray) -> np.ndarray:
+        return standardised.astype(np.float64) * self.target_spread + self.target_centre
+
+    def tensors(self) -> Tensors:
+        """The whole encoder, under names that start with `encoder`."""
+        tensors: Tensors = {}
+        blocks = []
+        for b, block in enumerate(self.blocks):
+            blocks.append(vars(block) | {"steps": [type(step).__name__ for step in block.steps]})
+            for s, step in enumerate(block.steps):
+                for name, array in vars(step).items():
+                    tensors[f"encoder.{b}.{s}.{name}"] = np.ascontiguousarray(array)
+        levels = {name: values.to_pylist() for name, values in self.levels.items()}
+        layout = vars(self) | {"levels": levels, "blocks": blocks}
+        return tensors | {"encoder": json_tensor(layout)}
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors) -> Self:
+        def step(prefix: str, name: str) -> Any:
+            kind = _PRIMITIVES[name]
+            return kind(*(tensors[f"{prefix}.{field.name}"] for field in fields(kind)))
+
+        layout = tensor_json(tensors["encoder"])
+        blocks = tuple(
+            Block(
+                tuple(block["columns"]),
+                tuple(step(f"encoder.{b}.{s}", name) for s, name in enumerate(block["steps"])),
+                block["role"],
+                block["width"],
+                tuple(block["sizes"]),
+            )
+            for b, block in enumerate(layout["blocks"])
+        )
+        levels = {name: pa.array(values, pa.string()) for name, values in layout["levels"].items()}
+        return cls(levels, blocks, layout["target_centre"], layout["target_spread"])
+
+    def to_bytes(self) -> bytes:
+        return safetensors.numpy.save(self.tensors())
+
+    @classmethod
+    def from_bytes(cls, saved: bytes) -> Self:
+        return cls.from_tensors(safetensors.numpy.load(saved))
+
+
+def json_tensor(value: object) -> np.ndarray:
+    """JSON as a tensor of bytes, so that one safetensors file can describe itself."""
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def tensor_json(tensor: np.ndarray) -> Any:
+    return json.loads(tensor.tobytes())

@@ -1,0 +1,131 @@
+"""One fold of a table as a fit sees it: typed rows, and encoded rows that its node shares."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import safetensors.numpy
+
+from danetune.features.cache import Cache
+from danetune.features.encoder import Encoder
+from danetune.features.encoding import Encoding, fit_encoding
+from danetune.metrics import Truth
+from danetune.tables.dataset import FOLD, GROUP, LABEL, TEST, WEIGHT, Shard, TableInfo
+
+# Bounds on the rows that an encoder is fitted from, and on those encoded at once.
+_SAMPLE_ROWS = 1_000_000
+_SAMPLE_CELLS = 12_000_000
+_PIECE_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A fold, encoded. The matrices are read-only maps of the node's cache.
+
+    train: [rows, encoder.width + further permutations of the statistics + 2]. Its last two columns
+    are the label (standardised, for regression) and the weight (about 1 on average).
+    valid: [rows, encoder.width], encoded as new rows are.
+    """
+
+    encoder: Encoder
+    train: np.memmap
+    valid: np.ndarray
+    truth: Truth
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.train[:, -2]
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.train[:, -1]
+
+    def columns(self, permutation: int = 0) -> np.ndarray:
+        """The columns of `train` that make the encoder's outputs under one permutation."""
+        width, last = self.encoder.width, self.encoder.blocks[-1].width
+        columns = np.arange(width)
+        columns[-last:] += last * (permutation % (1 + (self.train.shape[1] - 2 - width) // last))
+        return columns
+
+
+@dataclass(frozen=True)
+class Fold:
+    info: TableInfo
+    shards: Sequence[Shard]
+    cache: Cache
+    number: int = 0
+
+    def valid_rows(self) -> Iterator[pa.Table]:
+        return self._pieces(pc.field(FOLD) == self.number, self.shards)
+
+    def test_rows(self) -> Iterator[pa.Table]:
+        return self._pieces(pc.field(FOLD) == TEST, self.shards if self.info.test_rows else [])
+
+    def encoded(self, encoding: Encoding) -> Encoded:
+        if not self.info.features.names("category"):
+            encoding = Encoding(numbers=encoding.numbers)
+        named = f"{self.info.model_dump_json()} {self.number} {encoding.model_dump_json()}"
+        key = hashlib.sha256(named.encode()).hexdigest()[:24]
+        with self.cache.entry(key, partial(self._encode, encoding)) as folder:
+            shape = tuple(json.loads((folder / "shape.json").read_bytes()))
+            roles = pa.table(safetensors.numpy.load_file(folder / "roles"))
+            encoder = Encoder.from_bytes((folder / "encoder").read_bytes())
+            return Encoded(
+                encoder,
+                np.memmap(folder / "train", np.float32, "r", shape=shape),
+                np.memmap(folder / "valid", np.float32, "r", shape=(len(roles), encoder.width)),
+                Truth.of(roles, self.info.target.positive),
+            )
+
+    def _pieces(self, chosen: pc.Expression, shards: Sequence[Shard]) -> Iterator[pa.Table]:
+        size = max(1, _PIECE_CELLS // len(self.info.features.columns))
+        for shard in shards:
+            rows = shard().filter(chosen)
+            yield from (rows.slice(start, size) for start in range(0, len(rows), size))
+
+    def _train_rows(self) -> Iterator[pa.Table]:
+        return self._pieces(~pc.field(FOLD).isin([TEST, self.number]), self.shards)
+
+    def _sample(self) -> pa.Table:
+        """All the training rows, or a seeded draw from every shard."""
+        most = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.info.features.columns))
+        share, rng = most / self.info.train_rows, np.random.default_rng(0)
+        pieces = [
+            rows
+            if share >= 1
+            else rows.take(np.sort(rng.permutation(len(rows))[: math.ceil(share * len(rows))]))
+            for rows in self._train_rows()
+        ]
+        return pa.concat_tables(pieces)
+
+    def _encode(self, encoding: Encoding, folder: Path) -> None:
+        sample = self._sample()
+        training = fit_encoding(sample, self.info, encoding)
+        encoder, mean_weight = training.encoder, Truth.of(sample, None).weights.mean()
+        del sample
+        (folder / "encoder").write_bytes(encoder.to_bytes())
+        count = 0
+        with (folder / "train").open("wb") as file:
+            for rows in self._train_rows():
+                truth = Truth.of(rows, None)
+                labels = (truth.labels - encoder.target_centre) / encoder.target_spread
+                parts = [training(rows), labels[:, None], truth.weights[:, None] / mean_weight]
+                matrix = np.hstack(parts, dtype=np.float32)
+                file.write(np.ascontiguousarray(matrix).data)
+                count += len(rows)
+        (folder / "shape.json").write_text(json.dumps([count, matrix.shape[1]]))
+        roles: dict[str, list[np.ndarray]] = {}
+        with (folder / "valid").open("wb") as file:
+            for rows in self.valid_rows():
+                file.write(encoder(rows).data)
+                for name in {LABEL, WEIGHT, GROUP}.intersection(rows.column_names):
+                    roles.setdefault(name, []).append(rows[name].to_numpy().copy())
+        joined = {name: np.concatenate(parts) for name, parts in roles.items()}
+        safetensors.numpy.save_file(joined, folder / "roles")

@@ -1,0 +1,249 @@
+"""Scores of predictions: probabilities of [rows, classes], or values of [rows].
+
+A metric first does the work that depends on the predictions, such as sorting, and returns a
+function of the rows' weights. A bootstrap is then one cheap call for each resample.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+
+from danetune.errors import InputError, suggest
+from danetune.settings import Task
+from danetune.tables.dataset import GROUP, LABEL, WEIGHT
+
+Weighted = Callable[[np.ndarray], float]
+DEFAULTS: dict[Task, str] = {"binary": "auc", "multiclass": "log_loss", "regression": "rmse"}
+_SMALLEST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The labels, weights and groups of some rows, and the index of the positive class."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None = None
+    positive: int | None = None
+
+    @classmethod
+    def of(cls, rows: pa.Table, positive: int | None) -> Self:
+        names = rows.column_names
+        weights = rows[WEIGHT].to_numpy() if WEIGHT in names else np.ones(len(rows))
+        groups = rows[GROUP].to_numpy() if GROUP in names else None
+        return cls(rows[LABEL].to_numpy(), weights, groups, positive)
+
+    def __getitem__(self, rows: np.ndarray) -> "Truth":
+        groups = None if self.groups is None else self.groups[rows]
+        return Truth(self.labels[rows], self.weights[rows], groups, self.positive)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`best_cut` scores every threshold at once, for a metric that should choose its own."""
+
+    name: str
+    needs: Literal["binary", "classes", "regression"]
+    higher_is_better: bool
+    formula: Callable[[Truth, np.ndarray], Weighted]
+    reads_classes: bool = False
+    needs_groups: bool = False
+    best_cut: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+
+    def __call__(self, truth: Truth, predicted: np.ndarray) -> float:
+        """The score on validation rows, which may choose the threshold. NaN for a bad model."""
+        if not np.isfinite(predicted).all():
+            return float("nan")
+        return self.weighted(truth, predicted, self.threshold(truth, predicted))(truth.weights)
+
+    def weighted(self, truth: Truth, predicted: np.ndarray, threshold: float | None) -> Weighted:
+        if self.reads_classes:
+            return self.formula(truth, decide(predicted, truth.positive, threshold))
+        return self.formula(truth, predicted.astype(np.float64))
+
+    def threshold(self, truth: Truth, probabilities: np.ndarray) -> float | None:
+        if self.best_cut is None or truth.positive is None:
+            return None
+        cuts, counts = _ranking(truth, probabilities)
+        best = int(np.argmax(self.best_cut(*counts(truth.weights))))
+        return float(cuts[best] + (cuts[best + 1] if best + 1 < len(cuts) else 0.0)) / 2
+
+    def loss(self, score: float) -> float:
+        """The score turned so that lower is better."""
+        return -score if self.higher_is_better else score
+
+    def suits(self, task: Task) -> bool:
+        return self.needs == task or (self.needs == "classes" and task != "regression")
+
+
+def decide(probabilities: np.ndarray, positive: int | None, threshold: float | None) -> np.ndarray:
+    """The index of each row's predicted class."""
+    if threshold is None or positive is None:
+        return np.asarray(probabilities.argmax(axis=1))
+    return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
+
+
+def _ratio(above: float, below: float) -> float:
+    return float(above / below) if below > 0 else float("nan")
+
+
+def _mean(values: np.ndarray) -> Weighted:
+    return lambda weights: _ratio(values @ weights, weights.sum())
+
+
+def _ranking(
+    truth: Truth, probabilities: np.ndarray
+) -> tuple[np.ndarray, Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]]:
+    """The distinct scores, falling, and the true and false positives at or above each."""
+    negated, place = np.unique(-probabilities[:, truth.positive], return_inverse=True)
+    cells = 2 * place + (truth.labels != truth.positive)
+
+    def counts(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sums = np.bincount(cells, weights, 2 * len(negated))
+        return sums[0::2].cumsum(), sums[1::2].cumsum()
+
+    return -negated.astype(np.float64), counts
+
+
+def _auc(truth: Truth, probabilities: np.ndarray) -> Weighted:
+    _, counts = _ranking(truth, probabilities)
+
+    def score(weights: np.ndarray) -> float:
+        true, false = counts(weights)
+        heights = true - np.diff(true, prepend=0) / 2
+        return _ratio(heights @ np.diff(false, prepend=0), true[-1] * false[-1])
+
+    return score
+
+
+def _average_precision(truth: Truth, probabilities: np.ndarray) -> Weighted:
+    _, counts = _ranking(truth, probabilities)
+
+    def score(weights: np.ndarray) -> float:
+        true, false = counts(weights)
+        precision = true / np.maximum(true + false, np.finfo(float).tiny)
+        return _ratio(precision @ np.diff(true, prepend=0), true[-1])
+
+    return score
+
+
+def _of_true_class(truth: Truth, probabilities: np.ndarray) -> np.ndarray:
+    return np.asarray(probabilities[np.arange(len(probabilities)), truth.labels.astype(int)])
+
+
+def _log_loss(truth: Truth, probabilities: np.ndarray) -> Weighted:
+    return _mean(-np.log(np.maximum(_of_true_class(truth, probabilities), _SMALLEST_PROBABILITY)))
+
+
+def _brier(truth: Truth, probabilities: np.ndarray) -> Weighted:
+    squares = (probabilities**2).sum(axis=1) - 2 * _of_true_class(truth, probabilities) + 1
+    return _mean(squares / 2 if probabilities.shape[1] == 2 else squares)
+
+
+def _by_class(truth: Truth, classes: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """For each class, the weight of its rows found, of all its rows, and of rows called so."""
+    labels = truth.labels.astype(int)
+    size = max(labels.max(), classes.max(), 1) + 1
+    pairs = [(labels, weights * (labels == classes)), (labels, weights), (classes, weights)]
+    return [np.bincount(index, amount, size) for index, amount in pairs]
+
+
+def _balanced_accuracy(truth: Truth, classes: np.ndarray) -> Weighted:
+    def score(weights: np.ndarray) -> float:
+        found, present, _ = _by_class(truth, classes, weights)
+        return float(np.mean(found[present > 0] / present[present > 0]))
+
+    return score
+
+
+def _f1(truth: Truth, classes: np.ndarray) -> Weighted:
+    def score(weights: np.ndarray) -> float:
+        found, present, called = _by_class(truth, classes, weights)
+        either = present + called
+        if truth.positive is not None:
+            return _ratio(2 * found[truth.positive], either[truth.positive])
+        return float(np.mean(2 * found[either > 0] / either[either > 0]))
+
+    return score
+
+
+def _mse(truth: Truth, values: np.ndarray) -> Weighted:
+    return _mean((values - truth.labels) ** 2)
+
+
+def _rmse(truth: Truth, values: np.ndarray) -> Weighted:
+    mse = _mse(truth, values)
+    return lambda weights: float(np.sqrt(mse(weights)))
+
+
+def _r2(truth: Truth, values: np.ndarray) -> Weighted:
+    mse = _mse(truth, values)
+
+    def score(weights: np.ndarray) -> float:
+        centre = _mean(truth.labels)(weights)
+        return 1 - _ratio(mse(weights), _mean((truth.labels - centre) ** 2)(weights))
+
+    return score
+
+
+def _ndcg(depth: int, truth: Truth, values: np.ndarray) -> Weighted:
+    """Gains of 2^label - 1. Ties share their places. Groups with no gain are left out."""
+    assert truth.groups is not None
+    _, group, sizes = np.unique(truth.groups, return_inverse=True, return_counts=True)
+    gains = np.exp2(np.clip(truth.labels, 0, 1000)) - 1
+    places = np.arange(len(group)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    discounts = np.where(places < depth, 1 / np.log2(places + 2), 0)
+
+    def gained(scores: np.ndarray) -> np.ndarray:
+        order = np.lexsort((-scores, group))
+        tie = np.cumsum((places == 0) | (np.diff(scores[order], prepend=0) != 0)) - 1
+        shared = (np.bincount(tie, discounts) / np.bincount(tie))[tie]
+        return np.bincount(group[order], gains[order] * shared)
+
+    ideal = gained(gains)
+    counted = ideal > 0
+    mean = _mean(gained(values)[counted] / ideal[counted])
+    return lambda weights: mean((np.bincount(group, weights) / sizes)[counted])
+
+
+_METRICS = [
+    Metric("auc", "binary", True, _auc),
+    Metric("average_precision", "binary", True, _average_precision),
+    Metric("log_loss", "classes", False, _log_loss),
+    Metric("brier", "classes", False, _brier),
+    Metric("accuracy", "classes", True, lambda t, c: _mean(t.labels == c), reads_classes=True),
+    Metric(
+        "balanced_accuracy",
+        "classes",
+        True,
+        _balanced_accuracy,
+        reads_classes=True,
+        best_cut=lambda true, false: true * false[-1] - false * true[-1],
+    ),
+    Metric(
+        "f1",
+        "classes",
+        True,
+        _f1,
+        reads_classes=True,
+        best_cut=lambda true, false: true / np.maximum(true + false + true[-1], 1e-300),
+    ),
+    Metric("rmse", "regression", False, _rmse),
+    Metric("mse", "regression", False, _mse),
+    Metric("mae", "regression", False, lambda t, v: _mean(np.abs(v - t.labels))),
+    Metric("r2", "regression", True, _r2),
+]
+
+
+def find_metric(name: str) -> Metric:
+    if ranked := re.fullmatch(r"ndcg@([1-9]\d*)", name):
+        return Metric(name, "regression", True, partial(_ndcg, int(ranked[1])), needs_groups=True)
+    known = {metric.name: metric for metric in _METRICS}
+    if name not in known:
+        raise InputError(f"There is no metric {name!r}. {suggest(name, [*known, 'ndcg@10'])}")
+    return known[name]

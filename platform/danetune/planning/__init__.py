@@ -1,0 +1,1 @@
+"""What to fit next, and with what resources."""
