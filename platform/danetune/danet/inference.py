@@ -11,7 +11,7 @@ from danetune.danet.blocks import run_blocks
 
 Floats = NDArray[np.float32]
 
-TILE_ROWS = 256
+TILE_ROWS = 512
 
 
 class CompressedDANet:

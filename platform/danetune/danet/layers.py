@@ -71,4 +71,4 @@ class LayerBank(nn.Module):
         else:
             normed = functional.batch_norm(products[:, 0], mean, var, gain, bias, eps=EPS)[:, None]
         groups = functional.glu(normed).relu_()  # Eq. 2: glu is value * sigmoid(gate).
-        return groups.unflatten(-1, (self.width, -1)).sum(2)  # Eq. 3
+        return torch.unflatten(groups, -1, (self.width, -1)).sum(2)  # Eq. 3

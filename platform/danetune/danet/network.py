@@ -45,7 +45,7 @@ class DANet(nn.Module):
         parts = []
         for run, ghosts in ghost_runs(len(x), self.architecture.ghost_batch):
             # Ghost batches go side by side once, here, so that no layer has to move its data.
-            abreast = x[run].unflatten(0, (ghosts, -1)).transpose(0, 1).contiguous()
+            abreast = torch.unflatten(x[run], 0, (ghosts, -1)).transpose(0, 1).contiguous()
             features = run_blocks(self.architecture, layers, abreast)
             parts.append(features.transpose(0, 1).flatten(0, 1))
         return torch.cat(parts)
