@@ -1,0 +1,52 @@
+"""Columns of Python values, as spreadsheets, JSON and object columns hold them, made Arrow."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
+from typing import Any
+
+import pyarrow as pa
+
+_EXACT = 2**53  # the whole numbers that a float holds
+
+
+class _Long:
+    """Stands for a whole number that fits int64 but not a float."""
+
+
+_TYPES: list[tuple[set[type], pa.DataType]] = [
+    ({bool}, pa.bool_()),
+    ({int, _Long}, pa.int64()),
+    ({int, float}, pa.float64()),
+    ({date}, pa.date32()),
+    ({date, datetime}, pa.timestamp("us")),
+]
+
+
+def kinds_of(values: Sequence[Any]) -> set[type]:
+    """The kinds of value present. Those of two runs of rows merge by union."""
+    kinds = set(map(type, values)) - {type(None)}
+    if int in kinds:
+        largest = max(abs(value) for value in values if type(value) is int)
+        kinds.add(int if largest <= _EXACT else _Long if largest < 2**63 else str)
+    return kinds
+
+
+def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
+    """A typed array where one type holds every value exactly, and text otherwise."""
+    kind = next((arrow for held, arrow in _TYPES if kinds and kinds <= held), None)
+    if kind is None:
+        return to_texts(values)
+    if kinds == {date, datetime}:
+        values = [datetime(v.year, v.month, v.day) if type(v) is date else v for v in values]
+    return pa.array(values, kind)
+
+
+def to_texts(values: Iterable[object]) -> pa.Array:
+    return pa.array([v if v is None or type(v) is str else _text(v) for v in values], pa.string())
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, skipkeys=True, default=str)
+    return str(value)
