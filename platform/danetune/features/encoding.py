@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from danetune.errors import InputError
 from danetune.features.encoder import Block, Encoder, chain, column_values, side_by_side
-from danetune.features.numbers import Scaling, number_blocks
+from danetune.features.numbers import Scaling, number_blocks, to_normal
 from danetune.features.primitives import Cap, Gather, OneHot, Scale, SmoothClip
 from danetune.features.statistics import Method, TargetStatistics
 from danetune.frozen import Frozen
@@ -88,7 +88,7 @@ def fit_encoding(rows: pa.Table, info: TableInfo, encoding: Encoding) -> Trainin
                 encoding.permutations,
                 encoding.prior_weight,
             )
-            blocks.append(_statistics_block(many, statistics, statistics.training(rows, codes, 0)))
+            blocks.append(_statistics_block(many, statistics, rows, codes, encoding.numbers))
     if not blocks:
         raise InputError(f"No column of {info.name} varies in its training rows, as encoded.")
     return TrainingEncoder(Encoder(levels, tuple(blocks), *_target_scale(rows, info)), statistics)
@@ -118,12 +118,23 @@ def _counts_block(counts: dict[str, np.ndarray]) -> Block:
 
 
 def _statistics_block(
-    counts: dict[str, np.ndarray], statistics: TargetStatistics, seen: np.ndarray
+    counts: dict[str, np.ndarray],
+    statistics: TargetStatistics,
+    rows: pa.Table,
+    codes: np.ndarray,
+    scaling: Scaling,
 ) -> Block:
-    tables = statistics.tables([len(column) + 1 for column in counts.values()])
-    # The floor keeps a column that says nothing in training from being magnified on new rows.
-    scale = Scale(np.zeros(seen.shape[1]), np.maximum(seen.std(axis=0), 0.1))
-    return Block(tuple(counts), (Gather.of(tables), scale, SmoothClip()), "plain", seen.shape[1])
+    gather = Gather.of(statistics.tables([len(column) + 1 for column in counts.values()]))
+    width = len(counts) * gather.table.shape[1]
+    if scaling == "quantile":
+        # Knots from the training values would pull apart the two that a level takes under
+        # leave-one-out, and so show each row its label. Those of new rows have one a level.
+        steps = to_normal(np.sort(gather(codes), axis=0), np.full(width, len(codes)))
+    else:
+        # The floor keeps a column that says nothing in training from being magnified on new rows.
+        spread = np.maximum(statistics.training(rows, codes, 0).std(axis=0), 0.1)
+        steps = [Scale(np.zeros(width), spread), SmoothClip()]
+    return Block(tuple(counts), (gather, *steps), "plain", width)
 
 
 def _target_scale(rows: pa.Table, info: TableInfo) -> tuple[float, float]:

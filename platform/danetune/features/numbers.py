@@ -78,7 +78,7 @@ def _standard(ordered: np.ndarray, _: np.ndarray) -> list[Primitive]:
     return [Scale(np.nanmean(ordered, axis=0), spread), Clip(np.array([_FARTHEST]))]
 
 
-def _quantile(ordered: np.ndarray, present: np.ndarray) -> list[Primitive]:
+def to_normal(ordered: np.ndarray, present: np.ndarray) -> list[Primitive]:
     shares = (np.arange(_KNOTS) + 0.5) / _KNOTS
     shares[[0, -1]] = 0, 1
     knots = _quantiles(ordered, present, shares).T
@@ -88,4 +88,4 @@ def _quantile(ordered: np.ndarray, present: np.ndarray) -> list[Primitive]:
     return [Interpolate(knots, normal[ranks - 1])]
 
 
-_SCALINGS = {"robust": _robust, "standard": _standard, "quantile": _quantile}
+_SCALINGS = {"robust": _robust, "standard": _standard, "quantile": to_normal}

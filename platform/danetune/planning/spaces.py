@@ -14,8 +14,11 @@ from danetune.frozen import Frozen
 from danetune.settings import Preset, Settings, Value, read_yaml, validated
 from danetune.tables.schema import Schema
 
-# In a checkout this is a link to the top-level folder, which a wheel holds in its place.
-SHIPPED = Path(__file__).parents[1] / "search_spaces"
+# A wheel holds the checkout's top-level folder inside the package.
+_PACKAGE = Path(__file__).parents[1]
+SHIPPED = (
+    _PACKAGE if (_PACKAGE / "search_spaces").is_dir() else _PACKAGE.parents[1]
+) / "search_spaces"
 
 
 class Suggester(Protocol):

@@ -1,0 +1,46 @@
+"""DANet as a family: trained in torch, and saved and served in its compressed form."""
+
+from danetune.danet.cost import operations
+from danetune.families.contract import Family, FitJob, OnStep, Params
+from danetune.families.danet.params import DANetParams
+from danetune.families.danet.predictor import DANetPredictor
+from danetune.tables.dataset import TableInfo
+
+# Tensors kept for the backward pass, for each unit of each abstract layer.
+_KEPT_ACTIVATIONS = 5
+
+
+def _fit(job: FitJob, on_step: OnStep) -> None:
+    from danetune.families.danet.fitting import fit
+
+    fit(job, on_step)
+
+
+def _cost(given: Params, info: TableInfo) -> float:
+    params = DANetParams.model_validate(given)
+    row = operations(params.architecture(params.inputs(info), 1), compressed=True)
+    return float(row * params.epochs * info.train_rows)
+
+
+def _memory(given: Params, info: TableInfo) -> int:
+    params = DANetParams.model_validate(given)
+    inputs = params.inputs(info)
+    banks = params.architecture(inputs, 1).banks.values()
+    units = sum(2 * params.width * bank.layers * bank.outputs for bank in banks)
+    weights = sum(2 * params.width * bank.layers * bank.outputs * bank.inputs for bank in banks)
+    row = _KEPT_ACTIVATIONS * units + (params.depth + 16) * inputs
+    # A weight has a gradient, two moments, a folded form and a best value beside it.
+    return 4 * (8 * weights + params.batch_rows(info.train_rows) * row)
+
+
+FAMILY = Family(
+    "danet",
+    DANetParams,
+    _fit,
+    DANetPredictor.load,
+    _memory,
+    gpu_cells=0,
+    default=True,
+    flagship=True,
+    cost=_cost,
+)

@@ -1,0 +1,52 @@
+"""Train a DANet, and export it compressed and checked."""
+
+from functools import partial
+
+import numpy as np
+
+from danetune.danet.compression import compress
+from danetune.danet.cost import operations
+from danetune.danet.ghost import passes
+from danetune.danet.network import DANet
+from danetune.families.contract import FitJob, Fitted, OnStep
+from danetune.families.danet.params import DANetParams
+from danetune.families.danet.predictor import DANetPredictor
+from danetune.families.neural.trainer import Net, train
+from danetune.features.encoder import Encoder
+
+_CHECKED_ROWS = 2048
+# In probability, or in deviations of the target. Rounding alone gives about a thousandth of it.
+_TOLERANCE = 1e-3
+
+
+def fit(job: FitJob, on_step: OnStep) -> None:
+    params = DANetParams.model_validate(job.params)
+    net = Net(
+        build=lambda inputs, outputs: DANet(params.architecture(inputs, outputs)),
+        export=partial(export, job),
+        rates=lambda network: dict.fromkeys(network.mask_parameters(), params.mask_rate),
+        ghost_batch=params.ghost_batch,
+        passes=lambda rows: passes(rows, params.ghost_batch),
+    )
+    train(job, on_step, params, net)
+
+
+def export(job: FitJob, network: DANet, encoder: Encoder, valid: np.ndarray) -> Fitted:
+    """The check starts from the saved bytes and typed rows, so it covers the encoder too."""
+    compressed = compress(network)
+    files = DANetPredictor(encoder, compressed).files()
+    rows = next(job.fold.valid_rows()).slice(0, _CHECKED_ROWS)
+    served = DANetPredictor.load(files, job.fold.info.target, job.threads)(rows)
+    difference = float(np.abs(served - valid[: len(rows)]).max())
+    if not difference <= _TOLERANCE * encoder.target_spread:
+        raise ArithmeticError(f"The compressed DANet differs from the trained by {difference:.3g}.")
+    after = operations(network.architecture, compressed=True)
+    compression = {
+        "checked_rows": len(rows),
+        "largest_difference": difference,
+        "operations_before": operations(network.architecture, compressed=False),
+        "operations_after": after,
+        "bytes_before": sum(tensor.nbytes for tensor in network.state_dict().values()),
+        "bytes_after": sum(tensor.nbytes for tensor in compressed.tensors.values()),
+    }
+    return Fitted(files, valid, {"flops": after, "compression": compression})

@@ -1,0 +1,48 @@
+"""A compressed DANet with its encoder: one safetensors file, served by NumPy."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+
+from danetune.danet.architecture import Architecture
+from danetune.danet.inference import CompressedDANet
+from danetune.families.contract import Files
+from danetune.families.neural.outputs import predictions
+from danetune.features.encoder import Encoder, json_tensor, tensor_json
+from danetune.tables.target import Target
+
+_FILE = "weights.safetensors"
+_NETWORK = "network."
+# The periodic embedding holds sixteen cosines for each cell that is encoded at once.
+_PIECE_CELLS = 400_000
+
+
+@dataclass(frozen=True)
+class DANetPredictor:
+    encoder: Encoder
+    network: CompressedDANet
+
+    def __call__(self, rows: pa.Table) -> np.ndarray:
+        size = max(_PIECE_CELLS // self.encoder.width, 1024)
+        starts = range(0, max(len(rows), 1), size)
+        outputs = [self.network(self.encoder(rows.slice(start, size))) for start in starts]
+        return predictions(np.concatenate(outputs), self.encoder)
+
+    def files(self) -> Files:
+        tensors = {_NETWORK + name: tensor for name, tensor in self.network.tensors.items()}
+        tensors["architecture"] = json_tensor(self.network.architecture.model_dump())
+        return {_FILE: safetensors.numpy.save(tensors | self.encoder.tensors())}
+
+    @classmethod
+    def load(cls, files: Files, target: Target, threads: int) -> Self:
+        tensors = safetensors.numpy.load(files[_FILE])
+        architecture = Architecture.model_validate(tensor_json(tensors["architecture"]))
+        weights = {
+            name.removeprefix(_NETWORK): tensor
+            for name, tensor in tensors.items()
+            if name.startswith(_NETWORK)
+        }
+        return cls(Encoder.from_tensors(tensors), CompressedDANet(architecture, weights))

@@ -1,0 +1,1 @@
+"""The one trainer that all nets share. `params` and `outputs` need no torch."""

@@ -1,0 +1,102 @@
+"""Shuffled batches of a fold's encoded rows, in bounded memory and from any starting point."""
+
+import mmap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice, pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from danetune.features.fold import Encoded
+
+# A table that does not fit its window is read in runs of rows from all over it, so that a sorted
+# table still gives mixed batches.
+_RUN_BYTES = 2**18
+_FEWEST_NORMED = 32
+
+
+@dataclass(frozen=True)
+class Batch:
+    """x: [rows, encoder's width]. labels: [rows], or [rows, classes] if soft. weights: [rows]."""
+
+    x: Tensor
+    labels: Tensor
+    weights: Tensor
+
+
+def batch_ends(rows: int, size: int, ghost_batch: int) -> list[int]:
+    """Where an epoch's batches end.
+
+    One spare row joins the batch before it. A few would be normalised among themselves and upset
+    the running statistics, so they sit the epoch out; the next shuffle spares others.
+    """
+    spare = rows % size % ghost_batch
+    if 1 < spare < _FEWEST_NORMED:
+        rows -= spare
+    return [*range(size, rows - 1, size), rows]
+
+
+class Batches:
+    """Every epoch's order follows from the seed, so a fit can go on from any batch."""
+
+    def __init__(
+        self,
+        encoded: Encoded,
+        ends: list[int],
+        seed: int,
+        device: str,
+        window_bytes: int,
+        soft_targets: np.ndarray | None = None,
+    ) -> None:
+        self._encoded, self._ends, self._seed, self._device = encoded, ends, seed, device
+        self._soft = soft_targets
+        self._row_bytes = encoded.train[0].nbytes
+        self._window_batches = max(1, window_bytes // (self._row_bytes * ends[0]))
+        self._resident: Tensor | None = None
+        if device != "cpu" and self._window_batches >= len(ends):
+            self._resident = torch.tensor(encoded.train, device=device)
+
+    def starting_at(self, batch: int) -> Iterator[Batch]:
+        first, skipped = divmod(batch, len(self._ends))
+        for epoch in count(first):
+            yield from self._epoch(epoch, skipped if epoch == first else 0)
+
+    def _epoch(self, epoch: int, skipped: int) -> Iterator[Batch]:
+        columns = torch.from_numpy(self._encoded.columns(epoch)).to(self._device)
+        rows, whole = len(self._encoded.train), self._window_batches >= len(self._ends)
+        run = rows if whole else max(1, _RUN_BYTES // self._row_bytes)
+        runs = np.random.default_rng([self._seed, epoch]).permutation(-(-rows // run))
+        # The short run is put last, so that a place in the epoch maps to a row by arithmetic.
+        runs = np.append(runs[runs != runs.max()], runs.max())
+        bounds = [0, *self._ends]
+        for first in range(0, len(self._ends), self._window_batches):
+            edges = bounds[first : first + self._window_batches + 1]
+            if first + len(edges) - 1 <= skipped:
+                continue
+            places = np.arange(edges[0], rows if edges[-1] == bounds[-1] else edges[-1])
+            numbers = runs[places // run] * run + places % run
+            order = np.random.default_rng([self._seed, epoch, first]).permutation(len(numbers))
+            window = self._resident if whole else self._read(numbers)
+            on_device = torch.from_numpy(order).to(self._device)
+            for start, stop in islice(pairwise(edges), max(skipped - first, 0), None):
+                chosen = slice(start - edges[0], stop - edges[0])
+                if window is None:
+                    # Indexing copies. The map itself is shared by the node's fits, and read-only.
+                    matrix = torch.from_numpy(np.asarray(self._encoded.train)[order[chosen]])
+                else:
+                    matrix = window[on_device[chosen]]
+                labels = matrix[:, -2]
+                if self._soft is not None:
+                    labels = matrix.new_tensor(self._soft[numbers[order[chosen]]])
+                yield Batch(matrix[:, columns], labels, matrix[:, -1])
+            del window
+
+    def _read(self, numbers: np.ndarray) -> Tensor:
+        train = self._encoded.train
+        window = torch.from_numpy(np.asarray(train)[numbers]).to(self._device)
+        # Pages that were read would otherwise count against this process until the fit ends.
+        assert isinstance(train.base, mmap.mmap)
+        train.base.madvise(mmap.MADV_DONTNEED)
+        return window

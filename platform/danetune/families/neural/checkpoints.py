@@ -1,0 +1,55 @@
+"""A net's training state as one safetensors file."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import torch
+from torch import Tensor, nn
+
+from danetune.families.contract import Files
+from danetune.features.encoder import json_tensor, tensor_json
+
+_FILE = "state.safetensors"
+
+
+@dataclass
+class Best:
+    """The best step so far."""
+
+    score: float = float("nan")
+    work: int = 0
+    valid: np.ndarray = field(default_factory=lambda: np.empty(0))
+    weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+def save_state(
+    model: nn.Module, optimiser: torch.optim.Optimizer, best: Best, work: int, progress: float
+) -> Files:
+    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
+    tensors |= {f"best/{name}": tensor for name, tensor in best.weights.items()}
+    plain: dict[int, dict[str, Any]] = {}
+    for index, state in optimiser.state_dict()["state"].items():
+        plain[index] = {key: value for key, value in state.items() if not torch.is_tensor(value)}
+        tensors |= {f"{index}/{key}": state[key] for key in state.keys() - plain[index].keys()}
+    arrays = {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()}
+    scalars = json_tensor([work, progress, best.score, best.work, plain])
+    return {_FILE: safetensors.numpy.save(arrays | {"valid": best.valid, "scalars": scalars})}
+
+
+def load_state(
+    files: Files, model: nn.Module, optimiser: torch.optim.Optimizer
+) -> tuple[Best, int, float]:
+    """Restore the model and the optimiser. Returns the best step, the work and the progress."""
+    arrays = safetensors.numpy.load(files[_FILE])
+
+    def under(prefix: str) -> dict[str, Tensor]:
+        named = {name.partition("/"): array for name, array in arrays.items()}
+        return {key: torch.tensor(a) for (first, _, key), a in named.items() if first == prefix}
+
+    work, progress, best_score, best_work, plain = tensor_json(arrays["scalars"])
+    model.load_state_dict(under("model"))
+    state = {int(index): values | under(index) for index, values in plain.items()}
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    return Best(best_score, best_work, arrays["valid"], under("best")), work, progress

@@ -1,0 +1,42 @@
+"""Hold torch to the device, the threads and the memory that a fit was given."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from danetune.families.contract import FitJob
+
+_CPU_WINDOW_BYTES = 192 * 2**20
+_GPU_WINDOW_SHARE = 0.3
+
+
+@contextmanager
+def confined(job: FitJob) -> Iterator[int]:
+    """Gives the bytes of training rows that may be held on the device at once."""
+    device, threads = torch.device(job.device), torch.get_num_threads()
+    window, gpus = _CPU_WINDOW_BYTES, []
+    if device.type == "cuda":
+        if device.index >= torch.cuda.device_count():
+            raise RuntimeError(
+                f"The fit was given the GPU {job.device}, which torch {torch.__version__} cannot "
+                "use. Install a CUDA build, or pass --gpus-per-trial 0."
+            )
+        # Ray packs fractions of a GPU, but enforces none.
+        torch.cuda.set_per_process_memory_fraction(job.gpu_share, device)
+        memory = torch.cuda.get_device_properties(device).total_memory
+        window, gpus = int(_GPU_WINDOW_SHARE * job.gpu_share * memory), [device]
+    torch.set_num_threads(job.threads)
+    # Masks and moments decay toward zero, and denormal numbers slow a CPU many times over.
+    torch.set_flush_denormal(True)
+    try:
+        with torch.random.fork_rng(devices=gpus):
+            torch.manual_seed(job.seed)
+            yield window
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+        if gpus:
+            gc.collect()
+            torch.cuda.empty_cache()

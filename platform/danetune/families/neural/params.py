@@ -1,0 +1,61 @@
+"""What every net can be told: how to encode, to embed and to optimise."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from danetune.features.encoding import Encoding
+from danetune.features.statistics import Method
+from danetune.frozen import Frozen
+from danetune.tables.dataset import TableInfo
+
+_SMALLEST_BATCH = 32
+
+
+class NetParams(Frozen):
+    """docs/search-spaces.md describes each."""
+
+    epochs: PositiveInt = 20
+    batch_size: int = Field(default=256, ge=2)
+    min_batches: PositiveInt = 8
+    optimizer: Literal["adamw", "qhadam"] = "adamw"
+    schedule: Literal["one_cycle", "decay"] = "one_cycle"
+    learning_rate: PositiveFloat = 0.008
+    weight_decay: NonNegativeFloat = 0.02
+
+    scaling: Literal["robust", "quantile", "standard"] = "robust"
+    periodic: NonNegativeInt = 3
+    frequency: PositiveFloat = 1.0
+
+    one_hot: NonNegativeInt = 4
+    statistics: Method | Literal["none"] = "ordered"
+    permutations: PositiveInt = 4
+    prior_weight: PositiveFloat = 2.0
+    counts: bool = True
+    embedding: NonNegativeInt = 0
+    min_count: PositiveInt = 5
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(
+            numbers=self.scaling,
+            one_hot=self.one_hot,
+            statistics=self.statistics,
+            permutations=self.permutations,
+            prior_weight=self.prior_weight,
+            # With none of the three a category would not reach the net at all.
+            counts=self.counts or (self.statistics == "none" and not self.embedding),
+            codes=self.embedding > 0,
+            min_count=self.min_count,
+        )
+
+    def batch_rows(self, rows: int) -> int:
+        """The batch size on a table of this many training rows."""
+        return min(self.batch_size, max(rows // self.min_batches, _SMALLEST_BATCH), rows)
+
+    def inputs(self, info: TableInfo) -> int:
+        """About how many inputs the net will have, before any row is seen."""
+        schema = info.features
+        numbers = len(schema.names("number", "boolean")) + 7 * len(schema.names("date"))
+        category = max(self.one_hot, 1 + min(len(info.target.classes), 8) + self.embedding)
+        return numbers * (1 + self.periodic) + len(schema.names("category")) * category

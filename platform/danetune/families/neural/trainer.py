@@ -1,0 +1,154 @@
+"""Train any net: a family brings its network, and says how to export it."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from danetune.families.contract import DivergedError, FitJob, Fitted, OnStep, Step
+from danetune.families.neural.batches import Batch, Batches, batch_ends
+from danetune.families.neural.checkpoints import Best, load_state, save_state
+from danetune.families.neural.devices import confined
+from danetune.families.neural.embeddings import Embeddings
+from danetune.families.neural.optimising import Optimiser
+from danetune.families.neural.outputs import predictions
+from danetune.families.neural.params import NetParams
+from danetune.families.pace import Pace
+from danetune.features.encoder import Encoder
+
+Network = TypeVar("Network", bound=nn.Module)
+_FEWEST_STEPS, _MOST_STEPS = 9, 500
+_SCORED_ROWS = {"cpu": 512, "cuda": 8192}
+
+
+@dataclass(frozen=True)
+class Net(Generic[Network]):
+    """What a family adds to the trainer.
+
+    build: takes the numbers of inputs and outputs.
+    export: takes the best network, the encoder that feeds it, and its validation predictions.
+    rates: parameters that learn at their own multiple of the rate.
+    passes: cuts a batch of some rows into the parts that a CPU takes one at a time.
+    """
+
+    build: Callable[[int, int], Network]
+    export: Callable[[Network, Encoder, np.ndarray], Fitted]
+    rates: Callable[[Network], Mapping[nn.Parameter, float]]
+    ghost_batch: int
+    passes: Callable[[int], list[slice]]
+
+
+def train(job: FitJob, on_step: OnStep, params: NetParams, net: Net[Network]) -> None:
+    with confined(job) as window_bytes:
+        _Training(job, params, net, window_bytes).run(on_step)
+
+
+class _Training(Generic[Network]):
+    def __init__(self, job: FitJob, params: NetParams, net: Net[Network], window: int) -> None:
+        self.job, self.params, self.net = job, params, net
+        self.encoded = encoded = job.fold.encoded(params.encoding)
+        self.classes = len(job.fold.info.target.classes)
+        embeddings = Embeddings(encoded.encoder, params)
+        network = net.build(embeddings.compiled().width, max(self.classes, 1))
+        self.model = nn.Sequential(embeddings, network).to(job.device)
+        self.parts = (embeddings, network)
+        self.optimiser = Optimiser(self.model, params, net.rates(network))
+
+        rows, soft = len(encoded.train), job.soft_targets
+        if soft is not None and not self.classes:
+            soft = (soft - encoded.encoder.target_centre) / encoded.encoder.target_spread
+        ends = batch_ends(rows, params.batch_rows(rows), net.ghost_batch)
+        self.epoch_batches = len(ends)
+        self.batches = Batches(encoded, ends, job.seed, job.device, window, soft)
+
+        self.best, work, progress = Best(), 0, 0.0
+        if job.checkpoint is not None:
+            self.best, work, progress = load_state(job.checkpoint, self.model, self.optimiser.inner)
+        steps = min(max(params.epochs, _FEWEST_STEPS), _MOST_STEPS)
+        marks = [step / steps for step in range(1, steps)]
+        self.pace = Pace(job, params.epochs * len(ends), marks, work, progress)
+
+    def run(self, on_step: OnStep) -> None:
+        pace, batches = self.pace, self.batches.starting_at(self.pace.work)
+        while True:
+            # Dropout is seeded afresh at each step, so a checkpoint needs no generator's state.
+            torch.manual_seed(np.random.default_rng([self.job.seed, pace.work]).integers(2**31))
+            self.model.train()
+            self._learn(next(batches))
+            while not pace.advance():
+                self._learn(next(batches))
+            if not on_step(self._step()) or pace.done:
+                return
+            pace.resume()
+
+    def _learn(self, batch: Batch) -> None:
+        rows = len(batch.x)
+        for part in self.net.passes(rows) if self.job.device == "cpu" else [slice(rows)]:
+            try:
+                losses = self._losses(self.model(batch.x[part]), batch.labels[part])
+            except FloatingPointError as error:
+                raise self._diverged() from error
+            torch.autograd.backward(losses @ batch.weights[part] / rows)
+        self.optimiser.step(self.pace.progress, self.pace.work // self.epoch_batches)
+
+    def _losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        if not self.classes:
+            return (outputs[:, 0] - labels).square()
+        labels = labels if labels.ndim == 2 else labels.long()
+        return functional.cross_entropy(outputs, labels, reduction="none")
+
+    def _diverged(self) -> DivergedError:
+        return DivergedError(f"The net diverged by batch {self.pace.work}.")
+
+    @torch.no_grad()
+    def _validate(self) -> np.ndarray:
+        self.model.eval()
+        valid, device = self.encoded.valid, torch.device(self.job.device)
+        size = _SCORED_ROWS[device.type]
+        try:
+            outputs = [
+                self.model(torch.tensor(valid[start : start + size], device=device))
+                for start in range(0, len(valid), size)
+            ]
+        except FloatingPointError as error:
+            raise self._diverged() from error
+        if not (joined := torch.cat(outputs)).isfinite().all():
+            raise self._diverged()
+        return predictions(joined.cpu().numpy(), self.encoded.encoder)
+
+    def _step(self) -> Step:
+        pace, metric, valid = self.pace, self.job.metric, self._validate()
+        score = metric(self.encoded.truth, valid)
+        if not math.isfinite(score):
+            raise DivergedError(f"The net's {metric.name} is {score}.")
+        if not metric.loss(score) > metric.loss(self.best.score):
+            weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+            self.best = Best(score, pace.work, valid, weights)
+        return Step(
+            pace.work,
+            pace.progress,
+            score,
+            self.best.score,
+            pace.shortened,
+            self._export,
+            lambda: save_state(
+                self.model, self.optimiser.inner, self.best, pace.work, pace.progress
+            ),
+        )
+
+    def _export(self) -> Fitted:
+        embeddings, network = copy.deepcopy(self.parts)
+        nn.Sequential(embeddings, network).eval().load_state_dict(self.best.weights)
+        fitted = self.net.export(network, embeddings.compiled(), self.best.valid)
+        facts = {
+            "best_work": self.best.work,
+            "epochs": self.params.epochs,
+            "best_epoch": math.ceil(self.best.work / self.epoch_batches),
+        }
+        return replace(fitted, facts={**fitted.facts, **facts})
