@@ -71,7 +71,9 @@ class Delimited(Source):
                 # Arrow fails on a row longer than two of its blocks, and so on any overlong cell.
                 arrow_csv.ReadOptions(column_names=self.columns, block_size=MAX_CELL // 2),
                 arrow_csv.ParseOptions(
-                    dialect.separator, quote_char=quotes and '"', newlines_in_values=quotes
+                    delimiter=dialect.separator,
+                    quote_char=quotes and '"',
+                    newlines_in_values=quotes,
                 ),
                 arrow_csv.ConvertOptions(column_types=self._schema, check_utf8=False),
             )
