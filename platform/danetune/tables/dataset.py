@@ -42,8 +42,12 @@ class Dataset:
     """Each shard loads the feature columns and the columns named above for some of the rows.
 
     `held_out` has only the latter, for the validation and test rows, in the shards' order.
+    `lazy` shards are small to pickle and read their own part of a Parquet input when called; the
+    others hold their rows. `local` says that they read this machine's disk.
     """
 
     info: TableInfo
     shards: Sequence[Shard]
     held_out: pa.Table
+    lazy: bool = False
+    local: bool = False

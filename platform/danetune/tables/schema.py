@@ -5,12 +5,21 @@ from typing import Literal
 from danetune.frozen import Frozen
 
 Kind = Literal["number", "category", "boolean", "date"]
+Mark = Literal[".", ","]
 
 
 class Column(Frozen):
+    """`decimal` and `day_first` say how the training file wrote the column, where that showed.
+
+    `codes` marks a category of numbers, in which a word such as NA is missing and not a level.
+    """
+
     name: str
     kind: Kind
     reason: str = ""
+    decimal: Mark | None = None
+    day_first: bool | None = None
+    codes: bool = False
 
 
 class LeftOut(Frozen):
@@ -23,10 +32,12 @@ class Schema(Frozen):
 
     In a typed table, numbers, booleans (0 or 1) and dates (epoch seconds) are float64 with NaN for
     missing, and categories are dictionary-encoded strings with "" for missing. Nothing is null.
+    `separator` is that of the training file: its decimal marks hold for files that share it.
     """
 
     columns: tuple[Column, ...]
     left_out: tuple[LeftOut, ...] = ()
+    separator: str | None = None
 
     def names(self, *kinds: Kind) -> list[str]:
         """The features of the given kinds, or all of them."""

@@ -1,0 +1,38 @@
+"""Categories: one spelling for each level, whichever format and type it arrives in."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from danetune.tables.cells.text import floats, is_missing, matches, trimmed
+
+_WHOLE = r"^(-?(?:0|[1-9]\d*))"
+
+
+def read_levels(cells: pa.Array, *, codes: bool = False) -> pa.DictionaryArray:
+    """Levels in order of appearance, with "" for missing. Among `codes`, so is a word like NA."""
+    if pa.types.is_decimal(cells.type):
+        cells = pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+$|(\.\d*?)0+$", r"\1")
+    encoded = cells.dictionary_encode(null_encoding="encode")
+    text = _spelled(encoded.dictionary)
+    if codes:
+        text = pc.if_else(is_missing(text), "", text)
+    merged = text.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(
+        merged.indices.take(encoded.indices), merged.dictionary, safe=False
+    )
+
+
+def _spelled(distinct: pa.Array) -> pa.Array:
+    text = trimmed(distinct.cast(pa.string()))
+    if pa.types.is_floating(distinct.type):
+        # Arrow writes large floats with an exponent, which no code has.
+        values = floats(distinct)
+        whole = (values == np.round(values)) & (np.abs(values) < 2**63)
+        digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
+        return pc.if_else(np.isnan(values), "", pc.if_else(whole, digits, text))
+    if pa.types.is_temporal(distinct.type):
+        return pc.replace_substring_regex(text, r"\.0+$", "")
+    # One blank turns a frame's whole numbers into floats, and its export then writes 10.0.
+    text = pc.replace_substring_regex(text, _WHOLE + r"[.,]00?$", r"\1")
+    return pc.if_else(matches(text, "(?i)^(true|false)$"), pc.ascii_lower(text), text)

@@ -1,0 +1,131 @@
+"""Numbers as people write them: either decimal mark, thousands marks, units of money, percent."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from danetune.tables.cells.text import (
+    Floats,
+    Reading,
+    floats,
+    is_text,
+    matches,
+    read_distinct,
+    trimmed,
+)
+from danetune.tables.schema import Mark
+
+# Some learners hold their inputs as float32, where anything larger is infinite.
+LARGEST = float(np.finfo(np.float32).max)
+
+_DOUBTFUL = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_GAP = r"[ '\x{2019}\x{a0}\x{2009}\x{202f}]"
+_MONEY = r"[\s\x{a0}\x{202f}]*\p{Sc}[\s\x{a0}\x{202f}]*"
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    # Groups of two are the Indian 1,23,456.
+    whole = rf"\d+|[1-9]\d{{0,2}}([{thousands}]\d{{2,3}})*[{thousands}]\d{{3}}"
+    return rf"(?i)^[+-]?((({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity)$"
+
+
+_POINT, _COMMA = _pattern(".", ","), _pattern(",", ".")
+
+
+def read_numbers(cells: pa.Array, decimal: Callable[[], Mark]) -> Reading:
+    """`decimal` is asked only if the cells have marks, and decides only those such as 1,234."""
+    if pa.types.is_decimal(cells.type):
+        # Arrow's direct cast is not correctly rounded, so it would differ from the CSV twin.
+        return floats(cells.cast(pa.string())), 0
+    if pa.types.is_duration(cells.type):
+        return floats(cells.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6, 0
+    if pa.types.is_temporal(cells.type):
+        return np.full(len(cells), np.nan), len(cells) - cells.null_count
+    if not is_text(cells):
+        return floats(cells), 0
+    return _read_text(cells, decimal)
+
+
+def decimal_evidence(text: pa.Array) -> tuple[Counter[Mark], str | None]:
+    """How many cells can be read under only one decimal mark, and a cell that fits both."""
+    bare = _bare(trimmed(text.filter(matches(text, "[.,]"))))
+    point, comma = matches(bare, _POINT), matches(bare, _COMMA)
+    votes = Counter[Mark]({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
+    doubtful = bare.filter(point & comma)
+    return +votes, doubtful[0].as_py() if len(doubtful) else None
+
+
+def _read_text(text: pa.Array, decimal: Callable[[], Mark]) -> Reading:
+    offsets, data = _buffers(text)
+    if b" " in data:
+        text = pc.ascii_trim_whitespace(text)
+        offsets, data = _buffers(text)
+    mark = decimal() if b"." in data or b"," in data else "."
+    quick = _cast(text, offsets, data, mark)
+    if quick is None:
+        return read_distinct(text, lambda distinct: _parse(distinct, mark))
+    rest = np.isnan(quick)
+    if not rest.any():
+        return quick, 0
+    quick[rest], unreadable = read_distinct(text.filter(rest), lambda cells: _parse(cells, mark))
+    return quick, unreadable
+
+
+def _buffers(text: pa.Array) -> tuple[np.ndarray, bytes]:
+    """Where each cell starts and ends, and the bytes of all of them."""
+    _, offsets, data = text.buffers()
+    if not len(text) or data is None:
+        return np.zeros(len(text) + 1, np.int32), b""
+    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    return bounds - bounds[0], data[int(bounds[0]) : int(bounds[-1])].to_pybytes()
+
+
+def _cast(text: pa.Array, offsets: np.ndarray, data: bytes, mark: Mark) -> Floats | None:
+    """Arrow's own parser, 30 times as fast as the patterns, on the cells that end in a digit.
+
+    The others, usually blanks and words, are left as NaN. None if a cell needs the patterns.
+    """
+    if not data or (b"," if mark == "." else b".") in data:
+        return None
+    last = np.frombuffer(data, np.uint8)[offsets[1:] - 1]
+    tried = (last >= ord("0")) & (last <= ord("9")) & (offsets[1:] > offsets[:-1])
+    if text.null_count:
+        tried &= text.is_valid().to_numpy(zero_copy_only=False)
+    buffers = np.packbits(tried, bitorder="little"), offsets, data.replace(b",", b".")
+    cells = pa.Array.from_buffers(pa.string(), len(text), [pa.py_buffer(b) for b in buffers])
+    try:
+        # A cast goes on after a failure, slowly, so a few cells go first.
+        floats(cells[:32])
+        return floats(cells)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _bare(text: pa.Array) -> pa.Array:
+    """Drop what surrounds a number, and the thousands marks that cannot be decimal marks."""
+    if not matches(text, r"[^\w.,+-]").any():
+        return text
+    for pattern, replacement in (
+        (r"\x{2212}", "-"),
+        (r"^\((.*\d.*)\)$", r"-\1"),
+        (rf"^([+-]?){_MONEY}|({_MONEY}|[\s\x{{a0}}\x{{202f}}]*%)$", r"\1"),
+    ):
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    spaced = matches(text, rf"^[+-]?[1-9]\d{{0,2}}({_GAP}\d{{3}})+([.,]\d+)?$")
+    return pc.if_else(spaced, pc.replace_substring_regex(text, _GAP, ""), text)
+
+
+def _parse(text: pa.Array, mark: Mark) -> Floats:
+    bare = _bare(text)
+    point, comma = matches(bare, _POINT), matches(bare, _COMMA)
+    comma &= ~point if mark == "." else ~point | matches(bare, _DOUBTFUL)
+    point &= ~comma
+    values = np.full(len(text), np.nan)
+    values[point] = floats(pc.replace_substring(bare.filter(point), ",", ""))
+    unmarked = pc.replace_substring(bare.filter(comma), ".", "")
+    values[comma] = floats(pc.replace_substring(unmarked, ",", "."))
+    values[matches(text, "%$")] /= 100
+    return values

@@ -1,0 +1,125 @@
+"""Choosing the features: each column's kind, or the reason to leave it out."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from danetune.errors import InputError
+from danetune.settings import ReadOptions, TableSettings
+from danetune.tables.cells.levels import read_levels
+from danetune.tables.cells.text import Floats, is_readable, plain
+from danetune.tables.kinds import find_kind
+from danetune.tables.names import names_a_key
+from danetune.tables.notation import Notation
+from danetune.tables.rows import Rows
+from danetune.tables.schema import Column, LeftOut, Schema
+from danetune.tables.typed import Counts, read_values
+from danetune.tables.wording import listed
+
+MAX_LEVELS = 1_000_000
+# In fewer rows, any column may have no repeats by chance.
+_ID_ROWS = 20
+_ID = "an id: nearly every row has its own value"
+
+
+def infer_schema(
+    rows: Rows, settings: TableSettings, categorical: Collection[str], excluded: Mapping[str, str]
+) -> Schema:
+    """`excluded` gives the reason for each column that the settings keep out of the features."""
+    found = [
+        LeftOut(name=name, reason=excluded[name])
+        if name in excluded
+        else _judge(rows, name, forced=name in categorical, is_time=name == settings.time)
+        for name in rows.source.columns
+        if name != settings.target
+    ]
+    return Schema(
+        columns=tuple(item for item in found if isinstance(item, Column)),
+        left_out=tuple(item for item in found if isinstance(item, LeftOut)),
+        separator=rows.source.separator,
+    )
+
+
+def left_out_notices(left_out: Sequence[LeftOut]) -> list[str]:
+    by_reason = defaultdict(list)
+    for column in left_out:
+        by_reason[column.reason].append(repr(column.name))
+    return [f"Left out {listed(names)} ({reason})." for reason, names in by_reason.items()]
+
+
+def _judge(rows: Rows, name: str, *, forced: bool, is_time: bool) -> Column | LeftOut:
+    kind = plain(rows.sample[name][:0]).type
+    if not is_readable(kind):
+        return LeftOut(name=name, reason=f"cells of the type {kind}")
+    cells = rows.telling_cells(name)
+    column = find_kind(name, cells, declared=rows.source.declared and not is_time)
+    if forced:
+        codes = column.codes or column.kind == "number"
+        column = Column(name=name, kind="category", reason="named by --categorical", codes=codes)
+    if column.kind == "category":
+        fault = _fault_of_levels(read_levels(cells, codes=column.codes), rows, name, forced)
+    else:
+        # Either reading of a doubtful cell tells values apart, and a doubt must not stop us here:
+        # the column may yet be left out.
+        values = read_values(cells, column, Notation(None, ReadOptions(), ()), Counts())
+        counter = column.kind == "number" and not is_time and _is_id(name, values, rows.count)
+        fault = _ID if counter else _fault_of_values(values, cells, column)
+    return LeftOut(name=name, reason=fault) if fault else column
+
+
+def _fault_of_values(values: Floats, cells: pa.Array, column: Column) -> str | None:
+    if column.kind == "date":
+        # Dates in the other order are missing from `values`, so the cells speak for them.
+        return "the same in every row" if len(pc.unique(cells)) == 1 else None
+    if np.isnan(values).all():
+        return "empty"
+    return "the same in every row" if (values == values[0]).all() else None
+
+
+def _is_id(name: str, values: Floats, rows: int) -> bool:
+    """Whole numbers that never repeat are a measurement, unless they are a key or count rows."""
+    if len(values) < _ID_ROWS or not (values == np.round(values)).all():
+        return False
+    distinct = len(np.unique(values))
+    if names_a_key(name):
+        return _levels_in_all(np.unique(values, return_counts=True)[1], rows) >= 0.9 * rows
+    low, span = values.min(), np.ptp(values) + 1
+    # A short run that starts elsewhere than at 0 or 1 may be years or ages.
+    return distinct == len(values) and 0.99 * rows <= span <= rows and (low in (0, 1) or rows > 500)
+
+
+def _fault_of_levels(levels: pa.DictionaryArray, rows: Rows, name: str, forced: bool) -> str | None:
+    names = levels.dictionary
+    if len(names) == 1:
+        return "the same in every row" if names[0].as_py() else "empty"
+    filled = pc.not_equal(names, "").to_numpy(zero_copy_only=False)
+    sizes = np.bincount(levels.indices.to_numpy())[filled]
+    cells = rows.count * sizes.sum() / len(levels)
+    expected = _levels_in_all(sizes, cells)
+    if not forced and sizes.sum() >= _ID_ROWS:
+        words = pc.mean(pc.count_substring(names.filter(filled), " ")).as_py() + 1
+        if words >= 5 and expected >= 0.5 * cells:
+            return "free text"
+        if expected >= 0.9 * cells:
+            return _ID
+    if expected > MAX_LEVELS:
+        raise InputError(
+            f"Column {name!r} of {rows.source.name} has about {round(expected, -4):,.0f} levels, "
+            f"and the limit is {MAX_LEVELS:,}. Leave it out with --ignore."
+        )
+    return None
+
+
+def _levels_in_all(sizes: np.ndarray, cells: float) -> float:
+    """The levels among all `cells`, from their sizes in a sample drawn without replacement.
+
+    This is Chao and Lin's estimate. A real category may hardly repeat in a sample of a long table.
+    """
+    share = sizes.sum() / cells
+    once, twice = int((sizes == 1).sum()), int((sizes == 2).sum())
+    if share >= 1 or not once:
+        return len(sizes)
+    return float(len(sizes) + once**2 / (2 * twice + once * share / (1 - share)))

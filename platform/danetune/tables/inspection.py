@@ -1,0 +1,91 @@
+"""What `danetune inspect` shows: a table as a fit would read it."""
+
+from collections import Counter
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from danetune.frozen import Frozen
+from danetune.settings import ReadOptions, TableSettings, validated
+from danetune.tables.dataset import TRAIN
+from danetune.tables.hazards import find_hazards, suggest_codes
+from danetune.tables.inference import left_out_notices
+from danetune.tables.layout import lay_out, read_features
+from danetune.tables.notation import Notation
+from danetune.tables.rows import Rows, blocks
+from danetune.tables.schema import Schema
+from danetune.tables.splits import describe_split
+from danetune.tables.target import Target
+from danetune.tables.tasks import TaskHint
+from danetune.tables.typed import Counts, type_columns
+
+
+class Inspection(Frozen):
+    """`missing` counts each feature's missing cells in all rows, and `codes` are the columns that
+    --categorical perhaps should name. The task, its reason and the class balance are in `target`.
+    """
+
+    name: str
+    rows: int
+    features: Schema
+    missing: dict[str, int]
+    codes: tuple[str, ...]
+    target: Target | None
+    split: str | None
+    notices: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def inspect_table(
+    table: object,
+    options: ReadOptions,
+    *,
+    target: str | None = None,
+    seed: int = 0,
+    task_hint: TaskHint | None = None,
+    **keys: Any,
+) -> Inspection:
+    """`keys` are further fields of TableSettings, such as group, time, categorical and ignore."""
+    fields = {name: getattr(options, name) for name in ReadOptions.model_fields}
+    fields |= {key: value for key, value in keys.items() if value is not None}
+    settings = validated(TableSettings, fields | {"table": table, "target": target or ""})
+    if target:
+        layout = lay_out(settings, seed, task_hint)
+        rows, notation = layout.files[TRAIN].rows, layout.files[TRAIN].notation
+        schema, found, notices, sample = (
+            layout.schema,
+            layout.target,
+            layout.notices,
+            layout.sample(),
+        )
+    else:
+        rows, schema = read_features(settings)
+        notation, found = Notation(rows.source, settings, schema.columns), None
+        notices = [*rows.source.notices, *left_out_notices(schema.left_out)]
+        sample, _ = type_columns(rows.sample, schema.columns, notation)
+    missing, counts = _count_cells(rows, schema, notation)
+    return Inspection(
+        name=rows.source.name,
+        rows=rows.count,
+        features=notation.settled_schema(schema),
+        missing={name: missing[name] for name in schema.names()},
+        codes=tuple(suggest_codes(sample, schema)),
+        target=found,
+        split=describe_split(settings, found) if found else None,
+        notices=(*notices, *counts.notices()),
+        warnings=tuple(find_hazards(sample, schema, found, settings)),
+    )
+
+
+def _count_cells(rows: Rows, schema: Schema, notation: Notation) -> tuple[Counter[str], Counts]:
+    missing, counts = Counter[str](), Counts()
+    for part in rows.parts:
+        for block in blocks(part, schema.columns):
+            raw = part.read([column.name for column in block])
+            typed, more = type_columns(raw, block, notation)
+            counts += more
+            for name, values in zip(typed.column_names, typed.columns, strict=True):
+                text = pa.types.is_dictionary(values.type)
+                missing[name] += pc.sum(pc.equal(values, "") if text else pc.is_nan(values)).as_py()
+    return missing, counts

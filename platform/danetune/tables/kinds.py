@@ -1,0 +1,74 @@
+"""The kind of one column, from a sample of its cells."""
+
+import numpy as np
+import pyarrow as pa
+
+from danetune.tables.cells.dates import read_dates
+from danetune.tables.cells.numbers import read_numbers
+from danetune.tables.cells.text import is_missing, is_text, matches, trimmed
+from danetune.tables.schema import Column
+
+# The share of cells that may be stray words in a column of numbers or dates.
+STRAYS = 0.05
+_PROBE = 200
+
+
+def find_kind(name: str, cells: pa.Array, *, declared: bool) -> Column:
+    """Strings in a format that declares types are text, whatever they look like."""
+    kind = cells.type
+    if pa.types.is_boolean(kind):
+        return Column(name=name, kind="boolean", reason="true or false")
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return Column(name=name, kind="date", reason="dates")
+    if pa.types.is_time(kind):
+        return Column(name=name, kind="category", reason="times of day")
+    if not is_text(cells):
+        return Column(name=name, kind="number", reason="numbers")
+    column = _from_text(name, trimmed(cells))
+    if not declared or column.kind == "category":
+        return column
+    like = {"number": "numbers", "date": "dates", "boolean": "booleans"}[column.kind]
+    reason = f"declared as text, though it looks like {like}"
+    return Column(name=name, kind="category", reason=reason, codes=column.kind == "number")
+
+
+def holds_numbers(text: pa.Array) -> bool:
+    # Whichever the mark, the same cells are readable.
+    values, strays = read_numbers(text, lambda: ".")
+    return _nearly_all(int(np.count_nonzero(~np.isnan(values))), strays)
+
+
+def _from_text(name: str, text: pa.Array) -> Column:
+    filled = text.filter(matches(text, "."))
+    probe = filled[:: max(1, len(filled) // _PROBE)]
+    probe = probe.filter(~is_missing(probe))
+    if not len(probe):
+        probe = filled.filter(~is_missing(filled))
+    # The patterns are slow, so only a column that a few cells speak for is tried in full.
+    if _mostly(read_numbers(probe, lambda: ".")[1], probe) and holds_numbers(filled):
+        if matches(filled, r"^0\d+$").any() and not matches(filled, r"\d[.,]\d*[1-9]").any():
+            return Column(name=name, kind="category", reason="codes with leading zeros", codes=True)
+        return Column(name=name, kind="number", reason="numbers")
+    truth = "(?i)^(true|false)$"
+    if matches(probe, truth).any() and (matches(filled, truth) | is_missing(filled)).all():
+        return Column(name=name, kind="boolean", reason="true or false")
+    if _mostly(_not_dates(probe), probe):
+        strays = _not_dates(filled)
+        if _nearly_all(int((~is_missing(filled)).sum()) - strays, strays):
+            return Column(name=name, kind="date", reason="dates")
+    return Column(name=name, kind="category", reason="text")
+
+
+def _not_dates(text: pa.Array) -> int:
+    """How many cells hold something that is a date in neither order of day and month."""
+    rest = text.filter(np.isnan(read_dates(text, lambda: True)[0]))
+    return read_dates(rest, lambda: False)[1]
+
+
+def _mostly(strays: int, cells: pa.Array) -> bool:
+    return 2 * strays < len(cells)
+
+
+def _nearly_all(read: int, strays: int) -> bool:
+    """One stray is let pass in a short column too, unless it is one of a handful of cells."""
+    return read > 4 * strays and strays <= max(1, STRAYS * (read + strays))

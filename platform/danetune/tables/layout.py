@@ -1,0 +1,118 @@
+"""Opening a job's files, and deciding what each column and each row is for."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from danetune.errors import InputError
+from danetune.settings import TableSettings
+from danetune.tables.dataset import FOLD, TEST, TRAIN
+from danetune.tables.inference import infer_schema, left_out_notices
+from danetune.tables.names import require_columns, split_names
+from danetune.tables.notation import Notation
+from danetune.tables.reading import Source, open_table
+from danetune.tables.roles import Roles, add_groups, find_role_columns, read_roles, role_names
+from danetune.tables.rows import Rows
+from danetune.tables.schema import Schema
+from danetune.tables.shards import role_table
+from danetune.tables.splits import UNUSED, VALID, split
+from danetune.tables.target import Target
+from danetune.tables.tasks import TaskHint, find_target
+from danetune.tables.typed import type_columns
+
+
+@dataclass(frozen=True)
+class File:
+    rows: Rows
+    notation: Notation
+    roles: Roles
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`files` is keyed by TRAIN, and by VALID and TEST where those have their own file."""
+
+    schema: Schema
+    target: Target
+    files: dict[int, File]
+    notices: list[str]
+
+    def sample(self) -> pa.Table:
+        """Some used rows of each file, in the form of a shard."""
+        tables = []
+        for file in self.files.values():
+            used = file.roles[FOLD][file.rows.sampled] != UNUSED
+            typed, _ = type_columns(file.rows.sample, self.schema.columns, file.notation)
+            roles = role_table(file.roles, file.rows.sampled)
+            names = typed.column_names + roles.column_names
+            tables.append(pa.table(typed.columns + roles.columns, names).filter(used))
+        return pa.concat_tables(tables)
+
+
+def read_features(settings: TableSettings) -> tuple[Rows, Schema]:
+    """Read the main table, and choose its features."""
+    roles = [name for name in role_names(settings) if name]
+    source = open_table(settings.table, settings, expected=roles)
+    categorical = split_names(settings.categorical, source.columns)
+    ignored = split_names(settings.ignore, source.columns)
+    for name in (*roles, *categorical, *ignored):
+        require_columns(source.name, source.columns, [name])
+    _check_roles(settings, categorical, ignored)
+    excluded = dict.fromkeys(ignored, "named by --ignore")
+    for flag, role in (("--group", settings.group), ("--weight", settings.weight)):
+        if role:
+            excluded[role] = f"the {flag} column"
+    names = [name for name in source.columns if name not in excluded or name in roles]
+    if not names:
+        raise InputError(f"--ignore names every column of {source.name}.")
+    rows = Rows(source, names)
+    return rows, infer_schema(rows, settings, set(categorical), excluded)
+
+
+def lay_out(settings: TableSettings, seed: int, hint: TaskHint | None) -> Layout:
+    main, schema = read_features(settings)
+    source = main.source
+    require_columns(source.name, source.columns, [settings.target])
+    columns = find_role_columns(main, settings)
+    notation = Notation(source, settings, [*schema.columns, *columns])
+    if settings.target in split_names(settings.categorical, source.columns):
+        hint = hint or "classes"
+    target = find_target(main, columns.target, notation, settings, hint)
+    notices = [*source.notices, *left_out_notices(schema.left_out)]
+    if not schema.columns:
+        raise InputError(f"{source.name} has no column to learn from. {' '.join(notices)}".strip())
+    roles, more = read_roles(main, target, columns, notation)
+    files, notices = {TRAIN: File(main, notation, roles)}, notices + more
+    # Typing the sample settles the notation, which the other files then inherit.
+    type_columns(main.sample, schema.columns, notation)
+    schema, columns = notation.settled_schema(schema), columns.settled(notation)
+    for side, table in ((VALID, settings.valid), (TEST, settings.test)):
+        if table is not None:
+            names = [*schema.names(), *role_names(settings)]
+            other = _open_other(table, settings, names)
+            own = Notation(other, settings, [*schema.columns, *columns], schema.separator)
+            rows = Rows(other, names)
+            roles, more = read_roles(rows, target, columns, own)
+            files[side] = File(rows, own, roles)
+            notices += [*other.notices, *more]
+    all_roles = {side: file.roles for side, file in files.items()}
+    if settings.group:
+        add_groups([file.rows for file in files.values()], list(all_roles.values()), settings.group)
+    notices += split(all_roles, target, settings, seed, source.name)
+    return Layout(schema, target, files, notices)
+
+
+def _open_other(table: object, settings: TableSettings, names: list[str]) -> Source:
+    source = open_table(table, settings, expected=names)
+    require_columns(source.name, source.columns, names)
+    return source
+
+
+def _check_roles(settings: TableSettings, categorical: list[str], ignored: list[str]) -> None:
+    for flag in ("group", "time", "weight"):
+        if getattr(settings, flag) == settings.target:
+            raise InputError(f"{settings.target!r} cannot be both the target and --{flag}.")
+    if settings.target in ignored:
+        raise InputError(f"{settings.target!r} is the target, so --ignore cannot name it.")
+    if both := [name for name in categorical if name in ignored]:
+        raise InputError(f"{both[0]!r} is named by both --categorical and --ignore.")

@@ -1,0 +1,43 @@
+"""Column names as users give them: checked against a table, and read for hints."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from danetune.errors import InputError, suggest
+from danetune.tables.wording import listed
+
+_KEYS = {"id", "key", "uuid", "guid", "qid", "no", "nr", "number"}
+_COUNTERS = {"index", "idx", "row", "rownames", "unnamed"}
+_CODES = {"code", "zip", "zipcode", "postcode", "sku", "type", "category", "region"}
+
+
+def require_columns(table: str, present: Sequence[str], wanted: Iterable[str]) -> None:
+    known, wanted = set(present), list(dict.fromkeys(wanted))
+    missing = [name for name in wanted if name not in known]
+    if len(missing) > 1:
+        raise InputError(f"{table} has no columns {listed(map(repr, missing), len(missing))}.")
+    if missing:
+        spare = [name for name in present if name not in wanted]
+        hint = suggest(missing[0], spare) if spare else ""
+        raise InputError(f"{table} has no column {missing[0]!r}. {hint}".rstrip())
+
+
+def split_names(entries: Iterable[str], present: Sequence[str]) -> list[str]:
+    """`a,b` is one column if the table has that name, and otherwise a list."""
+    whole = [entry.strip() for entry in entries]
+    parts = [part for name in whole for part in ([name] if name in present else name.split(","))]
+    return [part.strip() for part in parts if part.strip()]
+
+
+def names_a_key(name: str) -> bool:
+    """As do id, customer_id, PassengerId, order no. and a frame's unnamed index."""
+    words = _words(name)
+    return bool(words) and (words[-1] in _KEYS or words[0] == "id" or set(words) <= _COUNTERS)
+
+
+def names_a_code(name: str) -> bool:
+    return names_a_key(name) or not _CODES.isdisjoint(_words(name)[-1:])
+
+
+def _words(name: str) -> list[str]:
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())

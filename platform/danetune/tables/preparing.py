@@ -1,0 +1,78 @@
+"""From a table's settings to a dataset that is ready to fit."""
+
+import hashlib
+from pathlib import PurePath
+
+import numpy as np
+import pyarrow as pa
+
+from danetune.settings import TableSettings
+from danetune.tables.dataset import FOLD, TEST, TRAIN, Dataset, Shard, TableInfo
+from danetune.tables.hazards import find_hazards
+from danetune.tables.layout import File, lay_out
+from danetune.tables.schema import Schema
+from danetune.tables.shards import cut_shards, digest, load_shards, role_table
+from danetune.tables.splits import VALID, count_rows, describe_split
+from danetune.tables.tasks import TaskHint
+from danetune.tables.typed import type_columns
+
+
+def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = None) -> Dataset:
+    """Read, type and split a table. `task_hint` is what the metric needs; --task outranks it."""
+    layout = lay_out(settings, seed, task_hint)
+    files, schema, target = layout.files, layout.schema, layout.target
+    warnings = find_hazards(layout.sample(), schema, target, settings)
+    fingerprint = hashlib.sha256(repr((schema.names(), target.name, target.classes)).encode())
+    shards: list[Shard] = []
+    notices = list(layout.notices)
+    for file in files.values():
+        more, about_cells, hashed = _make_shards(file, schema)
+        shards += more
+        notices += about_cells
+        fingerprint.update(hashed)
+    roles = {side: file.roles for side, file in files.items()}
+    info = TableInfo(
+        name=settings.name or _stem(settings.table, files[TRAIN].rows.source.name),
+        features=files[TRAIN].notation.settled_schema(schema),
+        target=target,
+        train_rows=count_rows(roles, TRAIN),
+        valid_rows=count_rows(roles, VALID),
+        test_rows=count_rows(roles, TEST),
+        split=describe_split(settings, target),
+        fingerprint=fingerprint.hexdigest()[:32],
+        notices=(*notices, *warnings),
+    )
+    held_out = pa.concat_tables(
+        role_table(own, np.flatnonzero((own[FOLD] == VALID) | (own[FOLD] == TEST)))
+        for own in roles.values()
+    )
+    tables = {TRAIN: settings.table, VALID: settings.valid, TEST: settings.test}
+    lazy = [str(tables[side]) for side, file in files.items() if file.rows.lazy]
+    local = any("://" not in path.removeprefix("file://") for path in lazy)
+    return Dataset(info, shards, held_out.combine_chunks(), lazy=bool(lazy), local=local)
+
+
+def _make_shards(file: File, schema: Schema) -> tuple[list[Shard], list[str], bytes]:
+    """A file's shards, notices about its cells, and a hash of its values."""
+    rows = file.rows
+    shards: list[Shard]
+    if rows.lazy:
+        sample, counts = type_columns(rows.sample, schema.columns, file.notation)
+        shards = list(cut_shards(rows, file.roles, file.notation.settled_schema(schema).columns))
+        hashed = digest(sample) + digest(pa.table(file.roles))
+        where = f"In a sample of {len(sample):,} rows of {rows.source.name}"
+    else:
+        waiting = list(cut_shards(rows, file.roles, schema.columns))
+        rows.parts.clear()
+        shards, counts, hashed = load_shards(waiting, file.notation)
+        where = f"In {rows.source.name}"
+    return shards, [f"{where}: {notice}" for notice in counts.notices()], hashed
+
+
+def _stem(table: object, name: str) -> str:
+    if not isinstance(table, str | PurePath):
+        return "table"
+    path = PurePath(name.removeprefix("sklearn:"))
+    if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zst", ".zip"):
+        path = path.with_suffix("")
+    return path.stem

@@ -1,0 +1,140 @@
+"""The columns that are not features but steer a fit: label, weight, group and time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from danetune.errors import InputError
+from danetune.settings import TableSettings
+from danetune.tables.cells.levels import read_levels
+from danetune.tables.cells.text import Floats, is_missing, is_readable, plain, trimmed
+from danetune.tables.dataset import GROUP, LABEL, TIME, WEIGHT
+from danetune.tables.kinds import find_kind
+from danetune.tables.notation import Notation
+from danetune.tables.rows import Rows
+from danetune.tables.schema import Column
+from danetune.tables.target import Target
+from danetune.tables.typed import Counts, read_values
+from danetune.tables.wording import counted, listed
+
+# The arrays of one file, under the names that they have in a shard.
+Roles = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class RoleColumns:
+    target: Column
+    weight: Column | None
+    time: Column | None
+
+    def __iter__(self) -> Iterator[Column]:
+        return (column for column in (self.target, self.weight, self.time) if column)
+
+    def settled(self, notation: Notation) -> "RoleColumns":
+        weight, time = (c and notation.settled(c) for c in (self.weight, self.time))
+        return RoleColumns(notation.settled(self.target), weight, time)
+
+
+def role_names(settings: TableSettings) -> list[str]:
+    names = settings.target, settings.weight, settings.group, settings.time
+    return [name for name in names if name is not None]
+
+
+def find_role_columns(rows: Rows, settings: TableSettings) -> RoleColumns:
+    for name in role_names(settings):
+        if not is_readable(kind := plain(rows.sample[name]).type):
+            raise InputError(
+                f"Column {name!r} of {rows.source.name} holds {kind}, not single values."
+            )
+
+    def kind_of(name: str, declared: bool) -> Column:
+        return find_kind(name, rows.telling_cells(name), declared=declared)
+
+    target = kind_of(settings.target, rows.source.declared)
+    weight = Column(name=settings.weight, kind="number") if settings.weight else None
+    time = kind_of(settings.time, False) if settings.time else None
+    if time and time.codes:
+        time = Column(name=time.name, kind="number")
+    if time and time.kind not in ("number", "date"):
+        raise InputError(
+            f"--time needs dates or numbers, but column {time.name!r} of {rows.source.name} holds "
+            f"{time.reason}."
+        )
+    return RoleColumns(target, weight, time)
+
+
+def read_roles(
+    rows: Rows, target: Target, columns: RoleColumns, notation: Notation
+) -> tuple[Roles, list[str]]:
+    """All but the groups. A row that cannot be used gets NaN for its label."""
+
+    def values(column: Column) -> Floats:
+        parts = (
+            read_values(cells, column, notation, Counts()) for cells in rows.cells(column.name)
+        )
+        return _joined(parts, rows.count)
+
+    name = rows.source.name
+    labels, notices = _labels(rows, target, columns.target, notation)
+    roles = {LABEL: labels}
+    if columns.time:
+        roles[TIME] = values(columns.time)
+        timeless = np.isnan(roles[TIME]) & ~np.isnan(labels)
+        if count := int(timeless.sum()):
+            labels[timeless] = np.nan
+            notices.append(f"Left out {counted(count, 'row')} of {name} with no time.")
+    if columns.weight:
+        roles[WEIGHT] = values(columns.weight)
+        bad = np.flatnonzero(~(roles[WEIGHT] >= 0) & ~np.isnan(labels))
+        if len(bad):
+            raise InputError(
+                f"Weights must be finite numbers and not negative, but column "
+                f"{columns.weight.name!r} of {name} has {counted(len(bad), 'other cell')}, "
+                f"the first in row {bad[0] + 1:,} of the data."
+            )
+    if np.isnan(labels).all():
+        raise InputError(f"{name} has no row that can be used. {' '.join(notices)}")
+    return roles, notices
+
+
+def add_groups(files: Sequence[Rows], roles: Sequence[Roles], name: str) -> None:
+    """Number the groups by first appearance, alike in all files. Blanks are one group."""
+    levels = [read_levels(cells) for rows in files for cells in rows.cells(name)]
+    chunks = iter(pa.chunked_array(levels).unify_dictionaries().chunks)
+    for rows, own in zip(files, roles, strict=True):
+        own[GROUP] = np.concatenate([next(chunks).indices.to_numpy() for _ in rows.parts])
+
+
+def _labels(
+    rows: Rows, target: Target, column: Column, notation: Notation
+) -> tuple[Floats, list[str]]:
+    strange: dict[str, None] = {}
+    numeric = not target.classes or not isinstance(target.classes[0], str | bool)
+    number = column.model_copy(update={"kind": "number", "decimal": target.decimal})
+
+    def encoded(cells: pa.Array) -> Floats:
+        read = pa.array(read_values(cells, number, notation, Counts())) if numeric else cells
+        labels = target.encode(read)
+        text = trimmed(cells.filter(np.isnan(labels)).unique().cast(pa.string()))
+        strange.update(dict.fromkeys(text.filter(~is_missing(text))[:100].to_pylist()))
+        return labels
+
+    labels = _joined(map(encoded, rows.cells(target.name)), rows.count)
+    if not (count := int(np.isnan(labels).sum())):
+        return labels, []
+    notice = f"Left out {counted(count, 'row')} of {rows.source.name} with no label"
+    if strange:
+        what = "that training never saw" if target.classes else "that is no finite number"
+        notice += f", or with one {what}: {listed(map(repr, strange), 5)}"
+    return labels, [f"{notice}."]
+
+
+def _joined(parts: Iterable[Floats], count: int) -> Floats:
+    """Concatenate without holding the column twice."""
+    whole, start = np.empty(count), 0
+    for part in parts:
+        whole[start : start + len(part)] = part
+        start += len(part)
+    return whole

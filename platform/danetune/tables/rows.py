@@ -1,0 +1,109 @@
+"""The raw rows of one file, in memory or left in a large Parquet input, and a sample of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from danetune.errors import InputError
+from danetune.tables.cells.text import plain
+from danetune.tables.reading.source import Part, Source
+
+SHARD_BYTES = 64 * 2**20
+LAZY_BYTES = 256 * 2**20
+SAMPLE_ROWS = 20_000
+_SAMPLE_CELLS = 2_000_000
+# The most that is decoded to draw the sample from a table that stays on disk.
+_SAMPLE_BYTES = 2**30
+_Column = TypeVar("_Column")
+
+
+@dataclass(frozen=True)
+class _Held:
+    table: pa.Table
+
+    @property
+    def rows(self) -> int:
+        return int(self.table.num_rows)
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        return self.table.select(columns)
+
+
+class Rows:
+    """Some columns of a source, as consecutive parts."""
+
+    def __init__(self, source: Source, names: Sequence[str]) -> None:
+        self.source, self.names = source, list(dict.fromkeys(names))
+        row_bytes = 8 * len(self.names)
+        self.shard_rows = max(1, SHARD_BYTES // (row_bytes + 32))
+        self.parts = [part for part in source.parts() or () if part.rows]
+        self.lazy = row_bytes * sum(part.rows for part in self.parts) > LAZY_BYTES
+        if not self.lazy:
+            table, step = source.read(self.names), self.shard_rows
+            self.parts = [_Held(table.slice(n, step)) for n in range(0, table.num_rows, step)]
+        self.count = sum(part.rows for part in self.parts)
+        if not self.count:
+            raise InputError(f"{source.name} has no rows.")
+
+    def cells(self, name: str) -> Iterator[pa.Array]:
+        """One whole column, a part at a time."""
+        return (plain(part.read([name])[name]) for part in self.parts)
+
+    @cached_property
+    def sampled(self) -> np.ndarray:
+        """The numbers of the sample's rows. They are random, as a stride would miss repeats."""
+        sizes = np.array([part.rows for part in self.parts])
+        visits = len(sizes)
+        if self.lazy:
+            visits = min(visits, max(3, _SAMPLE_BYTES // (8 * len(self.names) * sizes.max())))
+        chosen = np.linspace(0, len(sizes) - 1, visits).round().astype(int)
+        ends = sizes[chosen].cumsum()
+        wanted = np.clip(_SAMPLE_CELLS // len(self.names), SAMPLE_ROWS // 10, SAMPLE_ROWS)
+        # The schema must not depend on the run's seed.
+        rng = np.random.default_rng(0)
+        drawn = np.sort(rng.choice(ends[-1], min(wanted, ends[-1]), replace=False))
+        skipped = sizes.cumsum()[chosen] - ends
+        return np.asarray(drawn + skipped[np.searchsorted(ends, drawn, side="right")])
+
+    @cached_property
+    def sample(self) -> pa.Table:
+        tables, start = [], 0
+        for part in self.parts:
+            low, high = np.searchsorted(self.sampled, [start, start + part.rows])
+            if high > low:
+                tables.append(take(part, self.names, self.sampled[low:high] - start))
+            start += part.rows
+        return pa.concat_tables(tables).combine_chunks()
+
+    def telling_cells(self, name: str) -> pa.Array:
+        """The column's sample and, if that is all one value, some cells that differ from it."""
+        cells = plain(self.sample[name])
+        if len(cells) < self.count and len(seen := pc.unique(cells)) == 1:
+            for more in self.cells(name):
+                if len(others := more.filter(pc.invert(pc.is_in(more, seen)))):
+                    return pa.concat_arrays([cells, others[:SAMPLE_ROWS]])
+        return cells
+
+
+def blocks(part: Part, columns: Sequence[_Column]) -> Iterator[Sequence[_Column]]:
+    """The columns in runs that fit in memory, however many rows the part has."""
+    width = max(1, SHARD_BYTES // (8 * part.rows))
+    return (columns[first : first + width] for first in range(0, len(columns), width))
+
+
+def take(part: Part, names: Sequence[str], rows: np.ndarray) -> pa.Table:
+    """Some rows of a part, by rising number."""
+    if len(rows) == part.rows:
+        return part.read(names)
+    columns = {}
+    for block in blocks(part, names):
+        table = part.read(block)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            cells = plain(column.slice(rows[0], rows[-1] + 1 - rows[0]))
+            columns[name] = cells.take(rows - rows[0])
+    return pa.table(columns)

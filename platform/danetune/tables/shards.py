@@ -1,0 +1,96 @@
+"""Typed shards: made at once from rows in memory, or when called from a large Parquet input."""
+
+import hashlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from danetune.settings import ReadOptions
+from danetune.tables.dataset import FOLD, GROUP, ROW, Shard
+from danetune.tables.notation import Notation
+from danetune.tables.reading.source import Part
+from danetune.tables.roles import Roles
+from danetune.tables.rows import Rows, take
+from danetune.tables.schema import Column
+from danetune.tables.splits import UNUSED
+from danetune.tables.typed import Counts, type_columns
+
+
+@dataclass(frozen=True)
+class ReadyShard:
+    table: pa.Table
+
+    def __call__(self) -> pa.Table:
+        return self.table
+
+
+@dataclass(frozen=True)
+class LazyShard:
+    """The rows of a part from `offset` on, as many as `roles` has. `first` is ROW at `offset`."""
+
+    part: Part
+    offset: int
+    first: int
+    roles: Roles
+    columns: tuple[Column, ...]
+
+    def __call__(self) -> pa.Table:
+        return self.load(Notation(None, ReadOptions(), self.columns))[0]
+
+    def load(self, notation: Notation) -> tuple[pa.Table, Counts]:
+        used = np.flatnonzero(self.roles[FOLD] != UNUSED)
+        raw = take(self.part, [column.name for column in self.columns], self.offset + used)
+        typed, counts = type_columns(raw, self.columns, notation)
+        roles = role_table(self.roles, used, self.first)
+        names = typed.column_names + roles.column_names
+        return pa.table(typed.columns + roles.columns, names), counts
+
+
+def role_table(roles: Roles, rows: np.ndarray, first: int = 0) -> pa.Table:
+    columns = {ROW: first + rows} | {name: values[rows] for name, values in roles.items()}
+    if GROUP in columns:
+        columns[GROUP] = columns[GROUP].astype(np.int64)
+    return pa.table(columns)
+
+
+def cut_shards(rows: Rows, roles: Roles, columns: tuple[Column, ...]) -> Iterator[LazyShard]:
+    start = 0
+    for part in rows.parts:
+        pieces = -(-part.rows // rows.shard_rows)
+        edges = np.linspace(0, part.rows, pieces + 1).astype(int).tolist()
+        for low, high in pairwise(edges):
+            own = {name: values[start + low : start + high] for name, values in roles.items()}
+            if (own[FOLD] != UNUSED).any():
+                yield LazyShard(part, low, start + low, own, columns)
+        start += part.rows
+
+
+def load_shards(waiting: list[LazyShard], notation: Notation) -> tuple[list[Shard], Counts, bytes]:
+    """Type the shards on all cores. Empties `waiting`, so that raw rows are freed as it goes."""
+    queue = dict(enumerate(waiting))
+    waiting.clear()
+
+    def load(position: int) -> tuple[Shard, Counts, bytes]:
+        table, counts = queue.pop(position).load(notation)
+        return ReadyShard(table), counts, digest(table)
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        shards, counts, digests = zip(*pool.map(load, list(queue)), strict=True)
+    return list(shards), sum(counts, Counts()), b"".join(digests)
+
+
+def digest(typed: pa.Table) -> bytes:
+    """A hash of a typed table's values."""
+    hashed = hashlib.sha256()
+    for column in typed.columns:
+        for values in column.chunks:
+            if pa.types.is_dictionary(values.type):
+                hashed.update(pa.record_batch([values.dictionary], ["levels"]).serialize())
+                hashed.update(values.indices.to_numpy())
+            else:
+                hashed.update(values.to_numpy())
+    return hashed.digest()

@@ -1,0 +1,145 @@
+"""Guessing the task from the target column, and finding its classes."""
+
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from danetune.errors import InputError
+from danetune.settings import TableSettings, Task, Value
+from danetune.tables.cells.numbers import LARGEST, read_numbers
+from danetune.tables.cells.text import is_missing, is_text, matches, plain, trimmed
+from danetune.tables.kinds import holds_numbers
+from danetune.tables.notation import Notation
+from danetune.tables.rows import Rows
+from danetune.tables.schema import Column
+from danetune.tables.target import Target
+from danetune.tables.wording import counted, listed
+
+TaskHint = Literal["binary", "classes", "regression"]
+
+MAX_CLASSES = 1000
+# Up to this many whole numbers are taken as classes when nothing says otherwise.
+FEW_VALUES = 20
+
+
+def find_target(
+    rows: Rows, column: Column, notation: Notation, settings: TableSettings, hint: TaskHint | None
+) -> Target:
+    """`column` is the target's kind, found as a feature's would be."""
+    where = f"The target {column.name!r} of {rows.source.name}"
+    wanted = settings.task or hint
+    cells, sizes = _distinct_cells(rows, column.name)
+    if wanted == "regression" and column.kind != "number":
+        sample = rows.telling_cells(column.name)
+        if column.kind == "date" or (is_text(sample) and not holds_numbers(sample)):
+            raise InputError(f"{where} does not hold numbers, so it cannot be a regression.")
+        column = Column(name=column.name, kind="number")
+    tally: Counter[Value] = Counter()
+    for value, size in zip(_values(cells, column, notation, wanted), sizes, strict=True):
+        if value is not None:
+            tally[value] += size
+    if len(tally) < 2:
+        holds = f"only one value, {next(iter(tally))!r}" if tally else "no values"
+        raise InputError(f"{where} has {holds}, so there is nothing to learn.")
+    task, reason = _choose(tally, wanted, "--task" if settings.task else "--metric")
+    decimal = notation.settled(column).decimal
+    target = Target(name=column.name, task=task, reason=reason, decimal=decimal)
+    if task != "regression":
+        _check_classes(tally, task, where)
+        classes = tuple(sorted(tally))
+        counts = tuple(tally[value] for value in classes)
+        target = target.model_copy(update={"classes": classes, "counts": counts})
+    return _with_positive(target, settings.positive, where)
+
+
+def _distinct_cells(rows: Rows, name: str) -> tuple[pa.Array, list[int]]:
+    """The distinct cells and their counts. Stops once there are too many for classes."""
+    kind = plain(rows.sample[name]).type
+    found = pa.table({"values": pa.array([], kind), "counts": pa.array([], pa.int64())})
+    for cells in rows.cells(name):
+        more = pa.Table.from_struct_array(pc.value_counts(cells.drop_null()))
+        merged = pa.concat_tables([found, more]).group_by("values", use_threads=False)
+        found = merged.aggregate([("counts", "sum")]).rename_columns({"counts_sum": "counts"})
+        found = found.select(["values", "counts"])
+        if len(found) > 10 * MAX_CLASSES:
+            found = found[: 10 * MAX_CLASSES]
+            break
+    return plain(found["values"]), found["counts"].to_pylist()
+
+
+def _values(
+    cells: pa.Array, column: Column, notation: Notation, wanted: str | None
+) -> list[Value | None]:
+    """Each cell in the type that predictions will have, or None for no label."""
+    text = trimmed(cells.cast(pa.string()))
+    if column.kind == "number":
+        numbers, strays = read_numbers(cells, lambda: notation.decimal(column))
+        real = np.abs(numbers) <= LARGEST
+        # Beside a few numbers, a word such as "3+" or "other" is one more class.
+        # So is a code too long for a float to tell from the next.
+        exact = (np.abs(numbers[real]) < 2**53).all()
+        if (exact and not strays) or wanted == "regression" or real.sum() > FEW_VALUES:
+            marked = pa.types.is_floating(cells.type) or matches(text.filter(real), "[.,]").any()
+            own = int if exact and not marked and (numbers[real] % 1 == 0).all() else float
+            return [own(number) if ok else None for number, ok in zip(numbers, real, strict=True)]
+    if column.kind != "category" or column.codes:
+        text = pc.if_else(is_missing(text), "", text)
+    labels = [label or None for label in text.to_pylist()]
+    # Other spellings, such as TRUE, stay text so that they come back as they were written.
+    if column.kind == "boolean" and set(labels) <= {"true", "false", None}:
+        return [label and label == "true" for label in labels]
+    return labels
+
+
+def _choose(tally: Counter[Value], wanted: str | None, flag: str) -> tuple[Task, str]:
+    by_count: Task = "binary" if len(tally) == 2 else "multiclass"
+    match wanted:
+        case "binary" | "multiclass" | "regression":
+            return wanted, f"set by {flag}"
+        case "classes":
+            return by_count, f"classes were asked for, and the target has {len(tally)} values"
+    numbers = [value for value in tally if not isinstance(value, str)]
+    if len(tally) == 2:
+        return "binary", "the target has two values"
+    if not numbers:
+        return "multiclass", f"the target has {len(tally)} labels"
+    if any(value % 1 for value in numbers):
+        return "regression", "the target has numbers with fractions"
+    if len(tally) > FEW_VALUES:
+        return "regression", f"the target has more than {FEW_VALUES} different numbers"
+    if tally.total() < 3 * len(tally):
+        return "regression", "the target has numbers that hardly repeat"
+    return "multiclass", (
+        f"the target has only {len(tally)} whole numbers, from {min(numbers):.0f} to "
+        f"{max(numbers):.0f}; give --task regression if they are amounts or ratings"
+    )
+
+
+def _check_classes(tally: Counter[Value], task: Task, where: str) -> None:
+    if len(tally) > MAX_CLASSES:
+        raise InputError(
+            f"{where} has more than {MAX_CLASSES:,} values, which is the limit for classes. "
+            "If they are amounts, give --task regression."
+        )
+    if task == "binary" and len(tally) > 2:
+        raise InputError(
+            f"{where} has {counted(len(tally), 'value')} ({listed(map(repr, sorted(tally)))}), "
+            "but a binary task and its metrics need two."
+        )
+
+
+def _with_positive(target: Target, given: Value | None, where: str) -> Target:
+    if target.task != "binary":
+        if given is not None:
+            raise InputError(f"--positive is for a binary task, and this one is {target.task}.")
+        return target
+    if given is None:
+        return target.model_copy(update={"positive": int(target.counts[1] <= target.counts[0])})
+    index = target.encode(pa.array([given]))[0]
+    if np.isnan(index):
+        choices = " or ".join(map(repr, target.labels))
+        raise InputError(f"{where} has no class {given!r}. --positive can be {choices}.")
+    return target.model_copy(update={"positive": int(index)})

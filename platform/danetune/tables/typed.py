@@ -1,0 +1,87 @@
+"""From raw columns to the typed table that a schema describes, at fit and at predict alike."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from danetune.errors import InputError
+from danetune.settings import ReadOptions
+from danetune.tables.cells.booleans import read_booleans
+from danetune.tables.cells.dates import EARLIEST, LATEST, read_dates
+from danetune.tables.cells.levels import read_levels
+from danetune.tables.cells.numbers import LARGEST, read_numbers
+from danetune.tables.cells.text import Floats, is_readable, plain
+from danetune.tables.names import require_columns
+from danetune.tables.notation import Notation
+from danetune.tables.reading import Source
+from danetune.tables.schema import Column, Schema
+from danetune.tables.wording import counted, listed
+
+
+@dataclass(frozen=True)
+class Counts:
+    """By column, the cells that became missing although they held something. Counts add up."""
+
+    unreadable: Counter[str] = field(default_factory=Counter)
+    out_of_range: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.unreadable + other.unreadable, self.out_of_range + other.out_of_range)
+
+    def notices(self) -> list[str]:
+        return [
+            f"{counted(cells.total(), 'cell')} {fault}, and taken as missing: "
+            f"{listed(f'{n:,} in {name!r}' for name, n in cells.most_common())}."
+            for cells, fault in (
+                (self.unreadable, "found unreadable"),
+                (self.out_of_range, "found infinite or out of range"),
+            )
+            if cells
+        ]
+
+
+def convert(
+    raw: pa.Table, schema: Schema, source: Source, options: ReadOptions
+) -> tuple[pa.Table, Counts]:
+    """Type some rows of `source`. Columns are matched by name, and others are ignored."""
+    require_columns(source.name, raw.column_names, schema.names())
+    return type_columns(
+        raw, schema.columns, Notation(source, options, schema.columns, schema.separator)
+    )
+
+
+def type_columns(
+    raw: pa.Table, columns: Iterable[Column], notation: Notation
+) -> tuple[pa.Table, Counts]:
+    typed, counts = {}, Counts()
+    for column in columns:
+        cells = plain(raw[column.name])
+        if not is_readable(cells.type):
+            raise InputError(f"Column {column.name!r} holds {cells.type}, not a {column.kind}.")
+        if column.kind == "category":
+            typed[column.name] = read_levels(cells, codes=column.codes)
+        else:
+            typed[column.name] = pa.array(read_values(cells, column, notation, counts))
+    return pa.table(typed), counts
+
+
+def read_values(cells: pa.Array, column: Column, notation: Notation, counts: Counts) -> Floats:
+    """The values of a column that is not a category. Adds to `counts`."""
+    low, high = -LARGEST, LARGEST
+    if column.kind == "date":
+        low, high = EARLIEST, LATEST
+        values, unreadable = read_dates(cells, lambda: notation.day_first(column))
+    elif column.kind == "boolean":
+        values, unreadable = read_booleans(cells)
+    else:
+        values, unreadable = read_numbers(cells, lambda: notation.decimal(column))
+    outside = (values < low) | (values > high)
+    if beyond := int(np.count_nonzero(outside)):
+        values[outside] = np.nan
+        counts.out_of_range[column.name] += beyond
+    if unreadable:
+        counts.unreadable[column.name] += unreadable
+    return values
