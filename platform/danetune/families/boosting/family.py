@@ -1,0 +1,49 @@
+"""Make a family of a package that has a `library` module."""
+
+from functools import partial
+from importlib import import_module
+from typing import cast
+
+from threadpoolctl import threadpool_limits
+
+from danetune.families.boosting.layout import code_sizes
+from danetune.families.boosting.library import Library
+from danetune.families.boosting.loop import boost
+from danetune.families.boosting.params import BoosterParams
+from danetune.families.boosting.predictor import ENCODER_FILE, BoosterPredictor
+from danetune.families.boosting.rows import MOST_CELLS, row_cells
+from danetune.families.contract import Family, Files, FitJob, OnStep, Params, Predictor
+from danetune.features.encoder import Encoder
+from danetune.tables.dataset import TableInfo
+from danetune.tables.target import Target
+
+_BASE_BYTES = 2**29
+_CELL_BYTES = 24
+
+
+def booster_family(name: str, params: type[BoosterParams], gpu_cells: int | None) -> Family:
+    fit, load = partial(_fit, name, params), partial(_load, name)
+    return Family(name, params, fit, load, _memory, gpu_cells, default=True)
+
+
+def _library(name: str) -> Library:
+    return cast(Library, import_module(f"danetune.families.{name}.library"))
+
+
+def _fit(name: str, params: type[BoosterParams], job: FitJob, on_step: OnStep) -> None:
+    library = _library(name)
+    # For what takes no number of threads: a metric's products, and the parsing of a saved model.
+    with threadpool_limits(job.threads):
+        boost(library, params.model_validate(job.params), job, on_step)
+
+
+def _load(name: str, files: Files, target: Target, threads: int) -> Predictor:
+    library, encoder = _library(name), Encoder.from_bytes(files[ENCODER_FILE])
+    with threadpool_limits(threads):
+        margins = library.load(files[library.MODEL_FILE], code_sizes(encoder), threads)
+    return BoosterPredictor(encoder, target, margins)
+
+
+def _memory(_: Params, info: TableInfo) -> int:
+    cells = info.train_rows * row_cells(len(info.features.columns), info.target)
+    return _BASE_BYTES + _CELL_BYTES * min(cells, MOST_CELLS)

@@ -1,0 +1,27 @@
+"""Where an encoded matrix holds category codes, and those codes as sparse flags."""
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from danetune.features.encoder import Encoder
+
+
+def code_sizes(encoder: Encoder) -> np.ndarray:
+    """For each column, how many codes it can take: 0 for a number."""
+    return np.concatenate([block.sizes or (0,) * block.width for block in encoder.blocks])
+
+
+def laid_out(matrix: np.ndarray, sizes: np.ndarray, *, one_hot: bool) -> np.ndarray | csr_matrix:
+    """The matrix as it is, or with each column of codes spread over one sparse column a code.
+
+    Every number is stored, zeros too. XGBoost reads an absent entry as missing, so it skips the
+    flags that are off and still tells a true zero from a blank.
+    """
+    if not (one_hot and sizes.any()):
+        return matrix
+    coded, widths = sizes > 0, np.maximum(sizes, 1)
+    places = np.tile((widths.cumsum() - widths).astype(np.int32), (len(matrix), 1))
+    places[:, coded] += matrix[:, coded].astype(np.int32)
+    values = np.where(coded, np.float32(1), matrix)
+    starts = np.arange(len(matrix) + 1) * len(sizes)
+    return csr_matrix((values.ravel(), places.ravel(), starts), (len(matrix), widths.sum()))

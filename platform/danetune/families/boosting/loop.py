@@ -1,0 +1,110 @@
+"""A booster's fit: grow to the next step, find the best round so far, and report."""
+
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from danetune.families.boosting.library import TREES, Learner, Library
+from danetune.families.boosting.params import MOST_ROUNDS, BoosterParams
+from danetune.families.boosting.predictor import ENCODER_FILE, predictions
+from danetune.families.boosting.rows import hold_rows
+from danetune.families.contract import DivergedError, Files, FitJob, Fitted, OnStep, Step
+from danetune.families.pace import Pace
+from danetune.features.fold import Encoded
+
+_PLACE = "place.json"
+_FIRST_STEP = 8
+
+
+def _spaced(first: int, ratio: float, last: int) -> list[int]:
+    """Rounds that thin out, because a score moves with their logarithm."""
+    rounds = []
+    while first < last:
+        rounds.append(first)
+        first = math.ceil(first * ratio)
+    return rounds
+
+
+class _Scores:
+    """Scores rounds about a tenth apart, also between steps, and keeps the best."""
+
+    def __init__(self, job: FitJob, encoded: Encoded, learner: Learner, best_known: int) -> None:
+        """`best_known` is the best round before a checkpoint, which is thus found again."""
+        self._job, self._encoded, self._learner = job, encoded, learner
+        self._candidates = sorted({*_spaced(1, 1.1, MOST_ROUNDS), best_known})
+        self._scored, self._margins = 0, np.zeros(())
+        self.latest = self.best = math.nan
+        self.best_round, self.best_valid = 0, np.empty(0)
+
+    def catch_up(self) -> None:
+        grown = self._learner.rounds
+        for rounds in self._candidates:
+            if self._scored < rounds < grown:
+                self._score(rounds)
+        if self._scored < grown:
+            self._score(grown)
+
+    def _score(self, rounds: int) -> None:
+        metric, encoded = self._job.metric, self._encoded
+        self._margins = self._learner.margins(self._scored, rounds, self._margins)
+        self._scored = rounds
+        valid = predictions(self._margins, encoded.encoder, self._job.fold.info.target)
+        self.latest = metric(encoded.truth, valid)
+        if not math.isfinite(self.latest):
+            raise DivergedError(f"The validation {metric.name} is {self.latest} at round {rounds}.")
+        if not self.best_round or metric.loss(self.latest) < metric.loss(self.best):
+            self.best, self.best_round, self.best_valid = self.latest, rounds, valid
+
+
+def _start(
+    library: Library, job: FitJob, params: BoosterParams, encoded: Encoded
+) -> tuple[Learner, list[str]]:
+    """A function of its own, so that the rows are freed once the library has its copy."""
+    rows = hold_rows(encoded, job.fold.info.target, job.seed)
+    learner = library.learner(job, params, rows)
+    notes = list(learner.notes)
+    if (held := len(rows.train)) < len(encoded.train):
+        notes.append(f"Trained on a sample of {held:,} of the {len(encoded.train):,} rows.")
+    return learner, notes
+
+
+def boost(library: Library, params: BoosterParams, job: FitJob, on_step: OnStep) -> None:
+    encoded = job.fold.encoded(params.encoding(job.fold))
+    learner, notes = _start(library, job, params, encoded)
+    shortened = False
+    if (whole := learner.time_whole_fit()) is not None:
+        shortened = not job.steps and whole < params.planned
+        job = replace(job, steps=((whole, 1.0),), deadline=None, checkpoint=None)
+    work, progress, best_known = json.loads(job.checkpoint[_PLACE]) if job.checkpoint else (0, 0, 0)
+    scores = _Scores(job, encoded, learner, best_known)
+    marks = [mark / params.planned for mark in _spaced(_FIRST_STEP, learner.stride, params.planned)]
+    pace = Pace(job, params.planned, marks, work, progress)
+
+    def best() -> Fitted:
+        trees = learner.save(scores.best_round)
+        files = {library.MODEL_FILE: trees, ENCODER_FILE: encoded.encoder.to_bytes()}
+        return Fitted(files, scores.best_valid, {"best_work": scores.best_round, "notes": notes})
+
+    def checkpoint() -> Files:
+        place = json.dumps([pace.work, pace.progress, scores.best_round])
+        return {TREES: learner.state(), _PLACE: place.encode()}
+
+    while True:
+        learner.grow(pace.advance)
+        scores.catch_up()
+        if params.converged(pace.work, scores.best_round):
+            pace.finish()
+        step = Step(
+            pace.work,
+            pace.progress,
+            scores.latest,
+            scores.best,
+            shortened or pace.shortened,
+            best,
+            checkpoint if whole is None else None,
+        )
+        if not on_step(step) or pace.done:
+            return
+        pace.resume()

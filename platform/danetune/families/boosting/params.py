@@ -1,0 +1,47 @@
+"""The parameters that every booster has, and the plan that follows from them."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from danetune.features.encoding import Encoding
+from danetune.features.fold import Fold
+from danetune.frozen import Frozen
+
+MOST_ROUNDS = 20_000
+Share = Annotated[float, Field(gt=0, le=1)]
+Categories = Literal["native", "one_hot", "statistics"]
+
+
+class BoosterParams(Frozen):
+    """`rounds` is the most that a fit may take. Left out, it follows the learning rate."""
+
+    learning_rate: Share = 0.1
+    rounds: int | None = Field(default=None, ge=1, le=MOST_ROUNDS)
+
+    @property
+    def planned(self) -> int:
+        """Rounds times rate is constant, so ASHA's rungs find slow and fast fits equally far on."""
+        return self.rounds or min(math.ceil(100 / self.learning_rate), MOST_ROUNDS)
+
+    def converged(self, rounds: int, best: int) -> bool:
+        return rounds >= 1.2 * best + max(3 / self.learning_rate, 20)
+
+    def encoding(self, fold: Fold) -> Encoding:
+        return Encoding(codes=True)
+
+
+class CodedParams(BoosterParams):
+    """For a library that splits on codes. Levels seen under `min_count` times share one."""
+
+    categories: Categories = "native"
+    min_count: PositiveInt = 5
+
+    def encoding(self, fold: Fold) -> Encoding:
+        if self.categories == "statistics":
+            return Encoding(statistics="ordered", counts=True)
+        return Encoding(codes=True, min_count=self.min_count)
+
+    def library_options(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"rounds", "categories", "min_count"})

@@ -1,0 +1,34 @@
+"""A booster's margins as predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from scipy.special import expit, softmax
+
+from danetune.families.boosting.library import Margins
+from danetune.features.encoder import Encoder
+from danetune.tables.target import Target
+
+ENCODER_FILE = "encoder.safetensors"
+
+
+def predictions(margins: np.ndarray, encoder: Encoder, target: Target) -> np.ndarray:
+    if target.task == "regression":
+        return encoder.restore_target(margins)
+    margins = margins.astype(np.float64)
+    if target.task == "binary":
+        return np.asarray(expit(np.stack([-margins, margins], axis=1)))
+    return np.asarray(softmax(margins, axis=1))
+
+
+@dataclass(frozen=True)
+class BoosterPredictor:
+    encoder: Encoder
+    target: Target
+    margins: Margins
+
+    def __call__(self, rows: pa.Table) -> np.ndarray:
+        if not len(rows):
+            return np.empty((0, len(self.target.classes)) if self.target.classes else 0)
+        return predictions(self.margins(self.encoder(rows)), self.encoder, self.target)

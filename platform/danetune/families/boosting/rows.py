@@ -1,0 +1,52 @@
+"""The rows that a booster holds in memory: all of a fold's, or a seeded sample."""
+
+import mmap
+from dataclasses import dataclass
+
+import numpy as np
+
+from danetune.families.boosting.layout import code_sizes
+from danetune.features.fold import Encoded
+from danetune.tables.target import Target
+
+MOST_CELLS = 100_000_000
+_PIECE_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """train, valid: [rows, columns]. sizes: each column's number of codes, 0 for a number."""
+
+    train: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    valid: np.ndarray
+    sizes: np.ndarray
+
+
+def outputs(target: Target) -> int:
+    """How many margins a row has."""
+    return len(target.classes) if target.task == "multiclass" else 1
+
+
+def row_cells(columns: int, target: Target) -> int:
+    """Each margin brings a gradient and a curvature, which with many classes outweigh the row."""
+    return columns + 3 * outputs(target)
+
+
+def hold_rows(encoded: Encoded, target: Target, seed: int) -> Rows:
+    total, width = len(encoded.train), encoded.encoder.width
+    count = min(total, MOST_CELLS // row_cells(width, target))
+    train = np.empty((count, width), np.float32)
+    labels, weights = np.empty((2, count), np.float32)
+    rng, size = np.random.default_rng(seed), max(1, _PIECE_CELLS // width)
+    for start in range(0, total, size):
+        stop = min(start + size, total)
+        first, last = start * count // total, stop * count // total
+        chosen = start + np.sort(rng.permutation(stop - start)[: last - first])
+        train[first:last] = encoded.train[chosen, :width]
+        labels[first:last], weights[first:last] = encoded.labels[chosen], encoded.weights[chosen]
+        if isinstance(encoded.train.base, mmap.mmap):
+            # Pages that were read would otherwise count toward this process until the fit ends.
+            encoded.train.base.madvise(mmap.MADV_DONTNEED)
+    return Rows(train, labels, weights, np.asarray(encoded.valid), code_sizes(encoded.encoder))

@@ -1,0 +1,79 @@
+"""Grow and load XGBoost's trees."""
+
+import json
+from collections.abc import Callable
+
+import numpy as np
+import xgboost
+
+from danetune.families.boosting.layout import laid_out
+from danetune.families.boosting.library import TREES, Learner, Margins
+from danetune.families.boosting.params import CodedParams
+from danetune.families.boosting.rows import Rows, outputs
+from danetune.families.contract import FitJob
+
+MODEL_FILE = "model.ubj"
+_OBJECTIVES = {
+    "binary": "binary:logistic",
+    "multiclass": "multi:softprob",
+    "regression": "reg:squarederror",
+}
+
+
+class XGBoostLearner(Learner):
+    def __init__(self, job: FitJob, params: CodedParams, rows: Rows) -> None:
+        target, one_hot = job.fold.info.target, params.categories == "one_hot"
+        types = None if one_hot else ["c" if size else "q" for size in rows.sizes]
+        self._train = xgboost.QuantileDMatrix(
+            laid_out(rows.train, rows.sizes, one_hot=one_hot),
+            rows.labels,
+            weight=rows.weights,
+            feature_types=types,
+            nthread=job.threads,
+        )
+        valid = laid_out(rows.valid, rows.sizes, one_hot=one_hot)
+        self._valid = xgboost.DMatrix(valid, feature_types=types, nthread=job.threads)
+        options = params.library_options() | {
+            "objective": _OBJECTIVES[target.task],
+            "num_class": outputs(target) if target.task == "multiclass" else 0,
+            "device": job.device,
+            "nthread": job.threads,
+            "verbosity": 0,
+            "seed": job.seed,
+            # Cutting or loading any model reseeds the generator that the whole thread shares.
+            "seed_per_iteration": True,
+        }
+        saved = bytearray(job.checkpoint[TREES]) if job.checkpoint else None
+        self._booster = xgboost.Booster(options, [self._train], saved)
+        # Where it finds no such GPU, XGBoost only warns and takes another device.
+        used = json.loads(self._booster.save_config())["learner"]["generic_param"]["device"]
+        if used != job.device:
+            raise RuntimeError(f"XGBoost cannot use the device {job.device}.")
+
+    @property
+    def rounds(self) -> int:
+        return self._booster.num_boosted_rounds()
+
+    def grow(self, due: Callable[[], bool]) -> None:
+        self._booster.update(self._train, self.rounds)
+        while not due():
+            self._booster.update(self._train, self.rounds)
+
+    def margins(self, start: int, stop: int, before: np.ndarray) -> np.ndarray:
+        if start:
+            self._valid.set_base_margin(before)
+        return self._booster.predict(self._valid, output_margin=True, iteration_range=(start, stop))
+
+    def save(self, rounds: int) -> bytes:
+        return bytes(self._booster[:rounds].save_raw("ubj"))
+
+
+learner = XGBoostLearner
+
+
+def load(saved: bytes, sizes: np.ndarray, threads: int) -> Margins:
+    booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(saved))
+    one_hot = booster.num_features() > len(sizes)
+    return lambda matrix: np.asarray(
+        booster.inplace_predict(laid_out(matrix, sizes, one_hot=one_hot), predict_type="margin")
+    )
