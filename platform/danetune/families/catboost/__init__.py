@@ -1,0 +1,42 @@
+"""CatBoost, with its own ordered statistics wherever they obey the table's split."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from danetune.families.boosting.family import booster_family
+from danetune.families.boosting.params import BoosterParams, Share
+from danetune.features.encoding import Encoding
+from danetune.features.fold import Fold
+from danetune.tables.dataset import GROUP, TIME
+
+# CatBoost keeps a statistic for each class of each category and combination, and ours for a few.
+_MOST_CLASSES = 8
+
+
+class CatBoostParams(BoosterParams):
+    """These have CatBoost's own names and meanings.
+
+    Rows are drawn at the rate `subsample`, or else weighted by `bagging_temperature`.
+    `max_ctr_complexity` is how many categories a feature combination may join.
+    """
+
+    depth: int = Field(default=6, ge=1, le=16)
+    l2_leaf_reg: NonNegativeFloat = 3.0
+    random_strength: NonNegativeFloat = 1.0
+    subsample: Share = 0.8
+    bagging_temperature: NonNegativeFloat | None = None
+    leaf_estimation_iterations: PositiveInt = 1
+    boosting_type: Literal["Plain", "Ordered"] = "Plain"
+    one_hot_max_size: int = Field(default=2, ge=0, le=255)
+    max_ctr_complexity: int = Field(default=4, ge=1, le=8)
+
+    def encoding(self, fold: Fold) -> Encoding:
+        # CatBoost's statistics would show a row the labels of its own group, or of later rows.
+        bound = {GROUP, TIME}.intersection(fold.shards[0]().column_names)
+        if bound or len(fold.info.target.classes) > _MOST_CLASSES:
+            return Encoding(one_hot=self.one_hot_max_size, statistics="ordered", counts=True)
+        return Encoding(codes=True)
+
+
+FAMILY = booster_family("catboost", CatBoostParams, gpu_cells=1_000_000)

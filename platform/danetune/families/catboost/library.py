@@ -1,0 +1,147 @@
+"""Grow and load CatBoost's trees."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+from typing import Any
+
+import catboost
+import numpy as np
+import pandas as pd
+
+from danetune.families.boosting.library import TREES, Learner, Margins
+from danetune.families.boosting.params import MOST_ROUNDS
+from danetune.families.boosting.rows import Rows, outputs
+from danetune.families.catboost import CatBoostParams
+from danetune.families.contract import FitJob
+
+MODEL_FILE = "model.cbm"
+_LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
+# A tree is full, and each of its leaves holds a value for every class.
+_MOST_LEAF_VALUES = 2048
+_PROBE_ROUNDS = 50
+
+
+def _pool(matrix: np.ndarray, sizes: np.ndarray, threads: int, **roles: np.ndarray) -> Any:
+    coded = np.flatnonzero(sizes).tolist()
+    # CatBoost refuses codes that are floats, so a table that has any goes as a frame.
+    data = pd.DataFrame(matrix).astype(dict.fromkeys(coded, np.int32)) if coded else matrix
+    return catboost.Pool(data, cat_features=coded, thread_count=threads, **roles)
+
+
+class _CatBoostLearner(Learner):
+    def __init__(self, job: FitJob, params: CatBoostParams, rows: Rows) -> None:
+        target = job.fold.info.target
+        self._job, self._planned = job, params.planned
+        labels = rows.labels.astype(np.int32) if target.classes else rows.labels
+        self._train = _pool(rows.train, rows.sizes, job.threads, label=labels, weight=rows.weights)
+        self._valid = _pool(rows.valid, rows.sizes, job.threads)
+        self._options = params.model_dump(exclude={"rounds"}, exclude_none=True) | {
+            "loss_function": _LOSSES[target.task],
+            "bootstrap_type": "Bernoulli",
+            "thread_count": job.threads,
+            "random_seed": job.seed,
+            "logging_level": "Silent",
+            "allow_const_label": True,
+        }
+        if params.bagging_temperature is not None:
+            self._options["bootstrap_type"] = "Bayesian"
+            del self._options["subsample"]
+        if target.classes:
+            self._options["class_names"] = list(range(len(target.classes)))
+        deepest = max((_MOST_LEAF_VALUES // outputs(target)).bit_length() - 1, 2)
+        if target.task == "multiclass" and params.depth > deepest:
+            self._options["depth"] = deepest
+            self.notes = (f"Depth was cut to {deepest}, for {outputs(target)} classes.",)
+
+    def _fit(self, folder: str, options: dict[str, Any], callback: object = None) -> None:
+        self._model = catboost.CatBoost(self._options | options | {"train_dir": folder})
+        self._model.fit(self._train, callbacks=callback and [callback])
+
+    @property
+    def rounds(self) -> int:
+        return int(self._model.tree_count_)
+
+    def margins(self, start: int, stop: int, before: np.ndarray) -> np.ndarray:
+        added = self._model.predict(self._valid, "RawFormulaVal", start, stop, self._job.threads)
+        return np.asarray(before + added)
+
+    def save(self, rounds: int) -> bytes:
+        model = self._model.copy()
+        model.shrink(rounds)
+        with TemporaryDirectory() as folder:
+            model.save_model(path := Path(folder, MODEL_FILE))
+            return path.read_bytes()
+
+
+class CpuLearner(_CatBoostLearner):
+    """CatBoost has no model until its fit ends, so each step ends one and the next goes on from
+    its snapshot. `init_model` would score the training rows by statistics of their own labels.
+    """
+
+    stride = 1.5
+
+    def __init__(self, job: FitJob, params: CatBoostParams, rows: Rows) -> None:
+        super().__init__(job, params, rows)
+        self._snapshot = job.checkpoint[TREES] if job.checkpoint else None
+
+    def grow(self, due: Callable[[], bool]) -> None:
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "snapshot")
+            if self._snapshot is not None:
+                path.write_bytes(self._snapshot)
+            # The callback ends every fit, so the library's own limit only has to be out of reach.
+            options = {"iterations": 2 * MOST_ROUNDS, "save_snapshot": True}
+            stop = SimpleNamespace(after_iteration=lambda _: not due())
+            self._fit(folder, options | {"snapshot_file": path.name}, stop)
+            self._snapshot = path.read_bytes()
+
+    def state(self) -> bytes:
+        assert self._snapshot is not None
+        return self._snapshot
+
+
+class GpuLearner(_CatBoostLearner):
+    """CatBoost takes no callback on a GPU, so the whole fit is one step."""
+
+    def time_whole_fit(self) -> int:
+        job = self._job
+        self._whole = job.steps[-1][0] if job.steps else self._planned
+        if job.deadline is not None and not job.steps:
+            began = time.monotonic()
+            self._fit_whole(_PROBE_ROUNDS)
+            # The probe's time includes setting up, which leaves a margin for scoring.
+            affordable = _PROBE_ROUNDS * job.deadline.left() / (time.monotonic() - began)
+            self._whole = max(1, min(self._whole, int(affordable)))
+        return self._whole
+
+    def grow(self, due: Callable[[], bool]) -> None:
+        self._fit_whole(self._whole)
+        while not due():
+            pass
+
+    def _fit_whole(self, rounds: int) -> None:
+        with TemporaryDirectory() as folder:
+            self._fit(folder, {"iterations": rounds} | gpu_options(self._job))
+
+
+def gpu_options(job: FitJob) -> dict[str, Any]:
+    # The rest of the share is for the CUDA context, which CatBoost does not count.
+    devices = job.device.removeprefix("cuda:")
+    options = {"task_type": "GPU", "devices": devices, "gpu_ram_part": 0.85 * job.gpu_share}
+    # Its ordered boosting on a GPU has no loss for several classes.
+    plain = job.fold.info.target.task == "multiclass"
+    return options | ({"boosting_type": "Plain"} if plain else {})
+
+
+def learner(job: FitJob, params: CatBoostParams, rows: Rows) -> Learner:
+    return (CpuLearner if job.device == "cpu" else GpuLearner)(job, params, rows)
+
+
+def load(saved: bytes, sizes: np.ndarray, threads: int) -> Margins:
+    model = catboost.CatBoost().load_model(blob=saved)
+    return lambda matrix: np.asarray(
+        model.predict(_pool(matrix, sizes, threads), "RawFormulaVal", thread_count=threads)
+    )

@@ -1,0 +1,83 @@
+"""Grow and load LightGBM's trees."""
+
+from collections.abc import Callable
+
+import lightgbm
+import numpy as np
+
+from danetune.families.boosting.layout import laid_out
+from danetune.families.boosting.library import TREES, Learner, Margins
+from danetune.families.boosting.params import CodedParams
+from danetune.families.boosting.rows import Rows, outputs
+from danetune.families.contract import FitJob
+
+MODEL_FILE = "model.txt"
+
+
+class LightGBMLearner(Learner):
+    def __init__(self, job: FitJob, params: CodedParams, rows: Rows) -> None:
+        if job.device != "cpu":
+            raise RuntimeError(f"LightGBM cannot use the device {job.device}.")
+        target, one_hot = job.fold.info.target, params.categories == "one_hot"
+        options = params.library_options() | {
+            "objective": target.task,
+            "num_class": outputs(target),
+            "num_threads": job.threads,
+            "verbosity": -1,
+            "seed": job.seed,
+            "bagging_freq": 1,
+            "deterministic": True,
+            # Left to itself it times both layouts of its histograms, and their sums round apart.
+            "force_row_wise": True,
+        }
+        train = lightgbm.Dataset(
+            laid_out(rows.train, rows.sizes, one_hot=one_hot),
+            rows.labels,
+            weight=rows.weights,
+            categorical_feature=[] if one_hot else np.flatnonzero(rows.sizes).tolist(),
+        )
+        saved = _parse(job.checkpoint[TREES]) if job.checkpoint else None
+        # Only `train` can go on from a saved model, and it always grows a round.
+        self._booster = lightgbm.train(
+            options, train, 1, init_model=saved, keep_training_booster=True
+        )
+        self._ahead = True
+        self._valid, self._threads = laid_out(rows.valid, rows.sizes, one_hot=one_hot), job.threads
+
+    @property
+    def rounds(self) -> int:
+        """Fewer than the work done, where a round found no split."""
+        return self._booster.current_iteration()
+
+    def grow(self, due: Callable[[], bool]) -> None:
+        if not self._ahead:
+            self._booster.update()
+        self._ahead = False
+        while not due():
+            self._booster.update()
+
+    def margins(self, start: int, stop: int, before: np.ndarray) -> np.ndarray:
+        added = self._booster.predict(
+            self._valid, start, stop - start, raw_score=True, num_threads=self._threads
+        )
+        return np.asarray(before + added)
+
+    def save(self, rounds: int) -> bytes:
+        return self._booster.model_to_string(rounds).encode()
+
+
+learner = LightGBMLearner
+
+
+def _parse(saved: bytes) -> lightgbm.Booster:
+    return lightgbm.Booster(model_str=saved.decode())
+
+
+def load(saved: bytes, sizes: np.ndarray, threads: int) -> Margins:
+    booster = _parse(saved)
+    one_hot = booster.num_feature() > len(sizes)
+    return lambda matrix: np.asarray(
+        booster.predict(
+            laid_out(matrix, sizes, one_hot=one_hot), raw_score=True, num_threads=threads
+        )
+    )
