@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -56,9 +57,12 @@ class _CatBoostLearner(Learner):
             self._options["depth"] = deepest
             self.notes = (f"Depth was cut to {deepest}, for {outputs(target)} classes.",)
 
-    def _fit(self, folder: str, options: dict[str, Any], callback: object = None) -> None:
+    def _fit(
+        self, folder: str, options: dict[str, Any], callbacks: list[Any] | None = None
+    ) -> None:
         self._model = catboost.CatBoost(self._options | options | {"train_dir": folder})
-        self._model.fit(self._train, callbacks=callback and [callback])
+        # Even when silent, it warns of a class that has no rows.
+        self._model.fit(self._train, callbacks=callbacks, log_cerr=StringIO())
 
     @property
     def rounds(self) -> int:
@@ -95,7 +99,7 @@ class CpuLearner(_CatBoostLearner):
             # The callback ends every fit, so the library's own limit only has to be out of reach.
             options = {"iterations": 2 * MOST_ROUNDS, "save_snapshot": True}
             stop = SimpleNamespace(after_iteration=lambda _: not due())
-            self._fit(folder, options | {"snapshot_file": path.name}, stop)
+            self._fit(folder, options | {"snapshot_file": path.name}, [stop])
             self._snapshot = path.read_bytes()
 
     def state(self) -> bytes:
@@ -113,7 +117,8 @@ class GpuLearner(_CatBoostLearner):
             began = time.monotonic()
             self._fit_whole(_PROBE_ROUNDS)
             # The probe's time includes setting up, which leaves a margin for scoring.
-            affordable = _PROBE_ROUNDS * job.deadline.left() / (time.monotonic() - began)
+            seconds = time.monotonic() - began
+            affordable = _PROBE_ROUNDS * job.deadline.left() / seconds
             self._whole = max(1, min(self._whole, int(affordable)))
         return self._whole
 

@@ -1,0 +1,64 @@
+import itertools
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from danetune.families import contract
+from danetune.families.catboost import FAMILY, library
+from danetune.families.contract import Deadline
+from danetune.tables.dataset import GROUP, TIME
+from fitting import even_steps, run_fit
+from made_tables import make_fold, mixed_columns, mixed_fold
+
+
+@pytest.mark.parametrize("boosting", ["Plain", "Ordered"])
+def test_steps_and_checkpoints_give_the_trees_of_an_uninterrupted_fit(boosting, tmp_path):
+    fold = mixed_fold(tmp_path, "regression")
+    params = {"boosting_type": boosting, "max_ctr_complexity": 4, "one_hot_max_size": 2}
+    whole = run_fit(FAMILY, fold, params, steps=((30, 1.0),))
+    stepped = run_fit(FAMILY, fold, params, steps=even_steps(30, 3), keep=True)
+    resumed = run_fit(
+        FAMILY, fold, params, steps=stepped.taken, checkpoint=stepped.checkpoints[0], threads=2
+    )
+    assert whole.fitted.facts["best_work"] == 30
+    for other in (stepped, resumed):
+        np.testing.assert_allclose(other.fitted.valid, whole.fitted.valid, rtol=1e-12)
+
+
+@pytest.mark.parametrize("role", [None, GROUP, TIME])
+def test_its_own_statistics_are_used_only_where_no_split_binds_them(role, tmp_path):
+    roles = {role: np.arange(600) // 3} if role else {}
+    fold = make_fold(tmp_path, *mixed_columns(), roles=roles)
+    outcome = run_fit(FAMILY, fold, steps=even_steps(40))
+    has_codes = any(block.role == "code" for block in outcome.predictor().encoder.blocks)
+    assert has_codes == (role is None)
+    assert outcome.score > 0.9
+
+
+def test_many_classes_get_shallower_trees_and_our_statistics(tmp_path):
+    columns, _ = mixed_columns()
+    fold = make_fold(tmp_path, columns, np.arange(600) % 41, "multiclass")
+    outcome = run_fit(FAMILY, fold, {"depth": 8}, steps=((2, 1.0),))
+    assert outcome.fitted.facts["notes"] == ["Depth was cut to 5, for 41 classes."]
+    assert not any(block.role == "code" for block in outcome.predictor().encoder.blocks)
+
+
+def test_a_gpu_fit_keeps_to_its_device_and_its_share(tmp_path):
+    job = contract.FitJob({}, mixed_fold(tmp_path), None, device="cuda:1", gpu_share=0.25)
+    options = library.gpu_options(job)
+    assert (options["task_type"], options["devices"]) == ("GPU", "1")
+    assert 0.2 < options["gpu_ram_part"] < 0.25
+
+
+def test_a_gpu_fit_is_one_step_sized_by_a_probe(tmp_path, monkeypatch):
+    """The CPU stands in for the GPU, and the probe's 50 rounds take a second."""
+    monkeypatch.setattr(library, "gpu_options", lambda _: {})
+    clock = SimpleNamespace(monotonic=itertools.count().__next__)
+    monkeypatch.setattr(library, "time", clock)
+    monkeypatch.setattr(contract, "time", clock)
+    fold = mixed_fold(tmp_path)
+    hurried = run_fit(FAMILY, fold, device="cuda:0", deadline=Deadline(4))
+    (step,) = hurried.steps
+    assert (step.work, step.progress, step.shortened, step.checkpoint) == (100, 1, True, None)
+    assert hurried.same_as(run_fit(FAMILY, fold, device="cuda:0", steps=hurried.taken))

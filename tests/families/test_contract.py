@@ -1,0 +1,261 @@
+"""What every family promises. No family is named here, so a new one is tested as it lands."""
+
+import itertools
+import json
+import pickletools
+import subprocess
+import sys
+import tempfile
+import zipfile
+from io import BytesIO
+from types import SimpleNamespace
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from danetune.families import all_families, contract, pace
+from danetune.families.contract import Deadline
+from danetune.settings import Preset
+from danetune.tables.dataset import FOLD, GROUP, TEST, TRAIN, WEIGHT
+from fitting import even_steps, run_fit, shipped_space, valid_rows
+from made_tables import make_fold, mixed_columns, mixed_fold, typed
+
+FAMILIES = all_families()
+BRIEF, ENOUGH = even_steps(8), even_steps(60, 3)
+# A constant prediction scores 0.5, 1.1 and 0.
+GOOD = {"binary": ("auc", 0.9), "multiclass": ("log_loss", 0.75), "regression": ("r2", 0.75)}
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def family(request):
+    return FAMILIES[request.param]
+
+
+@pytest.fixture(scope="module")
+def fold(family, tmp_path_factory):
+    return mixed_fold(tmp_path_factory.mktemp("fold"), family.tasks[0])
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(name, task) for name, family in FAMILIES.items() for task in family.tasks],
+    ids="-".join,
+)
+def trained(request, tmp_path_factory):
+    name, task = request.param
+    fold = mixed_fold(tmp_path_factory.mktemp("trained"), task)
+    return run_fit(FAMILIES[name], fold, metric=GOOD[task][0], steps=ENOUGH, keep=True)
+
+
+def test_it_learns_from_numbers_blanks_and_text(trained):
+    loss = trained.job.metric.loss
+    assert loss(trained.score) < loss(GOOD[trained.job.fold.info.target.task][1])
+
+
+def test_steps_end_at_the_whole_plan_and_track_the_best(trained):
+    loss, steps = trained.job.metric.loss, trained.steps
+    assert trained.taken == ENOUGH
+    assert not any(step.shortened for step in steps)
+    assert all(loss(step.best_score) <= loss(step.score) for step in steps)
+    assert all(loss(b.best_score) <= loss(a.best_score) for a, b in itertools.pairwise(steps))
+    assert 0 < json.loads(json.dumps(trained.fitted.facts))["best_work"] <= steps[-1].work
+
+
+def test_the_loaded_model_gives_the_listed_predictions_and_score(trained):
+    rows, classes = valid_rows(trained.job.fold), trained.job.fold.info.target.classes
+    predicted = trained.predictor()(rows)
+    assert predicted.dtype == np.float64
+    assert predicted.shape == ((len(rows), len(classes)) if classes else (len(rows),))
+    np.testing.assert_allclose(predicted, trained.fitted.valid, rtol=1e-4, atol=1e-4)
+    assert trained.loaded_score() == pytest.approx(trained.score, abs=1e-4)
+    if classes:
+        np.testing.assert_allclose(predicted.sum(axis=1), 1, atol=1e-6)
+
+
+def test_a_row_scores_the_same_alone_as_in_a_batch_even_with_unseen_levels(trained):
+    columns, _ = mixed_columns(8, seed=1)
+    columns["shop"] = np.array(["new", "newer", "", *columns["shop"][3:]])
+    columns["x"][2:4] = np.nan
+    predictor = trained.predictor()
+    together = predictor(typed(columns))
+    alone = [predictor(typed({k: v[[row]] for k, v in columns.items()})) for row in range(8)]
+    assert np.isfinite(together).all()
+    np.testing.assert_allclose(np.concatenate(alone), together, rtol=1e-5, atol=1e-6)
+
+
+def test_no_file_is_a_pickle(trained):
+    for files in (trained.fitted.files, trained.checkpoints[0] or {}):
+        for content in files.values():
+            # torch.save writes a zip with a pickle inside.
+            assert not zipfile.is_zipfile(BytesIO(content))
+            assert not is_pickle(content)
+
+
+def is_pickle(content):
+    try:
+        *_, (_, _, end) = pickletools.genops(content)
+    except (ValueError, DeprecationWarning):
+        return False
+    return end == len(content) - 1
+
+
+def test_it_reports_early_and_stops_when_told(family, fold):
+    (step,) = run_fit(family, fold, until=0).steps
+    assert 0 < step.progress <= 2 * contract.RUNGS[0]
+
+
+def test_an_error_from_the_callback_ends_the_fit(family, fold):
+    def interrupt(_):
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        family.fit(run_fit(family, fold, steps=BRIEF).job, interrupt)
+
+
+def test_an_expired_deadline_still_gives_a_model(family, fold):
+    outcome = run_fit(family, fold, deadline=Deadline(0))
+    assert outcome.taken == ((1, 1.0),)
+    assert outcome.steps[0].shortened
+    assert outcome.loaded_score() == pytest.approx(outcome.score, abs=1e-4)
+
+
+def test_it_keeps_a_deadline_and_its_steps_repeat_the_fit(family, fold, monkeypatch):
+    clock = SimpleNamespace(monotonic=itertools.count(0, 0.02).__next__)
+    monkeypatch.setattr(pace, "time", clock)
+    monkeypatch.setattr(contract, "time", clock)
+    hurried = run_fit(family, fold, deadline=Deadline(1.5, reserve=0.3))
+    assert clock.monotonic() < 1.5
+    assert hurried.steps[-1].shortened
+    assert hurried.steps[-1].progress == 1
+    again = run_fit(family, fold, steps=hurried.taken)
+    assert (again.taken, again.score) == (hurried.taken, hurried.score)
+    assert again.same_as(hurried)
+
+
+def test_a_seed_repeats_whether_or_not_models_are_taken_on_the_way(family, fold):
+    first = run_fit(family, fold, steps=even_steps(12, 3), seed=1)
+    assert first.same_as(run_fit(family, fold, steps=first.taken, seed=1, keep=True))
+    assert not first.same_as(run_fit(family, fold, steps=first.taken, seed=2))
+
+
+def test_it_goes_on_from_a_checkpoint(trained):
+    family, job = trained.family, trained.job
+    if (checkpoint := trained.checkpoints[1]) is None:
+        pytest.skip("This family gives no checkpoints.")
+    same = {"metric": job.metric.name, "checkpoint": checkpoint}
+    resumed = run_fit(family, job.fold, steps=ENOUGH, **same)
+    assert resumed.taken == ENOUGH[2:]
+    assert resumed.score == pytest.approx(trained.score, abs=0.03)
+    assert resumed.loaded_score() == pytest.approx(resumed.score, abs=1e-4)
+    # One more unit of work could not reach this score from nothing.
+    hurried = run_fit(family, job.fold, deadline=Deadline(0), **same)
+    assert job.metric.loss(hurried.score) <= job.metric.loss(trained.steps[1].best_score) + 1e-6
+
+
+def test_weights_decide_between_rows_that_disagree(family, tmp_path):
+    rng = np.random.default_rng(0)
+    x, heavy = rng.normal(size=600), rng.random(600) < 0.3
+    roles = {WEIGHT: np.where(heavy, 50.0, 1.0)}
+    fold = make_fold(tmp_path, {"x": x}, (x > 0) == heavy, roles=roles)
+    predictor = run_fit(family, fold, metric="log_loss", steps=ENOUGH).predictor()
+    low, high = predictor(typed({"x": [-1, 1]}))[:, 1]
+    assert low < 0.5 < high
+
+
+@pytest.mark.parametrize(("task", "absent"), [("multiclass", 0), ("multiclass", 2), ("binary", 1)])
+def test_a_class_absent_from_training_keeps_its_column(family, task, absent, tmp_path, capfd):
+    columns, label = mixed_columns(1500, task)
+    split = np.where((label == absent) | (np.arange(len(label)) % 4 == 0), 0, TRAIN)
+    split[np.flatnonzero(label == absent)[1:]] = TEST
+    fold = make_fold(tmp_path, columns, label, task, roles={FOLD: split.astype(np.int8)})
+    rows = valid_rows(fold)
+    predicted = run_fit(family, fold, metric="brier", steps=ENOUGH).predictor()(rows)
+    assert predicted.shape[1] == len(fold.info.target.classes)
+    np.testing.assert_allclose(predicted.sum(axis=1), 1, atol=1e-6)
+    assert (predicted.argmax(axis=1) == label[split == 0]).mean() > 0.8
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_column_that_is_constant_but_for_two_blanks(family, tmp_path):
+    columns, label = mixed_columns()
+    columns["seven"] = np.where(np.arange(len(label)) < 2, np.nan, 7)
+    assert run_fit(family, make_fold(tmp_path, columns, label), steps=ENOUGH).score > 0.9
+
+
+@pytest.mark.parametrize("grouped", [False, True], ids=["rows", "groups"])
+def test_a_noise_code_does_not_hide_the_signal(family, grouped, tmp_path):
+    """With groups, the code names the customer, whose label is fixed and who is on one side."""
+    rng = np.random.default_rng(0)
+    unit = np.arange(1500) // (5 if grouped else 1)
+    x, luck = rng.normal(size=(2, 1500))[:, unit]
+    code = unit if grouped else rng.integers(700, size=1500)
+    columns = {"x": x + rng.normal(0, 0.3, 1500), "code": code.astype(str)}
+    roles = {FOLD: np.where(unit % 3, TRAIN, 0).astype(np.int8)} | (
+        {GROUP: unit} if grouped else {}
+    )
+    label = x + 0.5 * luck > 0
+    outcome = run_fit(family, make_fold(tmp_path, columns, label, roles=roles), steps=ENOUGH)
+    # The last step's score too, because the best could be from before the code was learned.
+    assert outcome.score > 0.85
+    assert outcome.steps[-1].score > 0.8
+
+
+def test_a_gpu_that_cannot_be_used_fails_the_fit(family, fold):
+    with pytest.raises(Exception, match=r"(?i)cuda|gpu|nvidia"):
+        run_fit(family, fold, steps=BRIEF, device="cuda:99")
+
+
+def test_it_prints_nothing_and_leaves_no_file(family, fold, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    run_fit(family, fold, steps=BRIEF, keep=True).loaded_score()
+    assert not list(tmp_path.iterdir())
+    assert capfd.readouterr() == ("", "")
+
+
+def test_importing_the_families_imports_no_learner():
+    script = "import sys, danetune.families as f; f.all_families(); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"ray", "torch", "sklearn", *FAMILIES}.intersection(imported)
+
+
+def test_memory_is_estimated_and_does_not_fall_with_the_rows(family, fold):
+    params = shipped_space(family, fold).first[0]
+    larger = fold.info.model_copy(update={"train_rows": 1_000_000})
+    assert 0 < family.memory(params, fold.info) <= family.memory(params, larger)
+
+
+@pytest.fixture(scope="module")
+def varied_fold(tmp_path_factory):
+    """Categories of few, some and many levels, rare ones too, and a pair that acts together."""
+    columns, value = mixed_columns(1000, "regression")
+    rng = np.random.default_rng(1)
+    town, size = np.minimum(rng.geometric(0.05, 1000), 60), rng.integers(8, size=1000)
+    value += 150 * (town % 2) + 300 * ((size % 2 == 0) == (columns["colour"] == "red"))
+    columns |= {"town": town.astype(str), "size": size.astype(str)}
+    return make_fold(tmp_path_factory.mktemp("varied"), columns, value > np.median(value))
+
+
+@pytest.mark.parametrize("preset", get_args(Preset))
+def test_each_searched_dimension_changes_predictions(family, preset, varied_fold):
+    space = shipped_space(family, varied_fold, preset)
+
+    def changes(name, dimension, **job):
+        base = dict(space.first[0]) | dimension.when
+        fits = (
+            run_fit(family, varied_fold, base | {name: value}, metric="log_loss", **job)
+            for value in dimension.ends
+        )
+        first = next(fits)
+        return any(not first.same_as(other) for other in fits)
+
+    ignored = [
+        name
+        for name, dimension in space.dimensions.items()
+        if len(dimension.ends) > 1
+        and not (family.params.model_fields[name].json_schema_extra or {}).get("speed_only")
+        # A dimension that sets the length of the plan shows only where no steps are given.
+        and not (changes(name, dimension, steps=((6, 1.0),)) or changes(name, dimension, until=0))
+    ]
+    assert not ignored
