@@ -6,10 +6,17 @@ from numpy.random import Generator
 from danetune.tables.cells.text import Mask
 
 
+def tally(codes: np.ndarray, rows: Mask, length: int) -> np.ndarray:
+    """np.bincount of some rows, a run at a time: it would copy them all, at eight bytes a row."""
+    runs = (slice(start, start + 2**20) for start in range(0, len(codes), 2**20))
+    counts = (np.bincount(codes[run][rows[run]], minlength=length) for run in runs)
+    return sum(counts, np.zeros(length, np.int64))
+
+
 def by_class(pool: Mask, strata: np.ndarray, wanted: int, rng: Generator, *, each: bool) -> Mask:
     """The same share of each stratum, but never its last row. With `each`, at least one of each."""
     drawn = np.zeros(len(pool), bool)
-    sizes = np.bincount(strata[pool])
+    sizes = tally(strata, pool, strata.max() + 1)
     quotas = np.diff(np.round(sizes.cumsum() * (wanted / sizes.sum())), prepend=0).astype(int)
     quotas = np.minimum(np.maximum(quotas, each), sizes - 1)
     for stratum in np.flatnonzero(quotas > 0):
@@ -24,8 +31,9 @@ def by_group(
     pool: Mask, strata: np.ndarray, groups: np.ndarray, wanted: int, rng: Generator, *, each: bool
 ) -> Mask:
     """Whole groups, stratified by the rarest class that each holds."""
-    sizes = np.bincount(groups[pool], minlength=groups.max() + 1)
-    rarity = np.argsort(np.argsort(np.bincount(strata[pool]), kind="stable")).astype(np.int16)
+    sizes = tally(groups, pool, groups.max() + 1)
+    by_size = np.argsort(tally(strata, pool, strata.max() + 1), kind="stable")
+    rarity = np.argsort(by_size).astype(np.int16)
     rarest = np.full(len(sizes), len(rarity), np.int16)
     np.minimum.at(rarest, groups[pool], rarity[strata[pool]])
     chosen = np.zeros(len(sizes), bool)
@@ -62,8 +70,8 @@ def by_time_and_group(
     where the draw would then be under a third of its size.
     """
     late = by_time(pool, times, wanted)
-    sizes = np.bincount(groups[pool], minlength=groups.max() + 1)
-    late_sizes = np.bincount(groups[late], minlength=len(sizes))
+    sizes = tally(groups, pool, groups.max() + 1)
+    late_sizes = tally(groups, late, len(sizes))
     shares = late_sizes / np.maximum(sizes, 1)
     order = np.lexsort((rng.random(len(sizes)), -shares))
     chosen = shares > 0.5

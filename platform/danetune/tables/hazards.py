@@ -12,6 +12,7 @@ from danetune.tables.wording import listed
 
 # A column gives the target away if it leaves less than this share of the target's variation.
 _UNEXPLAINED = 0.02
+_TELLING_PAIRS = 15
 _MANY_LEVELS = 20
 
 
@@ -24,8 +25,8 @@ def find_hazards(
     # Rows that tie in a column must not keep the order of a file that is sorted by its target.
     sample = sample.take(np.random.default_rng(0).permutation(len(sample)))
     features = {name: _values(sample[name]) for name in schema.names()}
-    telling = _telling(features, _values(sample[LABEL]), target) if target else []
     categories = set(schema.names("category"))
+    telling = _telling(features, categories, _values(sample[LABEL]), target) if target else []
     groups = [
         name
         for name, values in features.items()
@@ -75,26 +76,28 @@ def _like_codes(name: str, values: np.ndarray) -> bool:
     return bool(arbitrary or names_a_code(name))
 
 
-def _telling(features: dict[str, np.ndarray], labels: np.ndarray, target: Target) -> list[str]:
+def _telling(
+    features: dict[str, np.ndarray], categories: set[str], labels: np.ndarray, target: Target
+) -> list[str]:
     """The columns in whose order neighbouring rows nearly always have the same label."""
     _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    if target.classes:
-        # Even a copy of the target changes once between each two classes.
-        unavoidable = len(sizes) - 1
-        by_chance = len(labels) - (sizes**2).sum() / len(labels) - unavoidable
-        scores = codes
-    else:
-        scores = (sizes.cumsum() - sizes / 2)[codes]
-        unavoidable, by_chance = 0, 2 * len(labels) * scores.var()
-    if len(labels) < 30 or by_chance < 15:
-        return []
+    ranks = (sizes.cumsum() - sizes / 2)[codes]
+    # How much two rows picked at random differ: in class, or in squared rank.
+    mismatch = 1 - ((sizes / len(labels)) ** 2).sum()
+    by_chance = mismatch if target.classes else 2 * ranks.var()
 
-    def change(values: np.ndarray) -> float:
-        steps = np.diff(scores[np.argsort(values)])
-        return float(np.count_nonzero(steps) if target.classes else (steps**2).sum())
+    def tells(name: str) -> bool:
+        order = np.argsort(features[name])
+        steps = np.diff(ranks[order])
+        # In its own order, even a copy of the target changes once between each two classes.
+        unavoidable = max(len(target.classes) - 1, 0)
+        if name in categories:  # levels have no order, so only rows of one level are neighbours
+            steps, unavoidable = steps[np.diff(features[name][order]) == 0], 0
+        change = np.count_nonzero(steps) if target.classes else (steps**2).sum()
+        enough = len(steps) * mismatch - unavoidable >= _TELLING_PAIRS
+        return bool(enough and change <= unavoidable + _UNEXPLAINED * by_chance * len(steps))
 
-    limit = unavoidable + _UNEXPLAINED * by_chance
-    return [name for name, values in features.items() if change(values) <= limit]
+    return list(filter(tells, features))
 
 
 def _duplicates(sample: pa.Table, features: list[np.ndarray]) -> list[str]:

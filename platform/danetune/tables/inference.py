@@ -1,7 +1,7 @@
 """Choosing the features: each column's kind, or the reason to leave it out."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from danetune.errors import InputError
 from danetune.settings import ReadOptions, TableSettings
 from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.text import Floats, is_readable, plain
-from danetune.tables.kinds import find_kind
+from danetune.tables.kinds import DATES_AS_TEXT, find_kind
 from danetune.tables.names import names_a_key
 from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows
@@ -22,6 +22,7 @@ from danetune.tables.wording import listed
 MAX_LEVELS = 1_000_000
 # In fewer rows, any column may have no repeats by chance.
 _ID_ROWS = 20
+_CONSTANT = "the same in every row"
 _ID = "an id: nearly every row has its own value"
 
 
@@ -43,11 +44,15 @@ def infer_schema(
     )
 
 
-def left_out_notices(left_out: Sequence[LeftOut]) -> list[str]:
+def schema_notices(schema: Schema) -> list[str]:
     by_reason = defaultdict(list)
-    for column in left_out:
+    for column in schema.left_out:
         by_reason[column.reason].append(repr(column.name))
-    return [f"Left out {listed(names)} ({reason})." for reason, names in by_reason.items()]
+    notices = [f"Left out {listed(names)} ({reason})." for reason, names in by_reason.items()]
+    columns: list[Column | LeftOut] = [*schema.columns, *schema.left_out]
+    if texts := [repr(column.name) for column in columns if column.reason == DATES_AS_TEXT]:
+        notices.append(f"The dates in {listed(texts)} are stored as text. Give them a date type.")
+    return notices
 
 
 def _judge(rows: Rows, name: str, *, forced: bool, is_time: bool) -> Column | LeftOut:
@@ -61,40 +66,42 @@ def _judge(rows: Rows, name: str, *, forced: bool, is_time: bool) -> Column | Le
         column = Column(name=name, kind="category", reason="named by --categorical", codes=codes)
     if column.kind == "category":
         fault = _fault_of_levels(read_levels(cells, codes=column.codes), rows, name, forced)
+        if fault == _ID and column.reason == DATES_AS_TEXT:
+            fault = DATES_AS_TEXT
+    elif column.kind == "date":
+        fault = _CONSTANT if len(pc.unique(cells)) == 1 else None
     else:
         # Either reading of a doubtful cell tells values apart, and a doubt must not stop us here:
         # the column may yet be left out.
         values = read_values(cells, column, Notation(None, ReadOptions(), ()), Counts())
         counter = column.kind == "number" and not is_time and _is_id(name, values, rows.count)
-        fault = _ID if counter else _fault_of_values(values, cells, column)
+        fault = _ID if counter else _fault_of_values(values)
     return LeftOut(name=name, reason=fault) if fault else column
 
 
-def _fault_of_values(values: Floats, cells: pa.Array, column: Column) -> str | None:
-    if column.kind == "date":
-        # Dates in the other order are missing from `values`, so the cells speak for them.
-        return "the same in every row" if len(pc.unique(cells)) == 1 else None
+def _fault_of_values(values: Floats) -> str | None:
     if np.isnan(values).all():
         return "empty"
-    return "the same in every row" if (values == values[0]).all() else None
+    return _CONSTANT if (values == values[0]).all() else None
 
 
 def _is_id(name: str, values: Floats, rows: int) -> bool:
     """Whole numbers that never repeat are a measurement, unless they are a key or count rows."""
     if len(values) < _ID_ROWS or not (values == np.round(values)).all():
         return False
-    distinct = len(np.unique(values))
+    _, sizes = np.unique(values, return_counts=True)
     if names_a_key(name):
-        return _levels_in_all(np.unique(values, return_counts=True)[1], rows) >= 0.9 * rows
+        return _levels_in_all(sizes, rows) >= 0.9 * rows
     low, span = values.min(), np.ptp(values) + 1
     # A short run that starts elsewhere than at 0 or 1 may be years or ages.
-    return distinct == len(values) and 0.99 * rows <= span <= rows and (low in (0, 1) or rows > 500)
+    counts_rows = 0.99 * rows <= span <= rows and (low in (0, 1) or rows > 500)
+    return bool(counts_rows and sizes.max() == 1)
 
 
 def _fault_of_levels(levels: pa.DictionaryArray, rows: Rows, name: str, forced: bool) -> str | None:
     names = levels.dictionary
     if len(names) == 1:
-        return "the same in every row" if names[0].as_py() else "empty"
+        return _CONSTANT if names[0].as_py() else "empty"
     filled = pc.not_equal(names, "").to_numpy(zero_copy_only=False)
     sizes = np.bincount(levels.indices.to_numpy())[filled]
     cells = rows.count * sizes.sum() / len(levels)
@@ -107,7 +114,7 @@ def _fault_of_levels(levels: pa.DictionaryArray, rows: Rows, name: str, forced: 
             return _ID
     if expected > MAX_LEVELS:
         raise InputError(
-            f"Column {name!r} of {rows.source.name} has about {round(expected, -4):,.0f} levels, "
+            f"Column {name!r} of {rows.source.name} has about {expected:,.0f} levels, "
             f"and the limit is {MAX_LEVELS:,}. Leave it out with --ignore."
         )
     return None

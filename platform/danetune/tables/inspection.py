@@ -10,7 +10,7 @@ from danetune.frozen import Frozen
 from danetune.settings import ReadOptions, TableSettings, validated
 from danetune.tables.dataset import TRAIN
 from danetune.tables.hazards import find_hazards, suggest_codes
-from danetune.tables.inference import left_out_notices
+from danetune.tables.inference import schema_notices
 from danetune.tables.layout import lay_out, read_features
 from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows, blocks
@@ -62,7 +62,7 @@ def inspect_table(
     else:
         rows, schema = read_features(settings)
         notation, found = Notation(rows.source, settings, schema.columns), None
-        notices = [*rows.source.notices, *left_out_notices(schema.left_out)]
+        notices = [*rows.source.notices, *schema_notices(schema)]
         sample, _ = type_columns(rows.sample, schema.columns, notation)
     missing, counts = _count_cells(rows, schema, notation)
     return Inspection(

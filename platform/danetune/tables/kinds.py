@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from danetune.tables.cells.dates import read_dates
 from danetune.tables.cells.numbers import read_numbers
@@ -11,6 +12,7 @@ from danetune.tables.schema import Column
 # The share of cells that may be stray words in a column of numbers or dates.
 STRAYS = 0.05
 _PROBE = 200
+DATES_AS_TEXT = "declared as text, though it looks like dates"
 
 
 def find_kind(name: str, cells: pa.Array, *, declared: bool) -> Column:
@@ -27,8 +29,7 @@ def find_kind(name: str, cells: pa.Array, *, declared: bool) -> Column:
     column = _from_text(name, trimmed(cells))
     if not declared or column.kind == "category":
         return column
-    like = {"number": "numbers", "date": "dates", "boolean": "booleans"}[column.kind]
-    reason = f"declared as text, though it looks like {like}"
+    reason = DATES_AS_TEXT if column.kind == "date" else "declared as text"
     return Column(name=name, kind="category", reason=reason, codes=column.kind == "number")
 
 
@@ -39,22 +40,19 @@ def holds_numbers(text: pa.Array) -> bool:
 
 
 def _from_text(name: str, text: pa.Array) -> Column:
-    filled = text.filter(matches(text, "."))
-    probe = filled[:: max(1, len(filled) // _PROBE)]
-    probe = probe.filter(~is_missing(probe))
-    if not len(probe):
-        probe = filled.filter(~is_missing(filled))
-    # The patterns are slow, so only a column that a few cells speak for is tried in full.
-    if _mostly(read_numbers(probe, lambda: ".")[1], probe) and holds_numbers(filled):
-        if matches(filled, r"^0\d+$").any() and not matches(filled, r"\d[.,]\d*[1-9]").any():
+    # The patterns are slow, so a kind is tried in full only if a few cells speak for it.
+    probe = text.filter(pc.binary_length(text).to_numpy() > 0)
+    probe = probe.take(np.arange(0, len(probe), max(1, len(probe) // _PROBE)))
+    if _mostly(read_numbers(probe, lambda: ".")[1], probe) and holds_numbers(text):
+        if matches(text, r"^0\d+$").any() and not matches(text, r"\d[.,]\d*[1-9]").any():
             return Column(name=name, kind="category", reason="codes with leading zeros", codes=True)
         return Column(name=name, kind="number", reason="numbers")
-    truth = "(?i)^(true|false)$"
-    if matches(probe, truth).any() and (matches(filled, truth) | is_missing(filled)).all():
+    filled = text.filter(~is_missing(text))
+    if len(filled) and matches(filled, "(?i)^(true|false)$").all():
         return Column(name=name, kind="boolean", reason="true or false")
     if _mostly(_not_dates(probe), probe):
         strays = _not_dates(filled)
-        if _nearly_all(int((~is_missing(filled)).sum()) - strays, strays):
+        if _nearly_all(len(filled) - strays, strays):
             return Column(name=name, kind="date", reason="dates")
     return Column(name=name, kind="category", reason="text")
 

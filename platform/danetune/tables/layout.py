@@ -7,18 +7,18 @@ import pyarrow as pa
 from danetune.errors import InputError
 from danetune.settings import TableSettings
 from danetune.tables.dataset import FOLD, TEST, TRAIN
-from danetune.tables.inference import infer_schema, left_out_notices
+from danetune.tables.inference import infer_schema, schema_notices
 from danetune.tables.names import require_columns, split_names
 from danetune.tables.notation import Notation
 from danetune.tables.reading import Source, open_table
 from danetune.tables.roles import Roles, add_groups, find_role_columns, read_roles, role_names
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Schema
-from danetune.tables.shards import role_table
+from danetune.tables.shards import beside, role_table
 from danetune.tables.splits import UNUSED, VALID, split
 from danetune.tables.target import Target
 from danetune.tables.tasks import TaskHint, find_target
-from danetune.tables.typed import type_columns
+from danetune.tables.typed import Counts, type_columns
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class File:
     rows: Rows
     notation: Notation
     roles: Roles
+    sample: pa.Table  # the features of rows.sample, typed
+    sample_counts: Counts
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,9 @@ class Layout:
         tables = []
         for file in self.files.values():
             used = file.roles[FOLD][file.rows.sampled] != UNUSED
-            typed, _ = type_columns(file.rows.sample, self.schema.columns, file.notation)
-            roles = role_table(file.roles, file.rows.sampled)
-            names = typed.column_names + roles.column_names
-            tables.append(pa.table(typed.columns + roles.columns, names).filter(used))
+            tables.append(
+                beside(file.sample, role_table(file.roles, file.rows.sampled)).filter(used)
+            )
         return pa.concat_tables(tables)
 
 
@@ -78,13 +79,15 @@ def lay_out(settings: TableSettings, seed: int, hint: TaskHint | None) -> Layout
     if settings.target in split_names(settings.categorical, source.columns):
         hint = hint or "classes"
     target = find_target(main, columns.target, notation, settings, hint)
-    notices = [*source.notices, *left_out_notices(schema.left_out)]
+    notices = [*source.notices, *schema_notices(schema)]
     if not schema.columns:
         raise InputError(f"{source.name} has no column to learn from. {' '.join(notices)}".strip())
     roles, more = read_roles(main, target, columns, notation)
-    files, notices = {TRAIN: File(main, notation, roles)}, notices + more
+    notices += more
     # Typing the sample settles the notation, which the other files then inherit.
-    type_columns(main.sample, schema.columns, notation)
+    files = {
+        TRAIN: File(main, notation, roles, *type_columns(main.sample, schema.columns, notation))
+    }
     schema, columns = notation.settled_schema(schema), columns.settled(notation)
     for side, table in ((VALID, settings.valid), (TEST, settings.test)):
         if table is not None:
@@ -93,11 +96,13 @@ def lay_out(settings: TableSettings, seed: int, hint: TaskHint | None) -> Layout
             own = Notation(other, settings, [*schema.columns, *columns], schema.separator)
             rows = Rows(other, names)
             roles, more = read_roles(rows, target, columns, own)
-            files[side] = File(rows, own, roles)
+            files[side] = File(rows, own, roles, *type_columns(rows.sample, schema.columns, own))
             notices += [*other.notices, *more]
     all_roles = {side: file.roles for side, file in files.items()}
     if settings.group:
         add_groups([file.rows for file in files.values()], list(all_roles.values()), settings.group)
+    # The split is NumPy's work, which cannot reuse what Arrow's pool has kept from reading.
+    pa.default_memory_pool().release_unused()
     notices += split(all_roles, target, settings, seed, source.name)
     return Layout(schema, target, files, notices)
 

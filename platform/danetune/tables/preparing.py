@@ -1,6 +1,7 @@
 """From a table's settings to a dataset that is ready to fit."""
 
 import hashlib
+import os
 from pathlib import PurePath
 
 import numpy as np
@@ -8,13 +9,14 @@ import pyarrow as pa
 
 from danetune.settings import TableSettings
 from danetune.tables.dataset import FOLD, TEST, TRAIN, Dataset, Shard, TableInfo
+from danetune.tables.fingerprints import digest, digest_footers
 from danetune.tables.hazards import find_hazards
 from danetune.tables.layout import File, lay_out
+from danetune.tables.reading.files import find_files
 from danetune.tables.schema import Schema
-from danetune.tables.shards import cut_shards, digest, load_shards, role_table
+from danetune.tables.shards import cut_shards, load_shards, role_table
 from danetune.tables.splits import VALID, count_rows, describe_split
 from danetune.tables.tasks import TaskHint
-from danetune.tables.typed import type_columns
 
 
 def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = None) -> Dataset:
@@ -30,6 +32,10 @@ def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = 
         shards += more
         notices += about_cells
         fingerprint.update(hashed)
+    tables = {TRAIN: settings.table, VALID: settings.valid, TEST: settings.test}
+    lazy = [os.fsdecode(tables[side]) for side, file in files.items() if file.rows.lazy]
+    unread = [file for location in lazy for file in find_files(location)[1]]
+    fingerprint.update(digest_footers(unread))
     roles = {side: file.roles for side, file in files.items()}
     info = TableInfo(
         name=settings.name or _stem(settings.table, files[TRAIN].rows.source.name),
@@ -46,10 +52,8 @@ def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = 
         role_table(own, np.flatnonzero((own[FOLD] == VALID) | (own[FOLD] == TEST)))
         for own in roles.values()
     )
-    tables = {TRAIN: settings.table, VALID: settings.valid, TEST: settings.test}
-    lazy = [str(tables[side]) for side, file in files.items() if file.rows.lazy]
-    local = any("://" not in path.removeprefix("file://") for path in lazy)
-    return Dataset(info, shards, held_out.combine_chunks(), lazy=bool(lazy), local=local)
+    local = any(file.system.type_name == "local" for file in unread)
+    return Dataset(info, shards, held_out.combine_chunks(), lazy=bool(unread), local=local)
 
 
 def _make_shards(file: File, schema: Schema) -> tuple[list[Shard], list[str], bytes]:
@@ -57,7 +61,7 @@ def _make_shards(file: File, schema: Schema) -> tuple[list[Shard], list[str], by
     rows = file.rows
     shards: list[Shard]
     if rows.lazy:
-        sample, counts = type_columns(rows.sample, schema.columns, file.notation)
+        sample, counts = file.sample, file.sample_counts
         shards = list(cut_shards(rows, file.roles, file.notation.settled_schema(schema).columns))
         hashed = digest(sample) + digest(pa.table(file.roles))
         where = f"In a sample of {len(sample):,} rows of {rows.source.name}"

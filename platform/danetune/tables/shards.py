@@ -1,6 +1,5 @@
 """Typed shards: made at once from rows in memory, or when called from a large Parquet input."""
 
-import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from danetune.settings import ReadOptions
 from danetune.tables.dataset import FOLD, GROUP, ROW, Shard
+from danetune.tables.fingerprints import digest
 from danetune.tables.notation import Notation
 from danetune.tables.reading.source import Part
 from danetune.tables.roles import Roles
@@ -45,9 +45,11 @@ class LazyShard:
         used = np.flatnonzero(self.roles[FOLD] != UNUSED)
         raw = take(self.part, [column.name for column in self.columns], self.offset + used)
         typed, counts = type_columns(raw, self.columns, notation)
-        roles = role_table(self.roles, used, self.first)
-        names = typed.column_names + roles.column_names
-        return pa.table(typed.columns + roles.columns, names), counts
+        return beside(typed, role_table(self.roles, used, self.first)), counts
+
+
+def beside(left: pa.Table, right: pa.Table) -> pa.Table:
+    return pa.table(left.columns + right.columns, left.column_names + right.column_names)
 
 
 def role_table(roles: Roles, rows: np.ndarray, first: int = 0) -> pa.Table:
@@ -81,16 +83,3 @@ def load_shards(waiting: list[LazyShard], notation: Notation) -> tuple[list[Shar
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         shards, counts, digests = zip(*pool.map(load, list(queue)), strict=True)
     return list(shards), sum(counts, Counts()), b"".join(digests)
-
-
-def digest(typed: pa.Table) -> bytes:
-    """A hash of a typed table's values."""
-    hashed = hashlib.sha256()
-    for column in typed.columns:
-        for values in column.chunks:
-            if pa.types.is_dictionary(values.type):
-                hashed.update(pa.record_batch([values.dictionary], ["levels"]).serialize())
-                hashed.update(values.indices.to_numpy())
-            else:
-                hashed.update(values.to_numpy())
-    return hashed.digest()

@@ -126,7 +126,7 @@ def _shorten(roles: Roles, target: Target, rng: np.random.Generator) -> None:
 
 
 def _class_sizes(roles: Roles, rows: Mask, target: Target) -> np.ndarray:
-    return np.bincount(_strata(roles, rows, target)[rows], minlength=len(target.classes))
+    return drawing.tally(_strata(roles, rows, target), rows, len(target.classes))
 
 
 def _with_groups(roles: Roles, rows: Mask) -> Mask:

@@ -124,6 +124,8 @@ def _check_classes(tally: Counter[Value], task: Task, where: str) -> None:
             f"{where} has more than {MAX_CLASSES:,} values, which is the limit for classes. "
             "If they are amounts, give --task regression."
         )
+    if len(tally) > max(FEW_VALUES, 0.9 * tally.total()):
+        raise InputError(f"{where} has another label in nearly every row, so none can be learned.")
     if task == "binary" and len(tally) > 2:
         raise InputError(
             f"{where} has {counted(len(tally), 'value')} ({listed(map(repr, sorted(tally)))}), "

@@ -12,6 +12,7 @@ Mask = NDArray[np.bool_]
 # The values, with NaN for missing, and how many cells held something that could not be read.
 Reading = tuple[Floats, int]
 
+_TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 _MISSING = (
     r"(?i)^(|na|n/a|n\.a\.?|#n/a|#na|<na>|-?nan|nat|null|\(null\)|none|nil|missing"
     r"|\?|-+|\.|\x{2013}|\x{2014}|\\n)$"
@@ -41,11 +42,12 @@ def is_text(cells: pa.Array) -> bool:
 
 
 def trimmed(text: pa.Array) -> pa.Array:
-    return pc.utf8_trim_whitespace(text).fill_null("")
+    return pc.utf8_trim_whitespace(text.fill_null("") if text.null_count else text)
 
 
 def matches(text: pa.Array, pattern: str) -> Mask:
-    found = pc.match_substring_regex(text, pattern).fill_null(False)
+    found = pc.match_substring_regex(text, pattern)
+    found = found.fill_null(False) if found.null_count else found
     return np.asarray(found.to_numpy(zero_copy_only=False))
 
 
@@ -55,7 +57,8 @@ def is_missing(text: pa.Array) -> Mask:
 
 
 def floats(cells: pa.Array) -> Floats:
-    return np.array(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    """A copy that can be written to, with NaN for null."""
+    return np.array(pc.cast(cells, options=_TO_FLOAT).to_numpy(zero_copy_only=False))
 
 
 def read_distinct(text: pa.Array, parse: Callable[[pa.Array], Floats]) -> Reading:

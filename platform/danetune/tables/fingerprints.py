@@ -1,0 +1,31 @@
+"""Hashes that tell whether a table has changed."""
+
+import hashlib
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from danetune.tables.reading.files import File
+
+
+def digest(typed: pa.Table) -> bytes:
+    """A hash of a typed table's values."""
+    hashed = hashlib.sha256()
+    for column in typed.columns:
+        for values in column.chunks:
+            if pa.types.is_dictionary(values.type):
+                hashed.update(repr(values.dictionary.to_pylist()).encode())
+                hashed.update(values.indices.to_numpy())
+            else:
+                hashed.update(values.to_numpy())
+    return hashed.digest()
+
+
+def digest_footers(files: Iterable[File]) -> bytes:
+    """A hash of Parquet footers, which hold the size and the range of each column's chunks."""
+    hashed = hashlib.sha256()
+    for file in files:
+        with file.open() as stream:
+            length = int.from_bytes(stream.read_at(4, file.size - 8), "little")
+            hashed.update(stream.read_at(length, file.size - 8 - length))
+    return hashed.digest()

@@ -1,0 +1,123 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from danetune.errors import InputError
+from danetune.tables import inference
+from danetune.tables import rows as rows_module
+
+ROWS = 600
+RNG = np.random.default_rng(0)
+
+
+def with_target(**columns):
+    length = len(next(iter(columns.values())))
+    return columns | {"other": np.arange(length) % 7, "y": np.arange(length) % 2}
+
+
+def verdict(info, name):
+    kinds = {column.name: column.kind for column in info.features.columns}
+    return (kinds | {column.name: column.reason for column in info.features.left_out})[name]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "first"),
+    [
+        (["None", "NA", "Minor"], "category", ["None", "NA", "Minor"]),
+        (["007", "07", "7"], "category", ["007", "07", "7"]),
+        (["1", "2", "many"], "category", ["1", "2", "many"]),
+        (["yes", "no", ""], "category", ["yes", "no", ""]),
+        (["1.2.10", "1.3.11", "2.1.12"], "category", ["1.2.10", "1.3.11", "2.1.12"]),
+        (["4", "NA", "?"], "number", [4, np.nan, np.nan]),
+        (["01.5", "02", "10.25"], "number", [1.5, 2, 10.25]),
+        (["$1,200.00", "$3.50", ""], "number", [1200, 3.5, np.nan]),
+        (["True", "false", "NA"], "boolean", [1, 0, np.nan]),
+        (["2 Jan 1970", "1970-01-01", "null"], "date", [86400, 0, np.nan]),
+    ],
+)
+def test_the_kind_of_text(csv_of, prepared, cells, kind, first):
+    info, rows = prepared(csv_of(with_target(x=cells * 10)))
+    assert verdict(info, "x") == kind
+    np.testing.assert_array_equal(rows["x"][:3].to_pylist(), first)
+
+
+def test_declared_strings_are_text(prepared):
+    info, _ = prepared(pa.table(with_target(n=["1", "2"] * 10, d=["2024-01-01", ""] * 10)))
+    assert info.features.names("category") == ["n", "d"]
+    assert "The dates in 'd' are stored as text. Give them a date type." in info.notices
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("x", np.arange(ROWS), "an id"),
+        ("x", RNG.permutation(ROWS) + 70_000, "an id"),
+        ("CustomerID", RNG.choice(10**9, ROWS, replace=False), "an id"),
+        ("x", [f"u{n}" for n in range(ROWS)], "an id"),
+        ("x", [f"call number {n % 400} was not answered" for n in range(ROWS)], "free text"),
+        ("x", [7] * ROWS, "the same"),
+        ("x", ["a"] * ROWS, "the same"),
+        ("x", pa.nulls(ROWS), "empty"),
+        ("x", [np.nan] * ROWS, "empty"),
+        ("x", [[1]] * ROWS, "cells of the type list"),
+        ("x", np.sort(RNG.normal(size=ROWS)), "number"),
+        ("income", np.sort(RNG.choice(10**6, ROWS, replace=False)), "number"),
+        ("year", np.arange(1950, 2020), "number"),
+        ("store_id", np.arange(ROWS) % 50, "number"),
+        ("x", [None, None] + [7] * ROWS, "number"),
+        ("x", [f"u{n // 2}" for n in range(ROWS)], "category"),
+        ("x", [f"I do not agree with point {n % 5}" for n in range(ROWS)], "category"),
+    ],
+)
+def test_what_is_left_out(prepared, name, cells, expected):
+    info, rows = prepared(pa.table(with_target(**{name: cells})))
+    assert verdict(info, name).startswith(expected)
+    kept = expected in ("number", "category")
+    assert (name in rows.column_names) == kept
+    assert any(f"Left out {name!r}" in notice for notice in info.notices) != kept
+
+
+def test_a_long_table_is_judged_beyond_its_sample(prepared):
+    row = np.arange(200_000)
+    late = row == row[-1]
+    columns = with_target(
+        ticket=pa.array(row * 7919).cast(pa.string()),
+        customer=pa.array(row // 2).cast(pa.string()),
+        flag=late,
+        remark=pa.array(np.where(late, "late", "")),
+        amount=pa.array(row / 2, mask=~late),
+        zero=row * 0,
+    )
+    info, _ = prepared(pa.table(columns))
+    assert [column.name for column in info.features.left_out] == ["ticket", "zero"]
+
+
+def test_a_kind_shows_in_the_only_filled_cells(csv_of, prepared, monkeypatch):
+    monkeypatch.setattr(rows_module, "SAMPLE_ROWS", 20)
+    info, rows = prepared(csv_of(with_target(x=[""] * 998 + ["1.5", "2.5"])))
+    assert verdict(info, "x") == "number"
+    assert rows["x"][-1].as_py() == 2.5
+
+
+def test_names_with_commas_and_lists_of_names(csv_of, prepared):
+    cells = [1, 2, 3] * 10
+    path = csv_of(with_target(**dict.fromkeys(["a", "b", "a,b", "fee[eur]", "fee:eur"], cells)))
+    info, _ = prepared(path, categorical="a,b", ignore="b, fee:eur")
+    assert info.features.names("category") == ["a,b"]
+    assert info.features.names("number") == ["a", "fee[eur]", "other"]
+
+
+def test_categorical_keeps_what_looks_like_an_id(prepared):
+    info, _ = prepared(pa.table(with_target(x=np.arange(50))), categorical="x")
+    assert verdict(info, "x") == "category"
+
+
+def test_too_many_levels_are_refused(prepared, monkeypatch):
+    monkeypatch.setattr(inference, "MAX_LEVELS", 100)
+    with pytest.raises(InputError, match=r"'x'.*about 150 levels.*limit is 100.*--ignore"):
+        prepared(pa.table(with_target(x=[f"v{n % 150}" for n in range(ROWS)])))
+
+
+def test_a_table_with_no_feature_says_why(prepared):
+    with pytest.raises(InputError, match=r"no column to learn from.*'x' \(the same"):
+        prepared(pa.table({"x": [1] * 20, "y": [0, 1] * 10}))

@@ -1,0 +1,85 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from danetune.settings import ReadOptions
+from danetune.tables.inspection import inspect_table
+
+ROWS = 1200
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=ROWS)
+Y = (X + RNG.normal(size=ROWS) > 0).astype(int)
+
+
+def warnings_of(columns, **keys):
+    table = pa.table({"x": X, "y": Y} | columns)
+    return " ".join(inspect_table(table, ReadOptions(), target="y", **keys).warnings)
+
+
+def test_a_table_without_a_target(csv_of):
+    columns = {
+        "id": range(ROWS),
+        "age": ["", "NA", 30, 40] * 300,
+        "city": ["Oslo", "", "Rome"] * 400,
+        "zip": [501, 502, 503] * 400,
+        "role": [117_961, 290_919, 118_343] * 400,
+        "price": [1000, 25_000, 90_000] * 400,
+    }
+    summary = inspect_table(csv_of(columns, name="t.csv"), ReadOptions())
+    assert (summary.name, summary.rows, summary.target) == ("t.csv", ROWS, None)
+    assert summary.missing == {"age": 600, "city": 400, "zip": 0, "role": 0, "price": 0}
+    assert summary.codes == ("zip", "role")
+    assert [column.name for column in summary.features.left_out] == ["id"]
+
+
+def test_inspect_shows_what_prepare_does(prepared):
+    table = pa.table({"x": X, "copy": Y * 5, "y": Y})
+    summary, (info, _) = inspect_table(table, ReadOptions(), target="y"), prepared(table)
+    assert (summary.features, summary.target) == (info.features, info.target)
+    assert summary.target.counts == tuple(np.bincount(Y))
+    assert summary.warnings == info.notices != ()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"leak": np.where(Y, "paid", "open")},
+        {"leak": np.where(Y, X, np.nan)},
+        {"leak": Y + RNG.random(ROWS) / 2},
+        {"leak": np.exp(X), "x": Y, "y": X},
+    ],
+)
+def test_a_column_that_gives_the_target_away(columns):
+    assert "'leak' alone gives the target away" in warnings_of(columns)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {},
+        {"y": np.sort(Y), "flag": np.arange(ROWS) == 5},
+        {"x": RNG.integers(3, size=ROWS), "z": RNG.integers(3, size=ROWS)},
+        {"y": X + RNG.normal(size=ROWS) / 2},
+    ],
+)
+def test_an_honest_table_gets_no_warning(columns):
+    assert warnings_of(columns) == ""
+
+
+def test_duplicates_across_splits():
+    test = pa.table({"x": X[:200], "z": X[:200] ** 2, "y": Y[:200]})
+    assert "duplicate a training row" in warnings_of({"z": X**2}, test=test)
+
+
+def test_a_likely_group():
+    customer = np.arange(ROWS) // 12
+    columns = {"who": [f"c{n}" for n in customer], "y": Y[customer]}
+    assert "'who', as groups do" in warnings_of(columns)
+    assert warnings_of(columns, group="who") == ""
+    assert "'store_id', as groups do" in warnings_of({"store_id": customer})
+
+
+def test_a_likely_time():
+    columns = {"day": np.datetime64("2024-01-01") + np.arange(ROWS)}
+    assert "--time" in warnings_of(columns)
+    assert warnings_of(columns, time="day") == ""
