@@ -20,6 +20,7 @@ from danetune.tables.reading.header import find_layout
 from danetune.tables.reading.limits import MAX_CELL, MAX_LINE
 from danetune.tables.reading.source import Source
 from danetune.tables.reading.text import blocks, shown
+from danetune.tables.reading.totals import ends_in_total, total_notice
 
 
 class Delimited(Source):
@@ -44,7 +45,17 @@ class Delimited(Source):
         self._schema = pa.schema([(name, pa.string()) for name in self.columns])
 
     def _pieces(self, columns: list[str]) -> Iterator[pa.Table]:
-        yield pa.Table.from_batches([], self._schema).select(columns)
+        last = pa.Table.from_batches([], self._schema)
+        for table in self._tables():
+            if table.num_rows:
+                yield last.select(columns)
+                last = table
+        if ends_in_total(last):
+            last = last.slice(0, last.num_rows - 1)
+            self.notices = tuple(dict.fromkeys([*self.notices, total_notice(self.name)]))
+        yield last.select(columns)
+
+    def _tables(self) -> Iterator[pa.Table]:
         unfinished = ""  # a row whose quoted cell runs on into the next block
         for line, block in blocks(self._file, self._encoding):
             if line < self._layout.start:
@@ -54,7 +65,7 @@ class Delimited(Source):
             table, unfinished = self._parse_fast(block), ""
             if table is None:
                 table, unfinished = self._parse_slowly(block, line)
-            yield self._tidy(table).select(columns)
+            yield self._tidy(table)
         if unfinished:
             opened = line + block.count("\n") - unfinished.count("\n")
             raise InputError(f"Line {opened} of {self.name} opens a quote that is never closed.")

@@ -14,6 +14,7 @@ from danetune.tables.reading.cells import kinds_of, to_array
 from danetune.tables.reading.files import File
 from danetune.tables.reading.header import SAMPLE_ROWS, Row, find_layout
 from danetune.tables.reading.source import InMemory, Source, refusing
+from danetune.tables.reading.totals import ends_in_total, total_notice
 
 Grid = list[tuple[int, list[Any]]]  # the rows that are not blank, each with its number
 
@@ -33,14 +34,23 @@ def open_workbook(file: File, options: ReadOptions, expected: Sequence[str]) -> 
     start = options.header if isinstance(options.header, int) else 1
     layout = find_layout(file.name, _sample(grid, start), options.header, expected)
     rows = [cells for line, cells in grid if line >= layout.start]
+    table = _table(layout.names, rows)
+    notices += layout.notices
+    if ends_in_total(table):  # build it again, since the word has made its column text
+        table = _table(layout.names, rows[:-1])
+        notices.append(total_notice(file.name))
+    return _Sheet(file.name, table, notices)
+
+
+def _table(header: list[str], rows: list[list[Any]]) -> pa.Table:
     arrays, names = [], []
-    for n, name in enumerate(layout.names):
+    for n, name in enumerate(header):
         values = [cells[n] for cells in rows]
         kinds = kinds_of(values)
-        if name or kinds or not any(layout.names):  # a spacer is not a column
+        if name or kinds or not any(header):  # a spacer is not a column
             arrays.append(to_array(values, kinds))
             names.append(name)
-    return _Sheet(file.name, pa.table(arrays, names=names), notices + layout.notices)
+    return pa.table(arrays, names=names)
 
 
 def _choose(table: str, book: CalamineWorkbook, sheet: str | None, expected: Sequence[str]) -> str:
@@ -60,14 +70,14 @@ def _choose(table: str, book: CalamineWorkbook, sheet: str | None, expected: Seq
     if len(titles) == 1:
         return titles[0]
     samples = {title: _sample(_grid(book, title, SAMPLE_ROWS), 1) for title in titles}
-    named = {
-        title: max(len(set(expected) & set(row.cells)) for row in rows)
+    named = {  # a sheet of notes has one column
+        title: (max(len(set(expected) & set(row.cells)) for row in rows), len(rows[0].cells) > 1)
         for title, rows in samples.items()
         if rows
     }
     if not named:
         raise InputError(f"{table} is empty.")
-    best = [title for title, count in named.items() if count == max(named.values())]
+    best = [title for title, score in named.items() if score == max(named.values())]
     if len(best) > 1:
         raise InputError(
             f"{table} has several sheets that could be the table: "

@@ -14,6 +14,7 @@ from danetune.tables.reading.text import blocks, undecodable
 _PARQUET, _FEATHER, _XLS = b"PAR1", b"ARROW1\0\0", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
 _JSON = re.compile(r'\s*(\{\s*("|\})|\[\s*\{)')
+_JSON_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$")
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)
 
 
@@ -48,11 +49,13 @@ def _open_text(file: File, options: ReadOptions, expected: Sequence[str]) -> Sou
             raise InputError(f"Only text tables are read while packed. Unpack {file.name} first.")
     with closing(blocks(file, options.encoding)) as text:
         _, head = next(text, (1, ""))
-    if "\0" in head:  # UTF-16 without a mark, or not text at all
+    if "\0" in head[: head.find("\n")]:  # UTF-16 without a mark, or not text at all
         raise undecodable(file, options.encoding)
+    if not head:
+        raise InputError(f"{file.name} is empty.")
     if _MARKUP.match(head):
         raise InputError(f"{file.name} is HTML or XML, not a table. Save it as CSV or xlsx.")
-    if _JSON.match(head) and options.separator is None:
+    if (_JSON.match(head) or _JSON_NAME.search(file.name)) and options.separator is None:
         return JsonLines(file, options.encoding)
     if is_libsvm(head, expected) and options.separator is None:
         return Libsvm(file, head, options.encoding, expected)

@@ -17,7 +17,7 @@ from danetune.tables.reading.source import BATCH_BYTES, Source
 from danetune.tables.reading.text import blocks, shown
 
 _CONTENT = re.compile(r"^[ \t]*+([^#\s][^#\n]*)", re.MULTILINE)
-_LINE = re.compile(r"([-+.\d][\w.,+-]*+\s*)??((qid|\d+):[\w.+-]++\s*)*+")
+_LINE = re.compile(r"([-+]?[\d.,]++([eE][-+]?\d++)?+\s*)??((qid|\d+):[\w.+-]++\s*)*+")
 _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 
 

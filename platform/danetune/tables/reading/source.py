@@ -37,7 +37,10 @@ class Part(Protocol):
 
 
 class Source(ABC):
-    """An opened table. `declared` says that its strings are text, whatever they look like."""
+    """An opened table. `declared` says that its strings are text, whatever they look like.
+
+    `notices` is complete once the rows have been read: only then is a CSV's last row known.
+    """
 
     declared = True
     separator: str | None = None
