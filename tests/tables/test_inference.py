@@ -26,6 +26,7 @@ def verdict(info, name):
         (["None", "NA", "Minor"], "category", ["None", "NA", "Minor"]),
         (["007", "07", "7"], "category", ["007", "07", "7"]),
         (["1", "2", "many"], "category", ["1", "2", "many"]),
+        (["a b", "a\N{NO-BREAK SPACE}b", "c"], "category", ["a b", "a b", "c"]),
         (["yes", "no", ""], "category", ["yes", "no", ""]),
         (["1.2.10", "1.3.11", "2.1.12"], "category", ["1.2.10", "1.3.11", "2.1.12"]),
         (["4", "NA", "?"], "number", [4, np.nan, np.nan]),
@@ -39,6 +40,14 @@ def test_the_kind_of_text(csv_of, prepared, cells, kind, first):
     info, rows = prepared(csv_of(with_target(x=cells * 10)))
     assert verdict(info, "x") == kind
     np.testing.assert_array_equal(rows["x"][:3].to_pylist(), first)
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_numbers_with_many_words_are_told(csv_of, prepared, repeats):
+    cells = [n / 8 for n in range(90)] + [f"about {n}" for n in range(10)]
+    info, _ = prepared(csv_of(with_target(x=cells + cells[: 30 * (repeats - 1)])))
+    assert any("'x'" in notice and "over 5%" in notice for notice in info.notices)
+    assert ("x" in info.features.names("category")) == (repeats == 2)
 
 
 def test_declared_strings_are_text(prepared):

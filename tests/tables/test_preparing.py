@@ -53,7 +53,10 @@ def test_shards_have_the_features_and_the_roles(path):
     number, text = pa.float64(), pa.dictionary(pa.int32(), pa.string())
     assert dict(zip(shard.column_names, shard.schema.types, strict=True)) == {
         **dict.fromkeys(["x", "late", "t", LABEL, WEIGHT, TIME], number),
-        **{"c": text, ROW: pa.int64(), GROUP: pa.int64(), FOLD: pa.int8()},
+        "c": text,
+        ROW: pa.int64(),
+        GROUP: pa.int64(),
+        FOLD: pa.int8(),
     }
     held = shard.filter(shard[FOLD].to_numpy() != TRAIN)
     assert dataset.held_out == held.select(dataset.held_out.column_names)

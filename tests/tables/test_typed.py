@@ -9,7 +9,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from danetune.errors import InputError
+from danetune.settings import ReadOptions
+from danetune.tables.reading import open_table
 from danetune.tables.schema import Column, Schema
+from danetune.tables.typed import convert
 
 NAN = np.nan
 
@@ -42,7 +45,7 @@ def test_parquet_gives_what_its_csv_twin_gives(csv_of, prepared, tmp_path):
     text = csv_of({name: cells * 10 for name, (_, cells) in columns.items()})
     info, rows = prepared(tmp_path / "twin.parquet")
     twin_info, twin_rows = prepared(text, categorical="code")
-    kinds = "number number category category boolean date date category".split()
+    kinds = ["number", "number", "category", "category", "boolean", "date", "date", "category"]
     assert [column.kind for column in info.features.columns] == kinds
     assert [column.kind for column in twin_info.features.columns] == kinds
     same(rows, twin_rows)
@@ -137,6 +140,13 @@ def test_a_row_converts_the_same_alone_as_in_a_batch(csv_of, converted):
     assert_array_equal(alone["n"], [1234, 2.5, NAN, NAN])
     assert alone["d"][0] == alone["d"][3]
     assert counts.unreadable == {"n": 1}
+
+
+def test_no_rows_convert_to_no_rows():
+    raw = pa.table(dict.fromkeys("ncbd", pa.array([], pa.string())))
+    schema = schema_of(n="number", c="category", b="boolean", d="date")
+    typed, _ = convert(raw, schema, open_table(raw, ReadOptions()), ReadOptions())
+    assert typed.shape == (0, 4)
 
 
 def test_lists_are_refused_by_name(converted):

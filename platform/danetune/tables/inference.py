@@ -11,7 +11,7 @@ from danetune.errors import InputError
 from danetune.settings import ReadOptions, TableSettings
 from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.text import Floats, is_readable, plain
-from danetune.tables.kinds import DATES_AS_TEXT, find_kind
+from danetune.tables.kinds import DATES_AS_TEXT, MIXED, find_kind
 from danetune.tables.names import names_a_key
 from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows
@@ -52,6 +52,8 @@ def schema_notices(schema: Schema) -> list[str]:
     columns: list[Column | LeftOut] = [*schema.columns, *schema.left_out]
     if texts := [repr(column.name) for column in columns if column.reason == DATES_AS_TEXT]:
         notices.append(f"The dates in {listed(texts)} are stored as text. Give them a date type.")
+    if mixed := [repr(column.name) for column in schema.columns if column.reason == MIXED]:
+        notices.append(f"Took {listed(mixed)} as categories ({MIXED}).")
     return notices
 
 
@@ -66,8 +68,8 @@ def _judge(rows: Rows, name: str, *, forced: bool, is_time: bool) -> Column | Le
         column = Column(name=name, kind="category", reason="named by --categorical", codes=codes)
     if column.kind == "category":
         fault = _fault_of_levels(read_levels(cells, codes=column.codes), rows, name, forced)
-        if fault == _ID and column.reason == DATES_AS_TEXT:
-            fault = DATES_AS_TEXT
+        if fault == _ID and column.reason in (DATES_AS_TEXT, MIXED):
+            fault = column.reason
     elif column.kind == "date":
         fault = _CONSTANT if len(pc.unique(cells)) == 1 else None
     else:

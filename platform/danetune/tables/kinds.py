@@ -12,6 +12,7 @@ from danetune.tables.schema import Column
 # The share of cells that may be stray words in a column of numbers or dates.
 STRAYS = 0.05
 _PROBE = 200
+MIXED = f"numbers, but with other text in over {STRAYS:.0%} of the cells"
 DATES_AS_TEXT = "declared as text, though it looks like dates"
 
 
@@ -43,7 +44,8 @@ def _from_text(name: str, text: pa.Array) -> Column:
     # The patterns are slow, so a kind is tried in full only if a few cells speak for it.
     probe = text.filter(pc.binary_length(text).to_numpy() > 0)
     probe = probe.take(np.arange(0, len(probe), max(1, len(probe) // _PROBE)))
-    if _mostly(read_numbers(probe, lambda: ".")[1], probe) and holds_numbers(text):
+    values, strays = read_numbers(probe, lambda: ".")
+    if _mostly(strays, probe) and holds_numbers(text):
         if matches(text, r"^0\d+$").any() and not matches(text, r"\d[.,]\d*[1-9]").any():
             return Column(name=name, kind="category", reason="codes with leading zeros", codes=True)
         return Column(name=name, kind="number", reason="numbers")
@@ -54,7 +56,8 @@ def _from_text(name: str, text: pa.Array) -> Column:
         strays = _not_dates(filled)
         if _nearly_all(len(filled) - strays, strays):
             return Column(name=name, kind="date", reason="dates")
-    return Column(name=name, kind="category", reason="text")
+    mixed = len(np.unique(values)) > len(probe) / 2 > _PROBE / 20
+    return Column(name=name, kind="category", reason=MIXED if mixed else "text")
 
 
 def _not_dates(text: pa.Array) -> int:

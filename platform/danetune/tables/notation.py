@@ -36,7 +36,7 @@ class _Evidence:
         return next((way for way, n in self.votes.items() if n >= 0.9 * self.votes.total()), None)
 
 
-_Survey = dict[str, _Evidence]
+_Survey = tuple[dict[str, _Evidence], _Evidence]
 # A file is surveyed once, so that all of its batches are read alike.
 _surveys: WeakKeyDictionary[Source, dict[tuple[str, ...], _Survey]] = WeakKeyDictionary()
 _surveying = Lock()
@@ -56,7 +56,7 @@ class Notation:
         separator: str | None = None,
     ) -> None:
         self._source, self._options, self._separator = source, options, separator
-        self._columns = columns
+        self._names = {kind: [c.name for c in columns if c.kind == kind] for kind in _WITNESSES}
         self._answers: dict[str, dict[str, object]] = {}
 
     def decimal(self, column: Column) -> Mark:
@@ -68,7 +68,7 @@ class Notation:
         given = self._options.day_first
         first = self._find_order(column) if given is None else given
         self._answers[column.name] = {"day_first": first}
-        return first
+        return bool(first)
 
     def settled(self, column: Column) -> Column:
         """The column with the rule that was used to read it."""
@@ -97,9 +97,10 @@ class Notation:
             "Give the decimal mark with --decimal . or --decimal ,"
         )
 
-    def _find_order(self, column: Column) -> bool:
+    def _find_order(self, column: Column) -> bool | None:
+        """None if it makes no difference, as in a column of New Year's Days."""
         if self._source is None:
-            return bool(column.day_first)
+            return column.day_first
         own, whole = self._evidence(column)
         where = f"column {column.name!r} of {self._source.name}"
         if column.day_first is not None:
@@ -109,7 +110,7 @@ class Notation:
                 f"The dates in {where} have day and month the other way round from the training "
                 f"table. If that is meant, give --{'day' if own.verdict else 'month'}-first."
             )
-        first = own.verdict if own.votes else whole.verdict
+        first: bool | None = own.verdict if own.votes else whole.verdict
         if first is None and own.doubtful:
             raise InputError(
                 f"Day and month cannot be told apart in {where}, as in {own.doubtful!r}. "
@@ -120,7 +121,7 @@ class Notation:
                 f"Some dates in {where} put the day first and others the month. "
                 "Give --day-first or --month-first."
             )
-        return bool(first)
+        return first
 
     def _evidence(self, column: Column) -> tuple[_Evidence, _Evidence]:
         """What the column shows, and what all columns of its kind do."""
@@ -128,13 +129,12 @@ class Notation:
             return _Evidence(), _Evidence()
         with _surveying:
             done = _surveys.setdefault(self._source, {})
-            alike = [c.name for c in (*self._columns, column) if c.kind == column.kind]
-            key = (column.kind, *dict.fromkeys(alike))
+            alike = self._names[column.kind]
+            key = (column.kind, *(alike if column.name in alike else [*alike, column.name]))
             if key not in done:
                 done[key] = _survey(self._source, key[1:], column.kind)
-                votes = (evidence.votes for evidence in done[key].values())
-                done[key][""] = _Evidence(sum(votes, Counter()))
-        return done[key][column.name], done[key][""]
+            by_name, whole = done[key]
+        return by_name[column.name], whole
 
 
 def _survey(source: Source, names: Sequence[str], kind: Kind) -> _Survey:
@@ -147,7 +147,7 @@ def _survey(source: Source, names: Sequence[str], kind: Kind) -> _Survey:
         found = survey.values()
         if any(e.votes for e in found) and not any(e.doubtful and not e.votes for e in found):
             break
-    return survey
+    return survey, _Evidence(sum((evidence.votes for evidence in survey.values()), Counter()))
 
 
 def _witness(evidence: _Evidence, cells: pa.Array, kind: Kind) -> None:

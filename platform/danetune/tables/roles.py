@@ -9,7 +9,7 @@ import pyarrow as pa
 from danetune.errors import InputError
 from danetune.settings import TableSettings
 from danetune.tables.cells.levels import read_levels
-from danetune.tables.cells.text import Floats, is_missing, is_readable, plain, trimmed
+from danetune.tables.cells.text import Floats, is_missing, trimmed
 from danetune.tables.dataset import GROUP, LABEL, TIME, WEIGHT
 from danetune.tables.kinds import find_kind
 from danetune.tables.notation import Notation
@@ -43,12 +43,6 @@ def role_names(settings: TableSettings) -> list[str]:
 
 
 def find_role_columns(rows: Rows, settings: TableSettings) -> RoleColumns:
-    for name in role_names(settings):
-        if not is_readable(kind := plain(rows.sample[name]).type):
-            raise InputError(
-                f"Column {name!r} of {rows.source.name} holds {kind}, not single values."
-            )
-
     def kind_of(name: str, declared: bool) -> Column:
         return find_kind(name, rows.telling_cells(name), declared=declared)
 

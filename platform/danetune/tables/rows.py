@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danetune.errors import InputError
-from danetune.tables.cells.text import plain
+from danetune.tables.cells.text import plain, readable
 from danetune.tables.reading.source import Part, Source
 
 SHARD_BYTES = 64 * 2**20
@@ -52,7 +52,7 @@ class Rows:
 
     def cells(self, name: str) -> Iterator[pa.Array]:
         """One whole column, a part at a time."""
-        return (plain(part.read([name])[name]) for part in self.parts)
+        return (readable(part.read([name])[name], name) for part in self.parts)
 
     @cached_property
     def sampled(self) -> np.ndarray:
@@ -82,7 +82,7 @@ class Rows:
 
     def telling_cells(self, name: str) -> pa.Array:
         """The column's sample and, if that is all one value, some cells that differ from it."""
-        cells = plain(self.sample[name])
+        cells = readable(self.sample[name], name)
         if len(cells) < self.count and len(seen := pc.unique(cells)) == 1:
             for more in self.cells(name):
                 if len(others := more.filter(pc.invert(pc.is_in(more, seen)))):
@@ -98,12 +98,11 @@ def blocks(part: Part, columns: Sequence[_Column]) -> Iterator[Sequence[_Column]
 
 def take(part: Part, names: Sequence[str], rows: np.ndarray) -> pa.Table:
     """Some rows of a part, by rising number."""
-    if len(rows) == part.rows:
-        return part.read(names)
     columns = {}
     for block in blocks(part, names):
         table = part.read(block)
         for name, column in zip(table.column_names, table.columns, strict=True):
             cells = plain(column.slice(rows[0], rows[-1] + 1 - rows[0]))
-            columns[name] = cells.take(rows - rows[0])
+            # Taking also copies, so that a slice does not keep the rest of its part alive.
+            columns[name] = cells if len(rows) == part.rows else cells.take(rows - rows[0])
     return pa.table(columns)

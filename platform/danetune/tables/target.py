@@ -9,7 +9,7 @@ from danetune.settings import Task, Value
 from danetune.tables.cells.booleans import read_booleans
 from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.numbers import LARGEST, decimal_evidence, read_numbers
-from danetune.tables.cells.text import Floats, floats, plain, trimmed
+from danetune.tables.cells.text import Floats, floats, readable, trimmed
 from danetune.tables.schema import Mark
 
 
@@ -40,7 +40,7 @@ class Target(Frozen):
 
     def encode(self, column: pa.Array | pa.ChunkedArray, decimal: Mark | None = None) -> Floats:
         """Each row's class index or value. NaN for a blank, and for a label that is no class."""
-        cells = plain(column)
+        cells = readable(column, self.name)
         if self.classes and isinstance(self.classes[0], str):
             return self._encode_text(cells)
         if self.classes and isinstance(self.classes[0], bool):

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from danetune.errors import InputError
 from danetune.settings import ReadOptions
 from danetune.tables.cells.booleans import read_booleans
 from danetune.tables.cells.dates import EARLIEST, LATEST, read_dates
 from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.numbers import LARGEST, read_numbers
-from danetune.tables.cells.text import Floats, is_readable, plain
+from danetune.tables.cells.text import Floats, readable
 from danetune.tables.names import require_columns
 from danetune.tables.notation import Notation
 from danetune.tables.reading import Source
@@ -58,9 +57,7 @@ def type_columns(
 ) -> tuple[pa.Table, Counts]:
     typed, counts = {}, Counts()
     for column in columns:
-        cells = plain(raw[column.name])
-        if not is_readable(cells.type):
-            raise InputError(f"Column {column.name!r} holds {cells.type}, not a {column.kind}.")
+        cells = readable(raw[column.name], column.name)
         if column.kind == "category":
             typed[column.name] = read_levels(cells, codes=column.codes)
         else:

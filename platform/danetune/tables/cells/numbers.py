@@ -106,11 +106,12 @@ def _cast(text: pa.Array, offsets: np.ndarray, data: bytes, mark: Mark) -> Float
 
 def _bare(text: pa.Array) -> pa.Array:
     """Drop what surrounds a number, and the thousands marks that cannot be decimal marks."""
-    if not matches(text, r"[^\w.,+-]").any():
+    if not matches(text, r"[^\w.,+-]|\d-$").any():
         return text
     for pattern, replacement in (
         (r"\x{2212}", "-"),
-        (r"^\((.*\d.*)\)$", r"-\1"),
+        # Accountants write a debt as (12) or 12-.
+        (r"^\((.*\d.*)\)$|^(.*\d)-$", r"-\1\2"),
         (rf"^([+-]?){_MONEY}|({_MONEY}|[\s\x{{a0}}\x{{202f}}]*%)$", r"\1"),
     ):
         text = pc.replace_substring_regex(text, pattern, replacement)

@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from danetune.errors import InputError
+
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 # The values, with NaN for missing, and how many cells held something that could not be read.
@@ -35,6 +37,14 @@ def is_readable(kind: pa.DataType) -> bool:
     """Whether a cell of this type is one value: not a list, a record or bytes."""
     tests = pa.types.is_primitive, pa.types.is_decimal, pa.types.is_string
     return any(test(kind) for test in tests) and not pa.types.is_interval(kind)
+
+
+def readable(column: pa.Array | pa.ChunkedArray, name: str) -> pa.Array:
+    """The plain cells of a column that cannot be left out."""
+    cells = plain(column)
+    if not is_readable(cells.type):
+        raise InputError(f"Column {name!r} holds {cells.type}, not numbers, text or dates.")
+    return cells
 
 
 def is_text(cells: pa.Array) -> bool:
