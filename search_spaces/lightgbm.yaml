@@ -13,6 +13,7 @@ default:
     min_data_per_group: {low: 2, high: 200, log: true, needs: category, when: {categories: native}}
     enable_bundle: {choices: [true, false], needs: category, when: {categories: one_hot}}
   first:
-    - {learning_rate: 0.1, feature_fraction: 0.9, bagging_fraction: 0.9}
+    - {learning_rate: 0.1, feature_fraction: 0.9, bagging_fraction: 0.9, categories: statistics}
     - {learning_rate: 0.04, num_leaves: 127, min_data_in_leaf: 10, feature_fraction: 0.7,
-       bagging_fraction: 0.9, categories: statistics}
+       bagging_fraction: 0.9, categories: one_hot}
+    - {learning_rate: 0.05, num_leaves: 15, feature_fraction: 0.6, categories: native}

@@ -12,9 +12,10 @@ default:
     min_count: {choices: [1, 5, 20], needs: category, when: {categories: native}}
     max_cat_threshold: {low: 2, high: 64, log: true, needs: category, when: {categories: native}}
   first:
-    - {learning_rate: 0.1, subsample: 0.9, colsample_bylevel: 0.8}
+    - {learning_rate: 0.1, subsample: 0.9, colsample_bylevel: 0.8, categories: one_hot}
     - {learning_rate: 0.04, max_depth: 8, subsample: 0.8, colsample_bytree: 0.8,
        colsample_bylevel: 0.7, categories: statistics}
+    - {learning_rate: 0.05, max_depth: 4, subsample: 0.8, colsample_bytree: 0.6, categories: native}
 
 # The space of the NODE paper, which the DANet paper follows. Its ends are powers of e.
 paper:

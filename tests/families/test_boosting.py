@@ -100,8 +100,9 @@ def test_a_sample_is_seeded_and_drawn_from_every_piece(tmp_path, monkeypatch):
 
 
 def test_a_fit_on_a_sample_says_so(family, tmp_path, monkeypatch):
-    monkeypatch.setattr(booster_rows, "MOST_CELLS", 1600)
-    outcome = run_fit(family, mixed_fold(tmp_path), steps=even_steps(30))
+    monkeypatch.setattr(booster_rows, "MOST_CELLS", 800)
+    x = np.arange(600)
+    outcome = run_fit(family, make_fold(tmp_path, {"x": x}, x > 300), steps=even_steps(4))
     assert outcome.fitted.facts["notes"] == ["Trained on a sample of 200 of the 360 rows."]
     assert outcome.score > 0.85
 

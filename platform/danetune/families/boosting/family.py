@@ -18,12 +18,13 @@ from danetune.tables.dataset import TableInfo
 from danetune.tables.target import Target
 
 _BASE_BYTES = 2**29
-_CELL_BYTES = 24
+# At their peaks the three took 13 to 25 bytes a cell, on 26 million cells.
+_CELL_BYTES = 26
 
 
 def booster_family(name: str, params: type[BoosterParams], gpu_cells: int | None) -> Family:
     fit, load = partial(_fit, name, params), partial(_load, name)
-    return Family(name, params, fit, load, _memory, gpu_cells, default=True)
+    return Family(name, params, fit, load, _memory, gpu_cells, default=True, package=name)
 
 
 def _library(name: str) -> Library:

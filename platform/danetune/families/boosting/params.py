@@ -35,7 +35,7 @@ class BoosterParams(Frozen):
 class CodedParams(BoosterParams):
     """For a library that splits on codes. Levels seen under `min_count` times share one."""
 
-    categories: Categories = "native"
+    categories: Categories = "one_hot"
     min_count: PositiveInt = 5
 
     def encoding(self, fold: Fold) -> Encoding:

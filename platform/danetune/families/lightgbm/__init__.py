@@ -7,7 +7,7 @@ from danetune.families.boosting.params import CodedParams, Share
 
 
 class LightGBMParams(CodedParams):
-    """These have LightGBM's own names and meanings. `enable_bundle` is exclusive feature bundling."""
+    """These have LightGBM's own names and meanings. `enable_bundle` bundles exclusive flags."""
 
     num_leaves: int = Field(default=31, ge=2, le=131_072)
     min_data_in_leaf: PositiveInt = 20
