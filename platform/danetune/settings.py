@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
 from pydantic import (
@@ -15,7 +15,6 @@ from pydantic import (
     ValidationError,
     field_serializer,
     field_validator,
-    model_validator,
 )
 
 from danetune.errors import InputError, suggest
@@ -103,7 +102,10 @@ class TableSettings(ReadOptions):
 
     @field_serializer("table", "valid", "test", when_used="json-unless-none")
     def _location(self, table: object) -> str:
-        return str(table) if isinstance(table, str | Path) else IN_MEMORY
+        """Absolute, so that a run can be resumed from any folder."""
+        if not isinstance(table, str | Path):
+            return IN_MEMORY
+        return str(table) if re.match(r"\w{2,}:", str(table)) else str(Path(table).absolute())
 
 
 class Grid(Frozen):
@@ -132,6 +134,12 @@ class Settings(Frozen):
     max_concurrent: PositiveInt | None = None
     address: str | None = None
     out: Location | None = None
+    resume: bool = False
+    warm_start: Location | None = None
+
+    @field_serializer("search_spaces", when_used="json-unless-none")
+    def _absolute(self, folder: str) -> str:
+        return str(Path(folder).absolute())
 
     @field_validator("gpus_per_trial")
     @classmethod
@@ -141,19 +149,10 @@ class Settings(Frozen):
             raise ValueError("give a fraction of one GPU, or a whole number of them")
         return value
 
-    @model_validator(mode="after")
-    def _sweep_runs_whole(self) -> Self:
-        if self.grid and (self.budget or self.trials):
-            raise ValueError(
-                "A sweep runs its whole grid on one schedule, so it takes no budget and no number "
-                "of trials. Shorten it with --set danet.epochs=N."
-            )
-        return self
-
     @property
     def seconds(self) -> float | None:
         """The budget in force. None means that no decision may read a clock."""
-        return self.budget or (None if self.trials or self.grid else DEFAULT_BUDGET)
+        return None if self.grid else self.budget or (None if self.trials else DEFAULT_BUDGET)
 
 
 def parse_yaml(text: str | bytes, origin: str) -> Any:

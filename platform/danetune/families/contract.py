@@ -23,6 +23,10 @@ Params = Mapping[str, Value]
 RUNGS = (1 / 9, 1 / 3)
 
 
+def rungs_passed(progress: float) -> int:
+    return sum(progress >= rung - 1e-9 for rung in RUNGS)
+
+
 class DivergedError(ArithmeticError):
     """A fit whose loss or predictions are no longer finite."""
 
@@ -106,6 +110,7 @@ class Family:
     memory: about how many bytes a fit needs on its device.
     gpu_cells: the table size, as training rows times columns, from which a GPU pays. None for a
         family that cannot use one.
+    package: the distribution whose version matters, and whose build can use a GPU.
     flagship: the family that every run is for. It gets more time, and sweeps vary it.
     cost: the relative work of a configuration, by which a sweep starts its dearest cells first.
     """
@@ -116,6 +121,7 @@ class Family:
     load: Callable[[Files, Target, int], Predictor]
     memory: Callable[[Params, TableInfo], int]
     gpu_cells: int | None = None
+    package: str | None = None
     tasks: tuple[Task, ...] = ("binary", "multiclass", "regression")
     default: bool = False
     flagship: bool = False

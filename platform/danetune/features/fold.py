@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -68,6 +68,9 @@ class Fold:
     def test_rows(self) -> Iterator[pa.Table]:
         return self._pieces(pc.field(FOLD) == TEST, self.shards if self.info.test_rows else [])
 
+    def truth(self, pieces: Iterable[pa.Table]) -> Truth:
+        return Truth.of(pa.table(_roles(pieces)), self.info.target.positive)
+
     def encoded(self, encoding: Encoding) -> Encoded:
         if not self.info.features.names("category"):
             encoding = Encoding(numbers=encoding.numbers)
@@ -121,11 +124,15 @@ class Fold:
                 file.write(np.ascontiguousarray(matrix).data)
                 count += len(rows)
         (folder / "shape.json").write_text(json.dumps([count, matrix.shape[1]]))
-        roles: dict[str, list[np.ndarray]] = {}
         with (folder / "valid").open("wb") as file:
             for rows in self.valid_rows():
                 file.write(encoder(rows).data)
-                for name in {LABEL, WEIGHT, GROUP}.intersection(rows.column_names):
-                    roles.setdefault(name, []).append(rows[name].to_numpy().copy())
-        joined = {name: np.concatenate(parts) for name, parts in roles.items()}
-        safetensors.numpy.save_file(joined, folder / "roles")
+        safetensors.numpy.save_file(_roles(self.valid_rows()), folder / "roles")
+
+
+def _roles(pieces: Iterable[pa.Table]) -> dict[str, np.ndarray]:
+    roles: dict[str, list[np.ndarray]] = {}
+    for rows in pieces:
+        for name in {LABEL, WEIGHT, GROUP}.intersection(rows.column_names):
+            roles.setdefault(name, []).append(rows[name].to_numpy().copy())
+    return {name: np.concatenate(parts) for name, parts in roles.items()}

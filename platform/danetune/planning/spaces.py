@@ -1,7 +1,7 @@
 """Search spaces: one YAML file for each family, which `--search-spaces` and `--set` override."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
@@ -19,6 +19,7 @@ _PACKAGE = Path(__file__).parents[1]
 SHIPPED = (
     _PACKAGE if (_PACKAGE / "search_spaces").is_dir() else _PACKAGE.parents[1]
 ) / "search_spaces"
+IS_ZERO = " is zero"
 
 
 class Suggester(Protocol):
@@ -72,7 +73,7 @@ class Dimension(Frozen):
         if self.low is None or self.high is None:
             chosen: Value = trial.suggest_categorical(name, self.choices)
             return chosen
-        if self.or_zero and trial.suggest_categorical(f"{name} is zero", (False, True)):
+        if self.or_zero and trial.suggest_categorical(name + IS_ZERO, (False, True)):
             return 0.0
         if isinstance(self.low, int) and isinstance(self.high, int):
             return trial.suggest_int(name, self.low, self.high, log=self.log)
@@ -99,19 +100,39 @@ class _File(Frozen):
 
 @dataclass(frozen=True)
 class Space:
-    """One family's space on one table. `first` is tried, in order, before TPE takes over."""
+    """One family's space on one table. `first` is tried, in order, before TPE takes over.
+
+    `forced` holds the dimensions that bind a first configuration too.
+    """
 
     family: Family
     dimensions: Mapping[str, Dimension]
     first: tuple[Params, ...]
+    forced: Mapping[str, Dimension]
 
     def draw(self, trial: Suggester) -> Params:
+        return self.complete(self.walk(trial))
+
+    def walk(self, trial: Suggester) -> Params:
+        """Ask for each dimension that applies, in order."""
         params: dict[str, Value] = {}
+        defaults = self.complete({})
         for name, dimension in self.dimensions.items():
-            known = self.complete(params) if dimension.when else {}
-            if all(known.get(key) == value for key, value in dimension.when.items()):
+            if all(params.get(k, defaults.get(k)) == v for k, v in dimension.when.items()):
                 params[name] = dimension.draw(name, trial)
-        return self.complete(params)
+        return params
+
+    @property
+    def recipe(self) -> Params:
+        """The family's defaults, each brought inside its dimension."""
+        defaults = self.complete({})
+        inside = {name: _nearest(defaults.get(name), d) for name, d in self.dimensions.items()}
+        return self.complete(inside)
+
+    def overridden(self, params: Params) -> Params:
+        whole = self.complete(params)
+        inside = {name: _nearest(whole.get(name), d) for name, d in self.forced.items()}
+        return self.complete({**whole, **inside})
 
     def complete(self, params: Params) -> Params:
         """Validated, and with the family's defaults for all that is not named."""
@@ -132,7 +153,7 @@ def load_space(family: Family, settings: Settings, schema: Schema) -> Space:
     forced = (wide.space if wide else {}) | _overrides(family, settings.set)
     named = section.space | forced
     usable = {name: d for name, d in named.items() if not d.needs or schema.names(d.needs)}
-    space = Space(family, usable, ())
+    space = Space(family, usable, (), forced)
     for name, dimension in named.items():
         for value in dimension.ends:
             space.complete({name: value})
@@ -140,11 +161,9 @@ def load_space(family: Family, settings: Settings, schema: Schema) -> Space:
     fixed = {name: d.choices[0] for name, d in named.items() if len(d.choices) == 1}
     first = []
     for listed in section.first or [{}]:
-        params = dict(space.complete(fixed | listed))
-        params |= {name: _nearest(params.get(name), d) for name, d in forced.items()}
-        if (completed := space.complete(params)) not in first:
-            first.append(completed)
-    return Space(family, usable, tuple(first))
+        if (params := space.overridden(fixed | listed)) not in first:
+            first.append(params)
+    return replace(space, first=tuple(first))
 
 
 def check_overrides(settings: Settings, families: list[Family]) -> None:
@@ -185,7 +204,7 @@ def _overrides(family: Family, assignments: Mapping[str, Any]) -> dict[str, Dime
 
 
 def _nearest(value: Value | None, dimension: Dimension) -> Value:
-    """A first configuration's value, brought inside a dimension that overrides it."""
+    """A value, brought inside a dimension."""
     if dimension.low is None or dimension.high is None:
         return value if value is not None and value in dimension.choices else dimension.choices[0]
     inside = value if isinstance(value, int | float) else dimension.low

@@ -40,6 +40,7 @@ FAMILY = Family(
     DANetPredictor.load,
     _memory,
     gpu_cells=0,
+    package="torch",
     default=True,
     flagship=True,
     cost=_cost,

@@ -90,10 +90,7 @@ class _Training(Generic[Network]):
     def _learn(self, batch: Batch) -> None:
         rows = len(batch.x)
         for part in self.net.passes(rows) if self.job.device == "cpu" else [slice(rows)]:
-            try:
-                losses = self._losses(self.model(batch.x[part]), batch.labels[part])
-            except FloatingPointError as error:
-                raise self._diverged() from error
+            losses = self._losses(self.model(batch.x[part]), batch.labels[part])
             torch.autograd.backward(losses @ batch.weights[part] / rows)
         self.optimiser.step(self.pace.progress, self.pace.work // self.epoch_batches)
 
@@ -103,23 +100,17 @@ class _Training(Generic[Network]):
         labels = labels if labels.ndim == 2 else labels.long()
         return functional.cross_entropy(outputs, labels, reduction="none")
 
-    def _diverged(self) -> DivergedError:
-        return DivergedError(f"The net diverged by batch {self.pace.work}.")
-
     @torch.no_grad()
     def _validate(self) -> np.ndarray:
         self.model.eval()
         valid, device = self.encoded.valid, torch.device(self.job.device)
         size = _SCORED_ROWS[device.type]
-        try:
-            outputs = [
-                self.model(torch.tensor(valid[start : start + size], device=device))
-                for start in range(0, len(valid), size)
-            ]
-        except FloatingPointError as error:
-            raise self._diverged() from error
+        outputs = [
+            self.model(torch.tensor(valid[start : start + size], device=device))
+            for start in range(0, len(valid), size)
+        ]
         if not (joined := torch.cat(outputs)).isfinite().all():
-            raise self._diverged()
+            raise DivergedError(f"The net diverged by batch {self.pace.work}.")
         return predictions(joined.cpu().numpy(), self.encoded.encoder)
 
     def _step(self) -> Step:

@@ -1,0 +1,3 @@
+from danetune.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""danetune from Python. Settings are the flags' names with underscores, as in a job's YAML."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from danetune.api.run import Run, load
+from danetune.bundles.model import Model
+from danetune.errors import InputError, RunError
+from danetune.settings import make_settings, read_yaml
+
+__all__ = ["InputError", "Model", "Run", "RunError", "load", "resume", "sweep", "tune"]
+
+
+def tune(table: object = None, target: str | None = None, **settings: Any) -> Run:
+    """Search for the best models of `target` in a table: a path, a DataFrame or an Arrow table.
+
+    `config` names a YAML file of settings, which the others override. `quiet` prints nothing.
+    """
+    return start(time.monotonic(), {"table": table, "target": target, **settings}, sweep=False)
+
+
+def sweep(table: object = None, target: str | None = None, **settings: Any) -> Run:
+    """Fit a DANet for every `depth`, `width` and `shortcut` listed, with `seeds` seeds each."""
+    return start(time.monotonic(), {"table": table, "target": target, **settings}, sweep=True)
+
+
+def resume(
+    run: str | Path,
+    *,
+    budget: float | str | None = None,
+    trials: int | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Go on with a run: for what is left of its budget, for `budget` more, or to `trials` in all."""
+    return go_on(
+        time.monotonic(), run, {"budget": budget, "trials": trials, "address": address}, quiet
+    )
+
+
+def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:
+    """`began` is when the budget started to run, on `time.monotonic`'s clock."""
+    given = {key: value for key, value in keys.items() if value is not None}
+    quiet, config = given.pop("quiet", False), given.pop("config", None)
+    written = read_yaml(config) if config else {}
+    if "table" in given:
+        written.pop("tables", None)
+    settings = make_settings(written | given, sweep=sweep)
+    if config and "set" in given and written.get("set"):
+        earlier = make_settings(written | given | {"set": written["set"]}, sweep=sweep)
+        settings = settings.model_copy(update={"set": earlier.set | settings.set})
+
+    from danetune.api.flow import run_job
+
+    return run_job(settings, began, quiet=quiet)
+
+
+def go_on(began: float, run: str | Path, changes: dict[str, Any], quiet: bool = False) -> Run:
+    from danetune.api.flow import run_job
+    from danetune.runs.job import resumed_settings
+
+    return run_job(resumed_settings(str(run), changes), began, quiet=quiet)

@@ -1,0 +1,27 @@
+"""Write a run's derived files again, from its records alone."""
+
+from contextlib import ExitStack
+
+from danetune.report.publishing import Publisher
+from danetune.report.terminal import Terminal
+from danetune.runs.journal import Journal, read_info
+from danetune.runs.locks import BusyError, sole_writer
+from danetune.storage import Folder
+
+
+def report(run: str) -> None:
+    root, terminal = Folder.at(run), Terminal()
+    folders = [root / name for name in read_info(root).folders] or [root]
+    with ExitStack() as stack:
+        try:
+            for folder in folders:
+                stack.enter_context(sole_writer(folder))
+            writing = True
+        except BusyError:
+            writing = False
+        publisher = Publisher(root, [Journal(folder) for folder in folders])
+        if writing:
+            publisher.publish()
+        else:
+            terminal.say("The run is still going, and keeps its own files up to date.")
+        terminal.results(publisher.boards, root.location)

@@ -1,0 +1,1 @@
+"""Saved models: their manifest, and writing, loading and predicting with them."""

@@ -1,0 +1,104 @@
+"""Thin commands over the API. Each imports what it needs, so that `--help` is quick."""
+
+from typing import Annotated, Any
+
+import typer
+
+from danetune.cli.flags import CLUSTER, GRID, READING, RESUME, SEARCH, TABLE, with_flags
+
+app = typer.Typer(
+    help="AutoML for tables: search DANet and its rivals, and keep one small model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+_TABLE = typer.Argument(metavar="TABLE", help="CSV, Parquet, Excel and more.", show_default=False)
+_RUN = typer.Argument(metavar="RUN", help="A run folder.", show_default=False)
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, [])}
+
+
+@app.command(epilog="Example: danetune tune churn.csv --target churn --budget 10m")
+@with_flags(Table=TABLE, Search=SEARCH, Cluster=CLUSTER, Reading=READING)
+def tune(context: typer.Context, table: Annotated[str | None, _TABLE] = None, **flags: Any) -> None:
+    """Search for the best models of a table's target."""
+    from danetune.api import start
+
+    start(context.obj, _given({"table": table, **flags}), sweep=False)
+
+
+@app.command(epilog="Example: danetune sweep churn.csv --target churn --depth 2,8,20 --seeds 3")
+@with_flags(Grid=GRID, Table=TABLE, Search=SEARCH, Cluster=CLUSTER, Reading=READING)
+def sweep(
+    context: typer.Context, table: Annotated[str | None, _TABLE] = None, **flags: Any
+) -> None:
+    """Fit a DANet for every depth, width and shortcut listed."""
+    from danetune.api import start
+
+    start(context.obj, _given({"table": table, **flags}), sweep=True)
+
+
+@app.command(epilog="Example: danetune resume runs/churn --budget 30m")
+@with_flags(Options=RESUME)
+def resume(context: typer.Context, run: Annotated[str, _RUN], **flags: Any) -> None:
+    """Go on with a run that was stopped, or extend one that has finished."""
+    from danetune.api import go_on
+
+    go_on(context.obj, run, flags)
+
+
+@app.command(epilog="Example: danetune predict runs/churn new.csv --id customer --out scores.csv")
+@with_flags(Reading=READING)
+def predict(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A bundle, or a run for its best.")],
+    table: Annotated[str, _TABLE],
+    carried: Annotated[
+        str | None, typer.Option("--id", metavar="COL", help="A column to copy to the output.")
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="CSV or Parquet. Else standard output.")
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Predict for each row of a table."""
+    from danetune.api import load
+    from danetune.bundles.model import Surprises, prediction_tables
+    from danetune.bundles.writing import write_predictions
+    from danetune.report.sheets import printable
+    from danetune.settings import ReadOptions, validated
+
+    options, surprises = validated(ReadOptions, _given(flags)), Surprises()
+    columns = [carried.strip()] if carried else []
+    write_predictions(prediction_tables(load(model), table, options, columns, surprises), out)
+    for notice in surprises.notices():
+        typer.echo(printable(notice), err=True)
+
+
+@app.command(epilog="Example: danetune inspect churn.csv --target churn")
+@with_flags(Table=TABLE, Reading=READING)
+def inspect(table: Annotated[str, _TABLE], **flags: Any) -> None:
+    """Show how a table would be read, and what to beware of."""
+    from danetune.metrics import find_metric
+    from danetune.report.inspection import show_inspection
+    from danetune.report.terminal import Terminal
+    from danetune.settings import make_settings
+    from danetune.tables.inspection import inspect_table
+
+    settings = make_settings({"table": table, "target": "", **_given(flags)})
+    (own,) = settings.tables
+    keys = {name: value for name, value in own if name != "table"}
+    hint = find_metric(own.metric).needs if own.metric else None
+    show_inspection(
+        inspect_table(table, own, seed=settings.seed, task_hint=hint, **keys), Terminal()
+    )
+
+
+@app.command(epilog="Example: danetune report runs/churn")
+def report(run: Annotated[str, _RUN]) -> None:
+    """Write a run's tables and models again from its records, and show the leaderboard."""
+    from danetune.api.reporting import report
+
+    report(run)

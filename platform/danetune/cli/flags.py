@@ -1,0 +1,107 @@
+"""The flags that several commands share. Each is a setting of the same name, validated there."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A flag with no `metavar` is a switch. `many` lets it be given several times."""
+
+    name: str
+    metavar: str | None
+    help: str
+    many: bool = False
+    spelling: str | None = None
+
+    def parameter(self, panel: str) -> inspect.Parameter:
+        spelling = self.spelling or f"--{self.name.replace('_', '-')}"
+        option = typer.Option(
+            spelling,
+            metavar=self.metavar,
+            help=self.help,
+            rich_help_panel=panel,
+            show_default=False,
+        )
+        kind: Any = list[str] if self.many else str if self.metavar else bool
+        return inspect.Parameter(
+            self.name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, option],
+        )
+
+
+READING = (
+    Flag("encoding", "NAME", "A text file's encoding, if it is not UTF-8."),
+    Flag("separator", "CHAR", "What separates the cells of a text file."),
+    Flag("decimal", ".|,", "The decimal mark."),
+    Flag("header", "ROW|none", "The row that names the columns, counted from 1."),
+    Flag("sheet", "NAME", "The sheet of a workbook."),
+    Flag("day_first", None, "How to read 01/02/2026.", spelling="--day-first/--month-first"),
+)
+TABLE = (
+    Flag("target", "COL", "The column to predict."),
+    Flag("task", "TASK", "binary, multiclass or regression. Guessed if not given."),
+    Flag("metric", "NAME", "Such as auc, log_loss, accuracy, f1, rmse, mae or ndcg@10."),
+    Flag("valid", "FILE", "Rows to choose models on, in place of a fifth of the table."),
+    Flag("test", "FILE", "Rows for the final scores, in place of a holdout."),
+    Flag("holdout", "FRACTION", "The share set aside for the final scores: 0.1, or 0 for none."),
+    Flag("group", "COL", "Rows that share this value stay on one side of every split."),
+    Flag("time", "COL", "Validate and test on the latest rows by this column."),
+    Flag("weight", "COL", "Each row's weight, in training and in scoring."),
+    Flag("categorical", "COLS", "Columns of codes that look like numbers.", many=True),
+    Flag("ignore", "COLS", "Columns to leave out.", many=True),
+    Flag("positive", "LABEL", "The positive class, if it is not the rarer one."),
+    Flag("seed", "N", "Seeds the splits, the search and the fits."),
+)
+SEARCH = (
+    Flag("config", "JOB.yaml", "A file of these settings, for one table or many. Flags win."),
+    Flag("budget", "90s|10m|2h", "Wall-clock time, start to exit. 5m unless --trials is given."),
+    Flag("trials", "N", "How many trials a table gets, over all families."),
+    Flag("families", "NAMES", "Such as danet,xgboost,catboost,lightgbm, or all."),
+    Flag("preset", "NAME", "default, or paper for the DANet paper's recipe and spaces."),
+    Flag("search_spaces", "FOLDER", "FAMILY.yaml files that replace the shipped spaces."),
+    Flag("set", "FAMILY.PARAMETER=VALUE", "Fix a parameter, or give it choices.", many=True),
+    Flag("warm_start", "RUN", "Try an earlier run's best configurations first."),
+    Flag("out", "RUN", "The run folder, local or s3://. It may hold {date}."),
+    Flag("resume", None, "If --out holds a run, go on with it."),
+)
+ADDRESS = Flag("address", "RAY", "auto, or the head's HOST:PORT. Without it, Ray is embedded.")
+CLUSTER = (
+    Flag("gpus_per_trial", "FRACTION", "Chosen from each family's memory if not given."),
+    Flag("cpus_per_trial", "N", "The threads of each trial."),
+    Flag("max_concurrent", "N", "The most trials at once."),
+    ADDRESS,
+)
+GRID = (
+    Flag("depth", "2,8,20,32", "Layers on the main path."),
+    Flag("width", "1,5,8", "Groups in a layer: the paper's K."),
+    Flag("shortcut", "raw,none", "Any of raw, residual, dense and none."),
+    Flag("seeds", "N", "Fits of each cell."),
+)
+RESUME = (
+    Flag("budget", "MORE", "Time for this command, in place of what the run has left."),
+    Flag("trials", "TOTAL", "How many trials the run should have in all."),
+    ADDRESS,
+)
+
+
+def with_flags(**panels: tuple[Flag, ...]) -> Callable[[Command], Command]:
+    """Show Typer these flags in place of a command's `**flags`."""
+
+    def add(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+        added = [flag.parameter(panel) for panel, flags in panels.items() for flag in flags]
+        vars(command)["__signature__"] = signature.replace(parameters=[*own, *added])
+        command.__annotations__ = {p.name: p.annotation for p in [*own, *added]}
+        return command
+
+    return add

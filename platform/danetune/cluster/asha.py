@@ -1,0 +1,46 @@
+"""One of Tune's ASHAs for each table and family, fed from the fits' records."""
+
+from collections import defaultdict
+from types import SimpleNamespace
+from typing import Any
+
+from ray.tune.schedulers import ASHAScheduler, TrialScheduler
+
+from danetune.families.contract import RUNGS
+from danetune.metrics import Metric
+from danetune.runs.records import Fit
+
+_REDUCTION = round(RUNGS[1] / RUNGS[0])
+
+
+def _asha() -> Any:
+    # ASHA wants its rungs in whole units, and the first rung is one unit.
+    return ASHAScheduler(
+        time_attr="units",
+        metric="loss",
+        mode="min",
+        grace_period=1,
+        max_t=_REDUCTION ** len(RUNGS),
+        reduction_factor=_REDUCTION,
+        stop_last_trials=False,
+    )
+
+
+class Rungs:
+    def __init__(self) -> None:
+        self._schedulers: dict[tuple[int, str], Any] = defaultdict(_asha)
+        self._seen: dict[tuple[int, int], int] = {}
+
+    def passes(self, table: int, fit: Fit, metric: Metric) -> bool:
+        """Enter the fit's new rung scores. False if the last of them is not among the best."""
+        if fit.kind != "search" or fit.fold != 0:
+            return True
+        asha, key = self._schedulers[table, fit.family], (table, fit.number)
+        trial, verdict = SimpleNamespace(trial_id=fit.number), TrialScheduler.CONTINUE
+        if key not in self._seen:
+            asha.on_trial_add(None, trial)
+        for rung in range(self._seen.setdefault(key, 0), len(fit.rungs)):
+            result = {"units": _REDUCTION**rung, "loss": metric.loss(fit.rungs[rung])}
+            verdict = asha.on_trial_result(None, trial, result)
+            self._seen[key] = rung + 1
+        return bool(verdict == TrialScheduler.CONTINUE)

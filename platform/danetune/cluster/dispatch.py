@@ -1,0 +1,143 @@
+"""The planner's side of Tune's loop. Tune's thread and the driver's main thread meet here."""
+
+import queue
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ray
+
+from danetune.cluster.asha import Rungs
+from danetune.metrics import Metric
+from danetune.planning.placement import Capacity
+from danetune.planning.planner import Planner
+from danetune.runs.fitting import Order, Report
+from danetune.runs.records import Fit
+
+# A fit that has outrun its allowance by this factor and these seconds is stuck.
+_PATIENCE = 1.5, 20.0
+
+
+class SearchOverError(Exception):
+    """Leaves Tune's loop by its short way out, which saves and analyses nothing."""
+
+
+@dataclass
+class _Attempt:
+    order: Order
+    trial: Any = None
+    began: float | None = None
+
+
+class Dispatch:
+    """`reports` is all that must be recorded, in order."""
+
+    def __init__(self, planner: Planner, metrics: Sequence[Metric]) -> None:
+        self.reports: queue.Queue[Report] = queue.Queue()
+        self.over = False
+        self._planner, self._metrics = planner, metrics
+        self._rungs = Rungs()
+        self._attempts: dict[str, _Attempt] = {}
+        self._lock = threading.Lock()
+        self._next_look = 0.0
+        self._retrying = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Tune pickles its searcher and scheduler for a restore that is never used.
+        return object, ()
+
+    def recall(self, table: int, fits: Iterable[Fit]) -> None:
+        fits = sorted(fits, key=lambda fit: fit.number)
+        self._planner.recall(table, fits)
+        for fit in fits:
+            if fit.ended or fit.checkpoint:
+                self._rungs.passes(table, fit, self._metrics[table])
+
+    def adjust(self, room: Capacity, ends_at: float | None) -> None:
+        with self._lock:
+            self._planner.room, self._planner.ends_at = room, ends_at
+
+    def next_order(self, trial_id: str) -> Order | None:
+        with self._lock:
+            if self.over or self._planner.finished:
+                self.over = True
+                raise SearchOverError
+            # Tune asks after every event, and the answer changes only when a fit ends.
+            if time.monotonic() < self._next_look and self._attempts:
+                return None
+            # A fit that is tried again reads its checkpoint from the store, so that must be there.
+            self._retrying &= self.reports.unfinished_tasks > 0
+            if self._retrying:
+                return None
+            if (order := self._planner.next_order()) is None:
+                self._next_look = time.monotonic() + 0.5
+                return None
+            self._attempts[trial_id] = _Attempt(order)
+            self.reports.put(Report(order.table, order.fit))
+            return order
+
+    def attach(self, trial: Any) -> None:
+        with self._lock:
+            if attempt := self._attempts.get(trial.trial_id):
+                attempt.trial = trial
+
+    def receive(self, trial_id: str, report: Report) -> bool:
+        """Answers whether the fit goes on."""
+        with self._lock:
+            if (attempt := self._attempts.get(trial_id)) is None:
+                return False
+            attempt.began = attempt.began or time.monotonic()
+            table, fit = report.table, report.fit
+            if not self._rungs.passes(table, fit, self._metrics[table]) and not fit.ended:
+                fit = fit.ending("stopped", "asha")
+            recorded = self._planner.update(table, fit)
+            self.reports.put(replace(report, fit=recorded))
+            self._retrying |= fit.ended and not recorded.ended
+            if fit.ended:
+                self._release(trial_id)
+            return not fit.ended
+
+    def lose(self, trial_id: str, cause: str) -> None:
+        with self._lock:
+            if trial_id in self._attempts:
+                order = self._release(trial_id).order
+                fit = self._planner.lose(order.table, order.fit.number, cause)
+                self.reports.put(Report(order.table, fit))
+                self._retrying = True
+
+    def kill_stuck(self) -> None:
+        factor, seconds = _PATIENCE
+        with self._lock:
+            for trial_id, attempt in list(self._attempts.items()):
+                order, began = attempt.order, attempt.began
+                if (
+                    began
+                    and order.seconds
+                    and time.monotonic() - began > (factor * order.seconds + seconds)
+                ):
+                    _kill(self._release(trial_id))
+                    self._cut(order.table, order.fit.number)
+
+    def close(self, *, resumable: bool) -> None:
+        """End every fit now. Those left `resumable` keep their records open."""
+        with self._lock:
+            self.over = True
+            for trial_id in list(self._attempts):
+                _kill(self._release(trial_id))
+            for table, number in [] if resumable else self._planner.unended():
+                self._cut(table, number)
+
+    def _cut(self, table: int, number: int) -> None:
+        self.reports.put(Report(table, self._planner.cut(table, number)))
+
+    def _release(self, trial_id: str) -> _Attempt:
+        self._next_look = 0.0
+        return self._attempts.pop(trial_id)
+
+
+def _kill(attempt: _Attempt) -> None:
+    """Tune only asks an actor to stop, which one that is stuck in native code never hears."""
+    if attempt.trial is not None and (actor := attempt.trial.temporary_state.ray_actor):
+        ray.kill(actor)

@@ -1,0 +1,67 @@
+"""Run a search on Ray. Tune's loop has its own thread, so the caller's is free to write."""
+
+import queue
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from danetune.cluster.dispatch import Dispatch
+from danetune.cluster.nodes import Survey
+from danetune.cluster.sharing import SharedTable
+from danetune.cluster.starting import environment
+from danetune.cluster.tuner import TUNE_ENVIRONMENT, run_tuner
+from danetune.runs.fitting import Report
+
+_TICK_SECONDS = 0.1
+_SURVEY_SECONDS = 1.0
+# How late a fit may be, at the end of the budget, before it is killed.
+_GRACE_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Search:
+    dispatch: Dispatch
+    tuner: Future[None]
+
+    def reports(
+        self, survey: Survey, ends_at: Callable[[], float | None], interrupted: Callable[[], bool]
+    ) -> Iterator[list[Report]]:
+        """What there is to record, several times a second, until the search is over."""
+        dispatch, surveyed = self.dispatch, time.monotonic()
+        while not (dispatch.over or interrupted() or self.tuner.done()):
+            if (end := ends_at()) is not None and time.time() > end + _GRACE_SECONDS:
+                break
+            if time.monotonic() - surveyed > _SURVEY_SECONDS:
+                dispatch.adjust(survey.capacity(), end)
+                dispatch.kill_stuck()
+                surveyed = time.monotonic()
+            yield from self._drain(_TICK_SECONDS)
+        crashed = self.tuner.done() and not dispatch.over
+        dispatch.close(resumable=interrupted() or crashed)
+        yield from self._drain(0)
+        if crashed:
+            self.tuner.result()
+
+    def _drain(self, wait: float) -> Iterator[list[Report]]:
+        waiting, taken = self.dispatch.reports, []
+        try:
+            taken.append(waiting.get(timeout=wait))
+            taken += [waiting.get() for _ in range(waiting.qsize())]
+        except queue.Empty:
+            pass
+        yield taken
+        for _ in taken:
+            waiting.task_done()
+
+
+@contextmanager
+def searching(dispatch: Dispatch, tables: Sequence[SharedTable], scratch: Path) -> Iterator[Search]:
+    """However the block is left, no fit goes on running."""
+    with environment(TUNE_ENVIRONMENT), ThreadPoolExecutor(1, "tune") as thread:
+        try:
+            yield Search(dispatch, thread.submit(run_tuner, dispatch, tables, scratch))
+        finally:
+            dispatch.close(resumable=True)

@@ -1,0 +1,122 @@
+"""Join a Ray cluster, or start a private one that stays on loopback and leaves nothing behind."""
+
+import json
+import logging
+import os
+import secrets
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import ray
+from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
+from ray.exceptions import AuthenticationError
+
+from danetune.errors import InputError
+
+LOG = "ray.log"
+_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+_REAL_HOME = "DANETUNE_HOME"
+_PACKAGE = Path(__file__).parents[1]
+
+_EMBEDDED = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # One report is sent even with statistics off.
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # Ray's name for "listen on loopback only", on every system.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def connect(address: str | None, scratch: Path) -> Iterator[bool]:
+    """Gives whether Ray is embedded. A Ray that the caller has started is used, and left running."""
+    with ExitStack() as stack:
+        stack.enter_context(_logging_to(scratch / LOG))
+        embedded = False
+        if not ray.is_initialized():
+            if threading.current_thread() is threading.main_thread():
+                # ray.init installs a handler of its own, and never takes it away.
+                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+            if embedded := address is None and _JOB_CONFIG not in os.environ:
+                _embed(scratch, stack)
+            else:
+                stack.callback(ray.shutdown)
+                _join(address or "auto")
+        yield embedded
+
+
+def _embed(scratch: Path, stack: ExitStack) -> None:
+    # Ray asks the clouds' metadata addresses where it runs, unless its home holds this file.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    # A token in the environment, because the workers get the real home back and Ray would look
+    # for it there. Ray caches it, and this one must not outlive its cluster.
+    stack.enter_context(environment(_EMBEDDED | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+    tokens = AuthenticationTokenLoader.instance()
+    tokens.reset_cache()
+    stack.callback(tokens.reset_cache)
+    # Ray read the variable above when it was imported.
+    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    stack.callback(ray.shutdown, wait_for_processes=True)
+    with environment({"HOME": str(scratch), _REAL_HOME: str(Path.home())}):
+        ray.init(
+            "local",
+            include_dashboard=False,
+            log_to_driver=False,
+            _temp_dir=str(scratch),
+        )
+
+
+def restore_home() -> None:
+    """In a worker of an embedded Ray, bring back the user's credentials and caches."""
+    if home := os.environ.get(_REAL_HOME):
+        os.environ["HOME"] = home
+
+
+def _join(address: str) -> None:
+    if "://" in address:
+        raise InputError(
+            f"--address takes 'auto' or the head's HOST:PORT, from one of its nodes, not {address}. "
+            "From elsewhere, use `ray job submit`."
+        )
+    # Ray refuses a field that both the job and its driver set.
+    job = json.loads(os.environ.get(_JOB_CONFIG, "{}")).get("runtime_env") or {}
+    package = {} if "py_modules" in job else {"py_modules": [str(_PACKAGE)]}
+    try:
+        ray.init(address, runtime_env=package, log_to_driver=False)
+    except (ConnectionError, ValueError, AuthenticationError) as error:
+        raise InputError(f"Cannot join Ray at {address}: {' '.join(str(error).split())}") from error
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    file = logging.FileHandler(path)
+    file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s %(message)s"))
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.tune", "ray.train", "ray.air")]
+    before = [(logger.handlers, logger.propagate) for logger in loggers]
+    for logger in loggers:
+        logger.handlers, logger.propagate = [file], False
+    try:
+        yield
+    finally:
+        for logger, (handlers, propagate) in zip(loggers, before, strict=True):
+            logger.handlers, logger.propagate = handlers, propagate
+        file.close()

@@ -1,0 +1,92 @@
+"""The job's one Tuner. Its searcher and its scheduler are thin adapters over a Dispatch."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+from ray.exceptions import OutOfMemoryError
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler, TrialScheduler
+from ray.tune.search import Searcher
+
+from danetune.cluster.dispatch import Dispatch, SearchOverError
+from danetune.cluster.sharing import SharedTable
+from danetune.cluster.trainable import fit_trial
+from danetune.runs.fitting import OUT_OF_MEMORY
+
+TUNE_ENVIRONMENT = {
+    # The planner admits fits, where Tune would let one wait at a time.
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
+    # The records replace Tune's own logs and snapshots.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_DISABLE_AUTO_INIT": "1",
+}
+
+
+class _Searcher(Searcher):
+    def __init__(self, dispatch: Dispatch) -> None:
+        super().__init__()
+        self._dispatch = dispatch
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        order = self._dispatch.next_order(trial_id)
+        return None if order is None else {"order": order}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The scheduler has heard it already."""
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, dispatch: Dispatch) -> None:
+        super().__init__()
+        self._dispatch = dispatch
+        self._newest: Trial | None = None
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._dispatch.attach(trial)
+        self._newest = trial
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """Tune goes on to the other waiting trials itself, but gives this one a freed actor.
+
+        An older one may have an actor that is half started, and that start would be wasted.
+        """
+        newest, self._newest = self._newest, None
+        return newest
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        goes_on = self._dispatch.receive(trial.trial_id, result["parcel"].take())
+        return str(TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP)
+
+    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        error = trial.get_pickled_error() or trial.get_error()
+        text = str(error).strip()
+        if isinstance(error, OutOfMemoryError) or "running low on memory" in text:
+            self._dispatch.lose(trial.trial_id, f"{OUT_OF_MEMORY}: Ray killed its worker")
+        else:
+            self._dispatch.lose(trial.trial_id, f"its worker died: {text.splitlines()[-1][:500]}")
+
+
+def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    fit = config["order"].fit
+    return tune.PlacementGroupFactory([{"CPU": fit.cpus, "GPU": fit.gpus}])
+
+
+def run_tuner(dispatch: Dispatch, tables: Sequence[SharedTable], scratch: Path) -> None:
+    """Returns when the dispatch is over."""
+    tuner = tune.Tuner(
+        tune.with_resources(tune.with_parameters(fit_trial, tables=tables), _resources),
+        tune_config=tune.TuneConfig(
+            search_alg=_Searcher(dispatch),
+            scheduler=_Scheduler(dispatch),
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(name=scratch.name, storage_path=str(scratch / "tune"), verbose=0),
+    )
+    with suppress(SearchOverError):
+        tuner.fit()

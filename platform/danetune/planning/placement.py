@@ -1,0 +1,121 @@
+"""What a fit asks of the cluster, and whether the cluster has room for it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from danetune.errors import InputError
+from danetune.planning.spaces import Space
+from danetune.settings import Settings
+from danetune.tables.dataset import TableInfo
+
+# Ray reuses an actor only for an identical request, so there are few sizes.
+GPU_SHARES = (0.25, 0.5, 1.0)
+_CUDA_CONTEXT_BYTES = 600 * 2**20
+# A search goes on to larger configurations than its first ones.
+_HEADROOM = 4
+_UNKNOWN_GPU_BYTES = 15 * 2**30
+_CELLS_FOR_THREADS = 1_000_000
+_MOST_THREADS = 8
+
+
+@dataclass(frozen=True, order=True)
+class Request:
+    gpus: float
+    cpus: int
+
+    def __str__(self) -> str:
+        cpus = f"{self.cpus} CPU{'s' * (self.cpus != 1)}"
+        return f"{cpus} and {self.gpus:g} GPU{'s' * (self.gpus > 1)}" if self.gpus else cpus
+
+
+@dataclass(frozen=True)
+class Node:
+    """`versions` has the installed libraries, and is empty for a node that is not up yet."""
+
+    name: str
+    cpus: float
+    gpus: float = 0
+    gpu_bytes: int | None = None
+    versions: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def holds(self, request: Request) -> bool:
+        return request.cpus <= self.cpus and request.gpus <= self.gpus
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """The nodes that are up, and the kinds of node that an autoscaler may add."""
+
+    nodes: tuple[Node, ...]
+    promised: tuple[Node, ...] = ()
+
+    @property
+    def possible(self) -> tuple[Node, ...]:
+        return self.nodes + self.promised
+
+    def ever_holds(self, request: Request) -> bool:
+        return any(node.holds(request) for node in self.possible)
+
+    def overflow(self, requests: Iterable[Request]) -> Counter[Request]:
+        """The requests that are left over when the largest are placed first."""
+        left = Counter(requests)
+        sizes = sorted(left, reverse=True)
+        for node in self.nodes:
+            cpus, gpus = node.cpus, node.gpus
+            for size in sizes:
+                # A GPU holds a whole number of fractions, and the rest of it is lost.
+                share = 1 / math.floor(1 / size.gpus + 1e-9) if 0 < size.gpus < 1 else size.gpus
+                room = min(cpus / size.cpus, gpus / share if share else math.inf)
+                placed = min(left[size], math.floor(room + 1e-9))
+                left[size] -= placed
+                cpus, gpus = cpus - placed * size.cpus, gpus - placed * share
+        return +left
+
+    def slots(self, request: Request) -> int:
+        """How many such fits the nodes that are up can run at once."""
+        plenty = int(sum(node.cpus for node in self.nodes))
+        return plenty - self.overflow([request] * plenty)[request]
+
+
+def choose_request(space: Space, table: TableInfo, settings: Settings, room: Capacity) -> Request:
+    """Refuses what no node can ever hold, because Ray would wait for it for ever."""
+    cells = table.train_rows * len(table.features.columns)
+    smallest = min((node.cpus for node in room.possible if node.cpus >= 1), default=1)
+    threads = min(int(smallest) // 4, _MOST_THREADS) if cells >= _CELLS_FOR_THREADS else 1
+    gpus = _gpu_share(space, table, settings, room)
+    request = Request(gpus, settings.cpus_per_trial or max(threads, 1))
+    if not room.ever_holds(request):
+        largest = max(room.possible, key=lambda node: (node.gpus * bool(gpus), node.cpus))
+        raise InputError(
+            f"A {space.family.name} trial asks for {request}, which no node can hold: the largest "
+            f"has {largest.cpus:g} CPUs and {largest.gpus:g} GPUs. "
+            "Lower --cpus-per-trial or --gpus-per-trial."
+        )
+    return request
+
+
+def _gpu_share(space: Space, table: TableInfo, settings: Settings, room: Capacity) -> float:
+    family, given = space.family, settings.gpus_per_trial
+    if family.gpu_cells is None:
+        return 0.0
+    if (share := given.get(family.name) if isinstance(given, dict) else given) is not None:
+        return share
+    nodes = [node for node in room.possible if node.gpus >= 1 and node.cpus >= 1]
+    # A CPU-only build is installed under another name, as xgboost-cpu is.
+    built = all(family.package in (None, *node.versions) for node in nodes if node.versions)
+    if not nodes or not built or table.train_rows * len(table.features.columns) < family.gpu_cells:
+        return 0.0
+    need = _CUDA_CONTEXT_BYTES + _HEADROOM * max(family.memory(p, table) for p in space.first)
+    memory = min(node.gpu_bytes or _UNKNOWN_GPU_BYTES for node in nodes)
+    return next((share for share in GPU_SHARES if need <= share * memory), 1.0)
+
+
+def enlarged(request: Request, room: Capacity) -> Request | None:
+    """The next size up, for a fit that ran out of memory. More CPUs mean fewer neighbours."""
+    if request.gpus:
+        larger = [Request(share, request.cpus) for share in GPU_SHARES if share > request.gpus]
+    else:
+        larger = [Request(0.0, 2 * request.cpus)]
+    return next(filter(room.ever_holds, larger), None)

@@ -1,0 +1,252 @@
+"""From the records, the free resources and the time left to the next fit, or to none for now."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from danetune.families.contract import Files, rungs_passed
+from danetune.planning.arms import Arm, Problem
+from danetune.planning.placement import Capacity, Request, choose_request, enlarged
+from danetune.runs.fitting import OUT_OF_MEMORY, Order
+from danetune.runs.records import Fit, Stored
+from danetune.settings import Settings
+
+# A fit with less time than this gives no model that is worth its start.
+_SHORTEST_SECONDS = 1.0
+_MOST_LOSSES = 4
+_AUTOSCALER_BACKLOG = 4
+
+
+@dataclass
+class _Open:
+    """A fit that has not ended. It waits for a place while `placed_at` is None."""
+
+    arm: Arm
+    fit: Fit
+    placed_at: float | None = None
+    allowance: float | None = None
+    losses: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def request(self) -> Request:
+        return Request(self.fit.gpus, self.fit.cpus)
+
+
+class Planner:
+    """`ends_at` is the wall-clock time by which fits must end. Without it, no clock is read.
+
+    `fetch` gives the files of a table's checkpoint.
+    """
+
+    def __init__(
+        self,
+        problems: Sequence[Problem],
+        settings: Settings,
+        room: Capacity,
+        ends_at: float | None,
+        fetch: Callable[[int, Stored], Files],
+    ) -> None:
+        self.room, self.ends_at, self._settings, self._fetch = room, ends_at, settings, fetch
+        self.arms = [
+            Arm(
+                index,
+                problem,
+                space,
+                choose_request(space, problem.table, settings, room),
+                settings,
+            )
+            for index, problem in enumerate(problems)
+            for space in problem.spaces
+        ]
+        self._open: dict[tuple[int, int], _Open] = {}
+        self._numbers = [0] * len(problems)
+        self._limits = [trial_limit(settings, problem) for problem in problems]
+
+    def recall(self, table: int, fits: Iterable[Fit]) -> None:
+        """Learn an earlier command's records. The fits that it left unended go first."""
+        arms = {arm.family.name: arm for arm in self.arms if arm.index == table}
+        for fit in sorted(fits, key=lambda fit: fit.number):
+            self._numbers[table] = fit.number + 1
+            arm = arms[fit.family]
+            arm.note_start(fit)
+            if fit.ended:
+                arm.note_end(fit)
+            else:
+                request = arm.request
+                if fit.enlarged:
+                    request = enlarged(request, self.room) or request
+                self._open[table, fit.number] = _Open(arm, _again(fit, request))
+
+    @property
+    def finished(self) -> bool:
+        if any(entry.placed_at is not None for entry in self._open.values()):
+            return False
+        return self._left() < _SHORTEST_SECONDS or not (self._open or self._wanting())
+
+    def next_order(self) -> Order | None:
+        placed = [entry for entry in self._open.values() if entry.placed_at is not None]
+        if len(placed) >= (self._settings.max_concurrent or float("inf")):
+            return None
+        if self._left() < _SHORTEST_SECONDS:
+            return None
+        taken = [entry.request for entry in placed]
+        waiting = [entry for entry in self._open.values() if entry.placed_at is None]
+        # What is owed a place keeps it: later fits of its kind may not take the room first.
+        owed: set[bool] = set()
+        for entry in waiting:
+            if bool(entry.fit.gpus) not in owed and self._admits(entry.request, taken):
+                return self._order(entry)
+            owed.add(bool(entry.fit.gpus))
+        for arm in self._by_need(placed):
+            if bool(arm.request.gpus) not in owed and self._admits(arm.request, taken):
+                return self._order(self._propose(arm))
+            if not arm.started:
+                owed.add(bool(arm.request.gpus))
+        return None
+
+    def update(self, table: int, fit: Fit) -> Fit:
+        """Take a fit's news. Returns what to record, since a failure may be tried again."""
+        entry = self._open[table, fit.number]
+        if fit.cause.startswith(OUT_OF_MEMORY) and not fit.enlarged:
+            larger = enlarged(entry.request, self.room) or entry.request
+            entry.fit = _again(fit.but(checkpoint=entry.fit.checkpoint, enlarged=True), larger)
+            entry.placed_at = None
+            return entry.fit
+        entry.fit = fit
+        if fit.ended:
+            del self._open[table, fit.number]
+            entry.arm.note_end(fit)
+        return fit
+
+    def lose(self, table: int, number: int, cause: str) -> Fit:
+        """A fit's worker is gone. One that keeps dying at the same place is the cause itself."""
+        entry = self._open[table, number]
+        place = entry.fit.checkpoint.work if entry.fit.checkpoint else 0
+        entry.losses[place] += 1
+        if cause.startswith(OUT_OF_MEMORY) or entry.losses[place] >= _MOST_LOSSES:
+            return self.update(table, entry.fit.ending("failed", cause))
+        entry.fit, entry.placed_at = _again(entry.fit, entry.request), None
+        return entry.fit
+
+    def cut(self, table: int, number: int) -> Fit:
+        """End an overdue fit. Its last model counts."""
+        fit = self._open[table, number].fit
+        valid = fit.model.valid if fit.model else fit.valid
+        return self.update(table, fit.but(valid=valid).ending("stopped", "budget"))
+
+    def unended(self) -> list[tuple[int, int]]:
+        return list(self._open)
+
+    def _left(self) -> float:
+        return float("inf") if self.ends_at is None else self.ends_at - time.time()
+
+    def _wanting(self) -> list[Arm]:
+        """The arms that should have another trial."""
+        left = self._left()
+        return [
+            arm
+            for arm in self.arms
+            if not arm.exhausted
+            and self._numbers[arm.index] < self._limits[arm.index]
+            and not (arm.quickest < float("inf") and left < arm.quickest / 4)
+        ]
+
+    def _used(self, arm: Arm, placed: list[_Open]) -> float:
+        """An arm's trials or, under a budget, its seconds, with those that it is about to use."""
+        if self.ends_at is None:
+            return arm.started
+        usual = arm.spent / arm.ended if arm.ended else float("inf")
+        return arm.spent + sum(
+            max(time.time() - entry.placed_at, min(usual, entry.allowance or 0))
+            for entry in placed
+            if entry.arm is arm and entry.placed_at is not None
+        )
+
+    def _by_need(self, placed: list[_Open]) -> list[Arm]:
+        # GPUs are the dearer, so they are filled first, once the CPU-only arms have a place.
+        gpus_first = any(not entry.fit.gpus for entry in placed)
+        return sorted(
+            self._wanting(),
+            key=lambda arm: (
+                arm.started > 0,
+                gpus_first and not arm.request.gpus,
+                self._used(arm, placed) / arm.weight,
+                -arm.weight,
+            ),
+        )
+
+    def _admits(self, request: Request, taken: list[Request]) -> bool:
+        before, after = self.room.overflow(taken), self.room.overflow([*taken, request])
+        if after.total() == before.total():
+            return True
+        if any(node.holds(request) for node in self.room.promised):
+            backlog = _AUTOSCALER_BACKLOG
+        else:
+            # Where sizes differ, Tune keeps a freed actor only if a fit of its size is waiting.
+            # And if every node is lost, one fit waits for the next that joins.
+            backlog = int(len({arm.request for arm in self.arms}) > 1 or not taken)
+        return after[request] <= backlog and after.total() - after[request] <= (
+            before.total() - before[request]
+        )
+
+    def _propose(self, arm: Arm) -> _Open:
+        number = self._numbers[arm.index]
+        self._numbers[arm.index] += 1
+        fit = arm.propose(number).but(cpus=arm.request.cpus, gpus=arm.request.gpus)
+        self._open[arm.index, number] = entry = _Open(arm, fit)
+        return entry
+
+    def _order(self, entry: _Open) -> Order:
+        arm, checkpoint = entry.arm, entry.fit.checkpoint
+        entry.allowance = None if self.ends_at is None else self._allowance(arm)
+        entry.placed_at = 0.0 if self.ends_at is None else time.time()
+        return Order(
+            arm.index,
+            entry.fit,
+            arm.family,
+            arm.metric.name,
+            bar=arm.bar,
+            seconds=entry.allowance,
+            ends_at=self.ends_at,
+            checkpoint=self._fetch(arm.index, checkpoint) if checkpoint else None,
+        )
+
+    def _allowance(self, arm: Arm) -> float:
+        """What is left of the arm's share of all the time that its kind of slot has."""
+        left, now = self._left(), time.time()
+        rivals = [other for other in self.arms if other.request == arm.request]
+        rivals = [other for other in rivals if other is arm or not other.exhausted]
+        slots = min(self.room.slots(arm.request), self._settings.max_concurrent or 2**31)
+        spent = {other: other.spent for other in rivals}
+        for entry in self._open.values():
+            if entry.arm in spent and entry.placed_at is not None:
+                spent[entry.arm] += now - entry.placed_at
+        whole = sum(spent.values()) + max(slots, 1) * left
+        share = whole * arm.weight / sum(other.weight for other in rivals) - spent[arm]
+        enough = arm.quickest if arm.quickest < float("inf") else 0.0
+        # A remainder that no other fit could use is better spent on this one.
+        wanted = max(share, enough, 2 * _SHORTEST_SECONDS)
+        all_tried = all(other.started for other in rivals)
+        return left if all_tried and wanted > 0.8 * left else min(wanted, left)
+
+
+def trial_limit(settings: Settings, problem: Problem) -> float:
+    """A family that is named always gets a trial."""
+    if settings.trials is None or settings.grid:
+        return float("inf")
+    return max(settings.trials, len(problem.spaces) if settings.families else 0)
+
+
+def _again(fit: Fit, request: Request) -> Fit:
+    """A fit as its next attempt starts: at its checkpoint, or at the beginning."""
+    work = fit.checkpoint.work if fit.checkpoint else 0
+    curve = tuple(point for point in fit.curve if point.work <= work)
+    return fit.but(
+        status="running",
+        cause="",
+        cpus=request.cpus,
+        gpus=request.gpus,
+        curve=curve,
+        rungs=fit.rungs[: rungs_passed(curve[-1].progress) if curve else 0],
+    )

@@ -1,0 +1,1 @@
+"""What people read: the tables, the Markdown and the terminal."""

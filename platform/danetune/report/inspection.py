@@ -1,0 +1,44 @@
+"""What `danetune inspect` prints."""
+
+import shlex
+
+from danetune.report.sheets import Cell, Sheet
+from danetune.report.terminal import Terminal, describe_target
+from danetune.tables.inspection import Inspection
+from danetune.tables.wording import counted
+
+_MOST_CLASSES = 30
+
+
+def show_inspection(found: Inspection, terminal: Terminal) -> None:
+    schema = found.features
+    heading = (
+        f"{found.name}: {counted(found.rows, 'row')}, {counted(len(schema.columns), 'feature')}"
+    )
+    terminal.say(heading, style="bold")
+    rows: list[dict[str, Cell]] = [
+        {"column": c.name, "read as": c.kind, "missing": found.missing[c.name], "why": c.reason}
+        for c in schema.columns
+    ]
+    rows += [{"column": c.name, "read as": "left out", "why": c.reason} for c in schema.left_out]
+    terminal.show(Sheet(["column", "read as", "missing", "why"], rows))
+    if target := found.target:
+        terminal.say("", f"The target is {target.name!r}. {describe_target(target)}")
+        if target.classes:
+            counts = sorted(zip(target.labels, target.counts, strict=True), key=lambda c: -c[1])
+            balance: list[dict[str, Cell]] = [
+                {
+                    "class": label,
+                    "rows": count,
+                    "percent": round(100 * count / sum(target.counts), 1),
+                }
+                for label, count in counts[:_MOST_CLASSES]
+            ]
+            terminal.show(Sheet(["class", "rows", "percent"], balance))
+            if len(counts) > _MOST_CLASSES:
+                terminal.say(f"There are {len(counts) - _MOST_CLASSES:,} rarer classes.")
+    terminal.say(*filter(None, [found.split]), *found.notices)
+    if found.codes:
+        flags = " ".join(f"--categorical {shlex.quote(name)}" for name in found.codes)
+        terminal.say(f"If these numbers are codes, pass {flags}", style="yellow")
+    terminal.say(*found.warnings, style="yellow")

@@ -1,0 +1,77 @@
+"""Keep the derived files of a run folder in step with its records."""
+
+import time
+from collections.abc import Sequence
+
+from danetune.bundles.manifest import write_bundle
+from danetune.report.results import (
+    leaderboard_sheet,
+    ranking_sheet,
+    scored_table,
+    sweep_sheet,
+    trials_sheet,
+)
+from danetune.report.summary import markdown, ranking_section, table_sections
+from danetune.runs.journal import Journal, parquet_bytes
+from danetune.selection.leaderboard import Leaderboard
+from danetune.storage import Folder
+
+# Publishing may take about this share of the driver's time.
+_BUSY_SHARE = 0.1
+
+
+class Publisher:
+    """`seconds` is the longest that bringing the folder up to date has taken."""
+
+    def __init__(self, root: Folder, journals: Sequence[Journal]) -> None:
+        self.boards = [Leaderboard(journal) for journal in journals]
+        self.seconds = 0.0
+        self._root = root
+        self._stale = set(range(len(journals)))
+        self._written: dict[tuple[int, str], str] = {}
+        self._rests_until = 0.0
+
+    def touch(self, table: int) -> None:
+        self._stale.add(table)
+
+    def due(self) -> bool:
+        return bool(self._stale) and time.monotonic() >= self._rests_until
+
+    def publish(self) -> None:
+        began = time.monotonic()
+        for table in sorted(self._stale):
+            self._publish_models(table)
+            self._publish_tables(self.boards[table])
+        if len(self.boards) > 1:
+            self._root.write("ranking.csv", ranking_sheet(self.boards).csv())
+            self._root.write("ranking.md", markdown([ranking_section(self.boards)]))
+        self._stale.clear()
+        took = time.monotonic() - began
+        self.seconds = max(self.seconds, took)
+        self._rests_until = began + max(took / _BUSY_SHARE, 1.0)
+
+    def _publish_models(self, table: int) -> None:
+        board = self.boards[table]
+        folder, named, changed = board.journal.folder, board.models(), False
+        for name, entry in named.items():
+            assert entry.model is not None
+            if self._written.get((table, name)) != entry.model.key:
+                write_bundle(folder / "models" / name, *board.bundle(entry))
+                self._written[table, name], changed = entry.model.key, True
+        # A fit's early model is published, and goes again if that fit then fails.
+        for name in set((folder / "models").names()) - set(named):
+            (folder / "models").remove(name)
+            self._written.pop((table, name), None)
+            changed = True
+        if not named:
+            folder.remove("scored.parquet")
+        elif changed:
+            folder.write("scored.parquet", parquet_bytes(scored_table(board)))
+
+    def _publish_tables(self, board: Leaderboard) -> None:
+        journal, folder = board.journal, board.journal.folder
+        folder.write("trials.csv", trials_sheet(journal).csv())
+        folder.write("leaderboard.csv", leaderboard_sheet(board).csv())
+        folder.write("leaderboard.md", markdown(table_sections(board)))
+        if journal.info.settings.grid:
+            folder.write("sweep.csv", sweep_sheet(journal).csv())

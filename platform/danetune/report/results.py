@@ -1,0 +1,130 @@
+"""The run folder's tables, from its records."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from danetune.metrics import decide
+from danetune.report.sheets import Cell, Sheet
+from danetune.runs.journal import Journal
+from danetune.runs.records import Fit
+from danetune.selection.cells import AXES, SweepResult
+from danetune.selection.leaderboard import Entry, Leaderboard
+from danetune.tables.dataset import GROUP, LABEL, ROW, WEIGHT
+
+_TRIAL = ("trial", "family", "status", "cause", "valid", "seconds", "node", "gpus", "device")
+_LEADERBOARD = (
+    *("model", "family", "metric", "valid", "test", "fit_seconds", "rows_per_second", "bytes"),
+    *("test_low", "test_high", "valid_log_loss", "test_log_loss", "valid_brier", "test_brier"),
+    *("flops", "trial"),
+)
+_SWEEP = (*AXES, "seed", "status", "epochs", "best_epoch", "valid", "test", "seconds", "flops")
+
+
+def _ended(journal: Journal) -> list[Fit]:
+    return [fit for _, fit in sorted(journal.fits.items()) if fit.ended]
+
+
+def _trial_row(fit: Fit) -> dict[str, Cell]:
+    row: dict[str, Cell] = {name: getattr(fit, name) for name in (*_TRIAL[1:], "seed")}
+    valid = None if fit.status == "failed" else fit.valid
+    return {
+        **fit.params,
+        **row,
+        "trial": fit.number,
+        "valid": valid,
+        "seconds": round(fit.seconds, 2),
+    }
+
+
+def trials_sheet(journal: Journal) -> Sheet:
+    fits = _ended(journal)
+    parameters = dict.fromkeys(name for fit in fits for name in fit.params)
+    return Sheet([*_TRIAL, *parameters, "seed"], [_trial_row(fit) for fit in fits])
+
+
+def sweep_sheet(journal: Journal) -> Sheet:
+    rows = []
+    for fit in _ended(journal):
+        rows.append(row := _trial_row(fit))
+        if fit.model and fit.status != "failed":
+            row |= {name: fit.model.facts[name] for name in ("best_epoch", "flops")}
+            row["test"] = fit.model.test
+    return Sheet(_SWEEP, rows)
+
+
+def cells_sheet(result: SweepResult) -> Sheet:
+    rows = [
+        dict(zip(AXES, cell.axes, strict=True))
+        | {name: getattr(cell, name) for name in ("seeds", "valid", "spread", "test", "flops")}
+        | {"seconds": round(cell.seconds, 1)}
+        for cell in result.cells
+    ]
+    return Sheet([*AXES, "seeds", "valid", "spread", "test", "seconds", "flops"], rows)
+
+
+def leaderboard_sheet(board: Leaderboard) -> Sheet:
+    rows = []
+    for entry in [*board.leaders(), board.constant]:
+        row: dict[str, Cell] = {"model": entry.name, "family": entry.name, **entry.scores}
+        if entry.model is not None and entry.number is not None:
+            row |= {
+                "fit_seconds": round(board.journal.fits[entry.number].seconds, 1),
+                "rows_per_second": round(entry.model.rows_per_second),
+                "bytes": entry.model.bytes,
+                "flops": entry.model.facts.get("flops"),
+                "trial": entry.number,
+            }
+        rows.append(row | {"metric": board.journal.metric.name})
+    return Sheet(_LEADERBOARD, rows)
+
+
+def ranking_sheet(boards: Sequence[Leaderboard]) -> Sheet:
+    """Families by their mean rank on validation scores. One with no model on a table is last."""
+    scores = [
+        {entry.name: board.journal.metric.loss(entry.scores["valid"]) for entry in board.leaders()}
+        for board in boards
+    ]
+    families = dict.fromkeys(family for table in scores for family in table)
+    names = [f"rank_{board.journal.table.name}" for board in boards]
+    rows: list[dict[str, Cell]] = []
+    losses = np.array([[table.get(family, np.inf) for table in scores] for family in families])
+    for family, own in zip(families, losses, strict=True):
+        ranks = (losses < own).sum(axis=0) + ((losses == own).sum(axis=0) + 1) / 2
+        row = {"family": family, "mean_rank": float(ranks.mean()), "wins": int((ranks == 1).sum())}
+        rows.append(row | dict(zip(names, ranks.tolist(), strict=True)))
+    return Sheet(["family", "mean_rank", "wins", *names], sorted(rows, key=_mean_rank))
+
+
+def _mean_rank(row: dict[str, Cell]) -> float:
+    assert isinstance(row["mean_rank"], float)
+    return row["mean_rank"]
+
+
+def scored_table(board: Leaderboard) -> pa.Table:
+    """The validation and test rows, with all that is needed to compute each score again."""
+    target, named = board.journal.table.target, board.models()
+    parts = []
+    for split, rows in board.rows.items():
+        columns = {
+            "split": pa.repeat(split, len(rows)),
+            "row": rows[ROW],
+            "target": target.decode(rows[LABEL].to_numpy()),
+        }
+        columns |= {
+            name.strip(): rows[name] for name in (WEIGHT, GROUP) if name in rows.schema.names
+        }
+        for name, entry in named.items():
+            if split in entry.predictions:
+                columns |= _predicted(name, entry, split, board)
+        parts.append(pa.table(columns))
+    return pa.concat_tables(parts, promote_options="default")
+
+
+def _predicted(name: str, entry: Entry, split: str, board: Leaderboard) -> dict[str, pa.Array]:
+    target, predicted = board.journal.table.target, entry.predictions[split]
+    columns = {f"{name}.p_{label}": predicted[:, k] for k, label in enumerate(target.labels)}
+    if target.classes:
+        predicted = decide(predicted, target.positive, entry.output.threshold)
+    return {f"{name}.prediction": target.decode(predicted), **columns}

@@ -1,0 +1,114 @@
+"""A run's result as headings, sentences and sheets, for the Markdown and the terminal alike."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from danetune.report.results import cells_sheet, leaderboard_sheet, ranking_sheet
+from danetune.report.sheets import Sheet, escape, shown
+from danetune.runs.journal import Journal
+from danetune.selection.cells import AXES, summarise_sweep
+from danetune.selection.leaderboard import Leaderboard
+from danetune.tables.wording import counted, listed
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    sheet: Sheet
+    sentences: Sequence[str]
+
+
+def markdown(sections: Sequence[Section]) -> bytes:
+    parts = []
+    for place, section in enumerate(sections):
+        parts += [f"{'##' if place else '#'} {escape(section.title)}", section.sheet.markdown()]
+        parts += map(escape, section.sentences)
+    return ("\n\n".join(parts) + "\n").encode()
+
+
+def table_sections(board: Leaderboard) -> list[Section]:
+    journal = board.journal
+    table, metric = journal.table, journal.metric
+    direction = "higher" if metric.higher_is_better else "lower"
+    sheet = leaderboard_sheet(board)
+    rows = [
+        {**row, "95% interval": f"{shown(row['test_low'])} to {shown(row['test_high'])}"}
+        if shown(row.get("test_low"))
+        else row
+        for row in sheet.rows
+    ]
+    beside = [
+        f"{'test' if table.test_rows else 'valid'}_{name}"
+        for name in ("log_loss", "brier")
+        if name != metric.name
+    ]
+    brief = Sheet([], rows).only(
+        "model", "valid", "test", "95% interval", *beside, "fit_seconds", "rows_per_second", "bytes"
+    )
+    title = f"{table.name}: {metric.name} for {table.target.name} ({direction} is better)"
+    sections = [Section(title, brief, [*_about_models(board), *_about_trials(journal)])]
+    if journal.info.settings.grid and (result := summarise_sweep(board)):
+        cheapest = ", ".join(f"{a} {v}" for a, v in zip(AXES, result.cheapest.axes, strict=True))
+        verdict = (
+            f"The cheapest cell within noise ({result.noise:.2g}) of the best is {cheapest}, at "
+            f"{result.cheapest.flops:,} operations a row."
+        )
+        cells = cells_sheet(result)
+        sections.append(
+            Section("Cells, as means over seeds", cells.only(*cells.columns), [verdict])
+        )
+    return sections
+
+
+def ranking_section(boards: Sequence[Leaderboard]) -> Section:
+    sentence = "Ranks are by validation score, and 1 is best."
+    return Section(f"Ranking across {len(boards)} tables", ranking_sheet(boards), [sentence])
+
+
+def _about_models(board: Leaderboard) -> list[str]:
+    if not (leaders := board.leaders()):
+        return ["There is no model yet."]
+    table, loss = board.journal.table, board.journal.metric.loss
+    sentences = [
+        f"The best is {leaders[0].name}, chosen on {counted(table.valid_rows, 'validation row')}. "
+        + (
+            f"The {counted(table.test_rows, 'test row')} influenced no choice."
+            if table.test_rows
+            else "With no test rows, expect new rows to score a little worse."
+        )
+    ]
+    if loss(leaders[0].scores["valid"]) >= loss(board.constant.scores["valid"]):
+        sentences.append("No model does better than a constant prediction.")
+    for entry in leaders:
+        assert entry.model is not None
+        sentences += [f"{entry.name}: {note}" for note in entry.model.facts.get("notes", ())]
+        if table.test_rows and "test" not in entry.scores:
+            sentences.append(f"{entry.name} was stopped before it could score the test rows.")
+    return sentences
+
+
+def _about_trials(journal: Journal) -> list[str]:
+    ended = [fit for fit in journal.fits.values() if fit.ended]
+    ways = Counter(
+        f"stopped by {'ASHA' if fit.cause == 'asha' else 'the budget'}"
+        if fit.status == "stopped"
+        else fit.status
+        for fit in ended
+    )
+    if not ways:
+        return []
+    counts = listed(f"{count} {way}" for way, count in ways.most_common())
+    return [f"{counted(len(ended), 'trial')} ended: {counts}.", *failures(journal)]
+
+
+def failures(journal: Journal) -> list[str]:
+    """Each family's commonest cause of failure."""
+    causes: dict[str, Counter[str]] = {}
+    for fit in journal.fits.values():
+        if fit.status == "failed":
+            causes.setdefault(fit.family, Counter())[fit.cause] += 1
+    return [
+        f"{counted(own.total(), f'{family} trial')} failed: {own.most_common(1)[0][0]}"
+        for family, own in causes.items()
+    ]

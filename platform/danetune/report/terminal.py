@@ -1,0 +1,142 @@
+"""What a run says as it goes: live on a terminal, and in plain lines anywhere else."""
+
+import shlex
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from danetune.planning.planner import Planner
+from danetune.planning.problems import Prepared
+from danetune.report.sheets import Sheet, printable, shown
+from danetune.report.summary import Section, ranking_section, table_sections
+from danetune.runs.journal import Journal
+from danetune.runs.records import ranked
+from danetune.selection.leaderboard import BEST, Leaderboard
+from danetune.settings import Settings
+from danetune.tables.target import Target
+from danetune.tables.wording import counted, listed
+
+_PLAIN_SECONDS = 10.0
+
+
+def describe_target(target: Target) -> str:
+    sentence = f"The task is {target.task}. {target.reason}".rstrip()
+    if target.positive is None:
+        return sentence
+    return f"{sentence} The positive class is {target.labels[target.positive]!r}."
+
+
+class Terminal:
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._console = Console(quiet=quiet, markup=False, highlight=False, emoji=False)
+        if not self._console.is_terminal:
+            self._console.width = 10_000
+        self._live: Live | None = None
+        self._said_at = time.monotonic()
+
+    def say(self, *sentences: str, style: str = "") -> None:
+        for sentence in sentences:
+            self._console.print(Text(printable(sentence), style), soft_wrap=True)
+
+    def show(self, sheet: Sheet) -> None:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for name in sheet.columns:
+            text = any(isinstance(row.get(name), str) for row in sheet.rows)
+            heading = printable(name).replace("_", " " if self._console.is_terminal else "_")
+            table.add_column(Text(heading), justify="left" if text else "right", overflow="fold")
+        for row in sheet.rows:
+            table.add_row(*(Text(shown(row.get(name))) for name in sheet.columns))
+        self._console.print(table)
+
+    def section(self, section: Section) -> None:
+        self.say("", section.title, style="bold")
+        self.show(section.sheet)
+        self.say(*section.sentences)
+
+    def inferred(self, prepared: Prepared) -> None:
+        table, metric = prepared.dataset.info, prepared.problem.metric
+        kinds = Counter(column.kind for column in table.features.columns)
+        columns = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+        why = "as asked" if prepared.settings.metric else "the default for this task"
+        self.say(f"{table.name}: learning {table.target.name!r}", style="bold")
+        self.say(
+            f"{counted(kinds.total(), 'feature')}: {columns}.",
+            describe_target(table.target),
+            f"The metric is {metric.name}, {why}.",
+            f"{table.train_rows:,} rows train, {table.valid_rows:,} validate and "
+            f"{table.test_rows:,} test. {table.split}",
+        )
+        self.say(*table.notices, *prepared.notices, style="yellow")
+
+    def planned(self, planner: Planner, settings: Settings, embedded: bool, out: str) -> None:
+        nodes = planner.room.nodes
+        cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+        where = "this machine" if embedded else counted(len(nodes), "node")
+        sizes: dict[str, dict[str, None]] = {}
+        for arm in planner.arms:
+            sizes.setdefault(str(arm.request), {})[arm.family.name] = None
+        limits = [f"{settings.seconds:.0f} s"] if settings.seconds else []
+        limits += [counted(settings.trials, "trial")] if settings.trials else []
+        self.say(
+            "",
+            f"Ray runs on {where}, with {counted(int(cpus), 'CPU')} and {counted(int(gpus), 'GPU')}.",
+            *(f"Each trial of {listed(names)} gets {size}." for size, names in sizes.items()),
+            f"{'Running the whole grid' if settings.grid else 'Searching for ' + ' or '.join(limits)}"
+            f", into {out}",
+        )
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        if not self._console.is_terminal:
+            yield
+            return
+        with Live(console=self._console, transient=True, auto_refresh=False) as self._live:
+            yield
+
+    def progress(self, journals: Sequence[Journal], left: float | None) -> None:
+        if time.monotonic() - self._said_at < (_PLAIN_SECONDS if self._live is None else 0.5):
+            return
+        self._said_at = time.monotonic()
+        clock = "" if left is None else f"{max(left, 0):.0f} s left. "
+        lines = [clock + _standing(journal, len(journals) > 1) for journal in journals]
+        if self._live is None:
+            self.say(*lines)
+        else:
+            self._live.update(Text("\n".join(map(printable, lines))), refresh=True)
+
+    def results(self, boards: Sequence[Leaderboard], root: str, *, stopped: bool = False) -> None:
+        for board in boards:
+            for section in table_sections(board):
+                self.section(section)
+        if len(boards) > 1:
+            self.section(ranking_section(boards))
+        self.say("", f"The run is in {root}")
+        if stopped:
+            self.say(f"It was stopped. To go on: danetune resume {shlex.quote(root)}")
+        for board in boards:
+            models = board.journal.folder / "models"
+            if names := [entry.name for entry in board.leaders()]:
+                self.say(
+                    f"Its models, {listed([BEST, *names], 20)}, are in {models.location}",
+                    f"  danetune predict {shlex.quote((models / BEST).location)} NEW_ROWS.csv",
+                )
+
+
+def _standing(journal: Journal, named: bool) -> str:
+    ended = sum(fit.ended for fit in journal.fits.values())
+    best: dict[str, float] = {}
+    for fit, model in ranked(journal.fits.values(), journal.metric):
+        best.setdefault(fit.family, model.valid)
+    scores = ", ".join(f"{family} {shown(score)}" for family, score in best.items())
+    return (
+        f"{journal.table.name + ': ' if named else ''}{counted(ended, 'trial')} ended, "
+        f"{len(journal.fits) - ended} running."
+        + (f" Best {journal.metric.name}: {scores}." if scores else "")
+    )

@@ -1,0 +1,182 @@
+"""Carry out one fit, wherever it was placed, and report it as records and files."""
+
+import math
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from danetune.families.contract import (
+    Deadline,
+    DivergedError,
+    Family,
+    Files,
+    FitJob,
+    Step,
+    rungs_passed,
+)
+from danetune.features.fold import Fold
+from danetune.metrics import find_metric
+from danetune.runs.handover import Handover, hand_over_checkpoint
+from danetune.runs.records import Fit, Point
+
+OUT_OF_MEMORY = "out of memory"
+_NEWS_SECONDS = 1.0
+# Handing over a model or a checkpoint before the end may take about this share of a fit.
+_SAFETY_SHARE = 0.05
+_RESERVE_MARGIN = 1.3
+
+
+@dataclass(frozen=True, repr=False)
+class Order:
+    """A fit to carry out.
+
+    bar: the loss that a model must beat to be worth sending.
+    seconds, ends_at: the fit's own allowance, and the wall-clock time by which all fits must end.
+    save_seconds: how often to send what a crash would otherwise lose.
+    """
+
+    table: int
+    fit: Fit
+    family: Family
+    metric: str
+    bar: float = math.inf
+    seconds: float | None = None
+    ends_at: float | None = None
+    checkpoint: Files | None = None
+    save_seconds: float = 20.0
+
+
+@dataclass(frozen=True)
+class Report:
+    """A fit's record as it now stands, and the files that it newly refers to, by path."""
+
+    table: int
+    fit: Fit
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+
+def run_fit(order: Order, fold: Fold, device: str, send: Callable[[Report], None]) -> None:
+    """The last report ends the fit. `send` may raise SystemExit to end it sooner."""
+    watcher = _Watcher(order, fold, device, send)
+    try:
+        watcher.report()
+        pa.set_cpu_count(order.fit.cpus)
+        with threadpool_limits(order.fit.cpus):
+            order.family.fit(watcher.job, watcher.on_step)
+        watcher.end()
+    except Exception as error:
+        traceback.print_exc()
+        watcher.fit = watcher.fit.ending("failed", describe(error))
+    watcher.report()
+
+
+def describe(error: BaseException) -> str:
+    text = " ".join(str(error).split())[:500]
+    if isinstance(error, MemoryError) or any(
+        words in text.lower() for words in (OUT_OF_MEMORY, "can't allocate", "bad_alloc")
+    ):
+        return f"{OUT_OF_MEMORY}: {text}"
+    return f"{type(error).__name__}: {text}"
+
+
+class _Watcher:
+    """Decides, at each step, what to send and what to reserve."""
+
+    def __init__(self, order: Order, fold: Fold, device: str, send: Callable[[Report], None]):
+        fit, self._order, self._send = order.fit, order, send
+        self._began = self._told = self._saved = time.monotonic()
+        self._earlier_seconds, self._save_cost = fit.seconds, 0.0
+        self._files: dict[str, bytes] = {}
+        self._shortened = False
+        self.fit = fit.but(started=fit.started or time.time())
+        deadline = None
+        if order.seconds is not None and order.ends_at is not None:
+            deadline = Deadline(self._began + min(order.seconds, order.ends_at - time.time()))
+        self.job = FitJob(
+            fit.params,
+            replace(fold, number=fit.fold),
+            find_metric(order.metric),
+            seed=fit.seed,
+            device=device,
+            threads=fit.cpus,
+            gpu_share=min(fit.gpus, 1.0) or 1.0,
+            deadline=deadline,
+            checkpoint=order.checkpoint,
+        )
+        self._handover = Handover(order.family, self.job)
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    def report(self) -> None:
+        self.fit = self.fit.but(seconds=self._earlier_seconds + self._elapsed())
+        files, self._files, self._told = self._files, {}, time.monotonic()
+        self._send(Report(self._order.table, self.fit, files))
+
+    def end(self) -> None:
+        if self.fit.valid is None:
+            raise RuntimeError("The fit ended without a step.")
+        self.fit = self.fit.ending(*(("stopped", "budget") if self._shortened else ("complete",)))
+
+    def on_step(self, step: Step) -> bool:
+        if not math.isfinite(step.best_score):
+            raise DivergedError(f"The fit's {self.job.metric.name} is {step.best_score}.")
+        fit, last = self.fit, step.progress >= 1
+        self._shortened |= step.shortened
+        # A fit that has converged keeps its score for the rungs that it passes over.
+        passed = rungs_passed(step.progress) - len(fit.rungs)
+        seconds = self._earlier_seconds + self._elapsed()
+        point = Point(work=step.work, progress=step.progress, score=step.score, seconds=seconds)
+        self.fit = fit.but(
+            valid=step.best_score,
+            curve=(*fit.curve, point),
+            rungs=fit.rungs + (step.best_score,) * passed,
+        )
+        if last:
+            self._hand_over(step, math.inf)
+            return False
+        self._safeguard(step, at_rung=passed > 0)
+        if self._files or passed > 0 or time.monotonic() - self._told > _NEWS_SECONDS:
+            self.report()
+        return True
+
+    def _safeguard(self, step: Step, at_rung: bool) -> None:
+        """Send what could be lost before the next step: to ASHA, to the budget or to a crash."""
+        now, order, planned = time.monotonic(), self._order, step.work / max(step.progress, 1e-9)
+        cost = self._handover.seconds(step.work) + self._save_cost
+        due = now - self._saved > max(order.save_seconds, cost / _SAFETY_SHARE)
+        pressed = False
+        if order.ends_at is not None and (at_rung or not self._handover.seconds(step.work)):
+            pressed = order.ends_at - time.time() < 2 * self._elapsed() * planned / step.work + 5
+        if due or pressed or (at_rung and order.fit.kind == "search"):
+            affordable = math.inf if due and cost else 0.3 + _SAFETY_SHARE * self._elapsed()
+            self._hand_over(step, affordable, timed=pressed)
+        if due:
+            began = time.monotonic()
+            if step.checkpoint is not None:
+                checkpoint, files = hand_over_checkpoint(step.checkpoint(), step.work)
+                self.fit, self._files = self.fit.but(checkpoint=checkpoint), self._files | files
+            self._saved = time.monotonic()
+            self._save_cost = self._saved - began
+        if self.job.deadline is not None:
+            self.job.deadline.reserve = _RESERVE_MARGIN * self._handover.seconds(planned)
+
+    def _hand_over(self, step: Step, test_seconds: float, *, timed: bool = False) -> None:
+        """`timed` goes through the motions even for a model that is not wanted, to time them."""
+        loss, sent = self.job.metric.loss, self.fit.model
+        wanted = loss(step.best_score) < self._order.bar and (
+            sent is None
+            or loss(step.best_score) < loss(sent.valid)
+            or (sent.test is None and self.job.fold.info.test_rows > 0 and step.progress >= 1)
+        )
+        if wanted or timed:
+            model, files = self._handover.model(step, test_seconds if wanted else 0.0)
+            if wanted:
+                self.fit, self._files = self.fit.but(model=model), files
+        if self.fit.model and loss(self.fit.model.valid) < loss(step.best_score):
+            # A lost attempt got further than this one has.
+            self.fit = self.fit.but(valid=self.fit.model.valid)

@@ -1,0 +1,117 @@
+"""One table's records and store. A record is written after its files, and so commits them."""
+
+import io
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+from pyarrow import parquet
+
+from danetune.bundles.manifest import damaged, read_versioned
+from danetune.errors import InputError
+from danetune.families.contract import Files
+from danetune.metrics import find_metric
+from danetune.runs.records import FORMAT_VERSION, KEPT_PER_FAMILY, Fit, RunInfo, Stored, ranked
+from danetune.storage import Folder
+
+RUN = "run.json"
+PREDICTIONS = "predictions.safetensors"
+_HELD_OUT = "held_out.parquet"
+
+
+def read_info(folder: Folder) -> RunInfo:
+    if not folder.has(RUN):
+        raise InputError(f"{folder.location} is not a run folder: it has no {RUN}.")
+    keys = read_versioned(folder, RUN, FORMAT_VERSION)
+    try:
+        return RunInfo.model_validate(keys)
+    except ValueError as error:
+        raise damaged(folder, f"{RUN} does not describe a run") from error
+
+
+def write_info(folder: Folder, info: RunInfo) -> None:
+    folder.write(RUN, info.model_dump_json(indent=1).encode())
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = io.BytesIO()
+    parquet.write_table(table, sink, use_dictionary=False)
+    return sink.getvalue()
+
+
+class Journal:
+    """A fit has `N.start.json`, replaced as it hands over files, and then `N.end.json`."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.info = folder, read_info(folder)
+        assert self.info.table
+        assert self.info.metric
+        self.table, self.metric = self.info.table, find_metric(self.info.metric)
+        self._records, self._store = folder / "records", folder / "store"
+        names = [name for name in self._records.names() if name[0].isdigit()]
+        # Sorted names put a fit's end before its start, and the first of each number is read.
+        latest = {name.split(".")[0]: name for name in reversed(names)}
+        with ThreadPoolExecutor(16) as pool:
+            self.fits = {fit.number: fit for fit in pool.map(self._read, sorted(latest.values()))}
+
+    @classmethod
+    def start(cls, folder: Folder, info: RunInfo, held_out: pa.Table) -> "Journal":
+        folder.write(f"records/{_HELD_OUT}", parquet_bytes(held_out))
+        write_info(folder, info)
+        return cls(folder)
+
+    def _read(self, name: str) -> Fit:
+        try:
+            return Fit.model_validate_json(self._records.read(name))
+        except ValueError as error:
+            raise damaged(self.folder, f"records/{name} cannot be read") from error
+
+    @cached_property
+    def held_out(self) -> pa.Table:
+        return parquet.ParquetFile(pa.BufferReader(self._records.read(_HELD_OUT))).read()
+
+    def note(self, **changes: object) -> None:
+        """Change `run.json`."""
+        self.info = self.info.model_copy(update=changes)
+        write_info(self.folder, self.info)
+
+    def commit(self, fit: Fit, files: Mapping[str, bytes]) -> None:
+        """`files` is by path in the store. News that brings none, and ends nothing, can wait."""
+        for path, content in files.items():
+            self._store.write(path, content)
+        if files or fit.ended or fit.number not in self.fits:
+            name = f"{fit.number:06}.{'end' if fit.ended else 'start'}.json"
+            self._records.write(name, fit.model_dump_json().encode())
+        self.fits[fit.number] = fit
+
+    def files(self, stored: Stored) -> Files:
+        return {name: self._fetch(stored, name) for name in stored.files}
+
+    def predictions(self, stored: Stored) -> dict[str, np.ndarray]:
+        """For the `valid` rows and, if they were scored, the `test` rows."""
+        return safetensors.numpy.load(self._fetch(stored, PREDICTIONS))
+
+    def _fetch(self, stored: Stored, name: str) -> bytes:
+        try:
+            return self._store.read(f"{stored.key}/{name}")
+        except FileNotFoundError as error:
+            raise damaged(self.folder, f"store/{stored.key}/{name} is missing") from error
+
+    def tidy(self) -> None:
+        """Remove all but each family's best few models, and what running fits may need.
+
+        An ended fit's record never changes, so a model that has dropped out can never come back.
+        """
+        running = [fit for fit in self.fits.values() if not fit.ended]
+        needed = {stored.key for fit in running for stored in (fit.model, fit.checkpoint) if stored}
+        places: Counter[str] = Counter()
+        for fit, model in ranked((fit for fit in self.fits.values() if fit.ended), self.metric):
+            places[fit.family] += 1
+            if places[fit.family] <= KEPT_PER_FAMILY:
+                needed.add(model.key)
+        for key in set(self._store.names()) - needed:
+            self._store.remove(key)

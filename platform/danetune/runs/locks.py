@@ -1,0 +1,111 @@
+"""One writer for each run folder: a file lock on a disk, and a lease in an object store."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from filelock import FileLock, Timeout
+
+from danetune.errors import InputError, RunError
+from danetune.storage import Folder, StorageError
+
+LOCK = ".lock"
+LEASE_SECONDS = 10.0
+
+# Raises if this process is no longer the writer. Call it before each write.
+Check = Callable[[], None]
+
+
+def sole_writer(folder: Folder) -> AbstractContextManager[Check]:
+    return _file_lock(folder) if folder.local else _lease(folder)
+
+
+class BusyError(InputError):
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(f"Another process is writing {folder.location}. Stop it, or wait for it.")
+
+
+@contextmanager
+def _file_lock(folder: Folder) -> Iterator[Check]:
+    lock = FileLock(f"{folder.path}/{LOCK}")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise BusyError(folder) from error
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {folder.location}: {error.strerror}. Choose another --out."
+        ) from error
+    try:
+        yield lambda: None
+    finally:
+        lock.release()
+
+
+class _Lease:
+    """A file that its holder keeps changing. One that stands still has expired, by any clock."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._holder = folder, uuid.uuid4().hex.encode()
+        self._renewed = 0.0
+        self.lost = False
+
+    def _read(self) -> bytes:
+        return self._folder.read(LOCK) if self._folder.has(LOCK) else b""
+
+    def _write(self) -> None:
+        began = time.monotonic()
+        self._folder.write(LOCK, self._holder + f" {began}".encode())
+        self._renewed = began
+
+    def take(self) -> None:
+        expires = time.monotonic() + LEASE_SECONDS
+        seen = self._read()
+        while seen and time.monotonic() < expires:
+            time.sleep(LEASE_SECONDS / 20)
+            if (now := self._read()) and now != seen:
+                raise BusyError(self._folder)
+            seen = now
+        self._write()
+        # Of two that found it free at once, only the later write stands.
+        time.sleep(LEASE_SECONDS / 40)
+        if not self._read().startswith(self._holder):
+            raise BusyError(self._folder)
+
+    def renew(self) -> None:
+        self.lost = self.lost or not self._read().startswith(self._holder)
+        if not self.lost:
+            self._write()
+
+    def check(self) -> None:
+        if time.monotonic() - self._renewed > LEASE_SECONDS / 2:
+            self.renew()
+        if self.lost:
+            raise RunError(f"Another process has taken over {self._folder.location}.")
+
+
+@contextmanager
+def _lease(folder: Folder) -> Iterator[Check]:
+    lease, released = _Lease(folder), threading.Event()
+    try:
+        lease.take()
+    except (OSError, StorageError) as error:
+        raise InputError(f"Cannot write in {folder.location}: {error}") from error
+
+    def keep() -> None:
+        while not released.wait(LEASE_SECONDS / 5):
+            # A passing fault is tried again, and `check` reports one that lasts.
+            with suppress(OSError, StorageError):
+                lease.renew()
+
+    keeper = threading.Thread(target=keep, daemon=True)
+    keeper.start()
+    try:
+        yield lease.check
+    finally:
+        released.set()
+        keeper.join()
+        if not lease.lost:
+            folder.remove(LOCK)

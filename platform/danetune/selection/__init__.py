@@ -1,0 +1,1 @@
+"""Which models to deliver, and what can be said of their scores."""

@@ -1,0 +1,55 @@
+"""Fit a bundle's output step on the validation rows."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from danetune.bundles.output import Output, log_probabilities
+from danetune.metrics import Metric, Truth
+from danetune.selection.intervals import bounded, units
+
+_FOLDS = 5
+_MOST_CELLS = 60_000
+_FEWEST_UNITS = 30
+
+
+def fit_output(truth: Truth, predicted: np.ndarray, metric: Metric) -> Output:
+    if predicted.ndim == 1:
+        return Output()
+    rows = bounded(truth, max(_MOST_CELLS // predicted.shape[1], 1000))
+    output = _calibration(truth[rows], predicted[rows])
+    return output.model_copy(update={"threshold": metric.threshold(truth, output(predicted))})
+
+
+def _calibration(truth: Truth, probabilities: np.ndarray) -> Output:
+    """Platt scaling, or a temperature for more than two classes, if it helps rows it never saw."""
+    unit, count = units(truth)
+    if count < _FEWEST_UNITS:
+        return Output()
+    folds = np.random.default_rng(0).permutation(count)[unit] % _FOLDS
+    after = np.empty_like(probabilities)
+    for fold in range(_FOLDS):
+        inside = folds != fold
+        after[~inside] = _fit(truth[inside], probabilities[inside])(probabilities[~inside])
+    true = np.arange(len(unit)), truth.labels.astype(int)
+    gains = log_probabilities(after[true]) - log_probabilities(probabilities[true])
+    by_unit = np.bincount(unit, gains * truth.weights)
+    # A gain within its own standard error is as likely luck.
+    helps = by_unit.mean() > by_unit.std() / np.sqrt(count)
+    return _fit(truth, probabilities) if helps else Output()
+
+
+def _fit(truth: Truth, probabilities: np.ndarray) -> Output:
+    logs = log_probabilities(probabilities)
+    true = np.arange(len(logs)), truth.labels.astype(int)
+    weights = truth.weights / max(truth.weights.sum(), np.finfo(float).tiny)
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        errors = Output(scale=point[0], shift=point[1])(probabilities).copy()
+        value = -log_probabilities(errors[true]) @ weights
+        errors[true] -= 1
+        return value, np.array([(errors * logs).sum(axis=1) @ weights, errors[:, -1] @ weights])
+
+    # A positive scale keeps the order of the rows, and so the AUC.
+    bounds = [(0.05, 5.0), (-10.0, 10.0) if logs.shape[1] == 2 else (0.0, 0.0)]
+    scale, shift = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-7).x
+    return Output(scale=scale, shift=shift)

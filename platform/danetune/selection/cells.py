@@ -1,0 +1,77 @@
+"""A sweep's cells over their seeds, and the cheapest one that is as good as the best."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from danetune.runs.records import Fit, StoredModel, ranked
+from danetune.selection.intervals import interval
+from danetune.selection.leaderboard import Leaderboard
+from danetune.settings import Value
+
+AXES = ("depth", "width", "shortcut")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Means over the seeds that gave a model. `spread` is the validation score's deviation."""
+
+    axes: tuple[Value, ...]
+    seeds: int
+    valid: float
+    spread: float | None
+    test: float | None
+    seconds: float
+    flops: int
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    """`cells` is best first. Means that differ by less than `noise` cannot be told apart."""
+
+    cells: list[Cell]
+    noise: float
+    cheapest: Cell
+
+
+def summarise_sweep(board: Leaderboard) -> SweepResult | None:
+    metric = board.journal.metric
+    seeds: dict[tuple[Value, ...], list[tuple[Fit, StoredModel]]] = {}
+    for fit, model in ranked((fit for fit in board.journal.fits.values() if fit.ended), metric):
+        seeds.setdefault(tuple(fit.params[axis] for axis in AXES), []).append((fit, model))
+    if not seeds:
+        return None
+    cells = sorted(map(_cell, seeds, seeds.values()), key=lambda cell: metric.loss(cell.valid))
+    noise = _noise(cells, board)
+    close = [cell for cell in cells if not abs(cell.valid - cells[0].valid) > noise]
+    return SweepResult(cells, noise, min(close, key=lambda cell: cell.flops))
+
+
+def _cell(axes: tuple[Value, ...], seeds: list[tuple[Fit, StoredModel]]) -> Cell:
+    valid = [model.valid for _, model in seeds]
+    tests = [model.test for _, model in seeds if model.test is not None]
+    return Cell(
+        axes,
+        len(seeds),
+        float(np.mean(valid)),
+        float(np.std(valid, ddof=1)) if len(seeds) > 1 else None,
+        float(np.mean(tests)) if tests else None,
+        float(np.mean([fit.seconds for fit, _ in seeds])),
+        seeds[0][1].facts["flops"],
+    )
+
+
+def _noise(cells: list[Cell], board: Leaderboard) -> float:
+    """A 95% bound on the difference of two cells' means, from the spread pooled over all cells.
+
+    One seed gives no spread, and the standard error of the best validation score stands in.
+    """
+    if freedom := sum(cell.seeds - 1 for cell in cells):
+        variance = sum((cell.seeds - 1) * (cell.spread or 0) ** 2 for cell in cells) / freedom
+        seeds = np.mean([cell.seeds for cell in cells])
+        return float(stdtrit(freedom, 0.975) * np.sqrt(2 * variance / seeds))
+    best = board.leaders()[0]
+    truth, metric = board.truth["valid"], board.journal.metric
+    low, high = interval(metric, truth, best.predictions["valid"], best.output.threshold)
+    return (high - low) / (2 * 1.96)

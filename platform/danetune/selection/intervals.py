@@ -1,0 +1,47 @@
+"""How far a score might move on other rows like these."""
+
+import numpy as np
+
+from danetune.metrics import Metric, Truth
+
+_RESAMPLES = 300
+_MOST_ROWS = 10_000
+
+
+def units(truth: Truth) -> tuple[np.ndarray, int]:
+    """Rows of one group rise and fall together, so groups are what is independent."""
+    if truth.groups is None:
+        return np.arange(len(truth.labels)), len(truth.labels)
+    distinct, unit = np.unique(truth.groups, return_inverse=True)
+    return unit, len(distinct)
+
+
+def bounded(truth: Truth, most_rows: int) -> np.ndarray:
+    """A seeded choice of whole units, of about `most_rows` rows but at least 100 units."""
+    unit, count = units(truth)
+    wanted = max(count * most_rows / len(unit), 100)
+    return np.flatnonzero(np.random.default_rng(0).permutation(count)[unit] < wanted)
+
+
+def interval(
+    metric: Metric, truth: Truth, predicted: np.ndarray, threshold: float | None
+) -> tuple[float, float]:
+    """A 95% bootstrap interval. Many rows are resampled in part, and the spread scaled down."""
+    score = metric.weighted(truth, predicted, threshold)(truth.weights)
+    rarest = 1.0
+    if truth.positive is not None:
+        rarest = max(float(np.mean(truth.labels == truth.positive)), 1e-3)
+        rarest = min(rarest, max(1 - rarest, 1e-3))
+    rows = bounded(truth, max(_MOST_ROWS, int(200 / rarest)))
+    part = truth[rows]
+    weighted, (unit, count) = metric.weighted(part, predicted[rows], threshold), units(part)
+    rng = np.random.default_rng(0)
+    draws = (
+        np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES)
+    )
+    scores = np.array([weighted(part.weights * drawn[unit]) for drawn in draws])
+    if count < 2 or not np.isfinite(scores).any():
+        return float("nan"), float("nan")
+    offsets = np.nanquantile(scores, [0.025, 0.975]) - weighted(part.weights)
+    low, high = score + offsets * np.sqrt(len(rows) / len(truth.labels))
+    return float(min(low, score)), float(max(high, score))

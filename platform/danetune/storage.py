@@ -1,0 +1,95 @@
+"""A folder on local disk or in an object store, whose files appear whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+from pyarrow import fs
+
+from danetune.errors import InputError, RunError
+
+
+@dataclass(frozen=True)
+class Folder:
+    """`location` is the folder as the user would write it, and `path` as `system` does."""
+
+    location: str
+    system: fs.FileSystem
+    path: str
+
+    @classmethod
+    def at(cls, location: str | Path) -> Self:
+        location = str(location)
+        if "://" not in location:
+            return cls(location, fs.LocalFileSystem(), str(Path(location).expanduser().absolute()))
+        try:
+            system, path = fs.FileSystem.from_uri(location)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"Cannot open {location}: {error}") from error
+        return cls(location, system, path.rstrip("/"))
+
+    def __truediv__(self, name: str) -> "Folder":
+        base, mark, query = (
+            self.location.partition("?") if not self.local else (self.location, "", "")
+        )
+        return Folder(f"{base.rstrip('/')}/{name}{mark}{query}", self.system, f"{self.path}/{name}")
+
+    @property
+    def local(self) -> bool:
+        return isinstance(self.system, fs.LocalFileSystem)
+
+    def has(self, name: str) -> bool:
+        return bool(self.system.get_file_info(f"{self.path}/{name}").is_file)
+
+    def names(self) -> list[str]:
+        found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return sorted(info.base_name for info in found)
+
+    def read(self, name: str) -> bytes:
+        with self.system.open_input_file(f"{self.path}/{name}") as file:
+            return bytes(file.read())
+
+    def write(self, name: str, content: bytes) -> None:
+        """An object store shows an object only once it is whole. A disk needs a rename for that."""
+        path = f"{self.path}/{name}"
+        with self._explaining(name):
+            if not self.local:
+                with self.system.open_output_stream(path, compression=None) as stream:
+                    stream.write(content)
+                return
+            draft = Path(path).with_name(f".{Path(path).name}.draft")
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with draft.open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def remove(self, name: str) -> None:
+        """Remove a file or a folder, if it is there."""
+        path = f"{self.path}/{name}"
+        with self._explaining(name), suppress(FileNotFoundError):
+            kind = self.system.get_file_info(path).type
+            if kind != fs.FileType.NotFound:
+                (self.system.delete_file if kind == fs.FileType.File else self.system.delete_dir)(
+                    path
+                )
+
+    @contextmanager
+    def _explaining(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = error.strerror or error
+            raise StorageError(f"Cannot write {name} in {self.location}: {cause}.") from error
+
+
+class StorageError(RunError):
+    """A write that failed, as on a full disk. What was there before is unharmed."""
