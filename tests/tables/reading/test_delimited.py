@@ -68,6 +68,7 @@ def test_equal_names_are_named(opened):
             [["5", "2024-01-01 12:30"], ["6", "2024-01-02 12:30"]],
         ),
         ("a,b\n1,2,\n3,4,\n", [["1", "2", ""], ["3", "4", ""]]),
+        ("n,code\n1,a\0\n", [["1", "a\0"]]),
         ("who,n\nTotal,1\nShell,2\nTotal,3\n", [["Total", "1"], ["Shell", "2"], ["Total", "3"]]),
     ],
 )

@@ -14,6 +14,7 @@ NUMBERED = ["column_1", "column_2", "column_3"]
         "Report,,\n,,\n",
         "Report, first quarter\n\n",
         "c,,\n",
+        "Target:,c,\n",
         "Exported:,2024-01-31,\nBy:,Jo,\n",
         "# one, two, three, four\n# five\n",
         '"Sales, all regions",,\n',

@@ -53,9 +53,11 @@ def find_layout(
         return sample.under(0)
     if header == "none":
         return sample.headless(sure=True)
-    hits = [(len(set(expected) & set(row.cells)), _filled(row)) for row in rows]
+    names = set(expected)
+    # A title may mention a column too, but it seldom reaches the table's last one.
+    hits = [(len(names.intersection(row.cells)), sample.is_whole(row)) for row in rows]
     if (best := max(hits))[0]:
-        at = next(n for n, row in enumerate(hits) if row[0] == best[0] and row[1] * 2 > best[1])
+        at = hits.index(best)
         # A lone match below the top may be a value that happens to spell a column's name.
         if best[0] > 1 or not any(map(sample.is_data, rows[:at])):
             return sample.under(at)
