@@ -33,7 +33,7 @@ def resume(
     address: str | None = None,
     quiet: bool = False,
 ) -> Run:
-    """Go on with a run: for what is left of its budget, for `budget` more, or to `trials` in all."""
+    """Go on with a run: for the rest of its budget, for `budget` more, or to `trials` in all."""
     return go_on(
         time.monotonic(), run, {"budget": budget, "trials": trials, "address": address}, quiet
     )

@@ -22,7 +22,8 @@ class SharedTable:
 
     def fold(self) -> Fold:
         """Call on the node that will fit. The cache ends with Ray's session there."""
-        session = ray._private.worker.global_worker.node.get_session_dir_path()
+        node: Any = ray._private.worker.global_worker.node
+        session = node.get_session_dir_path()
         shards = [partial(ray.get, shard) for shard in self.shards]
         return Fold(self.info, shards, Cache(Path(session) / "danetune-cache"))
 

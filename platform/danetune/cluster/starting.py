@@ -12,7 +12,7 @@ from pathlib import Path
 
 import ray
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
 from danetune.errors import InputError
@@ -47,7 +47,7 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def connect(address: str | None, scratch: Path) -> Iterator[bool]:
-    """Gives whether Ray is embedded. A Ray that the caller has started is used, and left running."""
+    """Gives whether Ray is embedded. One that the caller has started is used, and left running."""
     with ExitStack() as stack:
         stack.enter_context(_logging_to(scratch / LOG))
         embedded = False
@@ -94,8 +94,8 @@ def restore_home() -> None:
 def _join(address: str) -> None:
     if "://" in address:
         raise InputError(
-            f"--address takes 'auto' or the head's HOST:PORT, from one of its nodes, not {address}. "
-            "From elsewhere, use `ray job submit`."
+            f"--address takes 'auto' or the head's HOST:PORT, not {address}. "
+            "From outside the cluster, use `ray job submit`."
         )
     # Ray refuses a field that both the job and its driver set.
     job = json.loads(os.environ.get(_JOB_CONFIG, "{}")).get("runtime_env") or {}

@@ -23,6 +23,8 @@ TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "TUNE_DISABLE_AUTO_INIT": "1",
+    # The newer reporter prints even when asked for silence.
+    "RAY_AIR_NEW_OUTPUT": "0",
 }
 
 

@@ -27,8 +27,9 @@ class Pace:
         self._deadline, self._replay, self._planned = job.deadline, job.steps, planned
         self._marks = sorted({*marks, *RUNGS, 1.0})
         self._unit_seconds: float | None = None
-        self._step_seconds = 0.0
-        self._stepped_at: float | None = None
+        self._scoring_seconds = self._setup_seconds = 0.0
+        self._start = self._stop = (work, float(progress))
+        self._began_at = self._first_at = self._stepped_at = 0.0
         self._plan_stretch()
 
     @property
@@ -36,34 +37,37 @@ class Pace:
         return self.progress >= 1
 
     def finish(self) -> None:
-        """End early, because the fit has converged."""
-        self.progress = 1.0
+        """End early because the fit has converged, so that it needed no more than it got."""
+        self.progress, self.shortened = 1.0, False
 
     def resume(self) -> None:
         """Call when a step is over, before more work."""
-        if self._stepped_at is not None:
-            self._step_seconds = time.monotonic() - self._stepped_at
+        self._scoring_seconds = time.monotonic() - self._stepped_at
         self._plan_stretch()
 
     def advance(self) -> bool:
-        now = time.monotonic()
+        self._stepped_at = time.monotonic()
         self.work += 1
         done = self.work - self._start[0]
         share = done / (self._stop[0] - self._start[0])
         self.progress = self._stop[1] if share >= 1 else self._between(share)
+        if self._deadline is None:
+            return share >= 1
+        if not self.done and self._deadline.left() < self._scoring_seconds:
+            self.progress, self.shortened = 1.0, True
+        return self._timed(done, due=share >= 1 or self.done)
+
+    def _timed(self, done: int, due: bool) -> bool:
+        """A stretch's first unit also pays for what the learner sets up, so it is kept apart."""
+        now, probing = self._stepped_at, self._unit_seconds is None
         if done == 1:
-            # The first unit also pays for whatever the learner sets up, so timing starts after it.
             self._first_at = now
-        due = share >= 1
-        if self._deadline is not None:
-            probing = self._unit_seconds is None
-            due |= probing and done > 1 and now - self._first_at > _PROBE_SECONDS
-            if due:
-                since, units = (self._first_at, done - 1) if done > 1 else (self._began_at, 1)
-                self._unit_seconds = (now - since) / units
-            if not self.done and self._deadline.left() < self._step_seconds:
-                self.progress, self.shortened, due = 1.0, True, True
-        self._stepped_at = now
+            if self._unit_seconds is not None:
+                self._setup_seconds = max(now - self._began_at - self._unit_seconds, 0.0)
+            elif due:
+                self._unit_seconds = now - self._began_at
+        elif due := due or (probing and now - self._first_at > _PROBE_SECONDS):
+            self._unit_seconds = (now - self._first_at) / (done - 1)
         return due
 
     def _between(self, share: float) -> float:
@@ -71,7 +75,7 @@ class Pace:
 
     def _plan_stretch(self) -> None:
         self._start = (self.work, self.progress)
-        self._began_at = self._first_at = time.monotonic()
+        self._began_at = time.monotonic()
         if later := [step for step in self._replay if step[0] > self.work]:
             self._stop = later[0]
             return
@@ -80,10 +84,11 @@ class Pace:
         wanted = affordable = rest * self._planned
         if self._deadline is not None and self._unit_seconds is not None:
             left = max(self._deadline.left(), 0.0)
-            steps = max(1, int(_SCORING_SHARE * left / max(self._step_seconds, 1e-6)))
+            step_seconds = self._scoring_seconds + self._setup_seconds
+            steps = max(1, int(_SCORING_SHARE * left / max(step_seconds, 1e-6)))
             stride = math.ceil(len(marks) / steps)
             marks = sorted({*marks[stride - 1 :: stride], 1.0})
-            affordable = (left - len(marks) * self._step_seconds) / max(self._unit_seconds, 1e-9)
+            affordable = (left - len(marks) * step_seconds) / max(self._unit_seconds, 1e-9)
         if affordable < wanted:
             self.shortened = True
             units = max(affordable, 0) * (marks[0] - self.progress) / rest

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import mmap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -39,13 +40,13 @@ class Encoded:
     valid: np.ndarray
     truth: Truth
 
-    @property
-    def labels(self) -> np.ndarray:
-        return self.train[:, -2]
-
-    @property
-    def weights(self) -> np.ndarray:
-        return self.train[:, -1]
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of some rows of `train`, for a fit that cannot keep all of it in memory."""
+        copied = np.asarray(self.train)[rows]
+        # Pages that were read would otherwise count against this process until the fit ends.
+        assert isinstance(self.train.base, mmap.mmap)
+        self.train.base.madvise(mmap.MADV_DONTNEED)
+        return np.asarray(copied)
 
     def columns(self, permutation: int = 0) -> np.ndarray:
         """The columns of `train` that make the encoder's outputs under one permutation."""

@@ -44,7 +44,7 @@ class _Timeline:
 
     def written(self, rows: pa.Table) -> np.ndarray:
         if self.times is not None:
-            return self.times.searchsorted(rows[TIME].to_numpy(), "right")
+            return np.asarray(self.times.searchsorted(rows[TIME].to_numpy(), "right"))
         if self.salt is None:
             return np.zeros(len(rows), np.int64)
         return _scatter(_units(rows), self.salt)

@@ -45,7 +45,7 @@ def grid_cells(space: Space, table: TableInfo, settings: Settings) -> list[tuple
 
 
 class Arm:
-    """`index` is its table's, and `quickest` the seconds of its quickest trial that ran its course."""
+    """`index` is its table's. `quickest` is the seconds of its shortest whole trial."""
 
     def __init__(
         self, index: int, problem: Problem, space: Space, request: Request, settings: Settings

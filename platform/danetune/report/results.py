@@ -88,18 +88,14 @@ def ranking_sheet(boards: Sequence[Leaderboard]) -> Sheet:
     ]
     families = dict.fromkeys(family for table in scores for family in table)
     names = [f"rank_{board.journal.table.name}" for board in boards]
-    rows: list[dict[str, Cell]] = []
+    rows: list[tuple[Cell, ...]] = []
     losses = np.array([[table.get(family, np.inf) for table in scores] for family in families])
     for family, own in zip(families, losses, strict=True):
         ranks = (losses < own).sum(axis=0) + ((losses == own).sum(axis=0) + 1) / 2
-        row = {"family": family, "mean_rank": float(ranks.mean()), "wins": int((ranks == 1).sum())}
-        rows.append(row | dict(zip(names, ranks.tolist(), strict=True)))
-    return Sheet(["family", "mean_rank", "wins", *names], sorted(rows, key=_mean_rank))
-
-
-def _mean_rank(row: dict[str, Cell]) -> float:
-    assert isinstance(row["mean_rank"], float)
-    return row["mean_rank"]
+        rows.append((float(ranks.mean()), family, *ranks.tolist()))
+    columns = ["mean_rank", "family", *names]
+    ordered = [dict(zip(columns, row, strict=True)) for row in sorted(rows)]
+    return Sheet(["family", "mean_rank", *names], ordered)
 
 
 def scored_table(board: Leaderboard) -> pa.Table:

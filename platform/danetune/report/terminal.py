@@ -27,7 +27,7 @@ _PLAIN_SECONDS = 10.0
 
 
 def describe_target(target: Target) -> str:
-    sentence = f"The task is {target.task}. {target.reason}".rstrip()
+    sentence = f"The task is {target.task}: {target.reason.rstrip('.')}."
     if target.positive is None:
         return sentence
     return f"{sentence} The positive class is {target.labels[target.positive]!r}."
@@ -56,7 +56,8 @@ class Terminal:
         self._console.print(table)
 
     def section(self, section: Section) -> None:
-        self.say("", section.title, style="bold")
+        self.say("")
+        self.say(section.title, style="bold")
         self.show(section.sheet)
         self.say(*section.sentences)
 
@@ -77,19 +78,19 @@ class Terminal:
 
     def planned(self, planner: Planner, settings: Settings, embedded: bool, out: str) -> None:
         nodes = planner.room.nodes
-        cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+        cpus, gpus = int(sum(n.cpus for n in nodes)), int(sum(n.gpus for n in nodes))
         where = "this machine" if embedded else counted(len(nodes), "node")
         sizes: dict[str, dict[str, None]] = {}
         for arm in planner.arms:
             sizes.setdefault(str(arm.request), {})[arm.family.name] = None
         limits = [f"{settings.seconds:.0f} s"] if settings.seconds else []
         limits += [counted(settings.trials, "trial")] if settings.trials else []
+        plan = "Running the whole grid" if settings.grid else f"Searching for {' or '.join(limits)}"
         self.say(
             "",
-            f"Ray runs on {where}, with {counted(int(cpus), 'CPU')} and {counted(int(gpus), 'GPU')}.",
+            f"Ray runs on {where}, with {counted(cpus, 'CPU')} and {counted(gpus, 'GPU')}.",
             *(f"Each trial of {listed(names)} gets {size}." for size, names in sizes.items()),
-            f"{'Running the whole grid' if settings.grid else 'Searching for ' + ' or '.join(limits)}"
-            f", into {out}",
+            f"{plan}, into {out}",
         )
 
     @contextmanager

@@ -126,7 +126,7 @@ class _Watcher:
         if not math.isfinite(step.best_score):
             raise DivergedError(f"The fit's {self.job.metric.name} is {step.best_score}.")
         fit, last = self.fit, step.progress >= 1
-        self._shortened |= step.shortened
+        self._shortened = step.shortened
         # A fit that has converged keeps its score for the rungs that it passes over.
         passed = rungs_passed(step.progress) - len(fit.rungs)
         seconds = self._earlier_seconds + self._elapsed()

@@ -40,16 +40,19 @@ def _calibration(truth: Truth, probabilities: np.ndarray) -> Output:
 
 def _fit(truth: Truth, probabilities: np.ndarray) -> Output:
     logs = log_probabilities(probabilities)
-    true = np.arange(len(logs)), truth.labels.astype(int)
     weights = truth.weights / max(truth.weights.sum(), np.finfo(float).tiny)
+    # Platt's targets stop short of 1, so that rows which separate cleanly cannot ask for certainty.
+    labels, classes = truth.labels.astype(int), logs.shape[1]
+    doubt = 1 / (np.bincount(labels)[labels, None] + 2) if classes == 2 else 1 / (len(labels) + 2)
+    wanted = np.where(labels[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        errors = Output(scale=point[0], shift=point[1])(probabilities).copy()
-        value = -log_probabilities(errors[true]) @ weights
-        errors[true] -= 1
-        return value, np.array([(errors * logs).sum(axis=1) @ weights, errors[:, -1] @ weights])
+        calibrated = Output(scale=point[0], shift=point[1])(probabilities)
+        errors = calibrated - wanted
+        slopes = np.array([(errors * logs).sum(axis=1), errors[:, -1]])
+        return -(wanted * log_probabilities(calibrated)).sum(axis=1) @ weights, slopes @ weights
 
     # A positive scale keeps the order of the rows, and so the AUC.
-    bounds = [(0.05, 5.0), (-10.0, 10.0) if logs.shape[1] == 2 else (0.0, 0.0)]
+    bounds = [(0.05, 5.0), (-10.0, 10.0) if classes == 2 else (0.0, 0.0)]
     scale, shift = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-7).x
     return Output(scale=scale, shift=shift)

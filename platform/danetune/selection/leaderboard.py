@@ -59,7 +59,7 @@ class Leaderboard:
     def models(self) -> dict[str, Entry]:
         """What `models/` holds, by folder."""
         leaders = self.leaders()
-        return {entry.name: entry for entry in leaders} | {BEST: entry for entry in leaders[:1]}
+        return {entry.name: entry for entry in leaders} | ({BEST: leaders[0]} if leaders else {})
 
     @cached_property
     def constant(self) -> Entry:

@@ -1,6 +1,5 @@
 """The rows that a booster holds in memory: all of a fold's, or a seeded sample."""
 
-import mmap
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,9 +43,7 @@ def hold_rows(encoded: Encoded, target: Target, seed: int) -> Rows:
         stop = min(start + size, total)
         first, last = start * count // total, stop * count // total
         chosen = start + np.sort(rng.permutation(stop - start)[: last - first])
-        train[first:last] = encoded.train[chosen, :width]
-        labels[first:last], weights[first:last] = encoded.labels[chosen], encoded.weights[chosen]
-        if isinstance(encoded.train.base, mmap.mmap):
-            # Pages that were read would otherwise count toward this process until the fit ends.
-            encoded.train.base.madvise(mmap.MADV_DONTNEED)
+        piece = encoded.read(chosen)
+        train[first:last] = piece[:, :width]
+        labels[first:last], weights[first:last] = piece[:, -2:].T
     return Rows(train, labels, weights, np.asarray(encoded.valid), code_sizes(encoded.encoder))

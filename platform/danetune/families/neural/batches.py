@@ -1,6 +1,5 @@
 """Shuffled batches of a fold's encoded rows, in bounded memory and from any starting point."""
 
-import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, islice, pairwise
@@ -78,7 +77,9 @@ class Batches:
             places = np.arange(edges[0], rows if edges[-1] == bounds[-1] else edges[-1])
             numbers = runs[places // run] * run + places % run
             order = np.random.default_rng([self._seed, epoch, first]).permutation(len(numbers))
-            window = self._resident if whole else self._read(numbers)
+            window = self._resident
+            if not whole:
+                window = torch.from_numpy(self._encoded.read(numbers)).to(self._device)
             on_device = torch.from_numpy(order).to(self._device)
             for start, stop in islice(pairwise(edges), max(skipped - first, 0), None):
                 chosen = slice(start - edges[0], stop - edges[0])
@@ -92,11 +93,3 @@ class Batches:
                     labels = matrix.new_tensor(self._soft[numbers[order[chosen]]])
                 yield Batch(matrix[:, columns], labels, matrix[:, -1])
             del window
-
-    def _read(self, numbers: np.ndarray) -> Tensor:
-        train = self._encoded.train
-        window = torch.from_numpy(np.asarray(train)[numbers]).to(self._device)
-        # Pages that were read would otherwise count against this process until the fit ends.
-        assert isinstance(train.base, mmap.mmap)
-        train.base.madvise(mmap.MADV_DONTNEED)
-        return window

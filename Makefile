@@ -1,0 +1,28 @@
+VENV ?= .venv
+PYTHON ?= python3
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+.PHONY: setup run test lint test-gpu
+
+setup: $(VENV)/.ready
+
+# The only step that needs the network.
+$(VENV)/.ready: pyproject.toml constraints.txt
+	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+run: setup
+	$(VENV)/bin/python jobs/tune_all.py
+
+test: setup
+	$(VENV)/bin/python -m pytest
+
+test-gpu: setup
+	$(VENV)/bin/python -m pytest -m gpu tests/families tests/danet
+
+lint: setup
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
