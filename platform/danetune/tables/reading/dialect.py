@@ -73,7 +73,8 @@ def find_dialect(
             "'tab' or 'space'."
         )
     rows = islice(Dialect(separator).rows(head, start), SAMPLE_ROWS)
-    spaced = [cell[0] == " " for row in rows for cell in row.cells[1:] if cell]
+    # Only the second cell is sure to be one: a space before a quote tears those after it.
+    spaced = [cell[0] == " " for row in rows for cell in row.cells[1:2] if cell]
     padded = separator == " " or sum(spaced) * 2 > len(spaced)
     return Dialect(separator, padded, separator != "\t" or _obeys_quotes(head, padded))
 
