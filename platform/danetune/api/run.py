@@ -1,9 +1,11 @@
 """A run folder, and the models in one."""
 
+import os
 from pathlib import Path
 
 from danetune.bundles.manifest import MANIFEST, read_bundle
 from danetune.bundles.model import Model
+from danetune.bundles.scoring import Scorer
 from danetune.errors import InputError, suggest
 from danetune.runs.journal import RUN, Journal, read_info
 from danetune.storage import Folder
@@ -32,34 +34,41 @@ class Run:
 
     def load(self, name: str = "best") -> Model:
         """`best`, or a family's best."""
-        if self._folders:
-            example = (self._folder / self._folders[0]).location
-            raise InputError(f"{self.path} has several tables. Name one, such as {example}.")
-        try:
-            return Model(*read_bundle(self._folder / "models" / name))
-        except InputError:
-            # A crash, or a writer at work, can leave `models/` behind the records.
-            return self._from_records(name)
-
-    def _from_records(self, name: str) -> Model:
-        from danetune.selection.leaderboard import Leaderboard
-
-        board = Leaderboard(Journal(self._folder))
-        if not (models := board.models()):
-            raise InputError(f"{self.path} has no model.")
-        if name not in models:
-            raise InputError(f"{self.path} has no model {name!r}. {suggest(name, models)}")
-        manifest, files = board.bundle(models[name])
-        return Model(manifest, [files])
+        return Model(_run_scorer(self._folder, name))
 
 
-def load(path: "str | Path | Run") -> Model:
+def load(path: str | Path | Run) -> Model:
     """Load a bundle, or a run's best model."""
-    folder = Folder.at(path.path if isinstance(path, Run) else path)
+    return Model(load_scorer(os.fspath(path)))
+
+
+def load_scorer(path: str) -> Scorer:
+    folder = Folder.at(path)
     if folder.has(MANIFEST):
-        return Model(*read_bundle(folder))
+        return Scorer(*read_bundle(folder))
     if folder.has(RUN):
-        return Run(folder.location).load()
-    raise InputError(
-        f"{folder.location} is neither a model nor a run: it has no {MANIFEST} or {RUN}."
-    )
+        return _run_scorer(folder, "best")
+    raise InputError(f"{path} is neither a model nor a run: it has no {MANIFEST} or {RUN}.")
+
+
+def _run_scorer(folder: Folder, name: str) -> Scorer:
+    if tables := read_info(folder).folders:
+        example = (folder / tables[0]).location
+        raise InputError(f"{folder.location} has several tables. Name one, such as {example}.")
+    try:
+        return Scorer(*read_bundle(folder / "models" / name))
+    except InputError:
+        # A crash, or a writer at work, can leave `models/` behind the records.
+        return _recorded_scorer(folder, name)
+
+
+def _recorded_scorer(folder: Folder, name: str) -> Scorer:
+    from danetune.selection.leaderboard import Leaderboard
+
+    board = Leaderboard(Journal(folder))
+    if not (models := board.models()):
+        raise InputError(f"{folder.location} has no model.")
+    if name not in models:
+        raise InputError(f"{folder.location} has no model {name!r}. {suggest(name, models)}")
+    manifest, files = board.bundle(models[name])
+    return Scorer(manifest, [files])

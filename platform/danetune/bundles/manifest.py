@@ -84,9 +84,13 @@ def read_bundle(folder: Folder) -> tuple[Manifest, list[Files]]:
 
 
 def _read_member(folder: Folder, member: Member) -> Files:
-    if missing := [name for name in member.files if not folder.has(member.path(name))]:
-        raise damaged(folder, f"{member.path(missing[0])} is missing")
-    files = {name: folder.read(member.path(name)) for name in member.files}
+    files = {}
+    for name in member.files:
+        try:
+            files[name] = folder.read(member.path(name))
+        except OSError as error:
+            how = "is missing" if isinstance(error, FileNotFoundError) else "cannot be read"
+            raise damaged(folder, f"{member.path(name)} {how}") from error
     for name, checksum in checksums(files).items():
         if checksum != member.files[name]:
             raise damaged(folder, f"{member.path(name)} is not the file that was saved")

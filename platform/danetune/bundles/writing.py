@@ -1,41 +1,85 @@
 """Write predictions as they come, as CSV or Parquet."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyarrow import csv, parquet
+from pyarrow import csv, fs, parquet
 
 from danetune.errors import InputError
 from danetune.storage import Folder
 
+Writer = Callable[[Any, pa.Schema], Any]
 
-def write_predictions(tables: Iterator[pa.Table], out: str | None) -> None:
-    """CSV goes to standard output without `out`. A file is replaced only once it is whole."""
-    first = next(tables)
-    if out is None:
-        _write(csv.CSVWriter(sys.stdout.buffer, first.schema), first, tables)
+_WRITERS: dict[str, Writer] = {
+    ".parquet": parquet.ParquetWriter,
+    ".pq": parquet.ParquetWriter,
+    ".tsv": partial(csv.CSVWriter, write_options=csv.WriteOptions(delimiter="\t")),
+}
+# Arrow packs a stream by the suffix of its name.
+_PACKED = (".gz", ".bz2")
+# CSV under one of these names would be a file that nothing opens.
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".zip", ".xz")
+
+
+def write_predictions(tables: Iterator[pa.Table], out: str | None, *, source: str) -> None:
+    """CSV goes to standard output without `out`. A file is replaced only once it is whole.
+
+    `source` is where the rows come from, which `out` must leave as it is.
+    """
+    if out is None or out == "-":
+        _write(csv.CSVWriter, sys.stdout.buffer, tables)
         return
-    file = Folder.at(out)
-    writer = parquet.ParquetWriter if file.path.endswith((".parquet", ".pq")) else csv.CSVWriter
-    draft = str(Path(file.path).with_name(f".draft.{Path(file.path).name}"))
+    system, path = _located(out)
+    writer, draft = _writer(Path(out)), path.with_name(f".draft.{path.name}")
     try:
-        if file.local:
-            Path(draft).parent.mkdir(parents=True, exist_ok=True)
-        with file.system.open_output_stream(draft) as stream:
-            _write(writer(stream, first.schema), first, tables)
-        file.system.move(draft, file.path)
+        _check_place(out, source)
+        if isinstance(system, fs.LocalFileSystem):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with system.open_output_stream(str(draft)) as stream:
+            _write(writer, stream, tables)
+        system.move(str(draft), str(path))
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror or error}.") from error
     finally:
-        if file.system.get_file_info(draft).is_file:
-            file.system.delete_file(draft)
+        with suppress(OSError):
+            system.delete_file(str(draft))
 
 
-def _write(writer: Any, first: pa.Table, rest: Iterator[pa.Table]) -> None:
-    with writer:
-        for table in chain([first], rest):
-            writer.write_table(table)
+def _located(location: str) -> tuple[fs.FileSystem, Path]:
+    """Links are followed, so that two names for one file compare equal."""
+    place = Folder.at(location)
+    return place.system, Path(place.path).resolve() if place.local else Path(place.path)
+
+
+def _check_place(out: str, source: str) -> None:
+    (system, path), (source_system, source_path) = _located(out), _located(source)
+    if system.get_file_info(str(path)).type not in (fs.FileType.File, fs.FileType.NotFound):
+        raise InputError(f"--out {out} is a folder or a device. Name a file.")
+    # A file in the input's folder or glob would be read as part of the table from then on.
+    inside = path.is_relative_to(source_path) or path.match(str(source_path))
+    if inside and system.type_name == source_system.type_name:
+        raise InputError(f"--out {out} would change the table being scored. Name another file.")
+
+
+def _writer(path: Path) -> Writer:
+    suffix = (path.with_suffix("") if path.suffix in _PACKED else path).suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"Predictions cannot be written as {suffix}. Use .csv or .parquet.")
+    return _WRITERS.get(suffix, csv.CSVWriter)
+
+
+def _write(writer: Writer, stream: Any, tables: Iterator[pa.Table]) -> None:
+    # Bad input shows in the first table, before a header has been written.
+    first = next(tables)
+    try:
+        with writer(stream, first.schema) as opened:
+            for table in chain([first], tables):
+                opened.write_table(table)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(f"Cannot write the predictions: {error}. Try a .parquet --out.") from error

@@ -64,15 +64,16 @@ def predict(
     **flags: Any,
 ) -> None:
     """Predict for each row of a table."""
-    from danetune.api import load
-    from danetune.bundles.model import Surprises, prediction_tables
+    from danetune.api.run import load_scorer
+    from danetune.bundles.scoring import Surprises
     from danetune.bundles.writing import write_predictions
     from danetune.report.sheets import printable
     from danetune.settings import ReadOptions, validated
 
     options, surprises = validated(ReadOptions, _given(flags)), Surprises()
     columns = [carried.strip()] if carried else []
-    write_predictions(prediction_tables(load(model), table, options, columns, surprises), out)
+    tables = load_scorer(model).tables(table, options, surprises, columns)
+    write_predictions(tables, out, source=table)
     for notice in surprises.notices():
         typer.echo(printable(notice), err=True)
 

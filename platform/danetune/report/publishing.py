@@ -13,7 +13,7 @@ from danetune.report.results import (
 )
 from danetune.report.summary import markdown, ranking_section, table_sections
 from danetune.runs.journal import Journal, parquet_bytes
-from danetune.selection.leaderboard import Leaderboard
+from danetune.selection.leaderboard import BEST, Leaderboard
 from danetune.storage import Folder
 
 # Publishing may take about this share of the driver's time.
@@ -54,12 +54,12 @@ class Publisher:
         board = self.boards[table]
         folder, named, changed = board.journal.folder, board.models(), False
         for name, entry in named.items():
-            assert entry.model is not None
             if self._written.get((table, name)) != entry.model.key:
                 write_bundle(folder / "models" / name, *board.bundle(entry))
                 self._written[table, name], changed = entry.model.key, True
         # A fit's early model is published, and goes again if that fit then fails.
-        for name in set((folder / "models").names()) - set(named):
+        ours = {BEST, *(fit.family for fit in board.journal.fits.values())}
+        for name in ours.intersection((folder / "models").names()) - set(named):
             (folder / "models").remove(name)
             self._written.pop((table, name), None)
             changed = True

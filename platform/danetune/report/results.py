@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from danetune.metrics import decide
 from danetune.report.sheets import Cell, Sheet
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.selection.cells import AXES, SweepResult
-from danetune.selection.leaderboard import Entry, Leaderboard
+from danetune.selection.leaderboard import Leader, Leaderboard
 from danetune.tables.dataset import GROUP, LABEL, ROW, WEIGHT
 
 _TRIAL = ("trial", "family", "status", "cause", "valid", "seconds", "node", "gpus", "device")
@@ -68,7 +67,7 @@ def leaderboard_sheet(board: Leaderboard) -> Sheet:
     rows = []
     for entry in [*board.leaders(), board.constant]:
         row: dict[str, Cell] = {"model": entry.name, "family": entry.name, **entry.scores}
-        if entry.model is not None and entry.number is not None:
+        if isinstance(entry, Leader):
             row |= {
                 "fit_seconds": round(board.journal.fits[entry.number].seconds, 1),
                 "rows_per_second": round(entry.model.rows_per_second),
@@ -113,14 +112,7 @@ def scored_table(board: Leaderboard) -> pa.Table:
         }
         for name, entry in named.items():
             if split in entry.predictions:
-                columns |= _predicted(name, entry, split, board)
+                own = entry.output.columns(entry.predictions[split], target)
+                columns |= {f"{name}.{column}": values for column, values in own.items()}
         parts.append(pa.table(columns))
     return pa.concat_tables(parts, promote_options="default")
-
-
-def _predicted(name: str, entry: Entry, split: str, board: Leaderboard) -> dict[str, pa.Array]:
-    target, predicted = board.journal.table.target, entry.predictions[split]
-    columns = {f"{name}.p_{label}": predicted[:, k] for k, label in enumerate(target.labels)}
-    if target.classes:
-        predicted = decide(predicted, target.positive, entry.output.threshold)
-    return {f"{name}.prediction": target.decode(predicted), **columns}

@@ -49,11 +49,13 @@ def printable(text: str) -> str:
 
 def escape(text: str) -> str:
     """For Markdown. An underscore inside a word means nothing there, and is left."""
-    return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(text))
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
 
 
 def _inert(value: Cell) -> Cell:
     """A spreadsheet would run text that starts like a formula."""
     if isinstance(value, float) and math.isnan(value):
         return None
-    return f"'{value}" if isinstance(value, str) and re.match(r"[=+\-@\t\r]", value) else value
+    if not isinstance(value, str):
+        return value
+    return printable(f"'{value}" if re.match(r"\s*[=+\-@]", value) else value)

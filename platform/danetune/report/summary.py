@@ -81,7 +81,9 @@ def _about_models(board: Leaderboard) -> list[str]:
     if loss(leaders[0].scores["valid"]) >= loss(board.constant.scores["valid"]):
         sentences.append("No model does better than a constant prediction.")
     for entry in leaders:
-        assert entry.model is not None
+        if entry.output.threshold is not None:
+            label, least = table.target.labels[table.target.positive or 0], entry.output.threshold
+            sentences.append(f"{entry.name} predicts {label!r} from a probability of {least:.3g}.")
         sentences += [f"{entry.name}: {note}" for note in entry.model.facts.get("notes", ())]
         if table.test_rows and "test" not in entry.scores:
             sentences.append(f"{entry.name} was stopped before it could score the test rows.")

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 from danetune.bundles.output import Output, log_probabilities
 from danetune.metrics import Metric, Truth
@@ -47,12 +48,13 @@ def _fit(truth: Truth, probabilities: np.ndarray) -> Output:
     wanted = np.where(labels[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        calibrated = Output(scale=point[0], shift=point[1])(probabilities)
-        errors = calibrated - wanted
+        calibrated = log_softmax(Output(scale=point[0], shift=point[1]).logits(logs), axis=1)
+        errors = np.exp(calibrated) - wanted
         slopes = np.array([(errors * logs).sum(axis=1), errors[:, -1]])
-        return -(wanted * log_probabilities(calibrated)).sum(axis=1) @ weights, slopes @ weights
+        return -(wanted * calibrated).sum(axis=1) @ weights, slopes @ weights
 
-    # A positive scale keeps the order of the rows, and so the AUC.
-    bounds = [(0.05, 5.0), (-10.0, 10.0) if classes == 2 else (0.0, 0.0)]
-    scale, shift = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-7).x
+    # A positive scale keeps the order of the rows, and so the AUC. A booster whose AUC was best
+    # after a few small steps needs a large one.
+    bounds = [(0.01, 100.0), (None, None) if classes == 2 else (0.0, 0.0)]
+    scale, shift = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-9).x
     return Output(scale=scale, shift=shift)

@@ -44,7 +44,7 @@ def summarise_sweep(board: Leaderboard) -> SweepResult | None:
         return None
     cells = sorted(map(_cell, seeds, seeds.values()), key=lambda cell: metric.loss(cell.valid))
     noise = _noise(cells, board)
-    close = [cell for cell in cells if not abs(cell.valid - cells[0].valid) > noise]
+    close = [cell for cell in cells if abs(cell.valid - cells[0].valid) <= noise]
     return SweepResult(cells, noise, min(close, key=lambda cell: cell.flops))
 
 
@@ -74,4 +74,5 @@ def _noise(cells: list[Cell], board: Leaderboard) -> float:
     best = board.leaders()[0]
     truth, metric = board.truth["valid"], board.journal.metric
     low, high = interval(metric, truth, best.predictions["valid"], best.output.threshold)
-    return (high - low) / (2 * 1.96)
+    # With no interval either, no cell is known to be as good as the best.
+    return float(np.nan_to_num((high - low) / (2 * 1.96)))

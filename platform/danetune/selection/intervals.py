@@ -1,11 +1,15 @@
 """How far a score might move on other rows like these."""
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from danetune.metrics import Metric, Truth
 
 _RESAMPLES = 300
 _MOST_ROWS = 10_000
+# More rows are resampled if it takes more to hold this many of a rare class.
+_RARE_ROWS = 200
+_RAREST = 1e-3
 
 
 def units(truth: Truth) -> tuple[np.ndarray, int]:
@@ -30,9 +34,9 @@ def interval(
     score = metric.weighted(truth, predicted, threshold)(truth.weights)
     rarest = 1.0
     if truth.positive is not None:
-        rarest = max(float(np.mean(truth.labels == truth.positive)), 1e-3)
-        rarest = min(rarest, max(1 - rarest, 1e-3))
-    rows = bounded(truth, max(_MOST_ROWS, int(200 / rarest)))
+        share = float(np.mean(truth.labels == truth.positive))
+        rarest = max(min(share, 1 - share), _RAREST)
+    rows = bounded(truth, max(_MOST_ROWS, int(_RARE_ROWS / rarest)))
     part = truth[rows]
     weighted, (unit, count) = metric.weighted(part, predicted[rows], threshold), units(part)
     rng = np.random.default_rng(0)
@@ -42,6 +46,8 @@ def interval(
     scores = np.array([weighted(part.weights * drawn[unit]) for drawn in draws])
     if count < 2 or not np.isfinite(scores).any():
         return float("nan"), float("nan")
-    offsets = np.nanquantile(scores, [0.025, 0.975]) - weighted(part.weights)
+    # Plain percentiles of a few units are too narrow, as the normal is beside Student's t.
+    tail = ndtr(stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
+    offsets = np.nanquantile(scores, [tail, 1 - tail]) - weighted(part.weights)
     low, high = score + offsets * np.sqrt(len(rows) / len(truth.labels))
     return float(min(low, score)), float(max(high, score))

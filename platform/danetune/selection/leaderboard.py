@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
-from danetune.bundles.manifest import Manifest, Member, checksums
+from danetune.bundles.manifest import Manifest, Member, checksums, damaged
 from danetune.bundles.output import Output
 from danetune.families.contract import Files
 from danetune.metrics import Truth, find_metric
@@ -28,8 +28,14 @@ class Entry:
     output: Output
     predictions: dict[str, np.ndarray]
     scores: dict[str, float]
-    number: int | None = None
-    model: StoredModel | None = None
+
+
+@dataclass(frozen=True)
+class Leader(Entry):
+    """A family's best model, and the number of its fit."""
+
+    number: int
+    model: StoredModel
 
 
 class Leaderboard:
@@ -37,40 +43,33 @@ class Leaderboard:
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._entries: dict[str, Entry] = {}
+        self._leaders: dict[str, Leader] = {}
         held_out, positive = journal.held_out, journal.table.target.positive
         tested = pc.field(FOLD) == TEST
         self.rows = {"valid": held_out.filter(~tested), "test": held_out.filter(tested)}
         self.truth = {split: Truth.of(rows, positive) for split, rows in self.rows.items()}
 
-    def leaders(self) -> list[Entry]:
+    def leaders(self) -> list[Leader]:
         """Best first, by the validation score."""
         journal = self.journal
         leading: dict[str, tuple[Fit, StoredModel]] = {}
         for fit, model in ranked(journal.fits.values(), journal.metric):
             leading.setdefault(fit.family, (fit, model))
-        self._entries = {
-            model.key: self._entries.get(model.key)
-            or self._entry(fit.family, journal.predictions(model), fit.number, model)
+        self._leaders = {
+            model.key: self._leaders.get(model.key) or self._leader(fit, model)
             for fit, model in leading.values()
         }
-        return sorted(self._entries.values(), key=lambda e: journal.metric.loss(e.scores["valid"]))
+        return sorted(self._leaders.values(), key=lambda e: journal.metric.loss(e.scores["valid"]))
 
-    def models(self) -> dict[str, Entry]:
+    def models(self) -> dict[str, Leader]:
         """What `models/` holds, by folder."""
         leaders = self.leaders()
         return {entry.name: entry for entry in leaders} | ({BEST: leaders[0]} if leaders else {})
 
     @cached_property
     def constant(self) -> Entry:
-        """The validation rows' mean, or their share of each class, for every row."""
-        valid, classes = self.truth["valid"], len(self.journal.table.target.classes)
-        value = np.average(valid.labels, weights=valid.weights)
-        if classes:
-            # Half a row for each class, so that one absent from these rows is not impossible.
-            counts = np.bincount(valid.labels.astype(int), valid.weights, classes)
-            counts += valid.weights.mean() / 2
-            value = counts / counts.sum()
+        """One prediction for every row, made from the validation rows."""
+        value = self._constant_value()
         predictions = {
             split: np.broadcast_to(value, (len(rows), *value.shape))
             for split, rows in self.rows.items()
@@ -78,11 +77,25 @@ class Leaderboard:
         }
         return self._entry(CONSTANT, predictions)
 
-    def bundle(self, entry: Entry) -> tuple[Manifest, Files]:
-        assert entry.model is not None
-        assert entry.number is not None
+    def _constant_value(self) -> np.ndarray:
+        valid, metric = self.truth["valid"], self.journal.metric
+        if classes := len(self.journal.table.target.classes):
+            # Half a row for each class, so that one absent from these rows is not impossible.
+            counts = np.bincount(valid.labels.astype(int), valid.weights, classes)
+            counts = counts + valid.weights.mean() / 2
+            return np.asarray(counts / counts.sum())
+        # On a skewed target the mean would be too easy to beat in absolute error.
+        mean = np.average(valid.labels, weights=valid.weights)
+        median = np.quantile(valid.labels, 0.5, weights=valid.weights, method="inverted_cdf")
+        losses = [metric.loss(metric(valid, np.full_like(valid.labels, v))) for v in (mean, median)]
+        return np.asarray(median if losses[1] < losses[0] else mean)
+
+    def bundle(self, entry: Leader) -> tuple[Manifest, Files]:
         journal = self.journal
         fit, files = journal.fits[entry.number], journal.files(entry.model)
+        # The checksums are made here, and must not vouch for a file that was cut short.
+        if sum(map(len, files.values())) != entry.model.bytes:
+            raise damaged(journal.folder, f"store/{entry.model.key} is not what was saved")
         member = Member(
             predictor=fit.family, files=checksums(files), params=fit.params, facts=entry.model.facts
         )
@@ -95,13 +108,11 @@ class Leaderboard:
         )
         return manifest, files
 
-    def _entry(
-        self,
-        name: str,
-        raw: dict[str, np.ndarray],
-        number: int | None = None,
-        model: StoredModel | None = None,
-    ) -> Entry:
+    def _leader(self, fit: Fit, model: StoredModel) -> Leader:
+        entry = self._entry(fit.family, self.journal.predictions(model))
+        return Leader(**vars(entry), number=fit.number, model=model)
+
+    def _entry(self, name: str, raw: dict[str, np.ndarray]) -> Entry:
         metric = self.journal.metric
         output = fit_output(self.truth["valid"], raw["valid"], metric)
         predictions = {split: output(predicted) for split, predicted in raw.items()}
@@ -114,4 +125,4 @@ class Leaderboard:
         if "test" in predictions:
             ends = interval(metric, self.truth["test"], predictions["test"], output.threshold)
             scores["test_low"], scores["test_high"] = ends
-        return Entry(name, output, predictions, scores, number, model)
+        return Entry(name, output, predictions, scores)

@@ -1,0 +1,105 @@
+"""Real run folders, made in this process with tiny fits and no Ray, and the command run on them."""
+
+import csv
+import io
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from danetune.cli import main
+from danetune.families import all_families
+from danetune.features.cache import Cache
+from danetune.features.fold import Fold
+from danetune.planning.arms import grid_cells
+from danetune.planning.problems import choose_families, prepare_table
+from danetune.report.publishing import Publisher
+from danetune.runs.fitting import Order, run_fit
+from danetune.runs.job import claim
+from danetune.runs.records import Fit
+from danetune.settings import make_settings
+from danetune.storage import Folder
+from made_tables import mixed_columns
+
+FAMILIES = list(all_families())
+# A family takes the first of these whose parameters it has.
+TINY = {"rounds": 15, "learning_rate": 0.3}, {"epochs": 4, "depth": 2, "width": 2}
+
+
+def make_run(out, table=None, target="label", *, families="lightgbm", sweep=False, **keys):
+    """One fit of each family, or of each cell of a sweep. `keys` are further settings."""
+    given = {"table": table, "target": target, "families": families, "out": out}
+    settings = make_settings(given | keys, sweep=sweep)
+    tables = [prepare_table(own, settings, choose_families(settings)) for own in settings.tables]
+    with claim(Folder.at(out), resume=False) as job, tempfile.TemporaryDirectory() as scratch:
+        job.open(settings, [(table.dataset, table.problem.metric.name) for table in tables])
+        for place, (table, journal) in enumerate(zip(tables, job.journals, strict=True)):
+            fold = Fold(table.dataset.info, table.dataset.shards, Cache(Path(scratch)))
+            for family, fit in _fits(table.problem, settings):
+                order = Order(place, fit, family, table.problem.metric.name)
+                run_fit(order, fold, "cpu", lambda r, j=journal: j.commit(r.fit, r.files))
+                assert journal.fits[fit.number].status == "complete", journal.fits[fit.number].cause
+            journal.tidy()
+        Publisher(job.folder, job.journals).publish()
+        job.note(0.0, "finished")
+    return Path(out)
+
+
+def _fits(problem, settings):
+    if settings.grid:
+        (space,) = problem.spaces
+        planned = [(space, *cell) for cell in grid_cells(space, problem.table, settings)]
+    else:
+        planned = [(space, _tiny(space), 0) for space in problem.spaces]
+    for number, (space, params, seed) in enumerate(planned):
+        family, kind = space.family, "cell" if settings.grid else "search"
+        yield family, Fit(number=number, kind=kind, family=family.name, params=params, seed=seed)
+
+
+def _tiny(space):
+    fields = space.family.params.model_fields.keys()
+    small = next((sizes for sizes in TINY if sizes.keys() <= fields), {})
+    return space.overridden({**space.first[0], **small})
+
+
+def mixed_frame(rows=600, task="binary", seed=0):
+    """`made_tables.mixed_columns` with an id of leading zeros, and classes that are words."""
+    columns, label = mixed_columns(rows, task, seed)
+    if task != "regression":
+        label = np.array(["stayed", "churned", "paused"])[label]
+    frame = pd.DataFrame({"id": [f"{n:05}" for n in range(rows)], **columns, "label": label})
+    return frame.round(4)
+
+
+def saved(frame, path):
+    frame.to_csv(path, index=False)
+    return path
+
+
+def read_rows(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@dataclass(frozen=True)
+class Said:
+    status: int
+    out: str
+    err: str
+
+    def frame(self):
+        """The CSV on standard output, with every cell as written."""
+        assert self.status == 0, self.err
+        return pd.read_csv(io.StringIO(self.out), dtype=str, keep_default_na=False)
+
+
+def command(capture, *arguments):
+    """Run `danetune` in this process. `capture` is pytest's capfd."""
+    capture.readouterr()
+    try:
+        main(list(map(str, arguments)))
+    except SystemExit as ending:
+        return Said(ending.code, *capture.readouterr())
+    raise AssertionError("The command did not exit.")
