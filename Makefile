@@ -2,14 +2,14 @@ VENV ?= .venv
 PYTHON ?= python3
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: setup run test lint test-gpu
+.PHONY: setup run test lint test-gpu test-faults
 
 setup: $(VENV)/.ready
 
 # The only step that needs the network.
-$(VENV)/.ready: pyproject.toml constraints.txt
+$(VENV)/.ready: pyproject.toml constraints.txt constraints-dev.txt
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(VENV)/bin/python -m pip install --quiet -c constraints.txt -c constraints-dev.txt --editable '.[dev]'
 	touch $@
 
 run: setup
@@ -20,6 +20,9 @@ test: setup
 
 test-gpu: setup
 	$(VENV)/bin/python -m pytest -m gpu tests/families tests/danet
+
+test-faults: setup
+	KILLS=35 $(VENV)/bin/python -m pytest -s tests/cluster/test_faults.py
 
 lint: setup
 	$(VENV)/bin/ruff check .

@@ -103,7 +103,7 @@ class TableSettings(ReadOptions):
     @field_serializer("table", "valid", "test", when_used="json-unless-none")
     def _location(self, table: object) -> str:
         """Absolute, so that a run can be resumed from any folder."""
-        if not isinstance(table, str | Path):
+        if not isinstance(table, str | Path) or table == IN_MEMORY:
             return IN_MEMORY
         return str(table) if re.match(r"\w{2,}:", str(table)) else str(Path(table).absolute())
 

@@ -1,22 +1,26 @@
 """A job from its settings to its models, one call a stage."""
 
-import math
 from contextlib import ExitStack
+
+import joblib
+import pyarrow as pa
 
 from danetune.api.clock import Clock
 from danetune.api.interrupts import interruptible
 from danetune.api.recorder import Recorder
 from danetune.api.run import Run
+from danetune.errors import RunError
 from danetune.planning.planner import Planner
 from danetune.planning.problems import Prepared, choose_families, prepare_table
 from danetune.report.terminal import Terminal
 from danetune.runs.job import Job, choose_folder, claim
 from danetune.settings import Settings
-
-_SURVEY_SECONDS = 10.0
+from danetune.storage import StorageError
 
 
 def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
+    # Arrow knows nothing of a container's limit, and a job's driver is told to use one thread.
+    pa.set_cpu_count(joblib.cpu_count())
     terminal, families = Terminal(quiet=quiet), choose_families(settings)
     with claim(choose_folder(settings), resume=settings.resume) as job:
         clock = Clock(began, None if settings.seconds is None else settings.seconds - job.spent)
@@ -24,7 +28,11 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
         job.verify(settings, [(table.dataset, table.problem.metric.name) for table in tables])
         for table in tables:
             terminal.inferred(table)
-        _search(job, settings, tables, clock, terminal)
+        try:
+            _search(job, settings, tables, clock, terminal)
+        except StorageError as error:
+            advice = "Nothing that was recorded is lost: mend that, then `danetune resume {}`."
+            raise RunError(f"{error} {advice.format(job.folder.location)}") from error
     return Run(job.folder.location)
 
 
@@ -44,7 +52,8 @@ def _search(
         scratch = stack.enter_context(scratch_folder())
         embedded = stack.enter_context(connect(settings.address, scratch))
         survey = Survey(embedded)
-        room = survey.capacity(wait=min(_SURVEY_SECONDS, max(clock.left() or math.inf, 0) / 10))
+        room = survey.first_capacity(clock.left())
+        terminal.say(*survey.notices(), style="yellow")
 
         problems = [table.problem for table in tables]
         planner = Planner(problems, settings, room, clock.fits_end_at(), job.checkpoint)

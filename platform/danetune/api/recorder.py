@@ -58,9 +58,9 @@ class Recorder:
             raise RunError(" ".join(self._why_empty(journal, stopped) for journal in empty))
 
     def _publish(self) -> None:
-        self._publisher.publish()
         for journal in self._job.journals:
             journal.tidy()
+        self._publisher.publish()
 
     def _why_empty(self, journal: Journal, stopped: bool) -> str:
         name, fits = journal.table.name, journal.fits.values()

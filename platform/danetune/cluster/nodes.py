@@ -1,20 +1,25 @@
 """The cluster's nodes as they come and go: their resources, and their libraries."""
 
+import math
+import os
 import shutil
 import subprocess
-from collections.abc import Mapping
-from contextlib import suppress
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import ray
-from ray._private.state import state
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from danetune.planning.placement import Capacity, Node
 from danetune.runs.versions import library_versions
+from danetune.settings import read_yaml
 
 Description = tuple[Mapping[str, str], int | None]
+_FIRST_NODE_SECONDS = 600.0
+_ANSWER_SECONDS = 20.0
 
 
 def node_name(node_id: str, address: str) -> str:
@@ -46,6 +51,15 @@ class Survey:
         self._answers: dict[str, Description] = {}
         self._notices: list[str] = []
 
+    def first_capacity(self, seconds: float | None) -> Capacity:
+        """Within some of these seconds: wait for a node that can work, and for the nodes' answers."""
+        until = time.monotonic() + min(
+            _FIRST_NODE_SECONDS, math.inf if seconds is None else seconds
+        )
+        while not any(node.cpus for node in self.capacity().possible) and time.monotonic() < until:
+            time.sleep(0.5)
+        return self.capacity(wait=min(_ANSWER_SECONDS, max(until - time.monotonic(), 0) / 10))
+
     def capacity(self, wait: float = 0) -> Capacity:
         alive = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
         working = {key: node for key, node in alive.items() if node["Resources"].get("CPU")}
@@ -59,9 +73,9 @@ class Survey:
         nodes = []
         for key, node in alive.items():
             versions, gpu_bytes = self._answers.get(key, ({}, None))
-            cpus, gpus = (node["Resources"].get(name, 0) for name in ("CPU", "GPU"))
-            nodes.append(Node(names[key], cpus, gpus, gpu_bytes, versions))
-        return Capacity(tuple(nodes), () if self._embedded else _promised())
+            cpus, gpus, memory = (node["Resources"].get(n, 0) for n in ("CPU", "GPU", "memory"))
+            nodes.append(Node(names[key], cpus, gpus, gpu_bytes, memory, versions, key))
+        return Capacity(tuple(nodes), () if self._embedded else promised_nodes(nodes))
 
     def notices(self) -> list[str]:
         """Those that are new since the last call."""
@@ -94,13 +108,18 @@ def version_differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> s
     )
 
 
-def _promised() -> tuple[Node, ...]:
-    """The autoscaler's kinds of node that it may still add. Ray has no public call for this."""
-    with suppress(RayError):
-        if config := state.get_cluster_config():
-            return tuple(
-                Node(group.name, group.resources.get("CPU", 0), group.resources.get("GPU", 0))
-                for group in config.node_group_configs
-                if group.max_count
-            )
-    return ()
+def promised_nodes(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """The kinds of node that an autoscaler may still add."""
+    if "KUBERNETES_SERVICE_HOST" in os.environ and "RAY_CLUSTER_NAME" in os.environ:
+        # KubeRay keeps its worker groups to itself, so more of the same is all that is known.
+        return tuple(node for node in nodes if node.cpus)
+    # The cluster launcher leaves its file on the head, with each type's resources filled in.
+    launcher = Path.home() / "ray_bootstrap_config.yaml"
+    config = read_yaml(launcher) if launcher.exists() else {}
+    if len(nodes) > config.get("max_workers", 0):
+        return ()
+    return tuple(
+        Node(name, *(kind.get("resources", {}).get(resource, 0) for resource in ("CPU", "GPU")))
+        for name, kind in config.get("available_node_types", {}).items()
+        if name != config.get("head_node_type") and kind.get("max_workers", 1)
+    )

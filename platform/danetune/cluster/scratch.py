@@ -11,8 +11,8 @@ from filelock import FileLock
 
 _PREFIX = "danetune-"
 _HELD = "held"
-# A socket's whole path may have 103 bytes, and Ray adds some 70 to this folder's.
-_LONGEST_ROOT = 14
+# A socket's whole path may have 103 bytes, and Ray adds 65 to this folder's.
+_LONGEST_ROOT = 20
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import joblib
 import ray
 from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -79,6 +80,8 @@ def _embed(scratch: Path, stack: ExitStack) -> None:
     with environment({"HOME": str(scratch), _REAL_HOME: str(Path.home())}):
         ray.init(
             "local",
+            # Ray would see a container's quota, but not an affinity mask.
+            num_cpus=joblib.cpu_count(),
             include_dashboard=False,
             log_to_driver=False,
             _temp_dir=str(scratch),

@@ -32,13 +32,15 @@ class Request:
 
 @dataclass(frozen=True)
 class Node:
-    """`versions` has the installed libraries, and is empty for a node that is not up yet."""
+    """`versions` has the installed libraries, and `key` is Ray's id. A node that is not up has neither."""
 
     name: str
     cpus: float
     gpus: float = 0
     gpu_bytes: int | None = None
+    memory: float | None = None
     versions: Mapping[str, str] = field(default_factory=dict, compare=False)
+    key: str = ""
 
     def holds(self, request: Request) -> bool:
         return request.cpus <= self.cpus and request.gpus <= self.gpus
@@ -81,11 +83,8 @@ class Capacity:
 
 def choose_request(space: Space, table: TableInfo, settings: Settings, room: Capacity) -> Request:
     """Refuses what no node can ever hold, because Ray would wait for it for ever."""
-    cells = table.train_rows * len(table.features.columns)
-    smallest = min((node.cpus for node in room.possible if node.cpus >= 1), default=1)
-    threads = min(int(smallest) // 4, _MOST_THREADS) if cells >= _CELLS_FOR_THREADS else 1
     gpus = _gpu_share(space, table, settings, room)
-    request = Request(gpus, settings.cpus_per_trial or max(threads, 1))
+    request = Request(gpus, settings.cpus_per_trial or _threads(space, table, room, gpus))
     if not room.ever_holds(request):
         largest = max(room.possible, key=lambda node: (node.gpus * bool(gpus), node.cpus))
         raise InputError(
@@ -94,6 +93,24 @@ def choose_request(space: Space, table: TableInfo, settings: Settings, room: Cap
             "Lower --cpus-per-trial or --gpus-per-trial."
         )
     return request
+
+
+def _need(space: Space, table: TableInfo) -> int:
+    return max(space.family.memory(params, table) for params in space.first)
+
+
+def _threads(space: Space, table: TableInfo, room: Capacity, gpus: float) -> int:
+    """Several for a large table on a large node, and enough that the node's memory goes round."""
+    nodes = [node for node in room.possible if node.holds(Request(gpus, 1))]
+    if gpus or not nodes:
+        return 1
+    smallest = int(min(node.cpus for node in nodes))
+    large = table.train_rows * len(table.features.columns) >= _CELLS_FOR_THREADS
+    threads = max(min(smallest // 4, _MOST_THREADS), 1) if large else 1
+    for_each = min((node.memory / node.cpus for node in nodes if node.memory), default=math.inf)
+    while threads * for_each < _need(space, table) and threads < smallest:
+        threads = min(2 * threads, smallest)
+    return threads
 
 
 def _gpu_share(space: Space, table: TableInfo, settings: Settings, room: Capacity) -> float:
@@ -107,7 +124,7 @@ def _gpu_share(space: Space, table: TableInfo, settings: Settings, room: Capacit
     built = all(family.package in (None, *node.versions) for node in nodes if node.versions)
     if not nodes or not built or table.train_rows * len(table.features.columns) < family.gpu_cells:
         return 0.0
-    need = _CUDA_CONTEXT_BYTES + _HEADROOM * max(family.memory(p, table) for p in space.first)
+    need = _CUDA_CONTEXT_BYTES + _HEADROOM * _need(space, table)
     memory = min(node.gpu_bytes or _UNKNOWN_GPU_BYTES for node in nodes)
     return next((share for share in GPU_SHARES if need <= share * memory), 1.0)
 

@@ -16,6 +16,8 @@ from danetune.settings import Settings
 _SHORTEST_SECONDS = 1.0
 _MOST_LOSSES = 4
 _AUTOSCALER_BACKLOG = 4
+# How often a long fit sends its model and a checkpoint, and so about what a crash can cost it.
+SAVE_SECONDS = 20.0
 
 
 @dataclass
@@ -113,6 +115,8 @@ class Planner:
             entry.fit = _again(fit.but(checkpoint=entry.fit.checkpoint, enlarged=True), larger)
             entry.placed_at = None
             return entry.fit
+        if fit.started and not entry.fit.started and self.ends_at is not None:
+            entry.placed_at = time.time()
         entry.fit = fit
         if fit.ended:
             del self._open[table, fit.number]
@@ -136,7 +140,8 @@ class Planner:
         return self.update(table, fit.but(valid=valid).ending("stopped", "budget"))
 
     def unended(self) -> list[tuple[int, int]]:
-        return list(self._open)
+        """The fits that have begun. One that only ever waited is no trial, and stays for a resume."""
+        return [key for key, entry in self._open.items() if entry.fit.started]
 
     def _left(self) -> float:
         return float("inf") if self.ends_at is None else self.ends_at - time.time()
@@ -209,6 +214,7 @@ class Planner:
             bar=arm.bar,
             seconds=entry.allowance,
             ends_at=self.ends_at,
+            save_seconds=SAVE_SECONDS,
             checkpoint=self._fetch(arm.index, checkpoint) if checkpoint else None,
         )
 

@@ -47,7 +47,7 @@ class Order:
     seconds: float | None = None
     ends_at: float | None = None
     checkpoint: Files | None = None
-    save_seconds: float = 20.0
+    save_seconds: float = math.inf
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,14 @@ def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
     return settings
 
 
+def require_same_data(info: RunInfo, dataset: Dataset, run: Folder) -> None:
+    if info.fingerprint != dataset.info.fingerprint:
+        raise InputError(
+            f"The data of {dataset.info.name}, or its split, has changed since {run.location} was "
+            f"started. A new run can still begin from it, with --warm-start {run.location}."
+        )
+
+
 class Job:
     """The claimed folder. `earlier` is what it held, and `journals` is filled by `open`."""
 
@@ -74,23 +82,20 @@ class Job:
         return self.journals[table].files(stored)
 
     def verify(self, settings: Settings, tables: Sequence[tuple[Dataset, str]]) -> None:
-        """Refuse to go on with other data, or with another search."""
+        """Refuse tables that would share a folder, and a resume with other data or settings."""
         if self.earlier is None:
+            _folder_names(tables)
             return
         where = self.folder.location
         for name in _FIXED:
             if (was := getattr(self.earlier.settings, name)) != getattr(settings, name):
-                raise InputError(f"{where} was run with {name} = {was!r}, so it cannot go on so.")
+                raise InputError(f"{where} was run with {name} = {was!r}, which cannot change.")
         folders = [self.folder / name for name in self.earlier.folders] or [self.folder]
         if len(folders) != len(tables):
             raise InputError(f"{where} was run on {len(folders)} tables, not {len(tables)}.")
         for folder, (dataset, metric) in zip(folders, tables, strict=True):
             info = read_info(folder)
-            if info.fingerprint != dataset.info.fingerprint:
-                raise InputError(
-                    f"The data of {dataset.info.name}, or its split, has changed since {where} "
-                    f"was started. Start a new run, with --warm-start {where} if you like."
-                )
+            require_same_data(info, dataset, self.folder)
             if info.metric != metric:
                 raise InputError(f"{where} was scored by {info.metric}, not {metric}.")
 

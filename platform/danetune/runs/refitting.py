@@ -1,0 +1,31 @@
+"""Fit a recorded trial again, in this process, step for step."""
+
+from dataclasses import replace
+
+from threadpoolctl import threadpool_limits
+
+from danetune.families import find_family
+from danetune.families.contract import FitJob, Fitted, Step
+from danetune.features.fold import Fold
+from danetune.metrics import Metric
+from danetune.runs.records import Fit
+
+
+def refit(fit: Fit, fold: Fold, metric: Metric) -> Fitted:
+    """The record's steps stand in for the deadline that shaped them, and for whatever ended it."""
+    steps = tuple((point.work, point.progress) for point in fit.curve)
+    # A fit that was killed is listed with the last model that it had sent.
+    last = fit.model.work if fit.model and fit.model.valid == fit.valid else steps[-1][0]
+    job = FitJob(
+        fit.params, replace(fold, number=fit.fold), metric, fit.seed, threads=fit.cpus, steps=steps
+    )
+    found: list[Fitted] = []
+
+    def on_step(step: Step) -> bool:
+        if step.work >= last or step.progress >= 1:
+            found.append(step.best())
+        return not found
+
+    with threadpool_limits(fit.cpus):
+        find_family(fit.family).fit(job, on_step)
+    return found[0]

@@ -1,0 +1,84 @@
+"""Bad input gets one message and exit 2, before Ray is started and with no folder left."""
+
+import sys
+
+import pytest
+
+from commands import run
+from danetune.cli import main
+from danetune.cli.flags import CLUSTER, GRID, READING, SEARCH, TABLE
+from danetune.settings import Grid, Settings, TableSettings
+
+FILES = {
+    "churn.csv": "age,churn,same\n" + "".join(f"{20 + n % 37},{n % 2},1\n" for n in range(60)),
+    "typo.yaml": "table: churn.csv\ntarget: churn\nbugdet: 1m\n",
+    "entry.yaml": "tables:\n  - {table: churn.csv, traget: churn}\n",
+    "broken.yaml": "table: [churn.csv\n",
+    "twins.yaml": "target: churn\ntables: [{table: churn.csv}, {table: churn.csv}]\n",
+    "set.yaml": "table: churn.csv\ntarget: churn\nset: {danet.dept: 4}\n",
+}
+CHURN = "tune churn.csv --target churn"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("tune lost.csv --target churn", "lost.csv"),
+        ("tune churn.csv --target chrun", "churn.csv has no column 'chrun'. Did you mean 'churn'?"),
+        ("tune churn.csv --target same", "one value"),
+        ("tune churn.csv", "No target was given."),
+        ("tune --target churn", "No table was given."),
+        ("tune --config typo.yaml", "There is no setting 'bugdet'. Did you mean 'budget'?"),
+        ("tune --config entry.yaml", "'traget' for a table. Did you mean 'target'?"),
+        ("tune --config broken.yaml", "broken.yaml is not valid YAML"),
+        ("tune --config lost.yaml", "Cannot read lost.yaml"),
+        ("tune --config twins.yaml", "Two tables are called 'churn'"),
+        (
+            "tune --config set.yaml --set danet.width=2",
+            "no parameter 'dept'. Did you mean 'depth'?",
+        ),
+        (f"{CHURN} --budget soon", "budget cannot be 'soon': give a time such as 90s"),
+        (f"{CHURN} --trials 0", "trials cannot be '0'"),
+        (f"{CHURN} --holdout 1.5", "holdout cannot be '1.5'"),
+        (f"{CHURN} --gpus-per-trial 1.5", "a fraction of one GPU, or a whole number"),
+        (f"{CHURN} --families danet,xgbost", "Did you mean 'xgboost'?"),
+        (f"{CHURN} --metric acuracy", "Did you mean 'accuracy'?"),
+        (f"{CHURN} --metric rmse --task binary", "rmse cannot score 'churn', which is binary"),
+        (f"{CHURN} --metric ndcg@10", "--group"),
+        (f"{CHURN} --set depth=4", "names no family"),
+        (f"{CHURN} --set danet.depth=3", "danet.depth cannot be 3"),
+        (f"{CHURN} --resume", "--resume needs the --out"),
+        (f"{CHURN} --warm-start nowhere", "nowhere is not a run folder"),
+        ("sweep churn.csv --target churn --depth 2,3", "depth cannot be 3"),
+        ("sweep churn.csv --target churn --shortcut skip", "shortcut cannot be 'skip'"),
+        ("sweep churn.csv --target churn --families xgboost", "A sweep varies DANet alone"),
+        ("resume nowhere", "nowhere is not a run folder"),
+    ],
+)
+def test_bad_input(tmp_path, monkeypatch, capsys, command, message):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "danetune.cluster.starting", None)
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(SystemExit) as ended:
+        main(command.split())
+    printed = capsys.readouterr().err
+    assert (ended.value.code, printed.count("\n")) == (2, 1)
+    assert message in printed
+    assert not list(tmp_path.glob("runs/*"))
+
+
+def test_every_setting_is_a_flag_and_every_flag_a_setting():
+    flags = {flag.name for flag in (*TABLE, *READING, *SEARCH, *CLUSTER, *GRID)}
+    settings = {*Settings.model_fields, *TableSettings.model_fields, *Grid.model_fields}
+    assert flags - settings == {"config"}
+    assert settings - flags == {"table", "tables", "name", "grid"}
+
+
+def test_help_imports_nothing_heavy(environment):
+    command = [sys.executable, "-X", "importtime", "-m", "danetune", "tune", "--help"]
+    printed = run(command, environment)
+    assert "--gpus-per-trial" in printed.stdout
+    imported = {line.split("|")[-1].strip() for line in printed.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"ray", "torch", "pyarrow", "pandas", "numpy"}

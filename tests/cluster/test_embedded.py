@@ -1,0 +1,134 @@
+"""Whole commands on a Ray that danetune starts itself."""
+
+import ipaddress
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+import danetune
+from commands import (
+    DANETUNE,
+    WITH_TOYS,
+    diary_of,
+    finish,
+    rows_of,
+    run,
+    start,
+    status_of,
+    toy_flags,
+    wait_until,
+)
+
+pytestmark = pytest.mark.ray
+
+
+def addresses(processes):
+    found = set()
+    for process in processes:
+        with suppress(psutil.Error):
+            for connection in process.net_connections():
+                found |= {end.ip for end in (connection.laddr, connection.raddr) if end}
+    return {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in found}
+
+
+def test_embedded_ray_keeps_to_itself_and_leaves_nothing(tmp_path, line, environment):
+    home, temporary, here = tmp_path / "home", tmp_path / ("long" * 30), tmp_path / "here"
+    for folder in (home, temporary, here):
+        folder.mkdir()
+    # None of the tests' own precautions: the product must take them.
+    bare = {k: v for k, v in environment.items() if not k.startswith("RAY_")}
+    bare |= {"HOME": str(home), "TMPDIR": str(temporary)}
+    diary, one_core = tmp_path / "diary", {min(os.sched_getaffinity(0))}
+    flags = toy_flags(line, tmp_path / "run", sleep=0.1, diary=diary)
+    command = [*WITH_TOYS, *flags, "--trials", 3]
+    with start(command, bare, cwd=here, preexec_fn=lambda: os.sched_setaffinity(0, one_core)) as p:
+        wait_until(lambda: diary_of(diary), p)
+        children = psutil.Process(p.pid).children(recursive=True)
+        used = addresses([psutil.Process(p.pid), *children])
+        server = next(child for child in children if child.name() == "gcs_server").environ()
+        quiet_home = (Path(server["HOME"]) / "ray_bootstrap_config.yaml").exists()
+        printed = finish(p)
+
+    assert used
+    assert all(address.is_loopback for address in used)
+    assert quiet_home
+    assert server["RAY_USAGE_STATS_REPORT_URL"] == "disabled"
+    assert not [c for c in psutil.wait_procs(children, 5)[1] if c.status() != psutil.STATUS_ZOMBIE]
+    assert not Path(server["HOME"]).exists()
+    assert [list(folder.iterdir()) for folder in (home, temporary, here)] == [[], [], []]
+
+    assert "with 1 CPU and 0 GPUs" in printed.stdout
+    assert printed.stderr == ""
+    assert "Started a local Ray" in (tmp_path / "run/ray.log").read_text()
+    starts = diary_of(diary, "start")
+    assert len(starts) == 3
+    assert len({entry["pid"] for entry in starts}) == 1, "the actor was not reused"
+    assert {(e["threads"], e["OMP_NUM_THREADS"], e["copied"]) for e in starts} == {(1, "1", False)}
+
+
+def test_real_families_tune_twice_from_python_and_repeat_exactly(tmp_path, environment):
+    script = """
+import danetune, ray, sklearn.datasets
+frame = sklearn.datasets.load_wine(as_frame=True).frame
+frame["cellar"] = ["north", None, "south"] * 59 + ["east"]
+settings = dict(target="target", trials=4, max_concurrent=1, seed=3, quiet=True)
+settings["set"] = {"danet.epochs": 4, "catboost.rounds": 30}
+first = danetune.tune(frame, out="first", **settings)
+assert not ray.is_initialized()
+ray.init(include_dashboard=False, log_to_driver=False)
+danetune.tune(frame, out="second", **settings)
+assert ray.get(ray.remote(lambda: "still up").remote()) == "still up"
+assert (first.load("xgboost").predict(frame) == frame["target"]).mean() > 0.9
+"""
+    assert run([sys.executable, "-c", script], environment, cwd=tmp_path).stdout == ""
+    first, second = (
+        [row | {"seconds": "", "node": ""} for row in rows_of(tmp_path / name / "trials.csv")]
+        for name in ("first", "second")
+    )
+    assert first == second
+    assert {row["family"] for row in first} == {"danet", "xgboost", "catboost", "lightgbm"}
+    assert {row["status"] for row in first} == {"complete"}
+    listed = [row["model"] for row in rows_of(tmp_path / "first/leaderboard.csv")]
+    assert {path.name for path in (tmp_path / "first/models").iterdir()} == {"best", *listed[:-1]}
+    refused = run([*DANETUNE, "resume", tmp_path / "first"], environment, status=2)
+    assert "only Python can resume it" in refused.stderr
+
+
+def test_the_budget_ends_a_fit_that_is_stuck_and_its_last_model_counts(
+    tmp_path, line, environment, toys
+):
+    # Left alone, the fit would sleep for ten minutes, which is more than a test waits.
+    flags = toy_flags(line, tmp_path / "run", fault="stuck", sleep=0.1)
+    run([*WITH_TOYS, *flags, "--budget", "20s", "--trials", 1], environment)
+    (trial,) = rows_of(tmp_path / "run/trials.csv")
+    assert (trial["status"], trial["cause"]) == ("stopped", "budget")
+    assert status_of(tmp_path / "run") == "finished"
+    assert danetune.load(tmp_path / "run").predict(line).std() > 0
+
+
+def test_a_budget_too_short_for_any_model_names_the_one_needed(tmp_path, line, environment):
+    flags = toy_flags(line, tmp_path / "run")
+    printed = run([*WITH_TOYS, *flags, "--budget", "1s"], environment, status=1)
+    assert "Give a --budget of at least" in printed.stderr
+    assert status_of(tmp_path / "run") == "failed"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_a_usable_run(tmp_path, line, environment, toys, number):
+    out = tmp_path / "run"
+    flags = toy_flags(line, out, sleep=0.2, units=45)
+    with start([*WITH_TOYS, *flags, "--trials", 50], environment, process_group=0) as process:
+        wait_until(lambda: (out / "models/best/manifest.json").exists(), process)
+        # A terminal sends Ctrl-C to the whole group.
+        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+        printed = finish(process)
+    assert f"danetune resume {out}" in printed.stdout
+    assert status_of(out) == "stopped"
+    assert rows_of(out / "leaderboard.csv")[0]["model"] == "toy"
+    assert "failed" not in {row["status"] for row in rows_of(out / "trials.csv")}
+    assert len(danetune.load(out / "models/best").predict(line)) == 200

@@ -1,0 +1,183 @@
+"""The planner, with made-up fits and a clock that the test moves."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from danetune.metrics import find_metric
+from danetune.planning import planner as module
+from danetune.planning.arms import Problem
+from danetune.planning.placement import Capacity, Node
+from danetune.planning.planner import Planner
+from danetune.planning.spaces import load_space
+from danetune.runs.records import Point, Stored, StoredModel
+from danetune.settings import make_settings
+from made_tables import mixed_fold
+from with_toys import TOYS
+
+ONE_CPU = Capacity((Node("one", 1),))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=1000.0)
+    monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: clock.now))
+    return clock
+
+
+@pytest.fixture
+def plan(tmp_path, toys, clock):
+    table = mixed_fold(tmp_path, "regression").info
+
+    def make(families="toy", room=ONE_CPU, tables=1, sweep=False, **keys):
+        keys = {"table": "t", "target": "y", "search_spaces": TOYS, "families": families, **keys}
+        settings = make_settings(keys, sweep=sweep)
+        spaces = [load_space(toys[name], settings, table.features) for name in settings.families]
+        problems = [Problem(table, find_metric("rmse"), spaces)] * tables
+        ends_at = settings.seconds and clock.now + settings.seconds
+        return Planner(problems, settings, room, ends_at, lambda _, stored: {"key": stored.key})
+
+    return make
+
+
+def ended(order, seconds=1.0):
+    valid = abs(order.fit.params.get("quality", 0.5) - 0.8)
+    model = StoredModel(key="k", files=(), work=9, valid=valid, bytes=1, rows_per_second=1)
+    return order.fit.but(valid=valid, model=model, seconds=seconds, started=1).ending("complete")
+
+
+def run_through(planner, most=10_000):
+    fits = []
+    while len(fits) < most and (order := planner.next_order()):
+        fits.append(planner.update(order.table, ended(order)))
+    return fits
+
+
+def all_orders(planner):
+    return list(iter(planner.next_order, None))
+
+
+def test_trials_are_counted_together_and_danet_gets_the_most(plan):
+    planner = plan("danet,toy,cputoy", trials=8)
+    assert Counter(fit.family for fit in run_through(planner)) == {
+        "danet": 4,
+        "toy": 2,
+        "cputoy": 2,
+    }
+    assert planner.finished
+
+
+def test_a_family_that_is_named_always_gets_a_trial(plan):
+    assert [fit.family for fit in run_through(plan("toy,cputoy", trials=1))] == ["toy", "cputoy"]
+
+
+def test_without_a_budget_no_clock_is_read(plan, monkeypatch):
+    planner = plan(trials=3)
+    monkeypatch.setattr(module, "time", None)
+    assert len(run_through(planner)) == 3
+
+
+def test_first_configurations_come_first_and_tpe_then_closes_in(plan):
+    fits = run_through(plan(trials=160))
+    assert fits[0].params["quality"] == 0.6
+    # Random draws would put a fifth of them there.
+    assert sum(fit.valid < 0.1 for fit in fits[-30:]) > 15
+
+
+def test_a_resumed_search_draws_what_an_unbroken_one_would(plan):
+    whole = run_through(plan(trials=20))
+    resumed = plan(trials=20)
+    resumed.recall(0, whole[:12])
+    assert run_through(resumed) == whole[12:]
+    assert run_through(plan(trials=20, seed=1)) != whole
+
+
+def test_an_unended_fit_goes_on_first_from_its_checkpoint(plan):
+    done, open_ = run_through(plan(trials=2))
+    curve = tuple(Point(work=w, progress=w / 9, score=1, seconds=w) for w in (1, 2, 3, 4))
+    checkpoint = Stored(key="saved", files=(), work=2)
+    planner = plan(trials=2)
+    planner.recall(
+        0, [done, open_.but(status="running", curve=curve, rungs=(1, 1), checkpoint=checkpoint)]
+    )
+    (order,) = all_orders(planner)
+    assert (order.fit.number, order.checkpoint) == (1, {"key": "saved"})
+    assert (order.fit.curve, order.fit.rungs) == (curve[:2], (1,))
+
+
+def test_only_models_among_the_best_few_are_asked_for(plan):
+    planner = plan(trials=10)
+    fits = run_through(planner, 9)
+    assert planner.next_order().bar == sorted(fit.valid for fit in fits)[2]
+
+
+def test_fits_are_admitted_as_capacity_comes(plan):
+    planner = plan(trials=100, room=Capacity((Node("a", 8, 1),)))
+    assert [order.fit.gpus for order in all_orders(planner)] == [0.25] * 4
+    planner.room = Capacity((Node("a", 8, 1), Node("b", 2, 1)))
+    assert len(all_orders(planner)) == 2
+    assert len(all_orders(plan(trials=100, room=planner.room, max_concurrent=3))) == 3
+
+
+def test_waiting_gpu_fits_idle_no_cpu(plan):
+    planner = plan("toy,cputoy", trials=100, room=Capacity((Node("a", 8, 1),)))
+    # Each size has its slots filled, and one fit waiting to keep a freed actor.
+    assert Counter(order.fit.gpus for order in all_orders(planner)) == {0.25: 5, 0: 5}
+
+
+def test_a_small_backlog_waits_for_an_autoscaler(plan):
+    room = Capacity((Node("head", 2),), (Node("worker", 8, 4),))
+    orders = all_orders(plan("toy,cputoy", trials=100, room=room))
+    assert Counter(order.fit.gpus for order in orders) == {0.25: 4, 0: 2 + 4}
+
+
+def test_out_of_memory_is_tried_once_more_with_a_larger_share(plan):
+    planner = plan(trials=100, room=Capacity((Node("a", 8, 1),)))
+    first, neighbour, *_ = all_orders(planner)
+    assert not planner.update(0, first.fit.ending("failed", "out of memory: CUDA")).ended
+    # The freed quarter is kept for it, and not given to a new trial.
+    assert planner.next_order() is None
+    planner.update(0, ended(neighbour))
+    (again,) = all_orders(planner)
+    assert (again.fit.number, again.fit.gpus) == (0, 0.5)
+    assert planner.update(0, again.fit.ending("failed", "out of memory: CUDA")).status == "failed"
+
+
+def test_a_fit_that_keeps_killing_its_worker_fails(plan):
+    planner, statuses = plan(trials=1), []
+    while order := planner.next_order():
+        statuses.append(planner.lose(0, order.fit.number, "its worker died").status)
+    assert statuses == ["running", "running", "running", "failed"]
+
+
+def test_a_family_that_only_fails_gives_its_time_to_the_others(plan):
+    planner, counts = plan("toy,cputoy", trials=30), Counter()
+    while order := planner.next_order():
+        counts[order.fit.family] += 1
+        broken = order.fit.family == "toy"
+        planner.update(0, order.fit.ending("failed", "Error") if broken else ended(order))
+    assert counts == {"toy": 5, "cputoy": 25}
+
+
+def test_fits_that_would_never_end_share_the_budget(plan, clock):
+    planner, seconds = plan("danet,toy,cputoy", budget=400, tables=2), Counter()
+    while order := planner.next_order():
+        clock.now += order.seconds
+        seconds[order.table, order.fit.family] += order.seconds
+        planner.update(order.table, ended(order, order.seconds))
+    assert planner.finished
+    assert sorted(seconds.values()) == pytest.approx([50, 50, 50, 50, 100, 100])
+    assert seconds[0, "danet"] == seconds[1, "danet"] == pytest.approx(100)
+
+
+def test_a_sweep_runs_every_cell_once_on_one_recipe_dearest_first(plan):
+    keys = {"sweep": True, "depth": "2,8", "width": "1,5", "seeds": 2, "budget": 1, "trials": 1}
+    fits = run_through(plan("danet", **keys))
+    cells = [(fit.params["depth"], fit.params["width"], fit.seed) for fit in fits]
+    assert len(set(cells)) == len(cells) == 8
+    assert (cells[0][:2], cells[-1][:2]) == ((8, 5), (2, 1))
+    assert len({str(fit.params | {"depth": 0, "width": 0}) for fit in fits}) == 1
+    resumed = plan("danet", **keys)
+    resumed.recall(0, fits[:3])
+    assert run_through(resumed) == fits[3:]

@@ -1,0 +1,87 @@
+"""What a fit reports, and when."""
+
+import math
+import time
+
+import pytest
+
+from danetune.metrics import find_metric
+from danetune.runs.fitting import Order, run_fit
+from danetune.runs.records import Fit
+from danetune.runs.refitting import refit
+from made_tables import make_fold, mixed_columns
+
+
+@pytest.fixture
+def fold(tmp_path):
+    columns, _ = mixed_columns()
+    return make_fold(tmp_path, columns, columns["x"], "regression")
+
+
+@pytest.fixture
+def reports(fold, toys):
+    def run(family="toy", kind="search", params=None, **order):
+        fit = Fit(number=0, family=family, kind=kind, params=params or {}, seed=0)
+        sent = []
+        run_fit(Order(0, fit, toys[family], "rmse", **order), fold, "cpu", sent.append)
+        return sent
+
+    return run
+
+
+def test_a_model_is_handed_over_with_each_rung_and_at_the_end(reports):
+    first, *rungs, last = reports()
+    assert (first.fit.status, first.files) == ("running", {})
+    assert [len(report.fit.rungs) for report in rungs] == [1, 2]
+    for report in [*rungs, last]:
+        model = report.fit.model
+        assert model.valid == report.fit.valid
+        assert {f"{model.key}/{name}" for name in model.files} < report.files.keys()
+    assert (last.fit.status, len(last.fit.curve)) == ("complete", 9)
+    assert math.isfinite(last.fit.model.test)
+
+
+def test_a_model_that_would_not_be_kept_is_not_sent(reports):
+    sent = reports(bar=0.0)
+    assert not any(report.files for report in sent)
+    assert sent[-1].fit.valid > 0
+
+
+def test_a_fit_that_ends_in_one_step_has_a_score_for_every_rung(reports):
+    fit = reports(params={"units": 1})[-1].fit
+    assert fit.rungs == (fit.valid, fit.valid)
+
+
+def test_checkpoints_come_as_often_as_asked_and_go_at_the_end(reports):
+    assert not any(report.fit.checkpoint for report in reports())
+    *running, last = reports(save_seconds=0)
+    saved = next(report for report in running if report.fit.checkpoint)
+    assert f"{saved.fit.checkpoint.key}/place" in saved.files
+    assert last.fit.checkpoint is None
+
+
+def test_a_fit_past_its_deadline_still_gives_a_model(reports):
+    fit = reports(params={"units": 10**6}, seconds=100, ends_at=time.time())[-1].fit
+    assert (fit.status, fit.cause, fit.model.work) == ("stopped", "budget", 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("raise", "ValueError: the toy broke"), ("nan", "DivergedError"), ("memory", "out of memory")],
+)
+def test_a_failure_is_reported_with_its_cause(reports, fault, cause):
+    fit = reports(params={"fault": fault})[-1].fit
+    assert fit.status == "failed"
+    assert fit.cause.startswith(cause)
+
+
+@pytest.mark.parametrize(
+    ("family", "params"), [("danet", {"depth": 2, "epochs": 10**4}), ("xgboost", {"rounds": 10**4})]
+)
+def test_a_fit_that_a_deadline_shaped_is_refitted_to_its_score(reports, fold, family, params):
+    sent, metric = reports(family, params=params, seconds=1, ends_at=math.inf), find_metric("rmse")
+    truth = fold.truth(fold.valid_rows())
+    # As it ended, and as it would have stood had ASHA stopped it.
+    for fit in {report.fit.valid: report.fit for report in sent if report.fit.valid}.values():
+        assert metric(truth, refit(fit, fold, metric).valid) == fit.valid
+    assert sent[-1].fit.status != "failed"

@@ -1,0 +1,111 @@
+"""Several Ray nodes on this machine's loopback, whose GPUs exist only in Ray's books.
+
+The nodes belong to a process of their own, which is this file run as a script.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+
+@contextmanager
+def quiet_environment():
+    """An environment in which Ray stays on loopback and asks no outside address."""
+    with tempfile.TemporaryDirectory(prefix="dt", dir="/tmp", ignore_cleanup_errors=True) as home:
+        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+        yield {k: v for k, v in os.environ.items() if not k.startswith("RAY_")} | {
+            "HOME": home,
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "RAY_TMPDIR": home,
+            "RAY_AUTH_TOKEN": os.urandom(32).hex(),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "disabled",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+
+@contextmanager
+def owned(command, **options):
+    """A process that is ended, with all that it started, when the block is left."""
+    with subprocess.Popen(command, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                kill_tree(process.pid)
+
+
+def kill_tree(pid):
+    parent = psutil.Process(pid)
+    for process in [*parent.children(recursive=True), parent]:
+        try:
+            process.kill()
+        except psutil.NoSuchProcess:
+            continue
+
+
+class SimulatedCluster:
+    """The first node added is the head, and has the job server."""
+
+    def __init__(self, process, environment):
+        self._process, self.environment = process, environment
+        self.address = self.job_server = None
+
+    def _ask(self, *request):
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        return json.loads(self._process.stdout.readline())
+
+    def add(self, cpus, gpus=0, **options):
+        """Returns the node's name as `trials.csv` has it."""
+        name, self.address, self.job_server = self._ask("add", cpus, gpus, options)
+        return name
+
+    def kill(self, name):
+        self._ask("kill", name)
+
+
+@contextmanager
+def simulated_cluster():
+    with quiet_environment() as environment:
+        environment |= {
+            "DANETUNE_SIMULATED_GPUS": "1",
+            # Ray's default takes over half a minute to give up on a node.
+            "RAY_health_check_initial_delay_ms": "1000",
+            "RAY_health_check_period_ms": "1000",
+            # Every simulated CPU would get a worker process at once.
+            "RAY_enable_worker_prestart": "0",
+            "RAY_prestart_worker_first_driver": "0",
+        }
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with owned([sys.executable, __file__], env=environment, **pipes) as process:
+            yield SimulatedCluster(process, environment)
+
+
+def serve():
+    answers, sys.stdout = os.fdopen(os.dup(1), "w"), sys.stderr
+    os.dup2(2, 1)
+    from ray.cluster_utils import Cluster
+
+    cluster, nodes = Cluster(), {}
+    for line in sys.stdin:
+        match json.loads(line):
+            case ["add", cpus, gpus, options]:
+                head = {} if nodes else {"include_dashboard": False, "dashboard_port": 0}
+                node = cluster.add_node(num_cpus=cpus, num_gpus=gpus, **head | options)
+                nodes[name := f"{node.node_ip_address}/{node.node_id[:8]}"] = node
+                answer = [name, cluster.address, f"http://{cluster.webui_url}"]
+            case ["kill", name]:
+                kill_tree(nodes[name].all_processes["raylet"][0].process.pid)
+                answer = None
+        print(json.dumps(answer), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    serve()
