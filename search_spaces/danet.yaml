@@ -15,6 +15,7 @@ default:
     one_hot: {choices: [2, 4, 16, 32], needs: category}
     counts: {choices: [true, false], needs: category}
     embedding: {choices: [0, 4, 8], needs: category}
+    pairs: {choices: [0, 16], needs: category}
   first:
     - {depth: 4, width: 3, epochs: 8, frequency: 0.3}
     - {depth: 8, width: 5, epochs: 30}
@@ -51,6 +52,7 @@ paper:
     prior_weight: 1.0e-3
     one_hot: 0
     counts: false
+    pairs: 0
   first:
     - {depth: 20}
     - {depth: 32}

@@ -71,7 +71,9 @@ class Metric:
             return None
         cuts, counts = _ranking(truth, probabilities)
         best = int(np.argmax(self.best_cut(*counts(truth.weights))))
-        return float(cuts[best] + (cuts[best + 1] if best + 1 < len(cuts) else 0.0)) / 2
+        above, below = cuts[best], cuts[best + 1] if best + 1 < len(cuts) else 0.0
+        # Between neighbouring floats, the middle may round down to the score that it must exclude.
+        return float(max((above + below) / 2, np.nextafter(below, above)))
 
     def loss(self, score: float) -> float:
         """The score turned so that lower is better."""

@@ -20,13 +20,16 @@ class Cache:
     def entry(self, key: str, fill: Callable[[Path], None]) -> Iterator[Path]:
         """The entry's folder, filled by the first process to ask while the others wait."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        entry, draft = self.folder / key, self.folder / f"{key}.draft"
+        entry = self.folder / key
         with self._lock(entry):
             if not entry.exists():
-                shutil.rmtree(draft, ignore_errors=True)
+                draft = _cleared_draft(entry)
                 draft.mkdir()
-                fill(draft)
-                draft.rename(entry)
+                try:
+                    fill(draft)
+                    draft.rename(entry)
+                finally:
+                    _cleared_draft(entry)
                 self._trim(keep=entry)
             entry.touch()
             yield entry
@@ -44,5 +47,14 @@ class Cache:
         for _, size, entry in sorted(entries):
             if excess > 0 and entry != keep:
                 with suppress(Timeout), self._lock(entry).acquire(blocking=False):
-                    shutil.rmtree(entry, ignore_errors=True)
+                    # By way of its draft, so that a killed process leaves no half of an entry.
+                    with suppress(FileNotFoundError):
+                        entry.rename(_cleared_draft(entry))
+                    _cleared_draft(entry)
                     excess -= size
+
+
+def _cleared_draft(entry: Path) -> Path:
+    draft = entry.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    return draft

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
+from itertools import accumulate
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -77,7 +78,7 @@ class Encoder:
     @property
     def spans(self) -> list[slice]:
         """Where each block lies in the matrix."""
-        ends = np.cumsum([block.width for block in self.blocks]).tolist()
+        ends = accumulate(block.width for block in self.blocks)
         return [slice(end - block.width, end) for block, end in zip(self.blocks, ends, strict=True)]
 
     def values(self, rows: pa.Table) -> Tensors:

@@ -2,16 +2,14 @@
 
 import hashlib
 import json
-import math
 import mmap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import safetensors.numpy
 
 from danetune.features.cache import Cache
@@ -23,6 +21,7 @@ from danetune.tables.dataset import FOLD, GROUP, LABEL, TEST, WEIGHT, Shard, Tab
 # Bounds on the rows that an encoder is fitted from, and on those encoded at once.
 _SAMPLE_ROWS = 1_000_000
 _SAMPLE_CELLS = 12_000_000
+_HISTORY_CELLS = 64_000_000
 _PIECE_CELLS = 2_000_000
 
 
@@ -64,10 +63,10 @@ class Fold:
     number: int = 0
 
     def valid_rows(self) -> Iterator[pa.Table]:
-        return self._pieces(pc.field(FOLD) == self.number, self.shards)
+        return self._pieces(lambda folds: folds == self.number)
 
     def test_rows(self) -> Iterator[pa.Table]:
-        return self._pieces(pc.field(FOLD) == TEST, self.shards if self.info.test_rows else [])
+        return self._pieces(lambda folds: folds == TEST) if self.info.test_rows else iter([])
 
     def truth(self, pieces: Iterable[pa.Table]) -> Truth:
         return Truth.of(pa.table(_roles(pieces)), self.info.target.positive)
@@ -88,36 +87,40 @@ class Fold:
                 Truth.of(roles, self.info.target.positive),
             )
 
-    def _pieces(self, chosen: pc.Expression, shards: Sequence[Shard]) -> Iterator[pa.Table]:
+    def _pieces(self, choose: Callable[[np.ndarray], np.ndarray]) -> Iterator[pa.Table]:
+        """`choose` takes a shard's folds, and gives a mask of its rows."""
         size = max(1, _PIECE_CELLS // len(self.info.features.columns))
-        for shard in shards:
-            rows = shard().filter(chosen)
+        for shard in self.shards:
+            rows = shard()
+            rows = rows.take(np.flatnonzero(choose(rows[FOLD].to_numpy())))
             yield from (rows.slice(start, size) for start in range(0, len(rows), size))
 
-    def _train_rows(self) -> Iterator[pa.Table]:
-        return self._pieces(~pc.field(FOLD).isin([TEST, self.number]), self.shards)
+    def _trains(self, folds: np.ndarray) -> np.ndarray:
+        return np.asarray((folds != TEST) & (folds != self.number))
 
-    def _sample(self) -> pa.Table:
+    def _sample(self, encoding: Encoding) -> pa.Table:
         """All the training rows, or a seeded draw from every shard."""
-        most = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.info.features.columns))
+        most = min(
+            _SAMPLE_ROWS,
+            _SAMPLE_CELLS // len(self.info.features.columns),
+            _HISTORY_CELLS // max(encoding.history_cells(self.info), 1),
+        )
         share, rng = most / self.info.train_rows, np.random.default_rng(0)
-        pieces = [
-            rows
-            if share >= 1
-            else rows.take(np.sort(rng.permutation(len(rows))[: math.ceil(share * len(rows))]))
-            for rows in self._train_rows()
-        ]
-        return pa.concat_tables(pieces)
+
+        def drawn(folds: np.ndarray) -> np.ndarray:
+            return np.asarray(self._trains(folds) & (rng.random(len(folds)) < share))
+
+        return pa.concat_tables(self._pieces(drawn))
 
     def _encode(self, encoding: Encoding, folder: Path) -> None:
-        sample = self._sample()
+        sample = self._sample(encoding)
         training = fit_encoding(sample, self.info, encoding)
         encoder, mean_weight = training.encoder, Truth.of(sample, None).weights.mean()
         del sample
         (folder / "encoder").write_bytes(encoder.to_bytes())
         count = 0
         with (folder / "train").open("wb") as file:
-            for rows in self._train_rows():
+            for rows in self._pieces(self._trains):
                 truth = Truth.of(rows, None)
                 labels = (truth.labels - encoder.target_centre) / encoder.target_spread
                 parts = [training(rows), labels[:, None], truth.weights[:, None] / mean_weight]

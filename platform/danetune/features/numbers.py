@@ -22,6 +22,8 @@ Scaling = Literal["raw", "robust", "quantile", "standard"]
 _KNOTS = 256
 # A standardised value stays within reach of float32 arithmetic, whatever a new row holds.
 _FARTHEST = 1e4
+# The largest float32 over this can still be squared in float64.
+_LEAST_SPREAD = 1e-100
 
 
 def number_blocks(names: list[str], x: np.ndarray, scaling: Scaling, *, dates: bool) -> list[Block]:
@@ -63,18 +65,18 @@ def _quantiles(ordered: np.ndarray, present: np.ndarray, shares: np.ndarray) -> 
 
 
 def _robust(ordered: np.ndarray, present: np.ndarray) -> list[Primitive]:
-    least, low, median, high, most = _quantiles(ordered, present, np.linspace(0, 1, 5))
+    low, median, high = _quantiles(ordered, present, np.array([0.25, 0.5, 0.75]))
     # Where most values are equal the quartiles meet. The others' median distance then serves,
     # which one wild value does not move.
     spread = high - low
     for column in np.flatnonzero(spread == 0):
         distances = np.abs(ordered[: present[column], column] - median[column])
         spread[column] = np.median(distances[distances > 0]) / 2
-    return [Scale(median, np.maximum(spread, (most - least) * 1e-30)), SmoothClip()]
+    return [Scale(median, np.maximum(spread, _LEAST_SPREAD)), SmoothClip()]
 
 
 def _standard(ordered: np.ndarray, _: np.ndarray) -> list[Primitive]:
-    spread = np.maximum(np.nanstd(ordered, axis=0), np.finfo(np.float32).tiny)
+    spread = np.maximum(np.nanstd(ordered, axis=0), _LEAST_SPREAD)
     return [Scale(np.nanmean(ordered, axis=0), spread), Clip(np.array([_FARTHEST]))]
 
 

@@ -3,11 +3,16 @@
 A primitive's fields are all arrays, so an encoder is saved as plain tensors.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 _DAY = 86_400
+# About 30,000 years, which is past any date and within reach of whole numbers.
+_FARTHEST_SECONDS = 1e12
+# More than any column has levels, so that a pair and its two codes pack into one int64.
+_RADIX = 2**24
 
 
 @dataclass(frozen=True)
@@ -16,7 +21,8 @@ class DateParts:
 
     def __call__(self, seconds: np.ndarray) -> np.ndarray:
         missing = np.isnan(seconds)
-        whole_days, rest = np.divmod(np.where(missing, 0, seconds), _DAY)
+        seconds = np.where(missing, 0, seconds).clip(-_FARTHEST_SECONDS, _FARTHEST_SECONDS)
+        whole_days, rest = np.divmod(seconds, _DAY)
         days = whole_days.astype("datetime64[D]")
         months, years = days.astype("datetime64[M]"), days.astype("datetime64[Y]")
         parts = [
@@ -149,6 +155,35 @@ class Cap:
         return np.where(codes < self.sizes, codes, 0)
 
 
+@dataclass(frozen=True)
+class Cross:
+    """The `kept` columns of codes, then a code for each of `pairs`: 0 where training never saw it.
+
+    pairs: [p, 2]. keys: every pair's known combinations, packed and sorted.
+    """
+
+    kept: np.ndarray
+    pairs: np.ndarray
+    keys: np.ndarray
+
+    @classmethod
+    def of(cls, codes: np.ndarray, kept: Sequence[int], pairs: np.ndarray) -> "Cross":
+        return cls(np.array(kept, np.int64), pairs, np.unique(_packed(codes, pairs)))
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        keys = _packed(codes, self.pairs)
+        places = self.keys.searchsorted(keys)
+        starts = self.keys.searchsorted(np.arange(len(self.pairs)) * _RADIX**2)[:, None]
+        crossed = np.where(self.keys.take(places, mode="clip") == keys, places - starts + 1, 0)
+        return np.hstack([codes[:, self.kept], crossed.T])
+
+
+def _packed(codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """[pairs, rows]."""
+    first, second = codes.T[pairs.T]
+    return np.asarray((np.arange(len(pairs))[:, None] * _RADIX + first) * _RADIX + second)
+
+
 def _flat(x: np.ndarray) -> np.ndarray:
     return x.reshape(len(x), x.shape[1] * x.shape[2])
 
@@ -156,6 +191,7 @@ def _flat(x: np.ndarray) -> np.ndarray:
 Primitive = (
     Cap
     | Clip
+    | Cross
     | DateParts
     | FillMissing
     | Gather

@@ -52,6 +52,10 @@ class _Timeline:
     def read(self, rows: pa.Table) -> np.ndarray | int:
         return _MOMENTS if self.salt is None and self.times is None else self.written(rows)
 
+    def meets_itself(self, rows: pa.Table) -> bool:
+        """Whether a row's history can hold its own unit, which must then be taken out of it."""
+        return self.salt is None and (self.times is None or GROUP in rows.column_names)
+
 
 def _units(rows: pa.Table) -> np.ndarray:
     """What a row must not learn from: its group, or itself."""
@@ -75,16 +79,21 @@ def _timelines(rows: pa.Table, method: Method, permutations: int) -> list[_Timel
     return [_Timeline(salt=salt) for salt in range(permutations)]
 
 
-def _centred_targets(truth: Truth, classes: int) -> np.ndarray:
+def statistics_per_column(classes: int) -> int:
+    return 1 if classes <= 2 else min(classes, _MOST_CLASSES)
+
+
+def centred_targets(truth: Truth, classes: int) -> np.ndarray:
     """What is averaged, less its prior: the value, or a flag for each of the commonest classes."""
     if classes:
         counts = np.bincount(truth.labels.astype(int), minlength=classes)
-        shown = np.argsort(-counts, kind="stable")[: 1 if classes == 2 else _MOST_CLASSES]
+        shown = np.argsort(-counts, kind="stable")[: statistics_per_column(classes)]
         targets = (truth.labels[:, None] == shown).astype(np.float64)
     else:
         targets = truth.labels[:, None]
     centred = targets - np.average(targets, axis=0, weights=truth.weights)
-    return np.asarray(centred / np.maximum(centred.std(axis=0), np.finfo(float).tiny))
+    varies = np.ptp(targets, axis=0) > 0
+    return np.where(varies, centred / np.where(varies, centred.std(axis=0), 1), 0)
 
 
 class TargetStatistics:
@@ -101,20 +110,21 @@ class TargetStatistics:
     ) -> None:
         truth = Truth.of(rows, None)
         weights = (truth.weights / truth.weights.mean())[:, None]
-        amounts = np.hstack([weights, weights * _centred_targets(truth, classes)])
+        amounts = np.hstack([weights, weights * centred_targets(truth, classes)])
+        self.width = codes.shape[1] * statistics_per_column(classes)
         self._prior_weight = prior_weight
         self._timelines = _timelines(rows, method, permutations)
         self._unit_count = int(_units(rows).max()) + 2
         self._histories: list[list[tuple[History, History | None]]] = []
         for timeline in self._timelines:
             moments = timeline.written(rows)
-            # A random order gives a unit one moment, so only the others can reach their own unit.
+            meets_itself = timeline.meets_itself(rows)
             self._histories.append(
                 [
                     (
                         History(column, moments, amounts),
                         History(self._own(column, rows), moments, amounts)
-                        if timeline.salt is None
+                        if meets_itself
                         else None,
                     )
                     for column in codes.T.astype(np.int64)

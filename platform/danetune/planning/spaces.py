@@ -1,11 +1,12 @@
 """Search spaces: one YAML file for each family, which `--search-spaces` and `--set` override."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import FiniteFloat, PositiveInt, model_validator
 
 from danetune.errors import InputError, suggest
 from danetune.families import find_family
@@ -31,7 +32,7 @@ class Suggester(Protocol):
 
 
 class Dimension(Frozen):
-    """`choices`, or a range that is whole when both its ends are.
+    """`choices`, or a range, which is whole if its parameter is.
 
     or_zero: half of the draws are 0 instead.
     when: searched only where earlier parameters have these values.
@@ -39,8 +40,8 @@ class Dimension(Frozen):
     """
 
     choices: tuple[Value, ...] = ()
-    low: int | float | None = None
-    high: int | float | None = None
+    low: int | FiniteFloat | None = None
+    high: int | FiniteFloat | None = None
     log: bool = False
     or_zero: bool = False
     when: dict[str, Value] = {}
@@ -50,9 +51,12 @@ class Dimension(Frozen):
     @classmethod
     def _short_forms(cls, value: Any) -> Any:
         if isinstance(value, Mapping):
-            # YAML reads 1e-3 as text.
-            ends = {k: float(value[k]) for k in ("low", "high") if isinstance(value.get(k), str)}
-            return {**value, **ends}
+            if unknown := [str(key) for key in value if key not in cls.model_fields]:
+                hint = suggest(unknown[0], cls.model_fields)
+                raise ValueError(f"there is no key {unknown[0]!r} ({hint.rstrip('.')})")
+            return value
+        if value is None:
+            return {}
         return {"choices": value if isinstance(value, list | tuple) else [value]}
 
     @model_validator(mode="after")
@@ -60,6 +64,8 @@ class Dimension(Frozen):
         if self.low is None or self.high is None:
             if not self.choices or self.low is not None or self.high is not None:
                 raise ValueError("give a value, a list of choices, or both low and high")
+            if self.log or self.or_zero:
+                raise ValueError("log and or_zero are for a range, not for choices")
         elif self.choices or self.low > self.high or (self.log and self.low <= 0):
             raise ValueError("a range needs low <= high, no choices, and low > 0 on a log scale")
         return self
@@ -148,15 +154,23 @@ class Space:
 
 
 def load_space(family: Family, settings: Settings, schema: Schema) -> Space:
-    section = _section(family, settings.search_spaces, settings.preset)
-    wide = section.wide if section.wide and len(schema.columns) >= section.wide.columns else None
-    forced = (wide.space if wide else {}) | _overrides(family, settings.set)
-    named = section.space | forced
+    path = _path(family, settings.search_spaces)
+    blank = Space(family, {}, (), {})
+    keys = read_yaml(path)
+    with _prefixed(f"In {path}, "):
+        section = _section(keys, settings.preset)
+        named = _typed(blank, section.space)
+        forced = _typed(blank, section.wide.space) if section.wide else {}
+        if section.wide and len(schema.columns) < section.wide.columns:
+            forced = {}
+        _check_conditions(named | forced)
+        for listed in section.first:
+            blank.complete(listed)
+    with _prefixed("In --set, "):
+        forced |= _typed(blank, _overrides(family, settings.set))
+        _check_conditions(named := named | forced)
     usable = {name: d for name, d in named.items() if not d.needs or schema.names(d.needs)}
     space = Space(family, usable, (), forced)
-    for name, dimension in named.items():
-        for value in dimension.ends:
-            space.complete({name: value})
 
     fixed = {name: d.choices[0] for name, d in named.items() if len(d.choices) == 1}
     first = []
@@ -178,22 +192,61 @@ def check_overrides(settings: Settings, families: list[Family]) -> None:
         if not (files := list(Path(settings.search_spaces).glob("*.yaml"))):
             raise InputError(f"{settings.search_spaces} is not a folder of FAMILY.yaml files.")
         for file in files:
-            find_family(file.stem)
+            with _prefixed(f"{file} is not named for a family. "):
+                find_family(file.stem)
 
 
-def _section(family: Family, folder: str | None, preset: Preset) -> _Section:
-    path = SHIPPED / f"{family.name}.yaml"
-    if folder is not None and (Path(folder) / path.name).exists():
-        path = Path(folder) / path.name
-    keys = read_yaml(path)
+@contextmanager
+def _prefixed(origin: str) -> Iterator[None]:
     try:
-        file = validated(_File, keys)
+        yield
     except InputError as error:
-        raise InputError(f"In {path}, {error}") from error
+        raise InputError(f"{origin}{error}") from error
+
+
+def _path(family: Family, folder: str | None) -> Path:
+    name = f"{family.name}.yaml"
+    return own if folder is not None and (own := Path(folder) / name).exists() else SHIPPED / name
+
+
+def _section(keys: Mapping[str, Any], preset: Preset) -> _Section:
+    file = validated(_File, keys)
     # A family that the paper did not run has its default space under either preset.
     if (section := getattr(file, preset) or file.default) is None:
-        raise InputError(f"{path} has no section {preset!r}.")
+        raise InputError(f"there is no section {preset!r}.")
     return section
+
+
+def _typed(blank: Space, dimensions: Mapping[str, Dimension]) -> dict[str, Dimension]:
+    """Each value as its parameter reads it: YAML gives 1e-3 as text, and 1 where 1.0 is meant.
+
+    What a parameter would refuse is refused here, and not when the search first draws it.
+    """
+
+    def read(name: str, value: Value) -> Value:
+        return blank.complete({name: value})[name]
+
+    typed = {}
+    for name, dimension in dimensions.items():
+        ends = [read(name, end) for end in dimension.ends]
+        values: dict[str, Any] = {"choices": tuple(dict.fromkeys(ends))}
+        if not dimension.choices:
+            values = dict(zip(("low", "high"), ends, strict=True))
+            if isinstance(ends[0], int) and ends[0] != ends[1]:
+                read(name, ends[0] + 1)
+        if dimension.or_zero:
+            read(name, 0)
+        values["when"] = {key: read(key, value) for key, value in dimension.when.items()}
+        typed[name] = dimension.model_copy(update=values)
+    return typed
+
+
+def _check_conditions(dimensions: Mapping[str, Dimension]) -> None:
+    later = dict(dimensions)
+    for name, dimension in dimensions.items():
+        if early := [key for key in dimension.when if key in later]:
+            raise InputError(f"{name} depends on {early[0]}, so it must come after it.")
+        del later[name]
 
 
 def _overrides(family: Family, assignments: Mapping[str, Any]) -> dict[str, Dimension]:

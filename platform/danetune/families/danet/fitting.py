@@ -1,8 +1,10 @@
 """Train a DANet, and export it compressed and checked."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from danetune.danet.compression import compress
 from danetune.danet.cost import operations
@@ -31,11 +33,20 @@ def fit(job: FitJob, on_step: OnStep) -> None:
     train(job, on_step, params, net)
 
 
+def _first_rows(pieces: Iterable[pa.Table]) -> pa.Table:
+    taken = []
+    for piece in pieces:
+        taken.append(piece)
+        if sum(map(len, taken)) >= _CHECKED_ROWS:
+            break
+    return pa.concat_tables(taken).slice(0, _CHECKED_ROWS)
+
+
 def export(job: FitJob, network: DANet, encoder: Encoder, valid: np.ndarray) -> Fitted:
     """The check starts from the saved bytes and typed rows, so it covers the encoder too."""
     compressed = compress(network)
     files = DANetPredictor(encoder, compressed).files()
-    rows = next(job.fold.valid_rows()).slice(0, _CHECKED_ROWS)
+    rows = _first_rows(job.fold.valid_rows())
     served = DANetPredictor.load(files, job.fold.info.target, job.threads)(rows)
     difference = float(np.abs(served - valid[: len(rows)]).max())
     if not difference <= _TOLERANCE * encoder.target_spread:

@@ -31,8 +31,8 @@ def batch_ends(rows: int, size: int, ghost_batch: int) -> list[int]:
     One spare row joins the batch before it. A few would be normalised among themselves and upset
     the running statistics, so they sit the epoch out; the next shuffle spares others.
     """
-    spare = rows % size % ghost_batch
-    if 1 < spare < _FEWEST_NORMED:
+    spare = (rows % size or size) % ghost_batch
+    if 1 < spare < min(_FEWEST_NORMED, size):
         rows -= spare
     return [*range(size, rows - 1, size), rows]
 
@@ -52,9 +52,11 @@ class Batches:
         self._encoded, self._ends, self._seed, self._device = encoded, ends, seed, device
         self._soft = soft_targets
         self._row_bytes = encoded.train[0].nbytes
-        self._window_batches = max(1, window_bytes // (self._row_bytes * ends[0]))
+        # Windows are of even size: a small last one would hold few runs, and so be badly mixed.
+        windows = -(-len(ends) // max(1, window_bytes // (self._row_bytes * ends[0])))
+        self._windows = list(pairwise(len(ends) * cut // windows for cut in range(windows + 1)))
         self._resident: Tensor | None = None
-        if device != "cpu" and self._window_batches >= len(ends):
+        if device != "cpu" and windows == 1:
             self._resident = torch.tensor(encoded.train, device=device)
 
     def starting_at(self, batch: int) -> Iterator[Batch]:
@@ -64,16 +66,16 @@ class Batches:
 
     def _epoch(self, epoch: int, skipped: int) -> Iterator[Batch]:
         columns = torch.from_numpy(self._encoded.columns(epoch)).to(self._device)
-        rows, whole = len(self._encoded.train), self._window_batches >= len(self._ends)
+        rows, whole = len(self._encoded.train), len(self._windows) == 1
         run = rows if whole else max(1, _RUN_BYTES // self._row_bytes)
         runs = np.random.default_rng([self._seed, epoch]).permutation(-(-rows // run))
         # The short run is put last, so that a place in the epoch maps to a row by arithmetic.
         runs = np.append(runs[runs != runs.max()], runs.max())
         bounds = [0, *self._ends]
-        for first in range(0, len(self._ends), self._window_batches):
-            edges = bounds[first : first + self._window_batches + 1]
-            if first + len(edges) - 1 <= skipped:
+        for first, last in self._windows:
+            if last <= skipped:
                 continue
+            edges = bounds[first : last + 1]
             places = np.arange(edges[0], rows if edges[-1] == bounds[-1] else edges[-1])
             numbers = runs[places // run] * run + places % run
             order = np.random.default_rng([self._seed, epoch, first]).permutation(len(numbers))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from danetune.families.contract import Files
+from danetune.families.neural.optimising import State
 from danetune.features.encoder import json_tensor, tensor_json
 
 _FILE = "state.safetensors"
@@ -24,32 +25,33 @@ class Best:
     weights: dict[str, Tensor] = field(default_factory=dict)
 
 
-def save_state(
-    model: nn.Module, optimiser: torch.optim.Optimizer, best: Best, work: int, progress: float
-) -> Files:
+def save_state(model: nn.Module, moments: State, best: Best, work: int, progress: float) -> Files:
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     tensors |= {f"best/{name}": tensor for name, tensor in best.weights.items()}
-    plain: dict[int, dict[str, Any]] = {}
-    for index, state in optimiser.state_dict()["state"].items():
-        plain[index] = {key: value for key, value in state.items() if not torch.is_tensor(value)}
+    plain: list[dict[str, Any]] = []
+    for index, parameter in enumerate(model.parameters()):
+        state = moments[parameter]
+        plain.append({key: value for key, value in state.items() if not torch.is_tensor(value)})
         tensors |= {f"{index}/{key}": state[key] for key in state.keys() - plain[index].keys()}
     arrays = {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()}
     scalars = json_tensor([work, progress, best.score, best.work, plain])
     return {_FILE: safetensors.numpy.save(arrays | {"valid": best.valid, "scalars": scalars})}
 
 
-def load_state(
-    files: Files, model: nn.Module, optimiser: torch.optim.Optimizer
-) -> tuple[Best, int, float]:
-    """Restore the model and the optimiser. Returns the best step, the work and the progress."""
+def load_state(files: Files, model: nn.Module, moments: State) -> tuple[Best, int, float]:
+    """Restore the model and its moments. Returns the best step, the work and the progress."""
     arrays = safetensors.numpy.load(files[_FILE])
+    device = next(model.parameters()).device
 
     def under(prefix: str) -> dict[str, Tensor]:
-        named = {name.partition("/"): array for name, array in arrays.items()}
-        return {key: torch.tensor(a) for (first, _, key), a in named.items() if first == prefix}
+        return {
+            name.removeprefix(prefix): torch.tensor(array, device=device)
+            for name, array in arrays.items()
+            if name.startswith(prefix)
+        }
 
     work, progress, best_score, best_work, plain = tensor_json(arrays["scalars"])
-    model.load_state_dict(under("model"))
-    state = {int(index): values | under(index) for index, values in plain.items()}
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-    return Best(best_score, best_work, arrays["valid"], under("best")), work, progress
+    model.load_state_dict(under("model/"))
+    for index, parameter in enumerate(model.parameters()):
+        moments[parameter] = plain[index] | under(f"{index}/")
+    return Best(best_score, best_work, arrays["valid"], under("best/")), work, progress

@@ -18,7 +18,7 @@ def confined(job: FitJob) -> Iterator[int]:
     device, threads = torch.device(job.device), torch.get_num_threads()
     window, gpus = _CPU_WINDOW_BYTES, []
     if device.type == "cuda":
-        if device.index >= torch.cuda.device_count():
+        if (device.index or 0) >= torch.cuda.device_count():
             raise RuntimeError(
                 f"The fit was given the GPU {job.device}, which torch {torch.__version__} cannot "
                 "use. Install a CUDA build, or pass --gpus-per-trial 0."

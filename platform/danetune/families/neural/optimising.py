@@ -3,13 +3,16 @@
 import math
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from qhoptim.pyt import QHAdam
-from torch import nn
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from danetune.families.neural.params import NetParams
 
+State = dict[Tensor, dict[str, Any]]
 _LARGEST_GRADIENT = 2.0
 _WARM_UP = 0.1
 
@@ -21,6 +24,43 @@ def rate_factor(params: NetParams, progress: float, epoch: int) -> float:
     if progress < _WARM_UP:
         return 0.04 + 0.96 * (1 - math.cos(math.pi * progress / _WARM_UP)) / 2
     return (1 + math.cos(math.pi * (progress - _WARM_UP) / (1 - _WARM_UP))) / 2
+
+
+class _AdamW:
+    """torch's fused AdamW, without the class around it, which takes two seconds to import."""
+
+    def __init__(self, groups: list[dict[str, Any]]) -> None:
+        self.param_groups = groups
+        self.state: State = {
+            parameter: {
+                "exp_avg": torch.zeros_like(parameter),
+                "exp_avg_sq": torch.zeros_like(parameter),
+                "step": parameter.new_zeros(()),
+            }
+            for group in groups
+            for parameter in group["params"]
+        }
+
+    @torch.no_grad()
+    def step(self) -> None:
+        for group in self.param_groups:
+            used = [parameter for parameter in group["params"] if parameter.grad is not None]
+            adamw(
+                used,
+                [parameter.grad for parameter in used],
+                exp_avgs=[self.state[parameter]["exp_avg"] for parameter in used],
+                exp_avg_sqs=[self.state[parameter]["exp_avg_sq"] for parameter in used],
+                max_exp_avg_sqs=[],
+                state_steps=[self.state[parameter]["step"] for parameter in used],
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.95,
+                lr=group["lr"],
+                weight_decay=group["weight_decay"],
+                eps=1e-8,
+                maximize=False,
+            )
 
 
 class Optimiser:
@@ -36,19 +76,23 @@ class Optimiser:
         for multiple in sorted(set(special.values())):
             chosen = [parameter for parameter in special if special[parameter] == multiple]
             groups.append({"params": chosen, "multiple": multiple, "weight_decay": decay})
-        self.inner: torch.optim.Optimizer = (
-            torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
-            if params.optimizer == "adamw"
-            else QHAdam(groups, nus=(0.8, 1.0))
+        self._rule = (
+            _AdamW(groups) if params.optimizer == "adamw" else QHAdam(groups, nus=(0.8, 1.0))
         )
+
+    @property
+    def state(self) -> State:
+        """Each parameter's moments and counters, to read or to replace."""
+        return self._rule.state
 
     def step(self, progress: float, epoch: int) -> None:
         rate = self._params.learning_rate * rate_factor(self._params, progress, epoch)
-        for group in self.inner.param_groups:
+        for group in self._rule.param_groups:
             group["lr"] = rate * group["multiple"]
         nn.utils.clip_grad_norm_(self._parameters, _LARGEST_GRADIENT, foreach=True)
         with warnings.catch_warnings():
             # qhoptim calls add_ with its arguments in their old order.
             warnings.filterwarnings("ignore", "This overload of")
-            self.inner.step()
-        self.inner.zero_grad()
+            self._rule.step()
+        for parameter in self._parameters:
+            parameter.grad = None

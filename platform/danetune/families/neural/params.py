@@ -1,11 +1,12 @@
 """What every net can be told: how to encode, to embed and to optimise."""
 
+import math
 from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from danetune.features.encoding import Encoding
-from danetune.features.statistics import Method
+from danetune.features.statistics import Method, statistics_per_column
 from danetune.frozen import Frozen
 from danetune.tables.dataset import TableInfo
 
@@ -34,6 +35,7 @@ class NetParams(Frozen):
     counts: bool = True
     embedding: NonNegativeInt = 0
     min_count: PositiveInt = 5
+    pairs: NonNegativeInt = 16
 
     @property
     def encoding(self) -> Encoding:
@@ -47,6 +49,7 @@ class NetParams(Frozen):
             counts=self.counts or (self.statistics == "none" and not self.embedding),
             codes=self.embedding > 0,
             min_count=self.min_count,
+            pairs=self.pairs,
         )
 
     def batch_rows(self, rows: int) -> int:
@@ -57,5 +60,10 @@ class NetParams(Frozen):
         """About how many inputs the net will have, before any row is seen."""
         schema = info.features
         numbers = len(schema.names("number", "boolean")) + 7 * len(schema.names("date"))
-        category = max(self.one_hot, 1 + min(len(info.target.classes), 8) + self.embedding)
-        return numbers * (1 + self.periodic) + len(schema.names("category")) * category
+        categories = len(schema.names("category"))
+        summary = 1 + statistics_per_column(len(info.target.classes))
+        return (
+            numbers * (1 + self.periodic)
+            + categories * max(self.one_hot, summary + self.embedding)
+            + min(self.pairs, math.comb(categories, 2)) * summary
+        )

@@ -24,7 +24,7 @@ from danetune.features.encoder import Encoder
 
 Network = TypeVar("Network", bound=nn.Module)
 _FEWEST_STEPS, _MOST_STEPS = 9, 500
-_SCORED_ROWS = {"cpu": 512, "cuda": 8192}
+_SCORED_ROWS = {"cpu": 1024, "cuda": 8192}
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class _Training(Generic[Network]):
 
         self.best, work, progress = Best(), 0, 0.0
         if job.checkpoint is not None:
-            self.best, work, progress = load_state(job.checkpoint, self.model, self.optimiser.inner)
+            self.best, work, progress = load_state(job.checkpoint, self.model, self.optimiser.state)
         steps = min(max(params.epochs, _FEWEST_STEPS), _MOST_STEPS)
         marks = [step / steps for step in range(1, steps)]
         self.pace = Pace(job, params.epochs * len(ends), marks, work, progress)
@@ -129,7 +129,7 @@ class _Training(Generic[Network]):
             pace.shortened,
             self._export,
             lambda: save_state(
-                self.model, self.optimiser.inner, self.best, pace.work, pace.progress
+                self.model, self.optimiser.state, self.best, pace.work, pace.progress
             ),
         )
 
