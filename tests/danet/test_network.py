@@ -121,6 +121,7 @@ def test_a_step_reads_no_value_on_the_host():
     assert x.grad.shape == x.shape
 
 
+@pytest.mark.gpu
 @NO_GPU
 @pytest.mark.parametrize("shortcut", SHORTCUTS)
 def test_training_on_a_gpu_follows_the_equations(shortcut):
