@@ -1,6 +1,5 @@
 """Real run folders, made in this process with tiny fits and no Ray, and the command run on them."""
 
-import csv
 import io
 import tempfile
 from dataclasses import dataclass
@@ -25,7 +24,7 @@ from made_tables import mixed_columns
 
 FAMILIES = list(all_families())
 # A family takes the first of these whose parameters it has.
-TINY = {"rounds": 15, "learning_rate": 0.3}, {"epochs": 4, "depth": 2, "width": 2}
+TINY = {"rounds": 15, "learning_rate": 0.3}, {"epochs": 4, "depth": 2, "width": 2, "features": 32}
 
 
 def make_run(out, table=None, target="label", *, families="lightgbm", sweep=False, **keys):
@@ -41,7 +40,6 @@ def make_run(out, table=None, target="label", *, families="lightgbm", sweep=Fals
                 order = Order(place, fit, family, table.problem.metric.name)
                 run_fit(order, fold, "cpu", lambda r, j=journal: j.commit(r.fit, r.files))
                 assert journal.fits[fit.number].status == "complete", journal.fits[fit.number].cause
-            journal.tidy()
         Publisher(job.folder, job.journals).publish()
         job.note(0.0, "finished")
     return Path(out)
@@ -76,11 +74,6 @@ def mixed_frame(rows=600, task="binary", seed=0):
 def saved(frame, path):
     frame.to_csv(path, index=False)
     return path
-
-
-def read_rows(path):
-    with Path(path).open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-from danetune.bundles.manifest import MANIFEST, read_bundle
+from danetune.bundles.manifest import MANIFEST, Bundle, read_bundle
 from danetune.bundles.model import Model
-from danetune.bundles.scoring import Scorer
 from danetune.errors import InputError, suggest
 from danetune.runs.journal import RUN, Journal, read_info
 from danetune.storage import Folder
@@ -34,35 +33,35 @@ class Run:
 
     def load(self, name: str = "best") -> Model:
         """`best`, or a family's best."""
-        return Model(_run_scorer(self._folder, name))
+        return Model(*_run_bundle(self._folder, name))
 
 
 def load(path: str | Path | Run) -> Model:
     """Load a bundle, or a run's best model."""
-    return Model(load_scorer(os.fspath(path)))
+    return Model(*find_bundle(os.fspath(path)))
 
 
-def load_scorer(path: str) -> Scorer:
+def find_bundle(path: str) -> Bundle:
     folder = Folder.at(path)
     if folder.has(MANIFEST):
-        return Scorer(*read_bundle(folder))
+        return read_bundle(folder)
     if folder.has(RUN):
-        return _run_scorer(folder, "best")
+        return _run_bundle(folder, "best")
     raise InputError(f"{path} is neither a model nor a run: it has no {MANIFEST} or {RUN}.")
 
 
-def _run_scorer(folder: Folder, name: str) -> Scorer:
+def _run_bundle(folder: Folder, name: str) -> Bundle:
     if tables := read_info(folder).folders:
         example = (folder / tables[0]).location
         raise InputError(f"{folder.location} has several tables. Name one, such as {example}.")
     try:
-        return Scorer(*read_bundle(folder / "models" / name))
+        return read_bundle(folder / "models" / name)
     except InputError:
         # A crash, or a writer at work, can leave `models/` behind the records.
-        return _recorded_scorer(folder, name)
+        return _recorded_bundle(folder, name)
 
 
-def _recorded_scorer(folder: Folder, name: str) -> Scorer:
+def _recorded_bundle(folder: Folder, name: str) -> Bundle:
     from danetune.selection.leaderboard import Leaderboard
 
     board = Leaderboard(Journal(folder))
@@ -71,4 +70,4 @@ def _recorded_scorer(folder: Folder, name: str) -> Scorer:
     if name not in models:
         raise InputError(f"{folder.location} has no model {name!r}. {suggest(name, models)}")
     manifest, files = board.bundle(models[name])
-    return Scorer(manifest, [files])
+    return manifest, [files]

@@ -45,6 +45,10 @@ class Manifest(Frozen):
     output: Output = Output()
 
 
+# A manifest, and the files of each of its members.
+Bundle = tuple[Manifest, list[Files]]
+
+
 def checksums(files: Files) -> dict[str, str]:
     return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
 
@@ -73,7 +77,7 @@ def read_versioned(folder: Folder, name: str, newest: int) -> dict[str, Any]:
     return keys
 
 
-def read_bundle(folder: Folder) -> tuple[Manifest, list[Files]]:
+def read_bundle(folder: Folder) -> Bundle:
     """The manifest, and each member's files, checked."""
     keys = read_versioned(folder, MANIFEST, FORMAT_VERSION)
     try:

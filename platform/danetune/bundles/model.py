@@ -1,20 +1,23 @@
 """A loaded bundle as Python sees it, which predicts for tables in any form that danetune reads."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from danetune.bundles.manifest import Manifest
 from danetune.bundles.scoring import Scorer, Surprises
 from danetune.errors import InputError
+from danetune.families.contract import Files
 from danetune.settings import ReadOptions, validated
 
 
 class Model:
     """Tables are paths, DataFrames or Arrow tables. Keywords are the reading settings."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self._target = scorer, scorer.manifest.target
+    def __init__(self, manifest: Manifest, files: Sequence[Files]) -> None:
+        self._scorer, self._target = Scorer(manifest, files), manifest.target
 
     @property
     def classes_(self) -> np.ndarray:

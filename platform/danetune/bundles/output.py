@@ -31,7 +31,7 @@ class Output(Frozen):
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     def logits(self, logs: np.ndarray) -> np.ndarray:
-        logits = self.scale * logs
+        logits: np.ndarray = self.scale * logs
         logits[:, -1] += self.shift
         return logits
 

@@ -64,15 +64,15 @@ def predict(
     **flags: Any,
 ) -> None:
     """Predict for each row of a table."""
-    from danetune.api.run import load_scorer
-    from danetune.bundles.scoring import Surprises
+    from danetune.api.run import find_bundle
+    from danetune.bundles.scoring import Scorer, Surprises
     from danetune.bundles.writing import write_predictions
     from danetune.report.sheets import printable
     from danetune.settings import ReadOptions, validated
 
     options, surprises = validated(ReadOptions, _given(flags)), Surprises()
     columns = [carried.strip()] if carried else []
-    tables = load_scorer(model).tables(table, options, surprises, columns)
+    tables = Scorer(*find_bundle(model)).tables(table, options, surprises, columns)
     write_predictions(tables, out, source=table)
     for notice in surprises.notices():
         typer.echo(printable(notice), err=True)

@@ -1,0 +1,138 @@
+import json
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import danetune
+from danetune import InputError
+from danetune.bundles import scoring
+from danetune.bundles.manifest import read_bundle, write_bundle
+from danetune.bundles.output import Output
+from danetune.storage import Folder
+from made_runs import make_run, mixed_frame, saved
+
+ROWS = mixed_frame(50, seed=1)
+WEIGHTS = "weights.safetensors"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("made") / "run"
+    return make_run(folder, mixed_frame(), families="danet,lightgbm")
+
+
+@pytest.fixture
+def bundle(run, tmp_path):
+    return shutil.copytree(run / "models/danet", tmp_path / "my model [1]")
+
+
+def rewrite(bundle, change):
+    keys = json.loads((bundle / "manifest.json").read_text())
+    change(keys)
+    (bundle / "manifest.json").write_text(json.dumps(keys))
+
+
+def test_the_public_surface(run):
+    names = [name for name in dir(danetune.load(run)) if not name.startswith("_")]
+    assert names == ["classes_", "predict", "predict_proba"]
+
+
+def test_a_path_a_frame_and_an_arrow_table_give_the_same(run, tmp_path):
+    model = danetune.load(danetune.Run(run))
+    chances = model.predict_proba(ROWS)
+    assert np.array_equal(model.predict(ROWS), model.classes_[chances.argmax(axis=1)])
+    for table in (pa.table(ROWS), saved(ROWS, tmp_path / "rows.csv")):
+        assert np.array_equal(model.predict_proba(table), chances)
+
+
+def test_no_rows_give_no_predictions(run):
+    model = danetune.load(run)
+    assert (model.predict(ROWS[:0]).shape, model.predict_proba(ROWS[:0]).shape) == ((0,), (0, 2))
+
+
+def test_keywords_are_the_reading_settings(run, tmp_path):
+    ROWS.to_csv(path := tmp_path / "wide.csv", encoding="utf-16", index=False)
+    model = danetune.load(run)
+    assert np.array_equal(model.predict(path, encoding="utf-16"), model.predict(ROWS))
+    with pytest.raises(InputError, match="'encodng' is not a known key"):
+        model.predict(path, encodng="utf-16")
+
+
+def test_notices_are_warnings_at_the_callers_line(run):
+    with pytest.warns(UserWarning, match="50 cells held a level not seen") as caught:
+        danetune.load(run).predict(ROWS.assign(shop="new"))
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_regression_has_no_classes(tmp_path):
+    model = danetune.load(make_run(tmp_path / "run", mixed_frame(task="regression")))
+    assert (len(model.classes_), model.predict(ROWS).dtype) == (0, np.float64)
+    with pytest.raises(InputError, match="no probabilities"):
+        model.predict_proba(ROWS)
+
+
+def test_a_batch_is_cut_to_bound_its_probabilities(run, monkeypatch):
+    whole = danetune.load(run).predict_proba(ROWS)
+    monkeypatch.setattr(scoring, "_MOST_PROBABILITIES", 40)
+    scorer = scoring.Scorer(*read_bundle(Folder.at(run / "models/best")))
+    batches = list(scorer.batches(ROWS, scoring.ReadOptions(), scoring.Surprises(), ["id"]))
+    ids, chances = zip(*batches, strict=True)
+    assert list(map(len, chances)) == [20, 20, 10]
+    assert pa.concat_tables(ids)["id"].to_pylist() == ROWS.id.tolist()
+    np.testing.assert_allclose(np.concatenate(chances), whole, atol=1e-6)
+
+
+def test_members_are_blended_by_weight_before_the_output_step(run, tmp_path):
+    members, files, blend = [], {}, 0
+    for name, weight in {"danet": 0.25, "lightgbm": 0.75}.items():
+        manifest, (own,) = read_bundle(Folder.at(run / "models" / name))
+        members.append(manifest.members[0].model_copy(update={"folder": name, "weight": weight}))
+        files |= {f"{name}/{file}": content for file, content in own.items()}
+        plain = danetune.Model(manifest.model_copy(update={"output": Output()}), [own])
+        blend += weight * plain.predict_proba(ROWS)
+    both = manifest.model_copy(update={"members": tuple(members), "output": Output(scale=2)})
+    write_bundle(Folder.at(tmp_path), both, files)
+    wanted = blend**2 / (blend**2).sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(danetune.load(tmp_path).predict_proba(ROWS), wanted)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        (WEIGHTS, None, "weights.safetensors is missing"),
+        (WEIGHTS, lambda saved: saved[:-8], "not the file that was saved"),
+        (WEIGHTS, lambda saved: saved[:-8] + b"12345678", "not the file that was saved"),
+        ("manifest.json", None, "neither a model nor a run"),
+        ("manifest.json", lambda saved: saved[:99], "manifest.json cannot be read"),
+        ("manifest.json", lambda _: b"[]", "manifest.json cannot be read"),
+        ("manifest.json", lambda _: b'{"format_version": 1}', "not a bundle's manifest"),
+        ("manifest.json", lambda _: b'{"format_version": 99}', "version 99.*Upgrade danetune"),
+    ],
+)
+def test_a_damaged_or_newer_bundle_is_refused(bundle, name, change, message):
+    if change:
+        (bundle / name).write_bytes(change((bundle / name).read_bytes()))
+    else:
+        (bundle / name).unlink()
+    with pytest.raises(InputError, match=message):
+        danetune.load(bundle)
+
+
+@pytest.mark.parametrize(
+    ("member", "message"),
+    [({"folder": "../other"}, "not a bundle's manifest"), ({"predictor": "os"}, "no family 'os'")],
+)
+def test_a_manifest_names_only_its_own_files_and_known_predictors(bundle, member, message):
+    rewrite(bundle, lambda keys: keys["members"][0].update(member))
+    with pytest.raises(InputError, match=message):
+        danetune.load(bundle)
+
+
+def test_a_run_without_its_models_loads_from_its_records(run, tmp_path):
+    bare = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("models"))
+    chances = danetune.load(bare).predict_proba(ROWS)
+    assert np.array_equal(chances, danetune.load(run).predict_proba(ROWS))
+    with pytest.raises(InputError, match="Did you mean 'danet'"):
+        danetune.Run(bare).load("dannet")

@@ -1,0 +1,70 @@
+import re
+
+import pytest
+
+from made_runs import command, mixed_frame, saved
+
+
+@pytest.fixture
+def inspected(tmp_path, capfd):
+    """What is printed for a frame saved as CSV, with runs of spaces made one."""
+
+    def run(frame, *flags):
+        said = command(capfd, "inspect", saved(frame, tmp_path / "shops.csv"), *flags)
+        assert (said.status, said.err) == (0, "")
+        return re.sub(" +", " ", said.out)
+
+    return run
+
+
+def test_columns_and_their_reasons_without_a_target(inspected):
+    frame = mixed_frame()
+    text = inspected(frame)
+    assert text.startswith("shops.csv: 600 rows, 6 features\n")
+    assert f"\ny number {frame.y.isna().sum()} numbers" in text
+    assert "\nid left out an id" in text
+    assert "target" not in text
+
+
+def test_the_task_the_balance_and_a_leak(inspected):
+    frame = mixed_frame()
+    text = inspected(frame.assign(refund=frame.label == "churned"), "--target", "label")
+    assert "The task is binary: the target has two values." in text
+    assert "\nchurned 300 50" in text
+    assert "'refund'" in text.splitlines()[-1]
+
+
+def test_codes_are_suggested_and_the_flags_apply(inspected):
+    frame = mixed_frame().assign(**{"zip code": [10115, 20095, 80331] * 200})
+    assert "pass --categorical 'zip code'" in inspected(frame)
+    text = inspected(frame, "--categorical", "zip code", "--ignore", "x,y")
+    assert "\nzip code category" in text
+    assert "\nx left out" in text
+
+
+def test_only_the_commonest_classes_are_listed(inspected):
+    frame = mixed_frame().assign(label=[f"c{n % 50}" for n in range(600)])
+    assert "There are 20 rarer classes." in inspected(frame, "--target", "label")
+
+
+def test_names_and_labels_stay_text(inspected):
+    frame = mixed_frame().rename(columns={"x": "[bold]x\x1b[2J"}).replace("stayed", ":cat:\x07")
+    text = inspected(frame, "--target", "label")
+    assert r"[bold]x\x1b[2J number" in text
+    assert r":cat:\x07 300" in text
+    assert not {"\x1b", "\x07"} & set(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "message"),
+    [
+        ("gone\x1b.csv", [], r"gone\x1b.csv"),
+        ("shops.csv", ["--target", "lable"], "has no column 'lable'. Did you mean 'label'?"),
+        ("shops.csv", ["--metric", "acu"], "There is no metric 'acu'"),
+    ],
+)
+def test_bad_input_gets_one_message(tmp_path, capfd, name, flags, message):
+    saved(mixed_frame(), tmp_path / "shops.csv")
+    said = command(capfd, "inspect", tmp_path / name, *flags)
+    assert (said.status, said.out, said.err.count("\n")) == (2, "", 1)
+    assert message in said.err
