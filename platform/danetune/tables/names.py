@@ -15,7 +15,11 @@ def require_columns(table: str, present: Sequence[str], wanted: Iterable[str]) -
     known, wanted = set(present), list(dict.fromkeys(wanted))
     missing = [name for name in wanted if name not in known]
     if len(missing) > 1:
-        raise InputError(f"{table} has no columns {listed(map(repr, missing), len(missing))}.")
+        folded = {name.casefold() for name in missing}
+        alike = [repr(name) for name in present if name.casefold() in folded]
+        hint = f" It has {listed(alike)}, but capitals matter." if alike else ""
+        names = listed(map(repr, missing), len(missing))
+        raise InputError(f"{table} has no columns {names}.{hint}")
     if missing:
         spare = [name for name in present if name not in wanted]
         hint = suggest(missing[0], spare) if spare else ""

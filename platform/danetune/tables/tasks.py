@@ -87,7 +87,12 @@ def _values(
             return [own(number) if ok else None for number, ok in zip(numbers, real, strict=True)]
     if column.kind != "category" or column.codes:
         text = pc.if_else(is_missing(text), "", text)
-    labels = [label or None for label in text.to_pylist()]
+    # An accent may be stored with its letter or apart. The first spelling stands for both.
+    first: dict[str, str] = {}
+    spellings = zip(pc.utf8_normalize(text, "NFC").to_pylist(), text.to_pylist(), strict=True)
+    labels: list[Value | None] = [
+        first.setdefault(composed, label) or None for composed, label in spellings
+    ]
     # Other spellings, such as TRUE, stay text so that they come back as they were written.
     if column.kind == "boolean" and set(labels) <= {"true", "false", None}:
         return [label and label == "true" for label in labels]

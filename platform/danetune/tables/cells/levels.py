@@ -33,7 +33,8 @@ def _spelled(distinct: pa.Array) -> pa.Array:
         return pc.if_else(np.isnan(values), "", pc.if_else(whole, digits, text))
     if pa.types.is_temporal(distinct.type):
         return pc.replace_substring_regex(text, r"\.0+$", "")
-    text = pc.replace_substring(text, "\N{NO-BREAK SPACE}", " ")
+    # macOS stores an accent apart from its letter.
+    text = pc.replace_substring(pc.utf8_normalize(text, "NFC"), "\N{NO-BREAK SPACE}", " ")
     # One blank turns a frame's whole numbers into floats, and its export then writes 10.0.
     text = pc.replace_substring_regex(text, _WHOLE + r"[.,]00?$", r"\1")
     return pc.if_else(matches(text, "(?i)^(true|false)$"), pc.ascii_lower(text), text)
