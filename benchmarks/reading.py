@@ -1,4 +1,4 @@
-"""Time and peak memory of reading and typing a CSV of 50 mixed columns, beside a bare read.
+"""Time and peak memory of typing and of scoring a CSV of 50 mixed columns, beside a bare read.
 
 python benchmarks/reading.py 5000000
 """
@@ -17,10 +17,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from danetune.settings import TableSettings
+from danetune.cli import main as danetune
+from danetune.settings import TableSettings, make_settings
 from danetune.tables.preparing import prepare
 
 BATCH_ROWS = 100_000
+TRAINING_ROWS = 10_000
+SMALL = {"depth": 2, "width": 1, "epochs": 1}
 
 
 def make_batch(rng: np.random.Generator, first: int, rows: int) -> pa.Table:
@@ -51,12 +54,46 @@ def write_table(path: Path, rows: int) -> None:
             pyarrow.csv.write_csv(batch, file, options)
 
 
+def fit_danet(path: Path) -> None:
+    """A run beside `path`, with a DANet small enough that reading shows in the time."""
+    # Imported here, so that they add nothing to the memory of the steps that are measured.
+    from danetune.features.cache import Cache
+    from danetune.features.fold import Fold
+    from danetune.planning.problems import choose_families, prepare_table
+    from danetune.report.publishing import Publisher
+    from danetune.runs.fitting import Order, run_fit
+    from danetune.runs.job import claim
+    from danetune.runs.records import Fit
+    from danetune.storage import Folder
+
+    write_table(path, TRAINING_ROWS)
+    settings = make_settings({"table": path, "target": "target", "families": "danet"})
+    table = prepare_table(settings.tables[0], settings, choose_families(settings))
+    dataset, metric, (space,) = table.dataset, table.problem.metric.name, table.problem.spaces
+    fit = Fit(number=0, family="danet", params={**space.first[0], **SMALL}, seed=0)
+    fold = Fold(dataset.info, dataset.shards, Cache(path.with_name("cache")))
+    with claim(Folder.at(path.with_name("run")), resume=False) as job:
+        job.open(settings, [(dataset, metric)])
+        order, journal = Order(0, fit, space.family, metric), job.journals[0]
+        run_fit(order, fold, "cpu", lambda report: journal.commit(report.fit, report.files))
+        Publisher(job.folder, job.journals).publish()
+
+
 def bare_read(path: Path) -> None:
     pyarrow.csv.read_csv(path)
 
 
 def read_and_type(path: Path) -> None:
     prepare(TableSettings(table=path, target="target"), seed=0)
+
+
+def predict(path: Path) -> None:
+    model, out = path.with_name("run") / "models/danet", path.with_name("scores.csv")
+    try:
+        danetune(["predict", str(model), str(path), "--id", "id", "--out", str(out)])
+    except SystemExit as ending:
+        if ending.code:
+            raise
 
 
 def measure(step: Callable[[Path], None], path: Path) -> tuple[float, float]:
@@ -79,16 +116,18 @@ def main() -> None:
         ProcessPoolExecutor(1, context, max_tasks_per_child=1) as fresh,
     ):
         path = Path(folder, "table.csv")
+        fresh.submit(fit_danet, path).result()
         for rows in (full // 10, full):
             # A child's peak starts from its parent's size, so the parent must stay small.
             fresh.submit(write_table, path, rows).result()
             bare = 0.0
-            for step in (bare_read, read_and_type):
+            for step in (bare_read, read_and_type, predict):
                 seconds, peak = fresh.submit(measure, step, path).result()
                 bare = bare or seconds
                 print(
                     f"{rows:>10,} {path.stat().st_size / 1e6:>8.0f} {step.__name__:<14} "
-                    f"{seconds:>8.2f} {seconds / bare:>7.1f} {peak:>8.0f}"
+                    f"{seconds:>8.2f} {seconds / bare:>7.1f} {peak:>8.0f}",
+                    flush=True,
                 )
 
 
