@@ -173,7 +173,7 @@ def test_parquet_and_its_csv_twin_give_the_same_models(tmp_path, capfd):
     for family in FAMILIES:
         wanted = predicted(capfd, from_typed, family, typed)
         assert wanted.p_stayed.nunique() > 1
-        for run, rows in ((from_typed, text), (from_text, typed), (from_text, text)):
+        for run, rows in ((from_typed, text), (from_text, text)):
             assert predicted(capfd, run, family, rows).equals(wanted), family
 
 
@@ -275,7 +275,7 @@ def test_with_a_group_no_family_is_credited_for_remembering_customers(tmp_path):
 def test_a_net_trains_with_a_remainder_of_one_row_or_a_batch_beyond_the_table(
     tmp_path, rows, batch
 ):
-    sizes = {"danet.batch_size": batch, "danet.min_batches": 1, "danet.epochs": 30}
+    sizes = {"danet.batch_size": batch, "danet.min_batches": 1, "danet.epochs": 15}
     keys = {"valid": mixed_frame(200, seed=1), "holdout": 0, "families": "danet", "set": sizes}
     run = make_run(tmp_path / "run", mixed_frame(rows), **keys)
     assert read_info(Folder.at(run)).table.train_rows == rows

@@ -1,3 +1,4 @@
+import io
 import re
 
 import pytest
@@ -53,6 +54,13 @@ def test_names_and_labels_stay_text(inspected):
     assert r"[bold]x\x1b[2J number" in text
     assert r":cat:\x07 300" in text
     assert not {"\x1b", "\x07"} & set(text)
+
+
+def test_letters_that_the_locale_lacks_are_written_out(inspected, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", narrow := io.TextIOWrapper(io.BytesIO(), "ascii"))
+        inspected(mixed_frame().rename(columns={"x": "durée"}))
+    assert rb"dur\xe9e" in narrow.buffer.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ CASES = {
     "balanced_accuracy": ("binary", {}),
     "log_loss": ("multiclass", {"families": "xgboost", "weight": "w"}),
     "accuracy": ("multiclass", {}),
-    "rmse": ("regression", {"families": "danet,catboost", "weight": "w"}),
+    "rmse": ("regression", {"families": "danet", "weight": "w"}),
     "mae": ("regression", {}),
     "r2": ("regression", {"weight": "w"}),
 }

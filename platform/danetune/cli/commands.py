@@ -1,5 +1,7 @@
 """Thin commands over the API. Each imports what it needs, so that `--help` is quick."""
 
+import io
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -19,6 +21,13 @@ _RUN = typer.Argument(metavar="RUN", help="A run folder.", show_default=False)
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value not in (None, [])}
+
+
+@app.callback()
+def _write_any_name() -> None:
+    # A column's name may hold letters that the locale lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command(epilog="Example: danetune tune churn.csv --target churn --budget 10m")
