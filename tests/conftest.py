@@ -5,7 +5,7 @@ import pytest
 from commands import write_line
 from danetune import families
 from simulated_cluster import quiet_environment
-from with_toys import TOYS
+from with_toys import NAMES, TOYS
 
 
 @pytest.fixture
@@ -24,6 +24,6 @@ def toys(monkeypatch):
     """Adds the toy families to this process."""
     monkeypatch.setattr(families, "__path__", [*families.__path__, str(TOYS)])
     yield families.all_families()
-    for name in ("toy", "cputoy"):
-        del sys.modules[f"danetune.families.{name}"]
-        delattr(families, name)
+    for name in NAMES:
+        del sys.modules[name]
+        delattr(families, name.rpartition(".")[2])

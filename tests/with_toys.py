@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 TOYS = Path(__file__).parent / "toys"
+NAMES = [f"danetune.families.{path.stem}" for path in TOYS.glob("*.py")]
 
 
 def die_writing(pattern):
@@ -35,7 +36,8 @@ if __name__ == "__main__":
     families.__path__.append(str(TOYS))
     families.all_families()
     # Workers have the real package, without the toys.
-    ray.cloudpickle.register_pickle_by_value(sys.modules["danetune.families.toy"])
+    for name in NAMES:
+        ray.cloudpickle.register_pickle_by_value(sys.modules[name])
     planner.SAVE_SECONDS, locks.LEASE_SECONDS = 0.3, 3.0
     if pattern := os.environ.get("DIE_WRITING"):
         die_writing(pattern)

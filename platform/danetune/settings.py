@@ -1,6 +1,7 @@
 """One validated model of the settings, for the flags, a job's YAML and Python alike."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -193,7 +194,20 @@ def make_settings(keys: Mapping[str, Any], *, sweep: bool = False) -> Settings:
         "tables": [chosen(table_keys) | entry for entry in entries],
         "grid": chosen(Grid.model_fields) if sweep else None,
     }
-    return validated(Settings, fields)
+    settings = validated(Settings, fields)
+    return settings.model_copy(update={"tables": _told_apart(settings.tables)})
+
+
+def _told_apart(tables: tuple[TableSettings, ...]) -> tuple[TableSettings, ...]:
+    """Files of one name, such as a/train.csv and b/train.csv, are named for their folders."""
+    paths = {n: Path(t.table) for n, t in enumerate(tables) if isinstance(t.table, str | Path)}
+    stems = Counter(path.stem for n, path in paths.items() if tables[n].name is None)
+    return tuple(
+        table.model_copy(update={"name": table.name or paths[n].parent.name or None})
+        if n in paths and stems[paths[n].stem] > 1
+        else table
+        for n, table in enumerate(tables)
+    )
 
 
 def _refuse_unknown(keys: Mapping[str, Any], known: list[str], where: str) -> None:

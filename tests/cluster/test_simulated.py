@@ -97,6 +97,7 @@ def test_a_run_whose_trials_all_fail_exits_1_with_the_cause(cluster, tmp_path, l
     assert printed.stderr.count("\n") == 1
     assert "ValueError: the toy broke" in printed.stderr
     assert status_of(tmp_path / "run") == "failed"
+    assert "in misbehave" in (tmp_path / "run/ray.log").read_text()
     assert not list(tmp_path.glob("run/models/*"))
 
 

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 # What ending Ray and this process takes.
-_EXIT_SECONDS = 1.5
+_EXIT_SECONDS = 2.0
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The planner's side of Tune's loop. Tune's thread and the driver's main thread meet here."""
 
+import logging
 import queue
 import threading
 import time
@@ -18,6 +19,8 @@ from danetune.runs.records import Fit
 
 # A fit that has outrun its allowance by this factor and these seconds is stuck.
 _PATIENCE = 1.5, 20.0
+# Ray's logger, so that these lines go to the run's log file with its own.
+_LOG = logging.getLogger("ray")
 
 
 class SearchOverError(Exception):
@@ -90,6 +93,8 @@ class Dispatch:
                 return False
             attempt.began = attempt.began or time.monotonic()
             table, fit = report.table, report.fit
+            if report.trace:
+                _LOG.error("Trial %d (%s) failed.\n%s", fit.number, fit.family, report.trace)
             if not self._rungs.passes(table, fit, self._metrics[table]) and not fit.ended:
                 fit = fit.ending("stopped", "asha")
             recorded = self._planner.update(table, fit)

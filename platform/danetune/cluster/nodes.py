@@ -52,7 +52,7 @@ class Survey:
         self._notices: list[str] = []
 
     def first_capacity(self, seconds: float | None) -> Capacity:
-        """Within some of these seconds: wait for a node that can work, and for the nodes' answers."""
+        """Wait, for up to `seconds`, for a node that can work, and briefly for the answers."""
         until = time.monotonic() + min(
             _FIRST_NODE_SECONDS, math.inf if seconds is None else seconds
         )

@@ -9,10 +9,12 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import joblib
 import ray
 from ray._private import ray_constants
+from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
@@ -29,7 +31,11 @@ _EMBEDDED = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     # Ray's name for "listen on loopback only", on every system.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_enable_metrics_collection": "0",
 }
+# With no dashboard, no autoscaler and no logs sent to the driver, these three processes do nothing
+# but take half of Ray's start, and `ray.init` has no switch for them.
+_UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
 
 
 @contextmanager
@@ -77,7 +83,10 @@ def _embed(scratch: Path, stack: ExitStack) -> None:
     stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
     ray_constants.ENABLE_RAY_CLUSTER = False
     stack.callback(ray.shutdown, wait_for_processes=True)
-    with environment({"HOME": str(scratch), _REAL_HOME: str(Path.home())}):
+    with (
+        environment({"HOME": str(scratch), _REAL_HOME: str(Path.home())}),
+        patch.multiple(Node, **dict.fromkeys(_UNUSED_SERVICES, lambda *_, **__: None)),
+    ):
         ray.init(
             "local",
             # Ray would see a container's quota, but not an affinity mask.

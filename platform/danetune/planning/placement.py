@@ -32,7 +32,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Node:
-    """`versions` has the installed libraries, and `key` is Ray's id. A node that is not up has neither."""
+    """`key` is Ray's id. A node that is not up yet has no key, and no library `versions`."""
 
     name: str
     cpus: float

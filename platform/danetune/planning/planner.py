@@ -140,7 +140,7 @@ class Planner:
         return self.update(table, fit.but(valid=valid).ending("stopped", "budget"))
 
     def unended(self) -> list[tuple[int, int]]:
-        """The fits that have begun. One that only ever waited is no trial, and stays for a resume."""
+        """The fits that have begun. One that only ever waited is no trial yet."""
         return [key for key, entry in self._open.items() if entry.fit.started]
 
     def _left(self) -> float:

@@ -57,11 +57,12 @@ class Report:
     table: int
     fit: Fit
     files: Mapping[str, bytes] = field(default_factory=dict)
+    trace: str = ""
 
 
 def run_fit(order: Order, fold: Fold, device: str, send: Callable[[Report], None]) -> None:
     """The last report ends the fit. `send` may raise SystemExit to end it sooner."""
-    watcher = _Watcher(order, fold, device, send)
+    watcher, trace = _Watcher(order, fold, device, send), ""
     try:
         watcher.report()
         pa.set_cpu_count(order.fit.cpus)
@@ -69,9 +70,10 @@ def run_fit(order: Order, fold: Fold, device: str, send: Callable[[Report], None
             order.family.fit(watcher.job, watcher.on_step)
         watcher.end()
     except Exception as error:
-        traceback.print_exc()
         watcher.fit = watcher.fit.ending("failed", describe(error))
-    watcher.report()
+        trace = traceback.format_exc()
+    # Outside the handler, which would keep the failed fit's tensors alive.
+    watcher.report(trace)
 
 
 def describe(error: BaseException) -> str:
@@ -112,10 +114,10 @@ class _Watcher:
     def _elapsed(self) -> float:
         return time.monotonic() - self._began
 
-    def report(self) -> None:
+    def report(self, trace: str = "") -> None:
         self.fit = self.fit.but(seconds=self._earlier_seconds + self._elapsed())
         files, self._files, self._told = self._files, {}, time.monotonic()
-        self._send(Report(self._order.table, self.fit, files))
+        self._send(Report(self._order.table, self.fit, files, trace))
 
     def end(self) -> None:
         if self.fit.valid is None:
