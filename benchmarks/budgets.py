@@ -28,7 +28,9 @@ def tune(data: Path, table: dict[str, str], budget: int, out: Path) -> dict[str,
         return row | {"error": ended.stderr.strip()}
     trials, board = pd.read_csv(out / "trials.csv"), pd.read_csv(out / "leaderboard.csv")
     row |= {"trials": len(trials), "failed": int((trials.status == "failed").sum())}
-    scores = {model: float(f"{test:.4g}") for model, test in zip(board.model, board.test, strict=True)}
+    scores = {
+        model: float(f"{test:.4g}") for model, test in zip(board.model, board.test, strict=True)
+    }
     return row | {"metric": board.metric[0]} | scores
 
 

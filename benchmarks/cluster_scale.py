@@ -63,7 +63,9 @@ def driver(folder: Path, trials: int) -> None:
 
             for last in range(200, trials + 1, 200):
                 before = cpu_at(last - 150)
-                print(f"to trial {last}: {(cpu_at(last) - before) / 150 * 1e3:.0f} ms of CPU a trial")
+                print(
+                    f"to trial {last}: {(cpu_at(last) - before) / 150 * 1e3:.0f} ms of CPU a trial"
+                )
             finish(run)
 
 

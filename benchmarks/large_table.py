@@ -21,7 +21,7 @@ from pyarrow import parquet
 
 COLUMNS, GROUP_ROWS = 100, 100_000
 # A small network, because the table is what is measured.
-NETWORK = ["depth=2", "width=1", "epochs=1", "batch_size=2048"]
+NETWORK = ["depth=2", "width=1", "epochs=1", "batch_size=2048", "periodic=0", "mask_rate=1"]
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -30,7 +30,7 @@ def write_table(path: Path, rows: int) -> None:
     with parquet.ParquetWriter(path, schema, use_dictionary=False) as writer:
         for _ in range(rows // GROUP_ROWS):
             x = rng.standard_normal((COLUMNS, GROUP_ROWS), np.float32)
-            y = (x[0] * x[1] + x[2] + 0.5 * rng.standard_normal(GROUP_ROWS) > 0).astype(np.float32)
+            y = (x.sum(axis=0) + 3 * rng.standard_normal(GROUP_ROWS) > 0).astype(np.float32)
             writer.write_table(pa.table([*x, y], schema=schema))
 
 
@@ -45,15 +45,21 @@ def node_bytes(pid: int) -> int:
 def train(table: Path, out: Path, trials: int) -> dict[str, object]:
     command = [sys.executable, "-m", "danetune", "sweep", table, "--target", "y", "--out", out]
     command += ["--depth", "2", "--seeds", str(trials), "--holdout", "0.005"]
-    command += [f"--set=danet.{setting}" for setting in [*NETWORK, "periodic=0"]]
+    command += [f"--set=danet.{setting}" for setting in NETWORK]
     capped = os.environ | {"RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(10**9)}
     began, peak = time.monotonic(), 0
     with subprocess.Popen(command, env=capped, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             peak = max(peak, node_bytes(process.pid))
+            # Side by side only memory is measured, and it is level once each has a model.
+            if trials > 1 and len(list(out.glob("store/*/weights.safetensors"))) >= trials:
+                process.terminate()
+                process.wait()
             time.sleep(0.5)
     if process.returncode:
         sys.exit(f"The run ended with {process.returncode}.")
+    if trials > 1:
+        return {"peak GB": round(peak / 1e9, 2)}
     fit = json.loads((out / "records/000000.end.json").read_text())
     first, last = fit["curve"][0], fit["curve"][-1]
     # Before the first step come imports and encoding, so the epoch is timed from there.

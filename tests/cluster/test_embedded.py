@@ -84,6 +84,12 @@ ray.init(include_dashboard=False, log_to_driver=False)
 danetune.tune(frame, out="second", **settings)
 assert ray.get(ray.remote(lambda: "still up").remote()) == "still up"
 assert (first.load("xgboost").predict(frame) == frame["target"]).mean() > 0.9
+
+import pandas, sklearn.metrics
+valid = frame.iloc[pandas.read_parquet("first/scored.parquet").query("split == 'valid'").row]
+for trial in pandas.read_csv("first/trials.csv").itertuples():
+    again = first.refit(trial.trial, table=frame).predict_proba(valid)
+    assert abs(sklearn.metrics.log_loss(valid["target"], again) - trial.valid) < 1e-5
 """
     assert run([sys.executable, "-c", script], environment, cwd=tmp_path).stdout == ""
     first, second = (

@@ -67,7 +67,7 @@ def _search(
 
         interrupted = stack.enter_context(interruptible())
         search = stack.enter_context(searching(dispatch, shared, scratch))
-        recorder = Recorder(job, clock, terminal, scratch / LOG)
+        recorder = Recorder(job, problems, clock, terminal, scratch / LOG)
         with terminal.following():
             for reports in search.reports(survey, recorder.fits_end_at, interrupted):
                 terminal.say(*survey.notices(), style="yellow")

@@ -1,17 +1,19 @@
 """The run folder's one writer, during a search and at its end."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from danetune.api.clock import Clock
 from danetune.errors import RunError
+from danetune.planning.arms import Problem
 from danetune.report.publishing import Publisher
 from danetune.report.summary import failures
 from danetune.report.terminal import Terminal
 from danetune.runs.fitting import Report
 from danetune.runs.job import Job
 from danetune.runs.journal import Journal
+from danetune.tables.wording import listed
 
 _NOTE_SECONDS = 5.0
 # About what it takes to start a worker, import a learner and give a first model.
@@ -19,7 +21,10 @@ _FIRST_MODEL_SECONDS = 15
 
 
 class Recorder:
-    def __init__(self, job: Job, clock: Clock, terminal: Terminal, log: Path) -> None:
+    def __init__(
+        self, job: Job, problems: Sequence[Problem], clock: Clock, terminal: Terminal, log: Path
+    ) -> None:
+        self._families = [[space.family.name for space in p.spaces] for p in problems]
         self._job, self._clock, self._terminal, self._log = job, clock, terminal, log
         self._publisher = Publisher(job.folder, job.journals)
         self._ready_at = self._noted_at = clock.elapsed()
@@ -54,6 +59,7 @@ class Recorder:
         job.folder.write(self._log.name, earlier + self._log.read_bytes())
         if len(empty) < len(job.journals):
             self._terminal.results(self._publisher.boards, job.folder.location, stopped=stopped)
+            self._terminal.say(*self._left_without(), style="yellow")
         if empty:
             raise RunError(" ".join(self._why_empty(journal, stopped) for journal in empty))
 
@@ -61,6 +67,13 @@ class Recorder:
         for journal in self._job.journals:
             journal.tidy()
         self._publisher.publish()
+
+    def _left_without(self) -> Iterator[str]:
+        """A family missing from a leaderboard is explained there only if its trials failed."""
+        for journal, families in zip(self._job.journals, self._families, strict=True):
+            heard = {f.family for f in journal.fits.values() if f.model or f.status == "failed"}
+            if missing := [family for family in families if family not in heard]:
+                yield f"The run ended before {listed(missing)} had a model of {journal.table.name}."
 
     def _why_empty(self, journal: Journal, stopped: bool) -> str:
         name, fits = journal.table.name, journal.fits.values()

@@ -35,6 +35,19 @@ class Run:
         """`best`, or a family's best."""
         return Model(*_run_bundle(self._folder, name))
 
+    def refit(
+        self, trial: int, table: object = None, valid: object = None, test: object = None
+    ) -> Model:
+        """Fit a row of `trials.csv` again, here, to its listed score. It is not calibrated.
+
+        Tables that the run was given in Python, or that have moved, must be given again.
+        """
+        from danetune.api.refitting import refit_trial
+
+        given = {"table": table, "valid": valid, "test": test}
+        tables = {name: value for name, value in given.items() if value is not None}
+        return refit_trial(Journal(_one_table(self._folder)), trial, tables)
+
 
 def load(path: str | Path | Run) -> Model:
     """Load a bundle, or a run's best model."""
@@ -50,12 +63,17 @@ def find_bundle(path: str) -> Bundle:
     raise InputError(f"{path} is neither a model nor a run: it has no {MANIFEST} or {RUN}.")
 
 
-def _run_bundle(folder: Folder, name: str) -> Bundle:
+def _one_table(folder: Folder) -> Folder:
     if tables := read_info(folder).folders:
         example = (folder / tables[0]).location
         raise InputError(f"{folder.location} has several tables. Name one, such as {example}.")
+    return folder
+
+
+def _run_bundle(folder: Folder, name: str) -> Bundle:
+    models = _one_table(folder) / "models"
     try:
-        return read_bundle(folder / "models" / name)
+        return read_bundle(models / name)
     except InputError:
         # A crash, or a writer at work, can leave `models/` behind the records.
         return _recorded_bundle(folder, name)

@@ -83,10 +83,9 @@ def _embed(scratch: Path, stack: ExitStack) -> None:
     stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
     ray_constants.ENABLE_RAY_CLUSTER = False
     stack.callback(ray.shutdown, wait_for_processes=True)
-    with (
-        environment({"HOME": str(scratch), _REAL_HOME: str(Path.home())}),
-        patch.multiple(Node, **dict.fromkeys(_UNUSED_SERVICES, lambda *_, **__: None)),
-    ):
+    for service in _UNUSED_SERVICES:
+        stack.enter_context(patch.object(Node, service))
+    with environment({"HOME": str(scratch), _REAL_HOME: str(Path.home())}):
         ray.init(
             "local",
             # Ray would see a container's quota, but not an affinity mask.

@@ -63,10 +63,10 @@ class Fold:
     number: int = 0
 
     def valid_rows(self) -> Iterator[pa.Table]:
-        return self._pieces(lambda folds: folds == self.number)
+        return self._held_out("valid")
 
     def test_rows(self) -> Iterator[pa.Table]:
-        return self._pieces(lambda folds: folds == TEST) if self.info.test_rows else iter([])
+        return self._held_out("test") if self.info.test_rows else iter([])
 
     def truth(self, pieces: Iterable[pa.Table]) -> Truth:
         return Truth.of(pa.table(_roles(pieces)), self.info.target.positive)
@@ -74,8 +74,7 @@ class Fold:
     def encoded(self, encoding: Encoding) -> Encoded:
         if not self.info.features.names("category"):
             encoding = Encoding(numbers=encoding.numbers)
-        named = f"{self.info.model_dump_json()} {self.number} {encoding.model_dump_json()}"
-        key = hashlib.sha256(named.encode()).hexdigest()[:24]
+        key = self._key(encoding.model_dump_json())
         with self.cache.entry(key, partial(self._encode, encoding)) as folder:
             shape = tuple(json.loads((folder / "shape.json").read_bytes()))
             roles = pa.table(safetensors.numpy.load_file(folder / "roles"))
@@ -86,6 +85,28 @@ class Fold:
                 np.memmap(folder / "valid", np.float32, "r", shape=(len(roles), encoder.width)),
                 Truth.of(roles, self.info.target.positive),
             )
+
+    def _key(self, what: str) -> str:
+        named = f"{self.info.model_dump_json()} {self.number} {what}"
+        return hashlib.sha256(named.encode()).hexdigest()[:24]
+
+    def _held_out(self, split: str) -> Iterator[pa.Table]:
+        """Gathered once, since they lie in every shard, and a large table's shards are on disk."""
+        with self.cache.entry(self._key("held out"), self._gather) as folder:
+            batches = pa.ipc.open_stream(pa.memory_map(str(folder / split)))
+        return (pa.table(batch) for batch in batches)
+
+    def _gather(self, folder: Path) -> None:
+        schema = self.shards[0]().schema
+        with (
+            pa.ipc.new_stream(str(folder / "valid"), schema) as valid,
+            pa.ipc.new_stream(str(folder / "test"), schema) as test,
+        ):
+            for rows in self._pieces(lambda folds: ~self._trains(folds)):
+                tested = rows[FOLD].to_numpy() == TEST
+                for writer, chosen in ((valid, ~tested), (test, tested)):
+                    if chosen.any():
+                        writer.write_table(rows.filter(chosen))
 
     def _pieces(self, choose: Callable[[np.ndarray], np.ndarray]) -> Iterator[pa.Table]:
         """`choose` takes a shard's folds, and gives a mask of its rows."""

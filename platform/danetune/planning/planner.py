@@ -224,17 +224,21 @@ class Planner:
         rivals = [other for other in self.arms if other.request == arm.request]
         rivals = [other for other in rivals if other is arm or not other.exhausted]
         slots = min(self.room.slots(arm.request), self._settings.max_concurrent or 2**31)
-        spent = {other: other.spent for other in rivals}
+        spent, free = {other: other.spent for other in rivals}, max(slots, 1) * left
+        whole = free
         for entry in self._open.values():
             if entry.arm in spent and entry.placed_at is not None:
                 spent[entry.arm] += now - entry.placed_at
-        whole = sum(spent.values()) + max(slots, 1) * left
+                free -= min(max(entry.placed_at + (entry.allowance or 0) - now, 0), left)
+        whole += sum(spent.values())
         share = whole * arm.weight / sum(other.weight for other in rivals) - spent[arm]
+        if untried := sum(other.weight for other in rivals if not other.started):
+            # Fits overrun when the budget is short, and those still to start must not pay for it.
+            share = min(share, free * arm.weight / (arm.weight + untried))
         enough = arm.quickest if arm.quickest < float("inf") else 0.0
-        # A remainder that no other fit could use is better spent on this one.
         wanted = max(share, enough, 2 * _SHORTEST_SECONDS)
-        all_tried = all(other.started for other in rivals)
-        return left if all_tried and wanted > 0.8 * left else min(wanted, left)
+        # A remainder that no other fit could use is better spent on this one.
+        return left if not untried and wanted > 0.8 * left else min(wanted, left)
 
 
 def trial_limit(settings: Settings, problem: Problem) -> float:

@@ -2,14 +2,16 @@
 
 import io
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 from pyarrow import parquet
+from safetensors import SafetensorError
 
 from danetune.bundles.manifest import damaged, read_versioned
 from danetune.errors import InputError
@@ -65,14 +67,20 @@ class Journal:
         return cls(folder)
 
     def _read(self, name: str) -> Fit:
-        try:
+        with self._reading(f"records/{name}"):
             return Fit.model_validate_json(self._records.read(name))
-        except ValueError as error:
-            raise damaged(self.folder, f"records/{name} cannot be read") from error
+
+    @contextmanager
+    def _reading(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, SafetensorError) as error:
+            raise damaged(self.folder, f"{path} cannot be read") from error
 
     @cached_property
     def held_out(self) -> pa.Table:
-        return parquet.ParquetFile(pa.BufferReader(self._records.read(_HELD_OUT))).read()
+        with self._reading(f"records/{_HELD_OUT}"):
+            return parquet.ParquetFile(pa.BufferReader(self._records.read(_HELD_OUT))).read()
 
     def note(self, **changes: object) -> None:
         """Change `run.json`."""
@@ -89,17 +97,13 @@ class Journal:
         self.fits[fit.number] = fit
 
     def files(self, stored: Stored) -> Files:
-        return {name: self._fetch(stored, name) for name in stored.files}
+        with self._reading(f"store/{stored.key}"):
+            return {name: self._store.read(f"{stored.key}/{name}") for name in stored.files}
 
     def predictions(self, stored: Stored) -> dict[str, np.ndarray]:
         """For the `valid` rows and, if they were scored, the `test` rows."""
-        return safetensors.numpy.load(self._fetch(stored, PREDICTIONS))
-
-    def _fetch(self, stored: Stored, name: str) -> bytes:
-        try:
-            return self._store.read(f"{stored.key}/{name}")
-        except FileNotFoundError as error:
-            raise damaged(self.folder, f"store/{stored.key}/{name} is missing") from error
+        with self._reading(f"store/{stored.key}"):
+            return safetensors.numpy.load(self._store.read(f"{stored.key}/{PREDICTIONS}"))
 
     def tidy(self) -> None:
         """Remove all but each family's best few models, and what running fits may need.
