@@ -25,7 +25,8 @@ available_node_types:
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 256}}
   gpu_worker:
-    min_workers: 0
+    # A new worker takes minutes to install torch. With budgets longer than that, 0 saves money.
+    min_workers: 1
     max_workers: 4
     # danetune reads these to plan for workers that are not up yet.
     resources: {CPU: 48, GPU: 4}

@@ -7,8 +7,9 @@ kind: RayJob
 metadata:
   name: danetune
 spec:
-  # The pods' disks go with the cluster, so the run is written to S3. A retry goes on with it.
-  entrypoint: python jobs/tune_all.py --out s3://my-bucket/runs/{date} --resume
+  # The pods' disks go with the cluster, so the run is written to S3. A retry goes on with it,
+  # so give each new job a new --out.
+  entrypoint: python jobs/tune_all.py --out s3://my-bucket/runs/first --resume
   backoffLimit: 3
   shutdownAfterJobFinishes: true
   runtimeEnvYAML: |

@@ -113,7 +113,7 @@ class FaultRun:
         for number in now.keys() - self.ended.keys():
             self.ended[number] = (now[number], time.time())
         if any(fit.model for fit in fits.values()):
-            assert len(danetune.load(self.out).predict(self.table)) == 200
+            assert len(danetune.load(self.out / "models/best").predict(self.table)) == 200
         return fits
 
     def complete(self):
@@ -121,6 +121,7 @@ class FaultRun:
         self.at_a_random_moment()
         self._driver.terminate()
         finish(self._driver)
+        assert status_of(self.out) == "stopped"
         trials = len(self.check()) + 2
         finish(self.restart(trials))
         self._stack.close()

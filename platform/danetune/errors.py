@@ -1,4 +1,4 @@
-"""The two errors that users see as one message, without a traceback."""
+"""How a command can end, other than well. Users see one message, without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run that could not deliver a model. Commands exit with 1."""
+
+
+class Stopped(KeyboardInterrupt):
+    """A run that a signal stopped, raised once its folder is usable. Commands exit with 0."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

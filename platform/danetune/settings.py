@@ -106,7 +106,11 @@ class TableSettings(ReadOptions):
         """Absolute, so that a run can be resumed from any folder."""
         if not isinstance(table, str | Path) or table == IN_MEMORY:
             return IN_MEMORY
-        return str(table) if re.match(r"\w{2,}:", str(table)) else str(Path(table).absolute())
+        return (
+            str(table)
+            if re.match(r"\w{2,}:", str(table))
+            else str(Path(table).expanduser().absolute())
+        )
 
 
 class Grid(Frozen):

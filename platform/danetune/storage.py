@@ -1,6 +1,7 @@
 """A folder on local disk or in an object store, whose files appear whole or not at all."""
 
 import os
+import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -42,21 +43,31 @@ class Folder:
     def local(self) -> bool:
         return isinstance(self.system, fs.LocalFileSystem)
 
+    @property
+    def parent(self) -> "Folder":
+        above = posixpath.dirname(self.path)
+        location = above if self.local else f"{self.location.partition('://')[0]}://{above}"
+        return Folder(location, self.system, above)
+
     def has(self, name: str) -> bool:
-        return bool(self.system.get_file_info(f"{self.path}/{name}").is_file)
+        with self._explaining("read", name):
+            return bool(self.system.get_file_info(f"{self.path}/{name}").is_file)
 
     def names(self) -> list[str]:
-        found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        with self._explaining("list", "the files"):
+            found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return sorted(info.base_name for info in found)
 
     def read(self, name: str) -> bytes:
-        with self.system.open_input_file(f"{self.path}/{name}") as file:
+        """Raises FileNotFoundError for a file that is not there."""
+        path = f"{self.path}/{name}"
+        with self._explaining("read", name), self.system.open_input_file(path) as file:
             return bytes(file.read())
 
     def write(self, name: str, content: bytes) -> None:
         """An object store shows an object only once it is whole. A disk needs a rename for that."""
         path = f"{self.path}/{name}"
-        with self._explaining(name):
+        with self._explaining("write", name):
             if not self.local:
                 with self.system.open_output_stream(path, compression=None) as stream:
                     stream.write(content)
@@ -75,7 +86,7 @@ class Folder:
     def remove(self, name: str) -> None:
         """Remove a file or a folder, if it is there."""
         path = f"{self.path}/{name}"
-        with self._explaining(name), suppress(FileNotFoundError):
+        with self._explaining("remove", name), suppress(FileNotFoundError):
             kind = self.system.get_file_info(path).type
             if kind != fs.FileType.NotFound:
                 (self.system.delete_file if kind == fs.FileType.File else self.system.delete_dir)(
@@ -83,13 +94,15 @@ class Folder:
                 )
 
     @contextmanager
-    def _explaining(self, name: str) -> Iterator[None]:
+    def _explaining(self, verb: str, name: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            cause = error.strerror or error
-            raise StorageError(f"Cannot write {name} in {self.location}: {cause}.") from error
+            if verb == "read" and isinstance(error, FileNotFoundError):
+                raise
+            cause = str(error.strerror or error).rstrip(".")
+            raise StorageError(f"Cannot {verb} {name} in {self.location}: {cause}.") from error
 
 
 class StorageError(RunError):
-    """A write that failed, as on a full disk. What was there before is unharmed."""
+    """A fault of the disk or the store, such as a full disk. What was there is unharmed."""

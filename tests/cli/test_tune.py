@@ -82,3 +82,11 @@ def test_help_imports_nothing_heavy(environment):
     imported = {line.split("|")[-1].strip() for line in printed.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"ray", "torch", "pyarrow", "pandas", "numpy"}
+
+
+def test_a_budget_too_short_for_any_model_names_the_one_needed(line, tmp_path, capsys):
+    with pytest.raises(SystemExit) as ended:
+        main(["tune", str(line), "--target", "y", "--budget", "1s", "--out", str(tmp_path / "run")])
+    assert ended.value.code == 1
+    assert "Give a --budget of at least" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()

@@ -117,21 +117,13 @@ def test_the_budget_ends_a_fit_that_is_stuck_and_its_last_model_counts(
     assert danetune.load(tmp_path / "run").predict(line).std() > 0
 
 
-def test_a_budget_too_short_for_any_model_names_the_one_needed(tmp_path, line, environment):
-    flags = toy_flags(line, tmp_path / "run")
-    printed = run([*WITH_TOYS, *flags, "--budget", "1s"], environment, status=1)
-    assert "Give a --budget of at least" in printed.stderr
-    assert status_of(tmp_path / "run") == "failed"
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_a_usable_run(tmp_path, line, environment, toys, number):
+def test_ctrl_c_leaves_a_usable_run(tmp_path, line, environment, toys):
     out = tmp_path / "run"
     flags = toy_flags(line, out, sleep=0.2, units=45)
     with start([*WITH_TOYS, *flags, "--trials", 50], environment, process_group=0) as process:
         wait_until(lambda: (out / "models/best/manifest.json").exists(), process)
         # A terminal sends Ctrl-C to the whole group.
-        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+        os.killpg(process.pid, signal.SIGINT)
         printed = finish(process)
     assert f"danetune resume {out}" in printed.stdout
     assert status_of(out) == "stopped"

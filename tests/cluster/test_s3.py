@@ -64,3 +64,10 @@ def test_a_writer_whose_lease_was_taken_stops_writing(s3, monkeypatch):
         check()
         assert "has taken over" in wait_until(refused)
     assert folder.read(locks.LOCK) == b"another holder"
+
+
+def test_wrong_credentials_get_one_message(s3, line, environment):
+    wrong = environment | s3[0] | {"AWS_SECRET_ACCESS_KEY": "mistyped"}
+    printed = run([*WITH_TOYS, *toy_flags(line, "s3://bucket/refused")], wrong, status=1)
+    assert printed.stderr.startswith("Cannot list the files in s3://bucket/refused")
+    assert printed.stderr.count("\n") == 1

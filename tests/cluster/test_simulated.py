@@ -162,6 +162,18 @@ def test_a_submitted_sweep_gets_every_cell_from_both_nodes(cluster):
     assert {row["node"] for row in rows_of(out / "trials.csv")} == cluster.nodes
 
 
+def test_ray_job_stop_leaves_a_usable_run(cluster, tmp_path, line, toys):
+    out, jobs = tmp_path / "run", ["--address", cluster.job_server]
+    command = [*WITH_TOYS, *toy_flags(line, out, sleep=0.2, units=45), "--max-concurrent", 1]
+    submitted = ["ray", "job", "submit", *jobs, "--no-wait", "--submission-id", "night", "--"]
+    run([*submitted, *command], cluster.environment)
+    wait_until((out / "models/best/manifest.json").exists)
+    run(["ray", "job", "stop", *jobs, "night"], cluster.environment)
+    assert status_of(out) == "stopped"
+    assert rows_of(out / "leaderboard.csv")[0]["model"] == "toy"
+    assert len(danetune.load(out).predict(line)) == 200
+
+
 def test_check_cluster_fits_on_every_node(cluster):
     printed = submit(cluster, "jobs/check_cluster.py")
     for node in cluster.nodes:

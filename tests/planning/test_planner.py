@@ -115,7 +115,7 @@ def test_only_models_among_the_best_few_are_asked_for(plan):
 def test_fits_are_admitted_as_capacity_comes(plan):
     planner = plan(trials=100, room=Capacity((Node("a", 8, 1),)))
     assert [order.fit.gpus for order in all_orders(planner)] == [0.25] * 4
-    planner.room = Capacity((Node("a", 8, 1), Node("b", 2, 1)))
+    planner.resize(Capacity((Node("a", 8, 1), Node("b", 2, 1))))
     assert len(all_orders(planner)) == 2
     assert len(all_orders(plan(trials=100, room=planner.room, max_concurrent=3))) == 3
 
@@ -181,3 +181,33 @@ def test_a_sweep_runs_every_cell_once_on_one_recipe_dearest_first(plan):
     resumed = plan("danet", **keys)
     resumed.recall(0, fits[:3])
     assert run_through(resumed) == fits[3:]
+
+
+def test_the_first_gpu_to_join_gets_trials(plan):
+    planner = plan(trials=100)
+    assert [order.fit.gpus for order in all_orders(planner)] == [0]
+    planner.resize(Capacity((Node("one", 1), Node("late", 2, 1))))
+    assert [order.fit.gpus for order in all_orders(planner)] == [0.25, 0.25]
+
+
+def test_a_stuck_family_is_charged_for_its_silence(plan, clock):
+    planner, seconds = plan("toy,cputoy", budget=600), Counter()
+    while order := planner.next_order():
+        planner.update(0, order.fit.but(started=clock.now))
+        stuck = order.fit.family == "toy"
+        clock.now += order.seconds if stuck else 10
+        fit = planner.cut(0, order.fit.number) if stuck else planner.update(0, ended(order, 10))
+        seconds[fit.family] += fit.seconds
+    assert seconds == pytest.approx({"toy": 300, "cputoy": 300}, abs=20)
+
+
+def test_one_place_is_shared_by_fits_of_every_size(plan):
+    room = Capacity((Node("a", 8, 1),))
+    assert plan("toy,cputoy", budget=600, room=room, max_concurrent=1).next_order().seconds == 300
+
+
+def test_a_resume_gives_a_failed_family_another_chance(plan):
+    failed = [fit.ending("failed", "no CUDA") for fit in run_through(plan(trials=5))]
+    planner = plan(trials=8)
+    planner.recall(0, failed)
+    assert len(run_through(planner)) == 3

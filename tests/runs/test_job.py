@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+import danetune
 from commands import write_line
 from danetune.errors import InputError
 from danetune.planning.problems import choose_families, prepare_table
@@ -14,6 +15,7 @@ from danetune.runs.journal import Journal
 from danetune.runs.records import Fit, Stored, StoredModel
 from danetune.settings import make_settings
 from danetune.storage import Folder
+from made_runs import make_run
 from with_toys import TOYS
 
 
@@ -135,3 +137,21 @@ def test_a_warm_start_tries_the_earlier_best_first_on_new_rows(job_keys, tmp_pat
     first = table.problem.spaces[0].first
     assert [params["quality"] for params in first] == [0.1, 0.2, 0.3, 0.6]
     assert {params["units"] for params in first} == {5}
+
+
+def test_a_job_of_several_tables_is_resumed_as_a_whole(job_keys, tmp_path):
+    tables = []
+    for name in ("north", "south"):
+        (tmp_path / name).mkdir()
+        tables.append({"table": write_line(tmp_path / name / "train.csv")})
+    job = begin(job_keys | {"table": None, "tables": tables})
+    assert job.folder.names() == [".lock", "north", "run.json", "south"]
+    assert len(resumed_settings(job.folder.location, {}).tables) == 2
+    with pytest.raises(InputError, match="one table of a job"):
+        begin(job_keys | {"out": job_keys["out"] / "north", "resume": True})
+
+
+def test_resuming_a_finished_run_says_how_to_extend_it(tmp_path, line, capsys):
+    run = make_run(tmp_path / "run", line, "y", families="xgboost")
+    danetune.resume(run)
+    assert "resume it with --budget or --trials" in capsys.readouterr().out

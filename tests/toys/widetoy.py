@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from danetune.families.toy import FAMILY as TOY
+
 from danetune.families.danet.params import DANetParams
 
 

@@ -1,10 +1,14 @@
 """The budget: wall-clock time from the command's start to its exit."""
 
+import math
 import time
 from dataclasses import dataclass
 
 # What ending Ray and this process takes.
 _EXIT_SECONDS = 2.0
+# Ray starts no fit sooner than the first. The second is ample for a first model of a small table.
+_LEAST_SEARCH_SECONDS = 5.0
+_FIRST_MODEL_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
@@ -25,3 +29,14 @@ class Clock:
         if (left := self.left()) is None:
             return None
         return time.time() + left - closing_seconds - _EXIT_SECONDS
+
+    def leaves_a_search(self) -> bool:
+        return (left := self.left()) is None or left > _LEAST_SEARCH_SECONDS
+
+    def too_short(self, symptom: str, preparing_seconds: float) -> str:
+        # Encoding grows with the table, as reading does.
+        needed = max(2 * preparing_seconds + _FIRST_MODEL_SECONDS, 2 * (self.budget or 0))
+        return (
+            f"The budget left no time for a model: {symptom}, after {preparing_seconds:.0f} s of "
+            f"reading and starting. Give a --budget of at least {math.ceil(needed)}s."
+        )

@@ -9,13 +9,14 @@ from danetune.api.clock import Clock
 from danetune.api.interrupts import interruptible
 from danetune.api.recorder import Recorder
 from danetune.api.run import Run
-from danetune.errors import RunError
+from danetune.errors import RunError, Stopped
 from danetune.planning.planner import Planner
 from danetune.planning.problems import Prepared, choose_families, prepare_table
 from danetune.report.terminal import Terminal
 from danetune.runs.job import Job, choose_folder, claim
 from danetune.settings import Settings
 from danetune.storage import StorageError
+from danetune.tables.dataset import Dataset
 
 
 def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
@@ -25,15 +26,22 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
     with claim(choose_folder(settings), resume=settings.resume) as job:
         clock = Clock(began, None if settings.seconds is None else settings.seconds - job.spent)
         tables = [prepare_table(table, settings, families) for table in settings.tables]
-        job.verify(settings, [(table.dataset, table.problem.metric.name) for table in tables])
+        job.verify(settings, _with_metrics(tables))
         for table in tables:
             terminal.inferred(table)
         try:
-            _search(job, settings, tables, clock, terminal)
+            if clock.leaves_a_search() and not job.has_finished(settings):
+                _search(job, settings, tables, clock, terminal)
+            else:
+                _without_a_search(job, settings, tables, clock, terminal)
         except StorageError as error:
-            advice = "Nothing that was recorded is lost: mend that, then `danetune resume {}`."
-            raise RunError(f"{error} {advice.format(job.folder.location)}") from error
+            advice = f"mend that, then `danetune resume {job.folder.location}`"
+            raise RunError(f"{error} Nothing that was recorded is lost: {advice}.") from error
     return Run(job.folder.location)
+
+
+def _with_metrics(tables: list[Prepared]) -> list[tuple[Dataset, str]]:
+    return [(table.dataset, table.problem.metric.name) for table in tables]
 
 
 def _search(
@@ -52,24 +60,36 @@ def _search(
         scratch = stack.enter_context(scratch_folder())
         embedded = stack.enter_context(connect(settings.address, scratch))
         survey = Survey(embedded)
-        room = survey.first_capacity(clock.left())
+        room = survey.first_capacity(clock.left(), terminal.say)
         terminal.say(*survey.notices(), style="yellow")
-
         problems = [table.problem for table in tables]
         planner = Planner(problems, settings, room, clock.fits_end_at(), job.checkpoint)
-        job.open(settings, [(table.dataset, table.problem.metric.name) for table in tables])
+        terminal.planned(planner, settings, clock.left(), embedded, job.folder.location)
+        shared = [share(table.dataset) for table in tables]
+
+        interrupted = stack.enter_context(interruptible())
+        job.open(settings, _with_metrics(tables))
+        tables.clear()
         dispatch = Dispatch(planner, [problem.metric for problem in problems])
         for place, journal in enumerate(job.journals):
             dispatch.recall(place, journal.fits.values())
-        terminal.planned(planner, settings, embedded, job.folder.location)
-        shared = [share(table.dataset) for table in tables]
-        tables.clear()
 
-        interrupted = stack.enter_context(interruptible())
         search = stack.enter_context(searching(dispatch, shared, scratch))
-        recorder = Recorder(job, problems, clock, terminal, scratch / LOG)
-        with terminal.following():
+        recorder = Recorder(job, problems, clock, terminal)
+        with recorder.keeping(scratch / LOG), terminal.following():
             for reports in search.reports(survey, recorder.fits_end_at, interrupted):
                 terminal.say(*survey.notices(), style="yellow")
                 recorder.record(reports)
         recorder.close(stopped=interrupted())
+    if interrupted():
+        raise Stopped(f"The run so far is in {job.folder.location}")
+
+
+def _without_a_search(
+    job: Job, settings: Settings, tables: list[Prepared], clock: Clock, terminal: Terminal
+) -> None:
+    if job.earlier is None:
+        raise RunError(clock.too_short("Ray could not have started a fit", clock.elapsed()))
+    job.open(settings, _with_metrics(tables))
+    Recorder(job, [table.problem for table in tables], clock, terminal).close(stopped=False)
+    terminal.say("This run has come to its end. To extend it, resume it with --budget or --trials.")

@@ -1,7 +1,8 @@
 """The run folder's one writer, during a search and at its end."""
 
-import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from danetune.api.clock import Clock
@@ -13,52 +14,66 @@ from danetune.report.terminal import Terminal
 from danetune.runs.fitting import Report
 from danetune.runs.job import Job
 from danetune.runs.journal import Journal
+from danetune.runs.records import RunStatus
+from danetune.storage import StorageError
 from danetune.tables.wording import listed
 
 _NOTE_SECONDS = 5.0
-# About what it takes to start a worker, import a learner and give a first model.
-_FIRST_MODEL_SECONDS = 15
 
 
 class Recorder:
-    def __init__(
-        self, job: Job, problems: Sequence[Problem], clock: Clock, terminal: Terminal, log: Path
-    ) -> None:
+    def __init__(self, job: Job, problems: Sequence[Problem], clock: Clock, terminal: Terminal):
+        self._job, self._clock, self._terminal = job, clock, terminal
         self._families = [[space.family.name for space in p.spaces] for p in problems]
-        self._job, self._clock, self._terminal, self._log = job, clock, terminal, log
         self._publisher = Publisher(job.folder, job.journals)
         self._ready_at = self._noted_at = clock.elapsed()
+        self._writing_seconds = 0.0
+        self._log: Path | None = None
+        self._earlier_log, self._logged = b"", 0
 
     def fits_end_at(self) -> float | None:
-        """Early enough for the last publishing, as long as that has taken so far."""
-        return self._clock.fits_end_at(self._publisher.seconds)
+        """Early enough for the last records and publishing, as long as they have taken so far."""
+        return self._clock.fits_end_at(self._writing_seconds + self._publisher.seconds)
+
+    @contextmanager
+    def keeping(self, log: Path) -> Iterator[None]:
+        """Copy a log into the run folder as it grows, and say so there if the search breaks."""
+        folder, self._log = self._job.folder, log
+        self._earlier_log = folder.read(log.name) if folder.has(log.name) else b""
+        try:
+            yield
+        except Exception:
+            with suppress(RunError):
+                self._note("failed")
+            raise
 
     def record(self, reports: Iterable[Report]) -> None:
-        job = self._job
+        job, began = self._job, time.monotonic()
         job.check()
         for report in reports:
             job.journals[report.table].commit(report.fit, report.files)
             if report.files or report.fit.ended:
                 self._publisher.touch(report.table)
+        # The slowest of late, so that one bad moment does not shorten a long run for good.
+        self._writing_seconds = max(time.monotonic() - began, 0.99 * self._writing_seconds)
         left = self._clock.left()
-        # The last publishing is near, and one now could only delay it.
-        if self._publisher.due() and (left is None or left > 3 * self._publisher.seconds + 3):
-            self._publish()
-        if self._clock.elapsed() - self._noted_at > _NOTE_SECONDS:
-            self._noted_at = self._clock.elapsed()
-            job.note(self._noted_at)
+        # Derived files can wait for the next try. The end of the run reports a fault that lasts.
+        with suppress(StorageError):
+            # Near the end, publishing could only delay the last one.
+            if self._publisher.due() and (left is None or left > 3 * self._publisher.seconds + 3):
+                self._publish()
+            if self._clock.elapsed() - self._noted_at > _NOTE_SECONDS:
+                self._note("running")
         self._terminal.progress(job.journals, left)
 
     def close(self, *, stopped: bool) -> None:
         """Raises if a table has no model."""
-        job = self._job
+        job, boards = self._job, self._publisher.boards
         self._publish()
-        empty = [board.journal for board in self._publisher.boards if not board.leaders()]
-        job.note(self._clock.elapsed(), "stopped" if stopped else "failed" if empty else "finished")
-        earlier = job.folder.read(self._log.name) if job.folder.has(self._log.name) else b""
-        job.folder.write(self._log.name, earlier + self._log.read_bytes())
-        if len(empty) < len(job.journals):
-            self._terminal.results(self._publisher.boards, job.folder.location, stopped=stopped)
+        empty = [board.journal for board in boards if not board.leaders()]
+        self._note("stopped" if stopped else "failed" if empty else "finished")
+        if len(empty) < len(boards):
+            self._terminal.results(boards, job.folder.location, stopped=stopped)
             self._terminal.say(*self._left_without(), style="yellow")
         if empty:
             raise RunError(" ".join(self._why_empty(journal, stopped) for journal in empty))
@@ -68,6 +83,13 @@ class Recorder:
             journal.tidy()
         self._publisher.publish()
 
+    def _note(self, status: RunStatus) -> None:
+        self._noted_at = self._clock.elapsed()
+        self._job.note(self._noted_at, status)
+        if self._log is not None and (size := self._log.stat().st_size) > self._logged:
+            self._job.folder.write(self._log.name, self._earlier_log + self._log.read_bytes())
+            self._logged = size
+
     def _left_without(self) -> Iterator[str]:
         """A family missing from a leaderboard is explained there only if its trials failed."""
         for journal, families in zip(self._job.journals, self._families, strict=True):
@@ -76,16 +98,11 @@ class Recorder:
                 yield f"The run ended before {listed(missing)} had a model of {journal.table.name}."
 
     def _why_empty(self, journal: Journal, stopped: bool) -> str:
-        name, fits = journal.table.name, journal.fits.values()
+        name = journal.table.name
         if stopped:
             return f"The run was stopped before {name} had a model."
-        if fits and all(fit.status == "failed" for fit in fits):
-            return f"Every trial on {name} failed. {' '.join(failures(journal))}"
-        needed = max(self._ready_at + _FIRST_MODEL_SECONDS, 2 * (self._clock.budget or 0))
-        return " ".join(
-            [
-                f"The budget left no time for a model of {name}: reading it and starting Ray took "
-                f"{self._ready_at:.0f} s. Give a --budget of at least {math.ceil(needed)}s.",
-                *failures(journal),
-            ]
-        )
+        if causes := failures(journal):
+            return f"No trial on {name} gave a model. {' '.join(causes)}"
+        if journal.fits and not any(fit.started for fit in journal.fits.values()):
+            return self._clock.too_short(f"no worker had come up for {name}", self._ready_at)
+        return self._clock.too_short(f"no fit of {name} had a model yet", self._ready_at)

@@ -11,11 +11,11 @@ from danetune.storage import Folder
 
 def report(run: str) -> None:
     root, terminal = Folder.at(run), Terminal()
-    folders = [root / name for name in read_info(root).folders] or [root]
+    info = read_info(root)
+    folders = [root / name for name in info.folders] or [root]
     with ExitStack() as stack:
         try:
-            for folder in folders:
-                stack.enter_context(sole_writer(folder))
+            stack.enter_context(sole_writer(root.parent if info.in_job else root))
             writing = True
         except BusyError:
             writing = False

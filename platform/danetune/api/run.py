@@ -56,6 +56,9 @@ def load(path: str | Path | Run) -> Model:
 
 def find_bundle(path: str) -> Bundle:
     folder = Folder.at(path)
+    run = folder.parent.parent
+    if Path(folder.parent.path).name == "models" and run.has(RUN):
+        return _run_bundle(run, Path(folder.path).name)
     if folder.has(MANIFEST):
         return read_bundle(folder)
     if folder.has(RUN):

@@ -2,11 +2,13 @@
 
 import io
 import sys
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
 
 from danetune.cli.flags import CLUSTER, GRID, READING, RESUME, SEARCH, TABLE, with_flags
+from danetune.errors import Stopped
 
 app = typer.Typer(
     help="AutoML for tables: search DANet and its rivals, and keep one small model.",
@@ -36,7 +38,8 @@ def tune(context: typer.Context, table: Annotated[str | None, _TABLE] = None, **
     """Search for the best models of a table's target."""
     from danetune.api import start
 
-    start(context.obj, _given({"table": table, **flags}), sweep=False)
+    with suppress(Stopped):
+        start(context.obj, _given({"table": table, **flags}), sweep=False)
 
 
 @app.command(epilog="Example: danetune sweep churn.csv --target churn --depth 2,8,20 --seeds 3")
@@ -47,7 +50,8 @@ def sweep(
     """Fit a DANet for every depth, width and shortcut listed."""
     from danetune.api import start
 
-    start(context.obj, _given({"table": table, **flags}), sweep=True)
+    with suppress(Stopped):
+        start(context.obj, _given({"table": table, **flags}), sweep=True)
 
 
 @app.command(epilog="Example: danetune resume runs/churn --budget 30m")
@@ -56,7 +60,8 @@ def resume(context: typer.Context, run: Annotated[str, _RUN], **flags: Any) -> N
     """Go on with a run that was stopped, or extend one that has finished."""
     from danetune.api import go_on
 
-    go_on(context.obj, run, flags)
+    with suppress(Stopped):
+        go_on(context.obj, run, flags)
 
 
 @app.command(epilog="Example: danetune predict runs/churn new.csv --id customer --out scores.csv")

@@ -51,7 +51,7 @@ def check_cluster(address: str | None) -> bool:
     say, well = partial(print, flush=True), True
     with scratch_folder() as scratch, connect(address, scratch) as embedded:
         survey = Survey(embedded)
-        nodes = survey.first_capacity(_SECONDS).nodes
+        nodes = survey.first_capacity(_SECONDS, say).nodes
         fits = {node: _start(node) for node in nodes if node.cpus >= 1}
         for node in nodes:
             say(f"{node.name}: {node.cpus:g} CPUs, {node.gpus:g} GPUs")
@@ -72,4 +72,6 @@ def check_cluster(address: str | None) -> bool:
             well &= not fault
         for notice in survey.notices():
             say(notice)
+        if not fits:
+            say("No node that can run trials is up. Start a worker, and check again.")
     return well and bool(fits)

@@ -19,6 +19,8 @@ from danetune.runs.records import Fit
 
 # A fit that has outrun its allowance by this factor and these seconds is stuck.
 _PATIENCE = 1.5, 20.0
+# No fit starts while the writer is this far behind, which bounds what a stop must still write.
+_MOST_UNRECORDED = 32
 # Ray's logger, so that these lines go to the run's log file with its own.
 _LOG = logging.getLogger("ray")
 
@@ -60,7 +62,8 @@ class Dispatch:
 
     def adjust(self, room: Capacity, ends_at: float | None) -> None:
         with self._lock:
-            self._planner.room, self._planner.ends_at = room, ends_at
+            self._planner.resize(room)
+            self._planner.ends_at = ends_at
 
     def next_order(self, trial_id: str) -> Order | None:
         with self._lock:
@@ -72,7 +75,7 @@ class Dispatch:
                 return None
             # A fit that is tried again reads its checkpoint from the store, so that must be there.
             self._retrying &= self.reports.unfinished_tasks > 0
-            if self._retrying:
+            if self._retrying or self.reports.unfinished_tasks > _MOST_UNRECORDED:
                 return None
             if (order := self._planner.next_order()) is None:
                 self._next_look = time.monotonic() + 0.5

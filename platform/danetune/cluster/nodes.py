@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,14 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from danetune.planning.placement import Capacity, Node
+from danetune.planning.placement import Capacity, Node, Request
 from danetune.runs.versions import library_versions
 from danetune.settings import read_yaml
 
 Description = tuple[Mapping[str, str], int | None]
 _FIRST_NODE_SECONDS = 600.0
 _ANSWER_SECONDS = 20.0
+_LEAST = Request(0, 1)
 
 
 def node_name(node_id: str, address: str) -> str:
@@ -51,12 +52,14 @@ class Survey:
         self._answers: dict[str, Description] = {}
         self._notices: list[str] = []
 
-    def first_capacity(self, seconds: float | None) -> Capacity:
+    def first_capacity(self, seconds: float | None, say: Callable[[str], None]) -> Capacity:
         """Wait, for up to `seconds`, for a node that can work, and briefly for the answers."""
         until = time.monotonic() + min(
             _FIRST_NODE_SECONDS, math.inf if seconds is None else seconds
         )
-        while not any(node.cpus for node in self.capacity().possible) and time.monotonic() < until:
+        if not self.capacity().ever_holds(_LEAST):
+            say("Waiting for a node with a CPU to join the cluster.")
+        while not self.capacity().ever_holds(_LEAST) and time.monotonic() < until:
             time.sleep(0.5)
         return self.capacity(wait=min(_ANSWER_SECONDS, max(until - time.monotonic(), 0) / 10))
 

@@ -37,10 +37,11 @@ def share(dataset: Dataset) -> SharedTable:
     """A large Parquet input is read by tasks: on this node, if only it can see the files."""
     if not dataset.lazy:
         return SharedTable(dataset.info, tuple(ray.put(shard()) for shard in dataset.shards))
-    read = ray.remote(_read)
-    if dataset.local:
-        here = pinned_to(ray.get_runtime_context().get_node_id())
-        read = read.options(num_cpus=0, scheduling_strategy=here)
+    here = pinned_to(ray.get_runtime_context().get_node_id())
+    # They ask for no CPU: a lost node's shards are read again while fits hold every one.
+    read = ray.remote(_read).options(
+        num_cpus=0, scheduling_strategy=here if dataset.local else "SPREAD"
+    )
     # Few at a time, so that shards are not made faster than a full store can spill them.
     at_once = 2 if dataset.local else max(2, len(ray.nodes()))
     shards: list[Any] = []

@@ -62,7 +62,7 @@ def connect(address: str | None, scratch: Path) -> Iterator[bool]:
             if threading.current_thread() is threading.main_thread():
                 # ray.init installs a handler of its own, and never takes it away.
                 stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-            if embedded := address is None and _JOB_CONFIG not in os.environ:
+            if embedded := address == "local" or not (address or _JOB_CONFIG in os.environ):
                 _embed(scratch, stack)
             else:
                 stack.callback(ray.shutdown)
@@ -105,7 +105,7 @@ def restore_home() -> None:
 def _join(address: str) -> None:
     if "://" in address:
         raise InputError(
-            f"--address takes 'auto' or the head's HOST:PORT, not {address}. "
+            f"--address takes 'auto', 'local' or the head's HOST:PORT, not {address}. "
             "From outside the cluster, use `ray job submit`."
         )
     # Ray refuses a field that both the job and its driver set.

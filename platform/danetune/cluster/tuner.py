@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
 from ray.exceptions import OutOfMemoryError
 from ray.tune.experiment import Trial
@@ -34,8 +36,11 @@ class _Searcher(Searcher):
         self._dispatch = dispatch
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        order = self._dispatch.next_order(trial_id)
-        return None if order is None else {"order": order}
+        if (order := self._dispatch.next_order(trial_id)) is None:
+            return None
+        # Tune copies a configuration into every result, so a checkpoint goes by reference.
+        checkpoint = ray.put(order.checkpoint) if order.checkpoint else None
+        return {"order": replace(order, checkpoint=None), "checkpoint": checkpoint}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has heard it already."""

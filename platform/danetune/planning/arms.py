@@ -52,7 +52,9 @@ class Arm:
     ) -> None:
         self.index, self.metric, self.family = index, problem.metric, space.family
         self.request, self.weight = request, 2 if space.family.flagship else 1
+        self.space, self.table = space, problem.table
         self.started = self.ended = self._failed = 0
+        self._has_worked = False
         self.spent = 0.0
         self.quickest = float("inf")
         self._seed, self._sweep = settings.seed, settings.grid is not None
@@ -68,7 +70,7 @@ class Arm:
     def exhausted(self) -> bool:
         if self._sweep:
             return not self._queue
-        return self._failed == self.ended >= _HOPELESS_FAILURES
+        return self._failed >= _HOPELESS_FAILURES and not self._has_worked
 
     @property
     def bar(self) -> float:
@@ -95,12 +97,14 @@ class Arm:
         if listed in self._queue:
             self._queue.remove(listed)
 
-    def note_end(self, fit: Fit) -> None:
+    def note_end(self, fit: Fit, *, recalled: bool = False) -> None:
+        """An earlier command's failures are not held against it: the cause may be mended."""
         self.ended += 1
         self.spent += fit.seconds
         if fit.status == "failed":
-            self._failed += 1
+            self._failed += not recalled
         elif fit.model is not None:
+            self._has_worked = True
             losses = sorted([*self._losses, self.metric.loss(fit.model.valid)])
             self._losses = losses[:KEPT_PER_FAMILY]
         if fit.status != "failed" and fit.cause != "asha" and fit.valid is not None:

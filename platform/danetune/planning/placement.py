@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from danetune.errors import InputError
+from danetune.errors import InputError, RunError
 from danetune.planning.spaces import Space
 from danetune.settings import Settings
 from danetune.tables.dataset import TableInfo
@@ -57,6 +57,10 @@ class Capacity:
     def possible(self) -> tuple[Node, ...]:
         return self.nodes + self.promised
 
+    @property
+    def kinds(self) -> set[tuple[float, float]]:
+        return {(node.cpus, node.gpus) for node in self.possible}
+
     def ever_holds(self, request: Request) -> bool:
         return any(node.holds(request) for node in self.possible)
 
@@ -85,6 +89,8 @@ def choose_request(space: Space, table: TableInfo, settings: Settings, room: Cap
     """Refuses what no node can ever hold, because Ray would wait for it for ever."""
     gpus = _gpu_share(space, table, settings, room)
     request = Request(gpus, settings.cpus_per_trial or _threads(space, table, room, gpus))
+    if not room.ever_holds(Request(0, 1)):
+        raise RunError("No node of the cluster offers a CPU, and none has joined in time.")
     if not room.ever_holds(request):
         largest = max(room.possible, key=lambda node: (node.gpus * bool(gpus), node.cpus))
         raise InputError(

@@ -3,8 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from danetune.errors import InputError
 from danetune.families.contract import Files, rungs_passed
 from danetune.planning.arms import Arm, Problem
 from danetune.planning.placement import Capacity, Request, choose_request, enlarged
@@ -27,12 +29,18 @@ class _Open:
     arm: Arm
     fit: Fit
     placed_at: float | None = None
+    heard_at: float | None = None
     allowance: float | None = None
     losses: Counter[int] = field(default_factory=Counter)
 
     @property
     def request(self) -> Request:
         return Request(self.fit.gpus, self.fit.cpus)
+
+    def silenced(self) -> Fit:
+        """The fit, charged for the time since it last spoke, or a stuck family would look cheap."""
+        silence = time.time() - self.heard_at if self.heard_at else 0.0
+        return self.fit.but(seconds=self.fit.seconds + silence)
 
 
 class Planner:
@@ -73,7 +81,7 @@ class Planner:
             arm = arms[fit.family]
             arm.note_start(fit)
             if fit.ended:
-                arm.note_end(fit)
+                arm.note_end(fit, recalled=True)
             else:
                 request = arm.request
                 if fit.enlarged:
@@ -113,10 +121,11 @@ class Planner:
         if fit.cause.startswith(OUT_OF_MEMORY) and not fit.enlarged:
             larger = enlarged(entry.request, self.room) or entry.request
             entry.fit = _again(fit.but(checkpoint=entry.fit.checkpoint, enlarged=True), larger)
-            entry.placed_at = None
+            entry.placed_at = entry.heard_at = None
             return entry.fit
-        if fit.started and not entry.fit.started and self.ends_at is not None:
-            entry.placed_at = time.time()
+        if self.ends_at is not None and fit.started:
+            entry.placed_at = entry.placed_at if entry.heard_at else time.time()
+            entry.heard_at = time.time()
         entry.fit = fit
         if fit.ended:
             del self._open[table, fit.number]
@@ -126,18 +135,25 @@ class Planner:
     def lose(self, table: int, number: int, cause: str) -> Fit:
         """A fit's worker is gone. One that keeps dying at the same place is the cause itself."""
         entry = self._open[table, number]
-        place = entry.fit.checkpoint.work if entry.fit.checkpoint else 0
+        fit, place = entry.silenced(), entry.fit.checkpoint.work if entry.fit.checkpoint else 0
         entry.losses[place] += 1
         if cause.startswith(OUT_OF_MEMORY) or entry.losses[place] >= _MOST_LOSSES:
-            return self.update(table, entry.fit.ending("failed", cause))
-        entry.fit, entry.placed_at = _again(entry.fit, entry.request), None
+            return self.update(table, fit.ending("failed", cause))
+        entry.fit, entry.placed_at, entry.heard_at = _again(fit, entry.request), None, None
         return entry.fit
 
     def cut(self, table: int, number: int) -> Fit:
         """End an overdue fit. Its last model counts."""
-        fit = self._open[table, number].fit
+        fit = self._open[table, number].silenced()
         valid = fit.model.valid if fit.model else fit.valid
         return self.update(table, fit.but(valid=valid).ending("stopped", "budget"))
+
+    def resize(self, room: Capacity) -> None:
+        """A new kind of node, such as the first with a GPU, may change what fits ask for."""
+        known, self.room = self.room.kinds, room
+        for arm in self.arms if room.kinds - known else ():
+            with suppress(InputError):
+                arm.request = choose_request(arm.space, arm.table, self._settings, room)
 
     def unended(self) -> list[tuple[int, int]]:
         """The fits that have begun. One that only ever waited is no trial yet."""
@@ -221,10 +237,14 @@ class Planner:
     def _allowance(self, arm: Arm) -> float:
         """What is left of the arm's share of all the time that its kind of slot has."""
         left, now = self._left(), time.time()
-        rivals = [other for other in self.arms if other.request == arm.request]
-        rivals = [other for other in rivals if other is arm or not other.exhausted]
-        slots = min(self.room.slots(arm.request), self._settings.max_concurrent or 2**31)
-        spent, free = {other: other.spent for other in rivals}, max(slots, 1) * left
+        slots, most = self.room.slots(arm.request), self._settings.max_concurrent or 2**31
+        rivals = [
+            other
+            for other in self.arms
+            if (most <= slots or bool(other.request.gpus) == bool(arm.request.gpus))
+            and (other is arm or not other.exhausted)
+        ]
+        spent, free = {other: other.spent for other in rivals}, max(min(slots, most), 1) * left
         whole = free
         for entry in self._open.values():
             if entry.arm in spent and entry.placed_at is not None:

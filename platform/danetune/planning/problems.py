@@ -9,6 +9,7 @@ from danetune.families.contract import Family, Params
 from danetune.metrics import DEFAULTS, find_metric
 from danetune.planning.arms import Problem, grid_cells
 from danetune.planning.spaces import Space, check_overrides, load_space
+from danetune.runs.job import lasting
 from danetune.runs.journal import Journal, read_info
 from danetune.runs.records import KEPT_PER_FAMILY, ranked
 from danetune.settings import Settings, TableSettings
@@ -62,7 +63,7 @@ def prepare_table(table: TableSettings, settings: Settings, families: list[Famil
         if settings.budget or settings.trials:
             notices.append("A sweep runs its whole grid, whatever the budget and the trials.")
     elif settings.warm_start:
-        earlier = _earlier_run(Folder.at(settings.warm_start), info.name)
+        earlier = _earlier_run(Folder.at(lasting(settings.warm_start)), info.name)
         spaces = [_warmed(space, earlier) for space in spaces]
     return Prepared(table, dataset, Problem(info, metric, spaces), tuple(notices))
 

@@ -76,14 +76,16 @@ class Terminal:
         )
         self.say(*table.notices, *prepared.notices, style="yellow")
 
-    def planned(self, planner: Planner, settings: Settings, embedded: bool, out: str) -> None:
+    def planned(
+        self, planner: Planner, settings: Settings, left: float | None, embedded: bool, out: str
+    ) -> None:
         nodes = planner.room.nodes
         cpus, gpus = int(sum(n.cpus for n in nodes)), int(sum(n.gpus for n in nodes))
         where = "this machine" if embedded else counted(len(nodes), "node")
         sizes: dict[str, dict[str, None]] = {}
         for arm in planner.arms:
             sizes.setdefault(str(arm.request), {})[arm.family.name] = None
-        limits = [f"{settings.seconds:.0f} s"] if settings.seconds else []
+        limits = [] if left is None else [f"the {max(left, 0):.0f} s that are left"]
         limits += [counted(settings.trials, "trial")] if settings.trials else []
         plan = "Running the whole grid" if settings.grid else f"Searching for {' or '.join(limits)}"
         self.say(
@@ -120,7 +122,10 @@ class Terminal:
             self.section(ranking_section(boards))
         self.say("", f"The run is in {root}")
         if stopped:
-            self.say(f"It was stopped. To go on: danetune resume {shlex.quote(root)}")
+            self.say(
+                f"It was stopped. To go on: danetune resume {shlex.quote(root)}",
+                "A job can also be submitted again, with that folder as --out and with --resume.",
+            )
         for board in boards:
             models = board.journal.folder / "models"
             if names := [entry.name for entry in board.leaders()]:

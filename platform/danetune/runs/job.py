@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -23,14 +23,19 @@ _FIXED = ("grid", "families", "preset", "seed", "set")
 _RAY_COPY = "working_dir_files"
 
 
+def lasting(run: str) -> str:
+    """Ray deletes a job's uploaded working directory, so a relative path there means the home's."""
+    if "://" in run or _RAY_COPY not in Path.cwd().parts:
+        return run
+    return str(Path.home() / "danetune" / Path(run).expanduser())
+
+
 def choose_folder(settings: Settings) -> Folder:
     now = datetime.now()
     if settings.out is None and settings.resume:
         raise InputError("--resume needs the --out of the run to go on with.")
     out = (settings.out or f"runs/{now:%Y-%m-%d-%H%M%S}").replace("{date}", f"{now:%Y-%m-%d}")
-    if "://" not in out and _RAY_COPY in Path.cwd().parts:
-        # Ray deletes a job's uploaded working directory. An absolute path stays as it is.
-        out = str(Path.home() / "danetune" / Path(out).expanduser())
+    out = lasting(out)
     if settings.out is not None:
         return Folder.at(out)
     folders = (Folder.at(f"{out}-{n}" if n > 1 else out) for n in count(1))
@@ -39,7 +44,7 @@ def choose_folder(settings: Settings) -> Folder:
 
 def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
     """A limit that is given replaces the run's own, and lifts the other if that is used up."""
-    info = read_info(Folder.at(run))
+    info = read_info(Folder.at(lasting(run)))
     earlier, given = info.settings, {k: v for k, v in changes.items() if v is not None}
     if any(IN_MEMORY in (table.table, table.valid, table.test) for table in earlier.tables):
         raise InputError(
@@ -66,20 +71,22 @@ def require_same_data(info: RunInfo, dataset: Dataset, run: Folder) -> None:
 class Job:
     """The claimed folder. `earlier` is what it held, and `journals` is filled by `open`."""
 
-    def __init__(self, folder: Folder, stack: ExitStack) -> None:
-        self.folder, self._stack = folder, stack
-        self._checks: list[Check] = [stack.enter_context(sole_writer(folder))]
+    def __init__(self, folder: Folder, check: Check) -> None:
+        self.folder, self.check = folder, check
         self.earlier = read_info(folder) if folder.has(RUN) else None
         self.spent = self.earlier.seconds if self.earlier else 0.0
         self.journals: list[Journal] = []
         self._info: RunInfo | None = None
 
-    def check(self) -> None:
-        for check in self._checks:
-            check()
-
     def checkpoint(self, table: int, stored: Stored) -> Files:
         return self.journals[table].files(stored)
+
+    def has_finished(self, settings: Settings) -> bool:
+        """Whether the earlier run came to the end of these very limits."""
+        if self.earlier is None or self.earlier.status != "finished":
+            return False
+        before = self.earlier.settings
+        return (before.seconds, before.trials) == (settings.seconds, settings.trials)
 
     def verify(self, settings: Settings, tables: Sequence[tuple[Dataset, str]]) -> None:
         """Refuse tables that would share a folder, and a resume with other data or settings."""
@@ -87,8 +94,9 @@ class Job:
             _folder_names(tables)
             return
         where = self.folder.location
+        before, now = (s.model_dump(mode="json") for s in (self.earlier.settings, settings))
         for name in _FIXED:
-            if (was := getattr(self.earlier.settings, name)) != getattr(settings, name):
+            if (was := before[name]) != now[name]:
                 raise InputError(f"{where} was run with {name} = {was!r}, which cannot change.")
         folders = [self.folder / name for name in self.earlier.folders] or [self.folder]
         if len(folders) != len(tables):
@@ -106,12 +114,11 @@ class Job:
         names = self.earlier.folders if self.earlier else _folder_names(tables)
         for place, (dataset, metric) in enumerate(tables):
             folder = self.folder / names[place] if several else self.folder
-            if several:
-                self._checks.append(self._stack.enter_context(sole_writer(folder)))
             own = {
                 "settings": settings.model_copy(update={"tables": (settings.tables[place],)}),
                 "fingerprint": dataset.info.fingerprint,
                 "metric": metric,
+                "in_job": several,
                 "table": dataset.info,
             }
             self.journals.append(
@@ -142,13 +149,16 @@ def claim(folder: Folder, *, resume: bool) -> Iterator[Job]:
         raise InputError(
             f"{folder.location} already holds a run. Choose another --out, or pass --resume."
         )
+    if RUN in held and read_info(folder).in_job:
+        raise InputError(
+            f"{folder.location} is one table of a job. Resume {folder.parent.location}."
+        )
     # A command that was killed before it wrote run.json has left its lock.
     if held and RUN not in held and not folder.has(LOCK):
         raise InputError(f"{folder.location} is not empty. Choose another --out.")
-    with ExitStack() as stack:
-        job = Job(folder, stack)
+    with sole_writer(folder) as check:
         try:
-            yield job
+            yield Job(folder, check)
         finally:
             if folder.local and not existed and folder.names() in ([], [LOCK]):
                 folder.system.delete_dir(folder.path)

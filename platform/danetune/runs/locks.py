@@ -89,15 +89,12 @@ class _Lease:
 @contextmanager
 def _lease(folder: Folder) -> Iterator[Check]:
     lease, released = _Lease(folder), threading.Event()
-    try:
-        lease.take()
-    except (OSError, StorageError) as error:
-        raise InputError(f"Cannot write in {folder.location}: {error}") from error
+    lease.take()
 
     def keep() -> None:
         while not released.wait(LEASE_SECONDS / 5):
             # A passing fault is tried again, and `check` reports one that lasts.
-            with suppress(OSError, StorageError):
+            with suppress(FileNotFoundError, StorageError):
                 lease.renew()
 
     keeper = threading.Thread(target=keep, daemon=True)

@@ -15,7 +15,8 @@ RunStatus = Literal["running", "finished", "stopped", "failed"]
 
 
 class RunInfo(Frozen):
-    """`run.json`. A job of several tables has one that lists `folders`, and one in each of them.
+    """`run.json`. A job of several tables has one that lists `folders`, and one in each of them
+    that is `in_job`. The job's lock covers them all.
 
     `seconds` is the wall-clock time that its commands have taken so far.
     """
@@ -26,6 +27,7 @@ class RunInfo(Frozen):
     versions: dict[str, str]
     seconds: float = 0.0
     folders: tuple[str, ...] = ()
+    in_job: bool = False
     fingerprint: str | None = None
     metric: str | None = None
     table: TableInfo | None = None

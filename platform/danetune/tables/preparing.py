@@ -24,7 +24,9 @@ def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = 
     layout = lay_out(settings, seed, task_hint)
     files, schema, target = layout.files, layout.schema, layout.target
     warnings = find_hazards(layout.sample(), schema, target, settings)
-    fingerprint = hashlib.sha256(repr((schema.names(), target.name, target.classes)).encode())
+    fingerprint = hashlib.sha256(
+        repr((schema.names(), target.name, target.classes, target.positive)).encode()
+    )
     shards: list[Shard] = []
     notices = list(layout.notices)
     for file in files.values():
