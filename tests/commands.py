@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+from pyarrow import csv as arrow_csv
+from pyarrow import parquet
 
 from simulated_cluster import owned
 from with_toys import TOYS
@@ -23,6 +25,12 @@ def write_line(path, rows=200, seed=0):
     """A table whose `y` is its `x`, which the toy of quality 1 predicts."""
     x = np.random.default_rng(seed).normal(size=rows).round(4)
     path.write_text("x,y\n" + "".join(f"{value},{value}\n" for value in x))
+    return path
+
+
+def as_parquet(table):
+    path = table.with_suffix(".parquet")
+    parquet.write_table(arrow_csv.read_csv(table), path, row_group_size=50)
     return path
 
 

@@ -93,7 +93,8 @@ class FaultRun:
                 os.kill(latest["pid"], signal.SIGKILL)
         elif what == "node":
             self.cluster.kill(self.nodes.pop(self.rng.randrange(2)))
-            self.nodes.append(self.cluster.add(1))
+            self.nodes.append(late := self.cluster.add(1))
+            wait_until(lambda: late in {fit.node for fit in self.check().values()}, self._driver)
         else:
             self._driver.kill()
             finish(self._driver, -signal.SIGKILL)

@@ -32,6 +32,7 @@ if __name__ == "__main__":
     from danetune.cli import main
     from danetune.planning import planner
     from danetune.runs import locks
+    from danetune.tables import rows
 
     families.__path__.append(str(TOYS))
     families.all_families()
@@ -39,6 +40,8 @@ if __name__ == "__main__":
     for name in NAMES:
         ray.cloudpickle.register_pickle_by_value(sys.modules[name])
     planner.SAVE_SECONDS, locks.LEASE_SECONDS = 0.3, 3.0
+    # Every Parquet input counts as large, and so is read by Ray tasks.
+    rows.LAZY_BYTES = 0
     if pattern := os.environ.get("DIE_WRITING"):
         die_writing(pattern)
     main()

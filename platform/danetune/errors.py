@@ -12,6 +12,10 @@ class RunError(RuntimeError):
     """A run that could not deliver a model. Commands exit with 1."""
 
 
+class AbandonedError(RunError):
+    """The budget ended during work that cannot be interrupted, and which a thread is still at."""
+
+
 class Stopped(KeyboardInterrupt):
     """A run that a signal stopped, raised once its folder is usable. Commands exit with 0."""
 

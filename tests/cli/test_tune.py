@@ -86,7 +86,7 @@ def test_help_imports_nothing_heavy(environment):
 
 def test_a_budget_too_short_for_any_model_names_the_one_needed(line, tmp_path, capsys):
     with pytest.raises(SystemExit) as ended:
-        main(["tune", str(line), "--target", "y", "--budget", "1s", "--out", str(tmp_path / "run")])
+        main(["tune", str(line), "--target", "y", "--budget", "5s", "--out", str(tmp_path / "run")])
     assert ended.value.code == 1
     assert "Give a --budget of at least" in capsys.readouterr().err
     assert not (tmp_path / "run").exists()

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from commands import WITH_TOYS, finish, run, start, toy_flags, wait_until
+from commands import WITH_TOYS, as_parquet, finish, run, start, toy_flags, wait_until
 from danetune.errors import RunError
 from danetune.runs import locks
 from danetune.runs.journal import Journal
@@ -26,7 +26,8 @@ def test_a_run_on_s3_is_killed_resumed_and_used(s3, line, environment):
     variables, bucket = s3
     environment, out = environment | variables, bucket / "run"
     bucket.write("line.csv", line.read_bytes())
-    command = [*WITH_TOYS, *toy_flags("s3://bucket/line.csv", out.location, sleep=0.15)]
+    bucket.write("line.parquet", as_parquet(line).read_bytes())
+    command = [*WITH_TOYS, *toy_flags("s3://bucket/line.parquet", out.location, sleep=0.15)]
     with start([*command, "--trials", 1000], environment) as process:
         wait_until(lambda: sum("end" in name for name in (out / "records").names()) >= 3, process)
         refused = run([*WITH_TOYS, "resume", out.location], environment, status=2)

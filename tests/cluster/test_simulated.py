@@ -13,6 +13,7 @@ import danetune
 from commands import (
     REPOSITORY,
     WITH_TOYS,
+    as_parquet,
     diary_of,
     finish,
     rows_of,
@@ -77,7 +78,7 @@ def test_cpu_and_gpu_trials_run_side_by_side_and_memory_is_retried(cluster, tmp_
 
 def test_asha_stops_the_weak_and_failures_do_not_stop_the_search(cluster, tmp_path, line):
     out = tmp_path / "run"
-    flags = toy_flags(line, out, fault="[none,raise,nan]")
+    flags = toy_flags(as_parquet(line), out, fault="[none,raise,nan]")
     run(*on(cluster, *flags, "--trials", 30, "--max-concurrent", 1))
     trials = rows_of(out / "trials.csv")
     assert len(trials) == 30

@@ -1,8 +1,16 @@
 """The budget: wall-clock time from the command's start to its exit."""
 
 import math
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from typing import TypeVar
+
+from danetune.errors import AbandonedError
+
+_Result = TypeVar("_Result")
 
 # What ending Ray and this process takes.
 _EXIT_SECONDS = 2.0
@@ -32,6 +40,23 @@ class Clock:
 
     def leaves_a_search(self) -> bool:
         return (left := self.left()) is None or left > _LEAST_SEARCH_SECONDS
+
+    def within(self, doing: str, work: Callable[[], _Result]) -> _Result:
+        """Give up on work, even inside native code, that has used the whole budget."""
+        result: Future[_Result] = Future()
+
+        def run() -> None:
+            try:
+                result.set_result(work())
+            except Exception as error:
+                result.set_exception(error)
+
+        if (left := self.left()) is None:
+            return work()
+        threading.Thread(target=run, daemon=True).start()
+        if not wait([result], max(left, 0) + _EXIT_SECONDS).done:
+            raise AbandonedError(self.too_short(f"it was still {doing}", self.elapsed()))
+        return result.result()
 
     def too_short(self, symptom: str, preparing_seconds: float) -> str:
         # Encoding grows with the table, as reading does.

@@ -25,12 +25,16 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
     terminal, families = Terminal(quiet=quiet), choose_families(settings)
     with claim(choose_folder(settings), resume=settings.resume) as job:
         clock = Clock(began, None if settings.seconds is None else settings.seconds - job.spent)
-        tables = [prepare_table(table, settings, families) for table in settings.tables]
+        ended = job.has_finished(settings) or (job.earlier and not clock.leaves_a_search())
+        # A run with no time left is still read, to be checked and published.
+        tables = (Clock(began, None) if ended else clock).within(
+            "reading", lambda: [prepare_table(own, settings, families) for own in settings.tables]
+        )
         job.verify(settings, _with_metrics(tables))
         for table in tables:
             terminal.inferred(table)
         try:
-            if clock.leaves_a_search() and not job.has_finished(settings):
+            if clock.leaves_a_search() and not ended:
                 _search(job, settings, tables, clock, terminal)
             else:
                 _without_a_search(job, settings, tables, clock, terminal)
@@ -65,7 +69,7 @@ def _search(
         problems = [table.problem for table in tables]
         planner = Planner(problems, settings, room, clock.fits_end_at(), job.checkpoint)
         terminal.planned(planner, settings, clock.left(), embedded, job.folder.location)
-        shared = [share(table.dataset) for table in tables]
+        shared = [share(table.dataset, planner.ends_at) for table in tables]
 
         interrupted = stack.enter_context(interruptible())
         job.open(settings, _with_metrics(tables))

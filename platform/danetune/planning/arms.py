@@ -56,7 +56,7 @@ class Arm:
         self.started = self.ended = self._failed = 0
         self._has_worked = False
         self.spent = 0.0
-        self.quickest = float("inf")
+        self.quickest: float | None = None
         self._seed, self._sweep = settings.seed, settings.grid is not None
         self._study = Study(space, problem.metric)
         self._losses: list[float] = []
@@ -108,6 +108,6 @@ class Arm:
             losses = sorted([*self._losses, self.metric.loss(fit.model.valid)])
             self._losses = losses[:KEPT_PER_FAMILY]
         if fit.status != "failed" and fit.cause != "asha" and fit.valid is not None:
-            self.quickest = min(self.quickest, fit.seconds)
+            self.quickest = min(self.quickest or fit.seconds, fit.seconds)
         if not self._sweep:
             self._study.tell(fit)

@@ -10,12 +10,11 @@ from danetune.errors import InputError
 from danetune.families.contract import Files, rungs_passed
 from danetune.planning.arms import Arm, Problem
 from danetune.planning.placement import Capacity, Request, choose_request, enlarged
+from danetune.planning.shares import SHORTEST_SECONDS, Running, allowance, seconds_used
 from danetune.runs.fitting import OUT_OF_MEMORY, Order
 from danetune.runs.records import Fit, Stored
 from danetune.settings import Settings
 
-# A fit with less time than this gives no model that is worth its start.
-_SHORTEST_SECONDS = 1.0
 _MOST_LOSSES = 4
 _AUTOSCALER_BACKLOG = 4
 # How often a long fit sends its model and a checkpoint, and so about what a crash can cost it.
@@ -92,13 +91,13 @@ class Planner:
     def finished(self) -> bool:
         if any(entry.placed_at is not None for entry in self._open.values()):
             return False
-        return self._left() < _SHORTEST_SECONDS or not (self._open or self._wanting())
+        return self._left() < SHORTEST_SECONDS or not (self._open or self._wanting())
 
     def next_order(self) -> Order | None:
         placed = [entry for entry in self._open.values() if entry.placed_at is not None]
         if len(placed) >= (self._settings.max_concurrent or float("inf")):
             return None
-        if self._left() < _SHORTEST_SECONDS:
+        if self._left() < SHORTEST_SECONDS:
             return None
         taken = [entry.request for entry in placed]
         waiting = [entry for entry in self._open.values() if entry.placed_at is None]
@@ -108,7 +107,7 @@ class Planner:
             if bool(entry.fit.gpus) not in owed and self._admits(entry.request, taken):
                 return self._order(entry)
             owed.add(bool(entry.fit.gpus))
-        for arm in self._by_need(placed):
+        for arm in self._by_need(taken):
             if bool(arm.request.gpus) not in owed and self._admits(arm.request, taken):
                 return self._order(self._propose(arm))
             if not arm.started:
@@ -170,29 +169,27 @@ class Planner:
             for arm in self.arms
             if not arm.exhausted
             and self._numbers[arm.index] < self._limits[arm.index]
-            and not (arm.quickest < float("inf") and left < arm.quickest / 4)
+            and left >= (arm.quickest or 0.0) / 4
         ]
 
-    def _used(self, arm: Arm, placed: list[_Open]) -> float:
-        """An arm's trials or, under a budget, its seconds, with those that it is about to use."""
-        if self.ends_at is None:
-            return arm.started
-        usual = arm.spent / arm.ended if arm.ended else float("inf")
-        return arm.spent + sum(
-            max(time.time() - entry.placed_at, min(usual, entry.allowance or 0))
-            for entry in placed
-            if entry.arm is arm and entry.placed_at is not None
-        )
+    def _running(self) -> list[Running]:
+        return [
+            Running(entry.arm, time.time() - entry.placed_at, entry.allowance)
+            for entry in self._open.values()
+            if entry.placed_at is not None and entry.allowance is not None
+        ]
 
-    def _by_need(self, placed: list[_Open]) -> list[Arm]:
+    def _by_need(self, taken: list[Request]) -> list[Arm]:
+        """The least served first: by trials or, under a budget, by seconds."""
+        running = self._running()
         # GPUs are the dearer, so they are filled first, once the CPU-only arms have a place.
-        gpus_first = any(not entry.fit.gpus for entry in placed)
+        gpus_first = any(not request.gpus for request in taken)
         return sorted(
             self._wanting(),
             key=lambda arm: (
                 arm.started > 0,
                 gpus_first and not arm.request.gpus,
-                self._used(arm, placed) / arm.weight,
+                (arm.started if self.ends_at is None else seconds_used(arm, running)) / arm.weight,
                 -arm.weight,
             ),
         )
@@ -235,8 +232,6 @@ class Planner:
         )
 
     def _allowance(self, arm: Arm) -> float:
-        """What is left of the arm's share of all the time that its kind of slot has."""
-        left, now = self._left(), time.time()
         slots, most = self.room.slots(arm.request), self._settings.max_concurrent or 2**31
         rivals = [
             other
@@ -244,21 +239,7 @@ class Planner:
             if (most <= slots or bool(other.request.gpus) == bool(arm.request.gpus))
             and (other is arm or not other.exhausted)
         ]
-        spent, free = {other: other.spent for other in rivals}, max(min(slots, most), 1) * left
-        whole = free
-        for entry in self._open.values():
-            if entry.arm in spent and entry.placed_at is not None:
-                spent[entry.arm] += now - entry.placed_at
-                free -= min(max(entry.placed_at + (entry.allowance or 0) - now, 0), left)
-        whole += sum(spent.values())
-        share = whole * arm.weight / sum(other.weight for other in rivals) - spent[arm]
-        if untried := sum(other.weight for other in rivals if not other.started):
-            # Fits overrun when the budget is short, and those still to start must not pay for it.
-            share = min(share, free * arm.weight / (arm.weight + untried))
-        enough = arm.quickest if arm.quickest < float("inf") else 0.0
-        wanted = max(share, enough, 2 * _SHORTEST_SECONDS)
-        # A remainder that no other fit could use is better spent on this one.
-        return left if not untried and wanted > 0.8 * left else min(wanted, left)
+        return allowance(arm, rivals, self._running(), max(min(slots, most), 1), self._left())
 
 
 def trial_limit(settings: Settings, problem: Problem) -> float:

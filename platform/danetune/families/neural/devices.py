@@ -1,6 +1,7 @@
 """Hold torch to the device, the threads and the memory that a fit was given."""
 
 import gc
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -34,6 +35,10 @@ def confined(job: FitJob) -> Iterator[int]:
         with torch.random.fork_rng(devices=gpus):
             torch.manual_seed(job.seed)
             yield window
+    except BaseException as error:
+        # Its frames hold the fit's tensors, whose memory the GPU's other fits may need.
+        traceback.clear_frames(error.__traceback__)
+        raise
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)

@@ -1,0 +1,25 @@
+import threading
+import time
+
+import pytest
+
+from danetune.api.clock import Clock
+from danetune.errors import AbandonedError, InputError
+
+
+def test_work_that_outlasts_the_budget_is_abandoned(monkeypatch):
+    monkeypatch.setattr("danetune.api.clock._EXIT_SECONDS", 0.0)
+    never, spent = threading.Event(), Clock(time.monotonic() - 30, budget=30)
+    with pytest.raises(AbandonedError, match=r"still reading.*--budget of at least 8\ds"):
+        spent.within("reading", never.wait)
+    never.set()
+
+
+def test_work_within_the_budget_gives_its_result_or_its_error():
+    def refuse():
+        raise InputError("no such column")
+
+    clock = Clock(time.monotonic(), budget=600)
+    assert clock.within("reading", lambda: "rows") == "rows"
+    with pytest.raises(InputError, match="no such column"):
+        clock.within("reading", refuse)
