@@ -52,15 +52,14 @@ class Recorder:
         job.check()
         for report in reports:
             job.journals[report.table].commit(report.fit, report.files)
-            if report.files or report.fit.ended:
-                self._publisher.touch(report.table)
+            self._publisher.hear(report)
         # The slowest of late, so that one bad moment does not shorten a long run for good.
         self._writing_seconds = max(time.monotonic() - began, 0.99 * self._writing_seconds)
         left = self._clock.left()
         # Derived files can wait for the next try. The end of the run reports a fault that lasts.
         with suppress(StorageError):
             # Near the end, publishing could only delay the last one.
-            if self._publisher.due() and (left is None or left > 3 * self._publisher.seconds + 3):
+            if self._publisher.due() and (left is None or left > 2 * self._publisher.seconds + 2):
                 self._publish()
             if self._clock.elapsed() - self._noted_at > _NOTE_SECONDS:
                 self._note("running")

@@ -18,7 +18,7 @@ from danetune.runs.fitting import Report
 _TICK_SECONDS = 0.1
 _SURVEY_SECONDS = 1.0
 # How late a fit may be, at the end of the budget, before it is killed.
-_GRACE_SECONDS = 1.5
+_GRACE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)

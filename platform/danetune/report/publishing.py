@@ -3,6 +3,8 @@
 import time
 from collections.abc import Sequence
 
+from threadpoolctl import ThreadpoolController
+
 from danetune.bundles.manifest import write_bundle
 from danetune.report.results import (
     leaderboard_sheet,
@@ -12,6 +14,7 @@ from danetune.report.results import (
     trials_sheet,
 )
 from danetune.report.summary import markdown, ranking_section, table_sections
+from danetune.runs.fitting import Report
 from danetune.runs.journal import Journal, parquet_bytes
 from danetune.selection.leaderboard import BEST, Leaderboard
 from danetune.storage import Folder
@@ -21,33 +24,47 @@ _BUSY_SHARE = 0.1
 
 
 class Publisher:
-    """`seconds` is the longest that bringing the folder up to date has taken."""
-
     def __init__(self, root: Folder, journals: Sequence[Journal]) -> None:
         self.boards = [Leaderboard(journal) for journal in journals]
-        self.seconds = 0.0
-        self._root = root
+        self._root, self._threads = root, ThreadpoolController()
         self._stale = set(range(len(journals)))
         self._written: dict[tuple[int, str], str] = {}
-        self._rests_until = 0.0
+        self._rests_until = self._model_seconds = 0.0
+        self._unsettled: set[tuple[int, str]] = set()
 
-    def touch(self, table: int) -> None:
-        self._stale.add(table)
+    @property
+    def seconds(self) -> float:
+        """What publishing should take, if each family that is at work brings a new best model."""
+        return self._model_seconds * max(len(self._unsettled), 1)
+
+    def hear(self, report: Report) -> None:
+        self._unsettled.add((report.table, report.fit.family))
+        if report.files or report.fit.ended:
+            self._stale.add(report.table)
 
     def due(self) -> bool:
         return bool(self._stale) and time.monotonic() >= self._rests_until
 
     def publish(self) -> None:
-        began = time.monotonic()
-        for table in sorted(self._stale):
-            self._publish_models(table)
-            self._publish_tables(self.boards[table])
+        began, tables, before = time.monotonic(), len(self._stale), set(self._written.values())
+        # The products here are small, and BLAS's idle threads would spin on the fits' cores.
+        with self._threads.limit(limits=1):
+            for table in sorted(self._stale):
+                self._publish_models(table)
+                self._publish_tables(self.boards[table])
         if len(self.boards) > 1:
             self._root.write("ranking.csv", ranking_sheet(self.boards).csv())
             self._root.write("ranking.md", markdown([ranking_section(self.boards)]))
         self._stale.clear()
         took = time.monotonic() - began
-        self.seconds = max(self.seconds, took)
+        models = max(len(set(self._written.values()) - before), tables, 1)
+        self._model_seconds = max(self._model_seconds, took / models)
+        self._unsettled = {
+            (table, fit.family)
+            for table, board in enumerate(self.boards)
+            for fit in board.journal.fits.values()
+            if not fit.ended
+        }
         self._rests_until = began + max(took / _BUSY_SHARE, 1.0)
 
     def _publish_models(self, table: int) -> None:

@@ -9,7 +9,7 @@ from danetune.metrics import Metric, Truth
 from danetune.selection.intervals import bounded, units
 
 _FOLDS = 5
-_MOST_CELLS = 60_000
+_MOST_CELLS = 30_000
 _FEWEST_UNITS = 30
 
 
@@ -40,18 +40,19 @@ def _calibration(truth: Truth, probabilities: np.ndarray) -> Output:
 
 
 def _fit(truth: Truth, probabilities: np.ndarray) -> Output:
-    logs = log_probabilities(probabilities)
+    # [classes, rows], because NumPy sums over a short last axis many times slower.
+    logs = np.ascontiguousarray(log_probabilities(probabilities).T)
     weights = truth.weights / max(truth.weights.sum(), np.finfo(float).tiny)
     # Platt's targets stop short of 1, so that rows which separate cleanly cannot ask for certainty.
-    labels, classes = truth.labels.astype(int), logs.shape[1]
-    doubt = 1 / (np.bincount(labels)[labels, None] + 2) if classes == 2 else 1 / (len(labels) + 2)
-    wanted = np.where(labels[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
+    labels, classes = truth.labels.astype(int), len(logs)
+    doubt = 1 / (np.bincount(labels)[labels] + 2) if classes == 2 else 1 / (len(labels) + 2)
+    wanted = np.where(labels == np.arange(classes)[:, None], 1 - doubt, doubt / (classes - 1))
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        calibrated = log_softmax(Output(scale=point[0], shift=point[1]).logits(logs), axis=1)
+        calibrated = log_softmax(Output(scale=point[0], shift=point[1]).logits(logs.T).T, axis=0)
         errors = np.exp(calibrated) - wanted
-        slopes = np.array([(errors * logs).sum(axis=1), errors[:, -1]])
-        return -(wanted * calibrated).sum(axis=1) @ weights, slopes @ weights
+        slopes = np.array([(errors * logs).sum(axis=0), errors[-1]])
+        return -(wanted * calibrated).sum(axis=0) @ weights, slopes @ weights
 
     # A positive scale keeps the order of the rows, and so the AUC. A booster whose AUC was best
     # after a few small steps needs a large one.
