@@ -2,12 +2,14 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
@@ -59,6 +61,15 @@ def finish(process, status=0):
 def run(command, environment, status=0, **options):
     with start(command, environment, **options) as process:
         return finish(process, status)
+
+
+def on_a_private_disk(hidden, size, steps, environment):
+    """Run shell steps that alone see a new disk at `hidden`."""
+    private = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*private, "true"]).returncode:
+        pytest.skip("needs a private mount namespace")
+    script = " && ".join([f"mount -t tmpfs -o size={size} none {hidden}", *steps])
+    return run([*private, "sh", "-c", script], environment)
 
 
 def wait_until(condition, process=None):

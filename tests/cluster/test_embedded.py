@@ -16,6 +16,7 @@ from commands import (
     WITH_TOYS,
     diary_of,
     finish,
+    on_a_private_disk,
     rows_of,
     run,
     start,
@@ -69,6 +70,28 @@ def test_embedded_ray_keeps_to_itself_and_leaves_nothing(tmp_path, line, environ
     assert len(starts) == 3
     assert len({entry["pid"] for entry in starts}) == 1, "the actor was not reused"
     assert {(e["threads"], e["OMP_NUM_THREADS"], e["copied"]) for e in starts} == {(1, "1", False)}
+
+
+def test_embedded_ray_keeps_to_a_containers_limits(tmp_path, environment):
+    (script := tmp_path / "capacity.py").write_text("""
+from danetune.cluster.nodes import Survey
+from danetune.cluster.scratch import scratch_folder
+from danetune.cluster.starting import connect
+with scratch_folder() as scratch, connect(None, scratch) as embedded:
+    (node,) = Survey(embedded).capacity().nodes
+    print(node.cpus, node.memory)
+""")
+    limits = {
+        "cpu.max": "100000 100000",
+        "memory.max": 2**31,
+        "memory.current": 0,
+        "memory.stat": "inactive_file 0\nactive_file 0\n",
+    }
+    steps = [f"printf '{value}' > /sys/fs/cgroup/{name}" for name, value in limits.items()]
+    steps.append(f"{sys.executable} {script}")
+    cpus, memory = on_a_private_disk("/sys/fs/cgroup", "1m", steps, environment).stdout.split()
+    assert float(cpus) == 1
+    assert 0 < float(memory) <= 2**31
 
 
 def test_real_families_tune_twice_from_python_and_repeat_exactly(tmp_path, environment):

@@ -2,7 +2,6 @@
 
 import shlex
 import shutil
-import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -16,6 +15,7 @@ from commands import (
     as_parquet,
     diary_of,
     finish,
+    on_a_private_disk,
     rows_of,
     run,
     start,
@@ -102,20 +102,15 @@ def test_a_run_whose_trials_all_fail_exits_1_with_the_cause(cluster, tmp_path, l
     assert not list(tmp_path.glob("run/models/*"))
 
 
-def test_more_gpus_than_any_node_has_are_refused_at_the_start(cluster, tmp_path, line):
-    flags = toy_flags(line, tmp_path / "run")
-    printed = run(*on(cluster, *flags, "--gpus-per-trial", 3), status=2)
+def test_the_start_names_a_node_that_differs_and_refuses_too_many_gpus(cluster, tmp_path, line):
+    (older := tmp_path / "path/entmax-0.1.dist-info").mkdir(parents=True)
+    (older / "METADATA").write_text("Name: entmax\nVersion: 0.1\n")
+    command, environment = on(cluster, *toy_flags(line, tmp_path / "run"), "--gpus-per-trial", 3)
+    printed = run(command, environment | {"PYTHONPATH": str(older.parent)}, status=2)
+    for node in cluster.nodes:
+        assert f"Node {node} differs: entmax is" in printed.stdout
     assert "3 GPUs, which no node can hold" in printed.stderr
     assert not (tmp_path / "run").exists()
-
-
-def on_a_private_disk(hidden, size, steps, environment):
-    """Run shell steps that alone see a new disk at `hidden`."""
-    private = ["unshare", "--map-root-user", "--mount"]
-    if not shutil.which("unshare") or subprocess.run([*private, "true"]).returncode:
-        pytest.skip("needs a private mount namespace")
-    script = " && ".join([f"mount -t tmpfs -o size={size} none {hidden}", *steps])
-    return run([*private, "sh", "-c", script], environment)
 
 
 def test_workers_need_none_of_the_drivers_files(cluster, tmp_path, line, toys):
