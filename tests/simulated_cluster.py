@@ -76,9 +76,6 @@ def simulated_cluster():
     with quiet_environment() as environment:
         environment |= {
             "DANETUNE_SIMULATED_GPUS": "1",
-            # Ray's default takes over half a minute to give up on a node.
-            "RAY_health_check_initial_delay_ms": "1000",
-            "RAY_health_check_period_ms": "1000",
             # Every simulated CPU would get a worker process at once.
             "RAY_enable_worker_prestart": "0",
             "RAY_prestart_worker_first_driver": "0",
@@ -97,7 +94,9 @@ def serve():
     for line in sys.stdin:
         match json.loads(line):
             case ["add", cpus, gpus, options]:
-                head = {} if nodes else {"include_dashboard": False, "dashboard_port": 0}
+                # The job agent's default port is an ephemeral one, which another socket may hold.
+                ports = {"dashboard_port": 0, "dashboard_agent_listen_port": 0}
+                head = {} if nodes else {"include_dashboard": False, **ports}
                 node = cluster.add_node(num_cpus=cpus, num_gpus=gpus, **head | options)
                 nodes[name := f"{node.node_ip_address}/{node.node_id[:8]}"] = node
                 answer = [name, cluster.address, f"http://{cluster.webui_url}"]

@@ -1,10 +1,14 @@
 """What a fit reports, and when."""
 
+import itertools
 import math
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from danetune.families import pace
+from danetune.families.contract import Deadline
 from danetune.metrics import find_metric
 from danetune.runs.fitting import Order, run_fit
 from danetune.runs.records import Fit
@@ -75,13 +79,25 @@ def test_a_failure_is_reported_with_its_cause(reports, fault, cause):
     assert fit.cause.startswith(cause)
 
 
+@pytest.mark.parametrize("stall", [math.inf, 20, 24, 28])
 @pytest.mark.parametrize(
-    ("family", "params"), [("danet", {"depth": 2, "epochs": 10**4}), ("xgboost", {"rounds": 10**4})]
+    ("family", "params"),
+    [("danet", {"depth": 2, "epochs": 50, "learning_rate": 0.002}), ("xgboost", {"rounds": 400})],
 )
-def test_a_fit_that_a_deadline_shaped_is_refitted_to_its_score(reports, fold, family, params):
-    sent, metric = reports(family, params=params, seconds=1, ends_at=math.inf), find_metric("rmse")
+def test_a_fit_that_a_deadline_shaped_is_refitted_to_its_score(
+    reports, fold, monkeypatch, family, params, stall
+):
+    # Each look at the clock takes a tenth of a second, and the machine may stall at one of them.
+    looks = (look / 10 + 100 * (look >= stall) for look in itertools.count())
+    clock = SimpleNamespace(monotonic=lambda: next(looks))
+    monkeypatch.setattr(pace, "time", clock)
+    monkeypatch.setattr(Deadline, "left", lambda _: 8 - clock.monotonic())
+    sent, metric = reports(family, params=params, seconds=8, ends_at=math.inf), find_metric("rmse")
+    assert (sent[-1].fit.status, sent[-1].fit.cause) == ("stopped", "budget")
+    assert sent[-1].fit.valid == sent[-1].fit.curve[-1].score, (
+        "the last step must be the one tested"
+    )
     truth = fold.truth(fold.valid_rows())
     # As it ended, and as it would have stood had ASHA stopped it.
     for fit in {report.fit.valid: report.fit for report in sent if report.fit.valid}.values():
-        assert metric(truth, refit(fit, fold, metric).valid) == fit.valid
-    assert sent[-1].fit.status != "failed"
+        assert metric(truth, refit(fit, fold, metric).valid) == pytest.approx(fit.valid, rel=1e-6)

@@ -78,6 +78,7 @@ class Step:
 
     `score` is this step's and `best_score` that of `best()`. `shortened` is true once the deadline
     has taken work from the plan. `best` and `checkpoint` hold only until `on_step` returns.
+    `cut_at` is the progress that a schedule had reached, if the deadline came before its end.
     """
 
     work: int
@@ -87,6 +88,7 @@ class Step:
     shortened: bool
     best: Callable[[], Fitted]
     checkpoint: Callable[[], Files] | None = None
+    cut_at: float | None = None
 
 
 # Answers True to go on. It may also raise, so a fit frees what it holds in a `finally`.

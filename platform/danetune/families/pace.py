@@ -24,6 +24,7 @@ class Pace:
     ) -> None:
         """`work` and `progress` are those of the step that a checkpoint was taken at."""
         self.work, self.progress, self.shortened = work, progress, False
+        self.cut_at: float | None = None
         self._deadline, self._replay, self._planned = job.deadline, job.steps, planned
         self._marks = sorted({*marks, *RUNGS, 1.0})
         self._unit_seconds: float | None = None
@@ -54,7 +55,7 @@ class Pace:
         if self._deadline is None:
             return share >= 1
         if not self.done and self._deadline.left() < self._scoring_seconds:
-            self.progress, self.shortened = 1.0, True
+            self.cut_at, self.progress, self.shortened = self.progress, 1.0, True
         return self._timed(done, due=share >= 1 or self.done)
 
     def _timed(self, done: int, due: bool) -> bool:

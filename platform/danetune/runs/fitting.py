@@ -132,7 +132,13 @@ class _Watcher:
         # A fit that has converged keeps its score for the rungs that it passes over.
         passed = rungs_passed(step.progress) - len(fit.rungs)
         seconds = self._earlier_seconds + self._elapsed()
-        point = Point(work=step.work, progress=step.progress, score=step.score, seconds=seconds)
+        point = Point(
+            work=step.work,
+            progress=step.progress,
+            score=step.score,
+            seconds=seconds,
+            cut_at=step.cut_at,
+        )
         self.fit = fit.but(
             valid=step.best_score,
             curve=(*fit.curve, point),

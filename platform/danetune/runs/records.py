@@ -38,6 +38,7 @@ class Point(Frozen):
     progress: float
     score: float
     seconds: float
+    cut_at: float | None = None
 
 
 class Stored(Frozen):

@@ -13,7 +13,7 @@ from danetune.runs.records import Fit
 
 def refit(fit: Fit, fold: Fold, metric: Metric) -> Fitted:
     """The record's steps stand in for the deadline that shaped them, and for whatever ended it."""
-    steps = tuple((point.work, point.progress) for point in fit.curve)
+    steps = tuple((point.work, point.cut_at or point.progress) for point in fit.curve)
     # A fit that was killed is listed with the last model that it had sent.
     last = fit.model.work if fit.model and fit.model.valid == fit.valid else steps[-1][0]
     job = FitJob(

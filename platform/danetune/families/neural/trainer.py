@@ -131,6 +131,7 @@ class _Training(Generic[Network]):
             lambda: save_state(
                 self.model, self.optimiser.state, self.best, pace.work, pace.progress
             ),
+            pace.cut_at,
         )
 
     def _export(self) -> Fitted:
