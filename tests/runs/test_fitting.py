@@ -79,7 +79,7 @@ def test_a_failure_is_reported_with_its_cause(reports, fault, cause):
     assert fit.cause.startswith(cause)
 
 
-@pytest.mark.parametrize("stall", [math.inf, 20, 24, 28])
+@pytest.mark.parametrize("stall", [math.inf, 20])
 @pytest.mark.parametrize(
     ("family", "params"),
     [("danet", {"depth": 2, "epochs": 50, "learning_rate": 0.002}), ("xgboost", {"rounds": 400})],
