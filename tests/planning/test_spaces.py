@@ -227,3 +227,9 @@ default:
 def test_a_listed_configuration_may_be_for_some_tables_only(written, table, first, student):
     space = written(PORTFOLIO, **table)
     assert ([params["depth"] for params in space.first], space.student["depth"]) == (first, student)
+
+
+def test_a_student_of_a_family_that_cannot_learn_from_one_is_refused(written):
+    text = "default: {student: [{rounds: 9}]}"
+    with pytest.raises(InputError, match="only a net can be a student, and lightgbm is not one"):
+        written(text, "lightgbm.yaml", family=find_family("lightgbm"))

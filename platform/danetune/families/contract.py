@@ -153,6 +153,8 @@ class Family:
     prior: its claim on the time, beside a booster's, until the ensemble shows what it is worth.
     paced: a configuration changed to take about so many times the work.
     refits: whether it obeys a job's `keeps_last` and `work`, and has the fact `best_work`.
+    net: whether the shared trainer fits it. Its schedule then bends to the time that it is given,
+        and it can learn from a job's `teacher`.
     """
 
     name: str
@@ -171,6 +173,7 @@ class Family:
     prior: float = 1.0
     paced: Callable[[Params, float], Params] | None = None
     refits: bool = False
+    net: bool = False
 
     def need(self, params: Params, info: TableInfo, *, gpu: bool) -> int:
         return (self.memory if gpu else self.cpu_memory or self.memory)(params, info)

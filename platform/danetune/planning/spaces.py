@@ -201,6 +201,8 @@ def load_space(family: Family, settings: Settings, table: TableInfo) -> Space:
         if section.wide and len(schema.columns) < section.wide.columns:
             forced = {}
         _check_conditions(named | forced)
+        if section.student and not family.net:
+            raise InputError(f"only a net can be a student, and {family.name} is not one.")
         for listed in (*section.first, *section.student):
             blank.complete(listed.params)
     with prefixed("In --set, "):

@@ -104,12 +104,12 @@ class Timetable:
         seconds = left if 4 * wish.seconds > left else 4 * wish.seconds + 1
         factor = seconds / max(wish.seconds, 0.01)
         # A net's schedule shortens to fit. Trees are only cut off, and more rows want more of them.
-        if not self.families[wish.draft.family].flagship:
+        if not self.families[wish.draft.family].net:
             factor = min(factor / 2, 2)
         return self._paced(replace(wish, seconds=seconds), min(factor, 8))
 
     def _refit(self, wish: Wish, left: float) -> Wish:
-        """A net that the clock stopped while it was still gaining gets the time that is left."""
+        """A flagship that the clock stopped while it was gaining gets the time that is left."""
         parent, work = wish.like, wish.draft.work or 0
         gaining = model_of(parent).facts["best_work"] > _LATE * parent.curve[-1].work
         if self.families[parent.family].flagship and parent.cause == "budget" and gaining:

@@ -79,8 +79,6 @@ def _start(
 
 
 def boost(library: Library, params: BoosterParams, job: FitJob, on_step: OnStep) -> None:
-    if job.teacher is not None:
-        raise ValueError("A booster cannot learn from soft targets.")
     if job.work is not None:
         params = params.model_copy(update={"rounds": job.work})
     encoded = job.fold.encoded(params.encoding(job.fold))

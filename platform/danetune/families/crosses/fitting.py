@@ -28,8 +28,6 @@ def fit(job: FitJob, on_step: OnStep) -> None:
     """A unit of work is one term's update."""
     if job.device != "cpu":
         raise ValueError(f"crosses cannot use a GPU, and was given {job.device}.")
-    if job.teacher is not None:
-        raise ValueError("crosses cannot learn from soft targets.")
     params, target = CrossesParams.model_validate(job.params), job.fold.info.target
     encoded = job.fold.encoded(Encoding(codes=True, min_count=LEAST_COUNT))
     rng, width = np.random.default_rng(job.seed), encoded.encoder.width

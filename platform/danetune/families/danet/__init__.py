@@ -54,4 +54,5 @@ FAMILY = Family(
     cpu_memory=partial(_memory, gpu=False),
     paced=DANetParams.paced,
     refits=True,
+    net=True,
 )

@@ -33,8 +33,6 @@ class _Best:
 def fit(job: FitJob, on_step: OnStep) -> None:
     if job.device != "cpu":
         raise ValueError(f"gcforest cannot use a GPU, and was given {job.device}.")
-    if job.teacher is not None:
-        raise ValueError("gcforest cannot learn from soft targets.")
     with ThreadPoolExecutor(job.threads) as pool:
         _Growth(job, pool).run(on_step)
 

@@ -19,7 +19,8 @@ def rival_family(name: str, params: type[RivalParams], network: str) -> Family:
     """`network` names a `Rival` as "module:class" within `families`, to be imported on use."""
     path = f"danetune.families.{network}"
     fit, load = partial(_fit, params, path), partial(_load, params, path)
-    return Family(name, params, fit, load, partial(_memory, params), gpu_cells=0, package="torch")
+    memory = partial(_memory, params)
+    return Family(name, params, fit, load, memory, gpu_cells=0, package="torch", net=True)
 
 
 def _fit(params: type[RivalParams], network: str, job: FitJob, on_step: OnStep) -> None:

@@ -37,8 +37,6 @@ class _Scored:
 def fit(method: Method, params: DistanceParams, job: FitJob, on_step: OnStep) -> None:
     if job.device != "cpu":
         raise ValueError(f"This family cannot use a GPU, and was given {job.device}.")
-    if job.teacher is not None:
-        raise ValueError("This family cannot learn from soft targets.")
     encoded, loss = job.fold.encoded(params.encoding), job.metric.loss
     rows = draw_rows(job, encoded, method.MOST_ROWS, method.MOST_COLUMNS)
     preview = rows[: int(np.clip(_PREVIEW_SHARE * len(rows), *_PREVIEW_ROWS))]
