@@ -46,6 +46,12 @@ def test_with_time_enough_the_whole_plan_is_done(planned, deadline, work):
     assert not done.pace.shortened
 
 
+@pytest.mark.parametrize(("latest", "seconds"), [(9, 3), (2, 2)])
+def test_training_has_its_least_time_even_if_setting_up_took_all(latest, seconds, work):
+    done = work(10**6, deadline=Deadline(0, least=3, latest=latest))
+    assert done.seconds == pytest.approx(seconds, abs=0.05)
+
+
 def test_the_rungs_are_steps(work):
     assert set(RUNGS) <= {progress for _, progress in work(1000).steps}
 

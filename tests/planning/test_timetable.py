@@ -94,6 +94,13 @@ def test_a_large_table_is_searched_on_one_sample_and_its_winners_are_fitted_on_a
     assert all(fit.seconds > 30 for fit in full)
 
 
+def test_winners_get_no_more_rows_than_there_is_time_to_encode(spend):
+    fits = spend(100, train_rows=10**9, seconds_a_row=5e-5)
+    (sample,) = {fit.rows for fit in of(fits, "search")}
+    assert [fit.family for fit in of(fits, "full")] == ["danet", "lightgbm"]
+    assert all(10 * sample < fit.rows < 10**8 for fit in of(fits, "full"))
+
+
 def test_a_count_of_trials_ends_a_run_long_before_its_budget(spend):
     fits = spend(3600, trials=6)
     assert len(of(fits, "search")) == 6

@@ -38,10 +38,19 @@ class DivergedError(ArithmeticError):
 
 @dataclass
 class Deadline:
-    """`at` is on `time.monotonic`'s clock. Whoever takes the model keeps `reserve` up to date."""
+    """`at` is on `time.monotonic`'s clock. Whoever takes the model keeps `reserve` up to date.
+
+    However long setting up takes, training gets `least` seconds, unless that passes `latest`.
+    """
 
     at: float
     reserve: float = 0.0
+    least: float = 0.0
+    latest: float = math.inf
+
+    def begin_training(self) -> None:
+        if self.least:
+            self.at = max(self.at, min(time.monotonic() + self.least, self.latest))
 
     def left(self) -> float:
         """The seconds that training may still take."""

@@ -31,6 +31,8 @@ class Pace:
         self._scoring_seconds = self._setup_seconds = 0.0
         self._start = self._stop = (work, float(progress))
         self._began_at = self._first_at = self._stepped_at = 0.0
+        if job.deadline is not None:
+            job.deadline.begin_training()
         self._plan_stretch()
 
     @property

@@ -67,7 +67,7 @@ class Refinements:
             if fit.family not in wishes and self._is_due("full", fit.family):
                 draft = _child(fit, "full").model_copy(update={"rows": None})
                 growth = self._table.train_rows / (fit.rows or 1)
-                wishes[fit.family] = Wish(draft, _training_seconds(fit) * growth, fit)
+                wishes[fit.family] = Wish(draft, training_seconds(fit) * growth, fit)
         return list(wishes.values())
 
     @cached_property
@@ -241,7 +241,7 @@ def _whole_seconds(fit: Fit) -> float:
     return fit.seconds / (fit.curve[-1].progress if fit.cause == "asha" else 1)
 
 
-def _training_seconds(fit: Fit) -> float:
+def training_seconds(fit: Fit) -> float:
     """Without what came before its first step, such as imports, which more rows do not lengthen."""
     first, last = fit.curve[0], fit.curve[-1]
     if last.work == first.work:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from danetune.families.contract import Family
-from danetune.planning.refining import Refinements, Wish
+from danetune.planning.refining import Refinements, Wish, training_seconds
 from danetune.selection.bags import fold_is_telling, model_of
 from danetune.tables.dataset import TableInfo
 
@@ -25,6 +25,8 @@ _LATE, _LONGEST_REFIT = 0.85, 4
 _LEAST_TIME = {"search": 1.0, "fold": 0.7, "refit": 0.8, "full": 0.0, "student": 1.0}
 # About how many cells a booster learns well in a second, and what a row costs beside its columns.
 _CELLS_A_SECOND, _ROW_CELLS = 250_000, 15
+# About how many cells are encoded in a second, and the share of a fit's time that may go to that.
+_ENCODED_A_SECOND, _ENCODING = 8_000_000, 0.3
 _LEAST_SAMPLE, _LEAST_OF_A_CLASS = 20_000, 200
 
 
@@ -84,13 +86,25 @@ class Timetable:
         return max(shared, longest) >= _MARGIN * left
 
     def _affordable(self, work: Sequence[Wish], left: float) -> list[Wish]:
-        """A fit on all the rows must at least get far more time than it had on the sample."""
         return [
             wish
             for wish in work
             if left >= _LEAST_TIME[wish.draft.kind] * wish.seconds
-            and (wish.draft.kind != "full" or left > min(wish.seconds, 3 * wish.like.seconds))
+            and (wish.draft.kind != "full" or self._outgrows(wish, left))
         ]
+
+    def _outgrows(self, wish: Wish, left: float) -> bool:
+        """Whether a sample's winner can have far more rows, and far more time to train on them."""
+        sampled, rows = wish.like, self._encodable_rows(left)
+        if rows is not None and rows < 2 * (sampled.rows or 0):
+            return False
+        return left > min(wish.seconds, sampled.seconds + 2 * training_seconds(sampled))
+
+    def _encodable_rows(self, seconds: float) -> int | None:
+        """How many rows a fit of these seconds can take, if that is far from all of them."""
+        cells = _ROW_CELLS + len(self.table.features.columns)
+        rows = round(_ENCODED_A_SECOND * _ENCODING * seconds / cells)
+        return rows if self.table.train_rows > 1.5 * rows else None
 
     def _allowed(self, wish: Wish, left: float) -> Wish:
         if wish.draft.kind == "search":
@@ -100,13 +114,19 @@ class Timetable:
         if wish.draft.kind == "fold":
             slack = 1.1 if wish.like.cause == "budget" else 2.0
             return replace(wish, seconds=min(slack * wish.seconds + 1, left))
+        return self._enlargement(wish, left)
+
+    def _enlargement(self, wish: Wish, left: float) -> Wish:
         # Where that leaves time for folds and a student, a fit on all the rows takes only its part.
         seconds = left if 4 * wish.seconds > left else 4 * wish.seconds + 1
-        factor = seconds / max(wish.seconds, 0.01)
+        rows = self._encodable_rows(left)
+        needed = wish.seconds * (rows / self.table.train_rows if rows else 1)
+        factor = seconds / max(needed, 0.01)
         # A net's schedule shortens to fit. Trees are only cut off, and more rows want more of them.
         if not self.families[wish.draft.family].net:
             factor = min(factor / 2, 2)
-        return self._paced(replace(wish, seconds=seconds), min(factor, 8))
+        draft = wish.draft.model_copy(update={"rows": rows})
+        return self._paced(replace(wish, draft=draft, seconds=seconds), min(factor, 8))
 
     def _refit(self, wish: Wish, left: float) -> Wish:
         """A flagship that the clock stopped while it was gaining gets the time that is left."""

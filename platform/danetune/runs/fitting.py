@@ -32,6 +32,7 @@ _NEWS_SECONDS = 1.0
 # Handing over a model or a checkpoint before the end may take about this share of a fit.
 _SAFETY_SHARE = 0.05
 _RESERVE_MARGIN = 1.3
+_FLAGSHIP_SECONDS = 2.0
 # An analysis of a leading model may take this share of its fit, or these seconds.
 _ANALYSIS_SHARE, _ANALYSIS_SECONDS = 0.05, 0.3
 
@@ -107,6 +108,15 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}"
 
 
+def _deadline(order: Order, now: float) -> Deadline | None:
+    if order.seconds is None or order.ends_at is None:
+        return None
+    latest = now + order.ends_at - time.time()
+    # Every run delivers the flagship, so a fit of it must not be all setting up.
+    least = max(order.seconds / 2, _FLAGSHIP_SECONDS) if order.family.flagship else 0.0
+    return Deadline(min(now + order.seconds, latest), least=least, latest=latest)
+
+
 class _Watcher:
     """Decides, at each step, what to send and what to reserve."""
 
@@ -117,9 +127,6 @@ class _Watcher:
         self._files: dict[str, bytes] = {}
         self._shortened = self._withheld = False
         self.fit = fit.but(started=fit.started or time.time())
-        deadline = None
-        if order.seconds is not None and order.ends_at is not None:
-            deadline = Deadline(self._began + min(order.seconds, order.ends_at - time.time()))
         self.job = FitJob(
             fit.params,
             replace(fold, number=fit.fold, most_rows=fit.rows),
@@ -128,7 +135,7 @@ class _Watcher:
             device=device,
             threads=fit.cpus,
             gpu_share=min(fit.gpus, 1.0) or 1.0,
-            deadline=deadline,
+            deadline=_deadline(order, self._began),
             checkpoint=order.checkpoint,
             teacher=teacher_of(order.tutors, fold.info.target, fit.cpus) if order.tutors else None,
             keeps_last=fit.kind == "refit",
