@@ -33,7 +33,7 @@ def main() -> None:
     catalog = json.loads((given.data / "catalog.json").read_text())
     chosen = given.tables or [table["name"] for table in catalog if "group" not in table]
     given.out.mkdir(parents=True, exist_ok=True)
-    rows = []
+    rows, failures = [], []
     for table in (table for table in catalog if table["name"] in chosen):
         for tool in given.tools:
             budget = 0 if tool == "catboost" else given.budget
@@ -48,10 +48,17 @@ def main() -> None:
                     budget,
                     str(model),
                 )
-                found = measure(tool, case, given.peer_python, given.flags)
+                try:
+                    found = measure(tool, case, given.peer_python, given.flags)
+                except ChildProcessError as error:
+                    failures.append(f"{tool} failed on {case.table}: {error}")
+                    print(failures[-1], flush=True)
+                    continue
                 result.write_text(json.dumps(found))
                 print(*found, sep="\n", flush=True)
             rows += json.loads(result.read_text())
+    if failures:
+        raise SystemExit("\n".join(failures))
     print(summarise(rows))
 
 

@@ -89,7 +89,7 @@ class CatBoost:
         began = time.monotonic()
         strata = None if case.task == "regression" else y
         x, x_valid, y, y_valid = train_test_split(
-            self._filled(x), y, test_size=0.2, random_state=0, stratify=strata
+            self._readable(x), y, test_size=0.2, random_state=0, stratify=strata
         )
         text = list(x.select_dtypes(exclude=["number", "bool"]))
         model.fit(x, y, text, eval_set=(x_valid, y_valid), early_stopping_rounds=100)
@@ -101,7 +101,7 @@ class CatBoost:
     def load(self, case: Case) -> tuple[Predict, Path]:
         model = self._model(case).load_model(f"{case.model}/model.cbm")
         predict = model.predict if case.task == "regression" else model.predict_proba
-        return lambda x: predict(self._filled(x)), Path(case.model)
+        return lambda x: predict(self._readable(x)), Path(case.model)
 
     @staticmethod
     def _model(case: Case):
@@ -111,8 +111,10 @@ class CatBoost:
         return kind(verbose=False, allow_writing_files=False)
 
     @staticmethod
-    def _filled(x: pd.DataFrame) -> pd.DataFrame:
-        """CatBoost refuses a missing category."""
+    def _readable(x: pd.DataFrame) -> pd.DataFrame:
+        """CatBoost refuses a date, and a missing category."""
+        dates = x.select_dtypes(include=["datetime", "datetimetz"])
+        x = x.assign(**{name: dates[name].dt.as_unit("s").astype("int64") for name in dates})
         return x.fillna(dict.fromkeys(x.select_dtypes(exclude=["number", "bool"]), ""))
 
 
