@@ -28,6 +28,8 @@ _CELLS_A_SECOND, _ROW_CELLS = 250_000, 15
 # About how many cells are encoded in a second, and the share of a fit's time that may go to that.
 _ENCODED_A_SECOND, _ENCODING = 8_000_000, 0.3
 _LEAST_SAMPLE, _LEAST_OF_A_CLASS = 20_000, 200
+# In less time, fits on more rows seldom follow, so the sample's own models are what is delivered.
+_BRIEF_SECONDS = 25
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class Timetable:
     def trial_seconds(self, family: str, *, sampled: bool = False) -> float:
         """A longer run should have both more trials and longer ones, and the time to bag them."""
         longest = min(_TRIAL * self.seconds, 1.2 * math.sqrt(self.slots(family) * self.seconds))
-        return longest * min(self.families[family].prior, 1) / (3 if sampled else 1)
+        probing = sampled and self.seconds > _BRIEF_SECONDS
+        return longest * min(self.families[family].prior, 1) / (3 if probing else 1)
 
     def sample_rows(self) -> int | None:
         """The size of the sample to search on, if a trial could not do justice to all the rows."""

@@ -26,7 +26,7 @@ def sampling(table: TableInfo, fits: Iterable[Fit]) -> str:
     if rows := next((fit.rows for fit in fits if fit.rows), None):
         return (
             f"The budget is short for {table.train_rows:,} training rows, so trials use a sample "
-            f"of about {rows:,}, and the winners go on to all the rows."
+            f"of about {rows:,}, and the winners go on to as many as time allows."
         )
     return ""
 

@@ -130,8 +130,9 @@ def caveats(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> Iterato
     for entry in entries:
         yield from _caveats_of(board, entry)
     if sampled := {e.name: e.fit.rows for e in entries if isinstance(e, Leader) and e.fit.rows}:
-        rows = max(sampled.values())
-        yield f"{listed(sampled, 20)} trained only on a sample of about {rows:,} rows."
+        for rows in sorted(set(sampled.values())):
+            names = [name for name in sampled if sampled[name] == rows]
+            yield f"{listed(names, 20)} trained only on a sample of about {rows:,} rows."
 
 
 def _caveats_of(board: Leaderboard, entry: Leader | Ensemble) -> Iterator[str]:
