@@ -61,7 +61,7 @@ def test_with_one_split_the_members_are_refitted(tmp_path):
 
 
 def beyond_chance(out):
-    """The listed AUCs that lie too many standard errors from 0.5, when the labels are shuffled."""
+    """Whether each listed AUC lies too many standard errors from 0.5, with shuffled labels."""
     frame = mixed_frame(1500)
     frame["label"] = np.random.default_rng(0).permutation(frame["label"])
     # Able to learn rows by heart, so that a leak would show.
@@ -69,20 +69,19 @@ def beyond_chance(out):
     board = planned_run(out, frame, set=sizes, holdout=0.2)
     student = board.leader(only(board, "student")).scores
     listed = {row["model"]: row for row in rows_of(out / "leaderboard.csv")} | {"student": student}
-    assert {"ensemble", "danet", "lightgbm"} <= listed.keys()
-    found = set()
+    found = {}
     for split, allowed in (("valid", 4), ("test", 3)):
         sizes = np.bincount(board.truth[split].labels.astype(int))
         error = np.sqrt((sizes.sum() + 1) / (12 * sizes.prod()))
-        far = (
-            name for name, row in listed.items() if abs(float(row[split]) - 0.5) > allowed * error
-        )
-        found |= {(name, split) for name in far}
+        for name, row in listed.items():
+            found[name, split] = abs(float(row[split]) - 0.5) > allowed * error
     return found
 
 
 def test_shuffled_labels_score_no_better_than_chance(tmp_path):
-    assert not beyond_chance(tmp_path)
+    found = beyond_chance(tmp_path)
+    assert {"ensemble", "danet", "lightgbm", "student"} <= {name for name, _ in found}
+    assert not any(found.values())
 
 
 def test_further_folds_that_trained_on_the_test_rows_would_show(tmp_path, monkeypatch):
@@ -92,4 +91,12 @@ def test_further_folds_that_trained_on_the_test_rows_would_show(tmp_path, monkey
         return honest(fold, rows) | (fold.number > 0)
 
     monkeypatch.setattr(Fold, "_trains", leaking)
-    assert ("ensemble", "test") in beyond_chance(tmp_path)
+    assert beyond_chance(tmp_path)["ensemble", "test"]
+
+
+def test_fits_that_trained_on_their_validation_rows_would_show(tmp_path, monkeypatch):
+    honest = Fold._trains
+    monkeypatch.setattr(Fold, "_trains", lambda own, rows: honest(own, rows) | own._validates(rows))
+    found = beyond_chance(tmp_path)
+    assert found["lightgbm", "valid"]
+    assert not found["lightgbm", "test"]
