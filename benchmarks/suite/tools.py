@@ -3,6 +3,7 @@
 import pickle
 import time
 from collections.abc import Callable
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,7 +65,9 @@ class Flaml:
         began = time.monotonic()
         automl = AutoML()
         task = "regression" if case.task == "regression" else "classification"
-        automl.fit(x, y, task=task, metric=_METRICS[case.task], time_budget=case.budget, seed=0)
+        # Its CatBoost writes to the working folder, and leaves that behind if it is stopped.
+        with chdir(Path(case.model).parent):
+            automl.fit(x, y, task=task, metric=_METRICS[case.task], time_budget=case.budget, seed=0)
         seconds = time.monotonic() - began
         Path(case.model).mkdir()
         # Without the search's state, which holds the table.
