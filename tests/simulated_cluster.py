@@ -98,8 +98,11 @@ def serve():
             case ["add", cpus, gpus, options]:
                 # The job agent's default port is an ephemeral one, which another socket may hold.
                 ports = {"dashboard_port": 0, "dashboard_agent_listen_port": 0}
-                head = {} if nodes else {"include_dashboard": False, **ports}
-                node = cluster.add_node(num_cpus=cpus, num_gpus=gpus, **head | options)
+                # Each node unpacks a job's upload afresh. In the head's folder, it would delete the
+                # files that the job's driver is importing.
+                apart = {"runtime_env_dir_name": f"uploads_{len(nodes)}"}
+                role = apart if nodes else {"include_dashboard": False, **ports}
+                node = cluster.add_node(num_cpus=cpus, num_gpus=gpus, **role | options)
                 nodes[name := f"{node.node_ip_address}/{node.node_id[:8]}"] = node
                 answer = [name, cluster.address, f"http://{cluster.webui_url}"]
             case ["kill", name]:
