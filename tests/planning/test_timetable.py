@@ -23,6 +23,7 @@ from made_plans import made_info
 VALID_ROWS = 1000
 # Each family's errors, and so its worth to the ensemble.
 ERRORS = {"danet": 1.2, "lightgbm": 1.0, "xgboost": 9.0}
+RATES = dict.fromkeys(ERRORS, 1.0)
 
 
 @pytest.fixture
@@ -57,9 +58,9 @@ def with_model(fit, store):
     errors += np.random.default_rng(fit.seed).normal(size=VALID_ROWS) / 5
     key, valid = str(fit.number), float(errors.std())
     store[key] = {PREDICTIONS: safetensors.numpy.save({"valid": errors})}
-    facts = {"best_work": 9}
+    facts, rate = {"best_work": 9}, RATES[fit.family]
     model = StoredModel(
-        key=key, files=(), work=9, valid=valid, bytes=1, rows_per_second=1, facts=facts
+        key=key, files=(), work=9, valid=valid, bytes=1, rows_per_second=rate, facts=facts
     )
     curve = (Point(work=9, progress=1, score=valid, seconds=fit.seconds),)
     return fit.but(valid=valid, model=model, curve=curve).ending("complete")
@@ -83,6 +84,16 @@ def test_a_family_that_adds_nothing_gets_little_time_and_no_folds(spend):
     seconds = {name: sum(fit.seconds for fit in of(fits, "search", name)) for name in ERRORS}
     assert seconds["xgboost"] < seconds["lightgbm"] / 4
     assert not of(fits, "fold", "xgboost")
+
+
+@pytest.mark.parametrize(("rate", "teaches"), [(1.0, True), (0.01, False)])
+def test_a_light_member_teaches_unless_it_is_slow(spend, monkeypatch, rate, teaches):
+    monkeypatch.setitem(ERRORS, "xgboost", 1.7)
+    monkeypatch.setitem(RATES, "xgboost", rate)
+    fits = spend(50)
+    (student,) = of(fits, "student")
+    families = {fits[taught.fits[0]].family for taught in student.teachers}
+    assert families == {"danet", "lightgbm"} | ({"xgboost"} if teaches else set())
 
 
 def test_a_large_table_is_searched_on_one_sample_and_its_winners_are_fitted_on_all(spend):

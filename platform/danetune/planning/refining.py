@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from danetune.planning.arms import Problem
+from danetune.planning.teachers import quick_enough
 from danetune.runs.records import Draft, Fit, Taught
 from danetune.selection.bags import Bag, find_bags, fold_is_telling, model_of
 from danetune.selection.blending import Blend, Blender
@@ -132,7 +133,7 @@ class Refinements:
             if space.student and direct and self._is_due("student", name):
                 if any(fit.kind == "full" and not fit.ended for fit in self._fits):
                     return None
-                teachers = self._teachers(all_folds=False)
+                teachers = self._teachers(direct[0], all_folds=False)
                 # A model has nothing to teach its like.
                 if any(bag.lead.number != direct[0].number for bag, _ in self._ensemble):
                     draft = Draft(
@@ -178,11 +179,12 @@ class Refinements:
     def _ensemble(self) -> Blend:
         return self._blender.blend([bag for bag in self._bags if not bag.lead.teachers])
 
-    def _teachers(self, *, all_folds: bool) -> tuple[Taught, ...]:
+    def _teachers(self, pupil: Fit, *, all_folds: bool) -> tuple[Taught, ...]:
         def numbers(bag: Bag) -> tuple[int, ...]:
             return tuple(fit.number for fit in (bag.delivered if all_folds else [bag.lead]))
 
-        return tuple(Taught(weight=weight, fits=numbers(bag)) for bag, weight in self._ensemble)
+        blend = quick_enough(self._ensemble, pupil) if self._timed else self._ensemble
+        return tuple(Taught(weight=weight, fits=numbers(bag)) for bag, weight in blend)
 
     def _cost(self, fit: Fit) -> float:
         return max(_whole_seconds(fit), 0.1) if self._timed else 1.0
@@ -197,7 +199,7 @@ class Refinements:
         if able and ("refit", lead.number, WHOLE) not in self._begun:
             growth = 1 + self._table.valid_rows / self._table.train_rows
             best = model_of(lead).facts["best_work"]
-            teachers = self._teachers(all_folds=True) if lead.teachers else ()
+            teachers = self._teachers(lead, all_folds=True) if lead.teachers else ()
             changes = {"fold": WHOLE, "work": round(growth * best), "teachers": teachers}
             seconds = growth * lead.seconds * best / lead.curve[-1].work
             yield Wish(_child(lead, "refit").model_copy(update=changes), seconds, lead)
