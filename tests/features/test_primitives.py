@@ -65,6 +65,11 @@ def gather(rng, n):
     return p.Gather.of([single(rng, CODES + more, width) for more in range(n)]), codes(rng, n)
 
 
+def recode(rng, n):
+    most = rng.choice([2**8, 2**16, 2**24])
+    return p.Recode.of([rng.integers(most, size=CODES + more) for more in range(n)]), codes(rng, n)
+
+
 # Each gives a random primitive of n columns, and rows for it.
 CASES = {
     p.Cap: lambda rng, n: (p.Cap(rng.integers(1, CODES, n)), codes(rng, n)),
@@ -78,6 +83,7 @@ CASES = {
     p.OneHot: lambda rng, n: (p.OneHot.of(rng.integers(1, CODES, n)), codes(rng, n)),
     p.Periodic: periodic,
     p.Pick: lambda rng, n: (p.Pick(rng.integers(n, size=6)), numbers(rng, n)),
+    p.Recode: recode,
     p.Scale: lambda rng, n: (p.Scale(rng.normal(size=n), 1 + rng.random(n)), numbers(rng, n)),
     p.SmoothClip: lambda rng, n: (p.SmoothClip(), numbers(rng, n)),
 }

@@ -1,15 +1,16 @@
-"""Make a fitted encoder look each level up once, for its count and its statistics together."""
+"""Shrink a fitted encoder's lookup tables, and leave its outputs as they are."""
 
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from danetune.features.encoder import Block, Encoder, chain
-from danetune.features.primitives import Cross, Gather, Pick
+from danetune.features.primitives import Cross, Gather, Pick, Primitive, Recode
 
 
 def with_one_lookup(encoder: Encoder) -> Encoder:
-    """The same outputs. The pairs' keys are most of an encoder's bytes, and are then held once."""
+    """Look a level up once for its count and statistics, so that the pairs' keys are held once."""
     crossed = [b for b in encoder.blocks[-2:] if b.steps and isinstance(b.steps[0], Cross)]
     if len(crossed) < 2:
         return encoder
@@ -31,3 +32,31 @@ def _tables(block: Block) -> list[np.ndarray]:
         chain((own for step in scaling for own in step.pruned(places).steps), table)
         for table, places in zip(tables, outputs, strict=True)
     ]
+
+
+def without_repeats(encoder: Encoder) -> Encoder:
+    """Levels with equal rows share one. Most pairs are rare, and so alike in counts and classes."""
+    blocks = tuple(
+        replace(block, steps=tuple(own for step in block.steps for own in _shared(step)))
+        for block in encoder.blocks
+    )
+    return replace(encoder, blocks=blocks)
+
+
+def _shared(step: Primitive) -> tuple[Primitive, ...]:
+    if not isinstance(step, Gather):
+        return (step,)
+    codes, rows = zip(*map(_distinct, np.split(step.table, step.starts[1:])), strict=True)
+    recode, gather = Recode.of(list(codes)), Gather.of(list(rows))
+    smaller = recode.table.nbytes + gather.table.nbytes < step.table.nbytes
+    return (recode, gather) if smaller else (step,)
+
+
+def _distinct(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's place among the distinct rows, and those rows. Arrow hashes where NumPy sorts."""
+    buffers = [None, pa.py_buffer(table.tobytes())]
+    rows = pa.Array.from_buffers(pa.binary(table[0].nbytes), len(table), buffers)
+    places = rows.dictionary_encode().indices.to_numpy()
+    distinct = np.empty_like(table[: places.max() + 1])
+    distinct[places] = table
+    return places, distinct

@@ -1,6 +1,6 @@
 """The few operations that every encoder compiles to. `forms` says what a new one must have."""
 
-from danetune.features.primitives.codes import Cap, Cross, Gather, OneHot
+from danetune.features.primitives.codes import Cap, Cross, Gather, OneHot, Recode
 from danetune.features.primitives.dates import DateParts
 from danetune.features.primitives.forms import Pick
 from danetune.features.primitives.periodic import Periodic
@@ -26,6 +26,7 @@ __all__ = [
     "Periodic",
     "Pick",
     "Primitive",
+    "Recode",
     "Scale",
     "SmoothClip",
 ]
@@ -42,6 +43,7 @@ Primitive = (
     | OneHot
     | Periodic
     | Pick
+    | Recode
     | Scale
     | SmoothClip
 )

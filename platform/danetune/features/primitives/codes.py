@@ -67,6 +67,32 @@ class Gather:
 
 
 @dataclass(frozen=True)
+class Recode:
+    """Codes to other codes, by one table in which each column has its own stretch.
+
+    table: [all codes], of the narrowest type that holds them. starts: [n].
+    """
+
+    table: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, tables: list[np.ndarray]) -> "Recode":
+        table, starts = np.concatenate(tables), np.cumsum([0, *map(len, tables[:-1])])
+        return cls(table.astype(np.min_scalar_type(table.max())), starts)
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        return np.asarray(self.table.take(codes + self.starts), dtype=np.int64)
+
+    def onnx(self, codes: Symbol) -> Symbol:
+        return (codes + self.starts).index(self.table).astype(np.int64)
+
+    def pruned(self, outputs: np.ndarray) -> Pruned:
+        stretches = np.split(self.table, self.starts[1:])
+        return Pruned(outputs, (Recode.of([stretches[column] for column in outputs]),))
+
+
+@dataclass(frozen=True)
 class Cap(Columnwise):
     """Codes from the column's size upward, which are its rarest levels, to 0."""
 
