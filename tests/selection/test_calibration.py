@@ -89,3 +89,11 @@ def test_the_threshold_is_the_best_for_the_calibrated_probabilities():
     best = max(f1_score(truth.labels, chances >= cut) for cut in chances[truth.labels == 1])
     assert output.calibrates
     assert f1_score(truth.labels, chances >= output.threshold) == best
+
+
+def test_rows_that_differ_by_rounding_alone_stay_tied():
+    """Or the AUC would rank them by noise, which each CPU makes in its own way."""
+    least = 2e-16 * (1 + np.arange(200) * np.finfo(float).eps)
+    raw = np.stack([1 - least, least], axis=1)
+    assert len(np.unique(least)) > 100
+    assert len(np.unique(Output(scale=0.03, shift=-0.001)(raw), axis=0)) == 1

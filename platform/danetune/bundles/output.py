@@ -11,6 +11,8 @@ from danetune.tables.target import Target
 
 # Any higher floor would tie the surest rows, and so change the AUC.
 _LEAST_PROBABILITY = float(np.finfo(np.float64).tiny)
+# Of the log odds. Past these is rounding, which differs by CPU and would break the AUC's ties.
+_DECIMALS = 10
 
 
 class Output(Frozen):
@@ -31,7 +33,7 @@ class Output(Frozen):
         if not self.calibrates:
             return predicted
         logits = self.logits(log_probabilities(predicted))
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        odds = np.exp((logits - logits.max(axis=1, keepdims=True)).round(_DECIMALS))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     def logits(self, logs: np.ndarray) -> np.ndarray:
