@@ -48,8 +48,7 @@ class Gather:
 
     @classmethod
     def of(cls, tables: list[np.ndarray]) -> "Gather":
-        starts = np.cumsum([0, *map(len, tables[:-1])])
-        return cls(np.concatenate(tables).astype(np.float32), starts)
+        return cls(np.concatenate(tables).astype(np.float32), _starts(tables))
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
         return flat(self.table.take(codes + self.starts, axis=0))
@@ -78,8 +77,8 @@ class Recode:
 
     @classmethod
     def of(cls, tables: list[np.ndarray]) -> "Recode":
-        table, starts = np.concatenate(tables), np.cumsum([0, *map(len, tables[:-1])])
-        return cls(table.astype(np.min_scalar_type(table.max())), starts)
+        table = np.concatenate(tables)
+        return cls(table.astype(np.min_scalar_type(table.max())), _starts(tables))
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
         return np.asarray(self.table.take(codes + self.starts), dtype=np.int64)
@@ -153,6 +152,11 @@ class Cross:
         keys = (chosen.searchsorted(pair) * _RADIX**2 + combination)[np.isin(pair, chosen)]
         step = Cross(inputs.searchsorted(kept), inputs.searchsorted(self.pairs[chosen]), keys)
         return Pruned(inputs, (step,))
+
+
+def _starts(tables: list[np.ndarray]) -> np.ndarray:
+    """Where each table begins once they are joined."""
+    return np.cumsum([0, *map(len, tables[:-1])])
 
 
 def _bases(pairs: np.ndarray) -> np.ndarray:
