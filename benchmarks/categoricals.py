@@ -28,9 +28,9 @@ from danetune.features.cache import Cache
 from danetune.features.encoding import Encoding
 from danetune.features.fold import Fold
 from danetune.metrics import find_metric
-from danetune.planning.spaces import load_space
+from danetune.search.spaces import load_space
 from danetune.settings import Settings, TableSettings
-from danetune.tables.preparing import prepare
+from danetune.tables.prepare import prepare
 
 # Each table's target, and its numbers of training rows. `families` uses the third.
 TABLES = {
@@ -109,7 +109,7 @@ def time_libraries(ways: Iterator[Way], fold: Fold) -> Iterator[Result]:
             seconds = time.process_time() - began
             margins = [model(lay_out(piece, layout)) for piece in np.array_split(rows.valid, 10)]
             valid = predictions(np.concatenate(margins), encoded.encoder, target)
-            yield name, seconds, AUC(encoded.truth, valid)
+            yield name, seconds, AUC(encoded.labels, valid)
 
 
 def time_families(fold: Fold, settings: Settings) -> Iterator[Result]:
@@ -122,7 +122,7 @@ def time_families(fold: Fold, settings: Settings) -> Iterator[Result]:
     for family in map(find_family, ("xgboost", "lightgbm")):
         space = load_space(family, settings, fold.info)
         for categories in space.dimensions["categories"].choices:
-            job = FitJob({**space.first[0], "categories": categories}, fold, AUC)
+            job = FitJob({**space.portfolio[0], "categories": categories}, fold, AUC)
             began = time.process_time()
             family.fit(job, keep)
             name = f"{family.name} {categories}, {steps[-1].work} rounds"

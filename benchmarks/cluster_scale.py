@@ -14,8 +14,17 @@ from tempfile import TemporaryDirectory
 import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from commands import WITH_TOYS, diary_of, finish, rows_of, start, toy_flags, wait_until, write_line
-from simulated_cluster import simulated_cluster
+from support.commands import (
+    WITH_TOYS,
+    diary_of,
+    finish,
+    rows_of,
+    start,
+    toy_flags,
+    wait_until,
+    write_line,
+)
+from support.simulated_cluster import simulated_cluster
 
 SLEEP = 5.0
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from danetune.api.run import find_bundle
 from danetune.bundles.predictions import prediction_tables
-from danetune.bundles.scoring import Scorer, Surprises
+from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.bundles.shapley import Shapley
 from danetune.settings import ReadOptions
 
@@ -22,14 +22,16 @@ COMPARED_ROWS, MORE_ORDERS = 40, 16
 
 def speed(scorer: Scorer, table: pa.Table) -> None:
     wall, cpu = time.perf_counter(), time.process_time()
-    count = sum(map(len, prediction_tables(scorer, table, ReadOptions(), Surprises(), reasons=3)))
+    count = sum(
+        map(len, prediction_tables(scorer, table, ReadOptions(), PredictionWarnings(), reasons=3))
+    )
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     print(f"{count / wall:,.1f} rows a second; {count / cpu:,.1f} for each second of CPU time")
 
 
 def noise(scorer: Scorer, table: pa.Table) -> None:
     source = scorer.open(table, ReadOptions())
-    _, rows = next(scorer.typed(source, ReadOptions(), Surprises()))
+    _, rows = next(scorer.typed(source, ReadOptions(), PredictionWarnings()))
 
     def predict(some: pa.Table) -> np.ndarray:
         return scorer.predict(some).reshape(len(some), -1)

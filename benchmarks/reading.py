@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from danetune.cli import main as danetune
 from danetune.settings import TableSettings, make_settings
-from danetune.tables.preparing import prepare
+from danetune.tables.prepare import prepare
 
 BATCH_ROWS = 100_000
 TRAINING_ROWS = 10_000
@@ -57,24 +57,24 @@ def write_table(path: Path, rows: int) -> None:
 def fit_danet(path: Path) -> None:
     """A run beside `path`, with a DANet small enough that reading shows in the time."""
     # Imported here, so that they add nothing to the memory of the steps that are measured.
+    from danetune.api.prepare import choose_families, prepare_table
+    from danetune.api.publisher import Publisher
     from danetune.features.cache import Cache
     from danetune.features.fold import Fold
-    from danetune.planning.problems import choose_families, prepare_table
-    from danetune.report.publishing import Publisher
-    from danetune.runs.fitting import Order, run_fit
-    from danetune.runs.job import claim
+    from danetune.runs.folder import claim
     from danetune.runs.records import Fit
     from danetune.storage import Folder
+    from danetune.worker.fit import FitTask, run_fit
 
     write_table(path, TRAINING_ROWS)
     settings = make_settings({"table": path, "target": "target", "families": "danet"})
     table = prepare_table(settings.tables[0], settings, choose_families(settings))
     dataset, metric, (space,) = table.dataset, table.problem.metric.name, table.problem.spaces
-    fit = Fit(number=0, family="danet", params={**space.first[0], **SMALL}, seed=0)
+    fit = Fit(number=0, family="danet", params={**space.portfolio[0], **SMALL}, seed=0)
     fold = Fold(dataset.info, dataset.shards, Cache(path.with_name("cache")))
     with claim(Folder.at(path.with_name("run")), resume=False) as job:
         job.open(settings, [(dataset, metric)])
-        order, journal = Order(0, fit, space.family, metric), job.journals[0]
+        order, journal = FitTask(0, fit, space.family, metric), job.journals[0]
         run_fit(order, fold, "cpu", lambda report: journal.commit(report.fit, report.files))
         Publisher(job.folder, job.journals).publish()
 

@@ -20,9 +20,9 @@ from danetune.families.contract import Family, FitJob
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.metrics import DEFAULTS, find_metric
-from danetune.planning.spaces import load_space
+from danetune.search.spaces import load_space
 from danetune.settings import make_settings
-from danetune.tables.preparing import prepare
+from danetune.tables.prepare import prepare
 
 HEADER = "family", "valid", "fit, s", "trains, rows/s", "GFLOP/s", "predicts, rows/s", "MB"
 # Training takes a product forward, and two backward.
@@ -48,7 +48,7 @@ def measure(family: Family, job: FitJob) -> list[str]:
     predictor(rows)
     predicting = f"{round(len(rows) / (time.process_time() - began), -3):,.0f}"
     size = f"{sum(map(len, fitted.files.values())) / 1e6:.1f}"
-    score = job.metric(job.fold.truth([rows]), fitted.valid)
+    score = job.metric(job.fold.labels([rows]), fitted.valid)
     valid = f"{score:.3f}" if score < 100 else f"{score:,.0f}"
     return [family.name, valid, f"{seconds:.1f}", *training, predicting, size]
 
@@ -63,7 +63,7 @@ def compare(table: Path, target: str, families: list[Family]) -> None:
     with TemporaryDirectory() as scratch:
         fold = Fold(info, dataset.shards, Cache(Path(scratch)))
         for family in (family for family in families if task in family.tasks):
-            params = load_space(family, settings, info).first[0]
+            params = load_space(family, settings, info).portfolio[0]
             print("|", " | ".join(measure(family, FitJob(params, fold, metric))), "|", flush=True)
 
 

@@ -11,6 +11,6 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "platform"))
 
 if __name__ == "__main__":
-    from danetune.cluster.checking import check_cluster
+    from danetune.cluster.health_check import check_cluster
 
     sys.exit(0 if check_cluster(None) else 1)

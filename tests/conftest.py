@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from commands import write_line
 from danetune import families
-from simulated_cluster import quiet_environment
-from with_toys import NAMES, TOYS
+from support.commands import write_line
+from support.simulated_cluster import quiet_environment
+from support.with_toys import NAMES, TOYS
 
 # The manual's examples import onnxruntime themselves.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

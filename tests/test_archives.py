@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 import danetune
-from commands import REPOSITORY
+from support.commands import REPOSITORY
 
 
 def build(kind, source, out):
@@ -56,6 +56,6 @@ def test_the_wheel_has_every_file_of_the_package_and_the_search_spaces(wheel):
 
 
 def test_the_wheel_finds_its_own_search_spaces(wheel):
-    script = "from danetune.planning.spaces import SHIPPED; print(SHIPPED)"
+    script = "from danetune.search.spaces import SHIPPED; print(SHIPPED)"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=wheel, text=True)
     assert printed.strip() == str(wheel / "danetune/search_spaces")

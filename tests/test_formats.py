@@ -12,9 +12,9 @@ import pytest
 import danetune
 from danetune.bundles import manifest
 from danetune.runs import records
-from made_runs import command
-from make_fixture import FIXTURES
-from manual import examples
+from support.make_fixture import FIXTURES
+from support.manual import examples
+from support.runs import command
 
 ARCHIVES = sorted(FIXTURES.glob("*.tar.xz"))
 # Another CPU rounds float32 differently.
@@ -50,7 +50,7 @@ def test_every_version_has_a_fixture(name, newest):
     for path in ARCHIVES:
         with tarfile.open(path) as archive:
             versions.add(json.load(archive.extractfile(name))["format_version"])
-    assert versions == set(range(1, newest + 1)), "Run python tests/make_fixture.py"
+    assert versions == set(range(1, newest + 1)), "Run cd tests && python -m support.make_fixture"
 
 
 def test_it_names_no_folder_of_the_machine_that_wrote_it(kept):

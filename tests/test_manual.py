@@ -1,5 +1,6 @@
 """The README and docs/ hold: their examples run, their commands parse, and their links lead on."""
 
+import os
 import re
 import sys
 
@@ -8,11 +9,11 @@ import pandas as pd
 import pytest
 import yaml
 
-import manual
-from commands import REPOSITORY, run
 from danetune.settings import Settings, TableSettings, make_settings
-from made_runs import command
-from manual import COMMANDS, MAIN_JOB, PAGES, anchors, examples, links, parsed, shell_lines
+from support import manual
+from support.commands import REPOSITORY, run
+from support.manual import COMMANDS, MAIN_JOB, PAGES, anchors, examples, links, parsed, shell_lines
+from support.runs import command
 
 # The entry points for `ray job submit`, and the arguments that each puts before its own.
 JOBS = {"jobs/tune_all.py": ["tune", "--config", MAIN_JOB], "jobs/sweep.py": ["sweep"]}
@@ -26,8 +27,11 @@ def squeezed(text):
 @pytest.mark.ray
 def test_the_first_run_and_the_readme_run_as_written(tmp_path, environment):
     page = "docs/first-run.md"
-    script = [sys.executable, manual.__file__, page, "README.md"]
-    printed = run(script, environment | {"PYTHONUTF8": "1"}, cwd=tmp_path).stdout
+    script = [sys.executable, "-m", manual.__name__, page, "README.md"]
+    path = os.pathsep.join(str(REPOSITORY / folder) for folder in ("tests", "platform"))
+    printed = run(
+        script, environment | {"PYTHONUTF8": "1", "PYTHONPATH": path}, cwd=tmp_path
+    ).stdout
 
     (inspected,) = examples(page, "text")
     assert squeezed(inspected) in squeezed(printed)

@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics as reference
 
 from danetune.errors import InputError
-from danetune.metrics import Truth, decide, find_metric
+from danetune.metrics import Labels, decide, find_metric
 
 ROWS = 200
 
@@ -15,10 +15,10 @@ ROWS = 200
 def classified(classes, seed=0, positive=1):
     """Probabilities with many ties."""
     rng = np.random.default_rng(seed)
-    labels = rng.integers(classes, size=ROWS)
-    odds = rng.integers(1, 6, (ROWS, classes)) + 2 * np.eye(classes)[labels]
-    truth = Truth(labels * 1.0, rng.random(ROWS), positive=positive if classes == 2 else None)
-    return truth, odds / odds.sum(axis=1, keepdims=True)
+    y = rng.integers(classes, size=ROWS)
+    odds = rng.integers(1, 6, (ROWS, classes)) + 2 * np.eye(classes)[y]
+    labels = Labels(y * 1.0, rng.random(ROWS), positive=positive if classes == 2 else None)
+    return labels, odds / odds.sum(axis=1, keepdims=True)
 
 
 @pytest.mark.parametrize("positive", [0, 1])
@@ -32,9 +32,9 @@ def classified(classes, seed=0, positive=1):
     ],
 )
 def test_binary_scores(name, score, positive):
-    truth, predicted = classified(2, positive=positive)
-    expected = score(truth.labels == positive, predicted[:, positive], sample_weight=truth.weights)
-    assert find_metric(name)(truth, predicted) == pytest.approx(expected)
+    labels, predicted = classified(2, positive=positive)
+    expected = score(labels.y == positive, predicted[:, positive], sample_weight=labels.weights)
+    assert find_metric(name)(labels, predicted) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -48,10 +48,10 @@ def test_binary_scores(name, score, positive):
     ],
 )
 def test_multiclass_scores(name, score, options):
-    (truth, predicted), metric = classified(4), find_metric(name)
+    (labels, predicted), metric = classified(4), find_metric(name)
     given = predicted.argmax(axis=1) if metric.reads_classes else predicted
-    expected = score(truth.labels, given, sample_weight=truth.weights, **options)
-    assert metric(truth, predicted) == pytest.approx(expected)
+    expected = score(labels.y, given, sample_weight=labels.weights, **options)
+    assert metric(labels, predicted) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_multiclass_scores(name, score, options):
 def test_regression_scores(name, score):
     labels, noise, weights = np.random.default_rng(0).random((3, ROWS))
     expected = score(labels, labels + noise, sample_weight=weights)
-    assert find_metric(name)(Truth(labels, weights), labels + noise) == pytest.approx(expected)
+    assert find_metric(name)(Labels(labels, weights), labels + noise) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("depth", [1, 3, 50])
@@ -78,7 +78,7 @@ def test_ndcg_is_a_weighted_mean_over_the_groups_that_have_a_gain(depth):
         reference.ndcg_score([2 ** labels[groups == g] - 1], [values[groups == g]], k=depth)
         for g in range(1, 12)
     ]
-    score = find_metric(f"ndcg@{depth}")(Truth(labels, groups + 1.0, groups), values)
+    score = find_metric(f"ndcg@{depth}")(Labels(labels, groups + 1.0, groups), values)
     assert score == pytest.approx(np.average(scores, weights=np.arange(2, 13)))
 
 
@@ -88,9 +88,9 @@ def test_ndcg_is_a_weighted_mean_over_the_groups_that_have_a_gain(depth):
     [("f1", reference.f1_score), ("balanced_accuracy", reference.balanced_accuracy_score)],
 )
 def test_the_best_threshold_on_validation_rows_is_kept_for_others(name, score, positive):
-    def at(cut, truth, predicted):
+    def at(cut, labels, predicted):
         called = predicted[:, positive] >= cut
-        return score(truth.labels == positive, called, sample_weight=truth.weights)
+        return score(labels.y == positive, called, sample_weight=labels.weights)
 
     metric, valid, test = find_metric(name), *(classified(2, seed, positive) for seed in (0, 1))
     best = max(at(cut, *valid) for cut in np.unique(valid[1]))
@@ -103,30 +103,30 @@ def test_the_best_threshold_on_validation_rows_is_kept_for_others(name, score, p
 
 def test_a_threshold_parts_neighbouring_floats():
     scores = np.array([0.5, np.nextafter(0.5, 1)])
-    predicted, truth = np.c_[1 - scores, scores], Truth(np.arange(2.0), np.ones(2), positive=1)
-    assert decide(predicted, 1, find_metric("f1").threshold(truth, predicted)).tolist() == [0, 1]
+    predicted, labels = np.c_[1 - scores, scores], Labels(np.arange(2.0), np.ones(2), positive=1)
+    assert decide(predicted, 1, find_metric("f1").threshold(labels, predicted)).tolist() == [0, 1]
 
 
 def test_what_cannot_be_scored_is_nan():
-    truth, predicted = classified(2)
-    ones = np.flatnonzero(truth.labels)
-    assert math.isnan(find_metric("auc")(truth[ones], predicted[ones]))
+    labels, predicted = classified(2)
+    ones = np.flatnonzero(labels.y)
+    assert math.isnan(find_metric("auc")(labels[ones], predicted[ones]))
     predicted[0] = np.nan
-    assert math.isnan(find_metric("accuracy")(truth, predicted))
+    assert math.isnan(find_metric("accuracy")(labels, predicted))
 
 
 @pytest.mark.parametrize("name", ["balanced_accuracy", "f1"])
 def test_rows_of_no_weight_have_no_score(name):
-    assert math.isnan(find_metric(name)(Truth(np.arange(3.0), np.zeros(3)), np.eye(3)))
+    assert math.isnan(find_metric(name)(Labels(np.arange(3.0), np.zeros(3)), np.eye(3)))
 
 
 def test_equal_labels_have_no_r2():
-    assert math.isnan(find_metric("r2")(Truth(np.full(3, 0.1), np.ones(3)), np.zeros(3)))
+    assert math.isnan(find_metric("r2")(Labels(np.full(3, 0.1), np.ones(3)), np.zeros(3)))
 
 
 def test_certainty_in_the_wrong_class_has_a_finite_log_loss():
-    truth = Truth(np.ones(1), np.ones(1), positive=1)
-    assert find_metric("log_loss")(truth, np.array([[1.0, 0.0]])) == pytest.approx(34.54, abs=0.01)
+    labels = Labels(np.ones(1), np.ones(1), positive=1)
+    assert find_metric("log_loss")(labels, np.array([[1.0, 0.0]])) == pytest.approx(34.54, abs=0.01)
 
 
 @pytest.mark.parametrize(("name", "hint"), [("logloss", "log_loss"), ("ndcg@0", "ndcg@10")])

@@ -11,12 +11,12 @@ import pytest
 from pyarrow import csv, parquet
 
 import danetune
-from commands import rows_of
 from danetune.bundles.manifest import read_bundle
 from danetune.families import find_family
 from danetune.runs.journal import read_info
 from danetune.storage import Folder
-from made_runs import FAMILIES, command, make_run, mixed_frame, saved
+from support.commands import rows_of
+from support.runs import FAMILIES, command, make_run, mixed_frame, saved
 
 REGRESSORS = [name for name in FAMILIES if "regression" in find_family(name).tasks]
 each_family = pytest.mark.parametrize("family", REGRESSORS)

@@ -13,7 +13,7 @@ from danetune.cli.commands import app
 from danetune.families import all_families
 from danetune.metrics import find_metric
 from danetune.settings import Grid, Settings, TableSettings, make_settings
-from made_runs import command, make_run, mixed_frame, saved
+from support.runs import command, make_run, mixed_frame, saved
 
 # fmt: off
 SIGNATURES = {

@@ -16,9 +16,9 @@ from measuring import watch
 from scipy.stats import gmean
 from summary import markdown
 
-from danetune.planning.spaces import SHIPPED
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
+from danetune.search.spaces import SHIPPED
 from danetune.selection.bags import find_bags
 from danetune.selection.leaderboard import Leaderboard
 from danetune.storage import Folder
@@ -41,7 +41,7 @@ def error(board: Leaderboard, members: Members) -> float:
     """Of the members' weighted mean, before calibration."""
     journal = board.journal
     blend = sum(weight * journal.predictions(fit.model)["test"] for fit, weight in members)
-    score = journal.metric(board.truth["test"], np.asarray(blend))
+    score = journal.metric(board.labels["test"], np.asarray(blend))
     return 1 - score if journal.metric.name == "auc" else score
 
 
@@ -49,8 +49,8 @@ def best_danet(board: Leaderboard, *, taught: bool) -> float:
     """The best on validation rows of the direct fits or of the students, as it is delivered."""
     journal = board.journal
     for bag in find_bags(journal.fits.values(), journal.metric, journal.table):
-        if bag.lead.family == "danet" and bool(bag.lead.teachers) == taught:
-            return error(board, [(bag.refit or bag.lead, 1.0)])
+        if bag.base.family == "danet" and bool(bag.base.teachers) == taught:
+            return error(board, [(bag.refit or bag.base, 1.0)])
     return np.nan
 
 
@@ -58,7 +58,7 @@ def parts(shipped: Leaderboard, bare: Leaderboard, adamw: Leaderboard) -> dict[s
     """Each part's errors, without it and with it."""
     best, single = shipped.entries()[0], [(shipped.leaders()[0].fit, 1.0)]
     ensemble = shipped.ensemble()
-    unbagged = [(bag.lead, weight) for bag, weight in ensemble.blend] if ensemble else single
+    unbagged = [(bag.base, weight) for bag, weight in ensemble.blend] if ensemble else single
     direct, whole = best_danet(shipped, taught=False), error(shipped, best.members)
     return {
         "portfolio": (error(bare, bare.entries()[0].members), whole),

@@ -23,10 +23,10 @@ _SMALLEST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
-class Truth:
+class Labels:
     """The labels, weights and groups of some rows, and the index of the positive class."""
 
-    labels: np.ndarray
+    y: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None = None
     positive: int | None = None
@@ -38,9 +38,9 @@ class Truth:
         groups = rows[GROUP].to_numpy() if GROUP in names else None
         return cls(rows[LABEL].to_numpy(), weights, groups, positive)
 
-    def __getitem__(self, rows: np.ndarray) -> "Truth":
+    def __getitem__(self, rows: np.ndarray) -> "Labels":
         groups = None if self.groups is None else self.groups[rows]
-        return Truth(self.labels[rows], self.weights[rows], groups, self.positive)
+        return Labels(self.y[rows], self.weights[rows], groups, self.positive)
 
 
 @dataclass(frozen=True)
@@ -50,27 +50,27 @@ class Metric:
     name: str
     needs: Literal["binary", "classes", "regression"]
     higher_is_better: bool
-    formula: Callable[[Truth, np.ndarray], Weighted]
+    formula: Callable[[Labels, np.ndarray], Weighted]
     reads_classes: bool = False
     needs_groups: bool = False
     best_cut: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
-    def __call__(self, truth: Truth, predicted: np.ndarray) -> float:
+    def __call__(self, labels: Labels, predicted: np.ndarray) -> float:
         """The score on validation rows, which may choose the threshold. NaN for a bad model."""
         if not np.isfinite(predicted).all():
             return float("nan")
-        return self.weighted(truth, predicted, self.threshold(truth, predicted))(truth.weights)
+        return self.weighted(labels, predicted, self.threshold(labels, predicted))(labels.weights)
 
-    def weighted(self, truth: Truth, predicted: np.ndarray, threshold: float | None) -> Weighted:
+    def weighted(self, labels: Labels, predicted: np.ndarray, threshold: float | None) -> Weighted:
         if self.reads_classes:
-            return self.formula(truth, decide(predicted, truth.positive, threshold))
-        return self.formula(truth, predicted.astype(np.float64))
+            return self.formula(labels, decide(predicted, labels.positive, threshold))
+        return self.formula(labels, predicted.astype(np.float64))
 
-    def threshold(self, truth: Truth, probabilities: np.ndarray) -> float | None:
-        if self.best_cut is None or truth.positive is None:
+    def threshold(self, labels: Labels, probabilities: np.ndarray) -> float | None:
+        if self.best_cut is None or labels.positive is None:
             return None
-        cuts, counts = _ranking(truth, probabilities)
-        best = int(np.argmax(self.best_cut(*counts(truth.weights))))
+        cuts, counts = _ranking(labels, probabilities)
+        best = int(np.argmax(self.best_cut(*counts(labels.weights))))
         above, below = cuts[best], cuts[best + 1] if best + 1 < len(cuts) else 0.0
         # Between neighbouring floats, the middle may round down to the score that it must exclude.
         return float(max((above + below) / 2, np.nextafter(below, above)))
@@ -103,11 +103,11 @@ def _mean(values: np.ndarray) -> Weighted:
 
 
 def _ranking(
-    truth: Truth, probabilities: np.ndarray
+    labels: Labels, probabilities: np.ndarray
 ) -> tuple[np.ndarray, Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]]:
     """The distinct scores, falling, and the true and false positives at or above each."""
-    negated, place = np.unique(-probabilities[:, truth.positive], return_inverse=True)
-    cells = 2 * place + (truth.labels != truth.positive)
+    negated, place = np.unique(-probabilities[:, labels.positive], return_inverse=True)
+    cells = 2 * place + (labels.y != labels.positive)
 
     def counts(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sums = np.bincount(cells, weights, 2 * len(negated))
@@ -116,8 +116,8 @@ def _ranking(
     return -negated.astype(np.float64), counts
 
 
-def _auc(truth: Truth, probabilities: np.ndarray) -> Weighted:
-    _, counts = _ranking(truth, probabilities)
+def _auc(labels: Labels, probabilities: np.ndarray) -> Weighted:
+    _, counts = _ranking(labels, probabilities)
 
     def score(weights: np.ndarray) -> float:
         true, false = counts(weights)
@@ -127,8 +127,8 @@ def _auc(truth: Truth, probabilities: np.ndarray) -> Weighted:
     return score
 
 
-def _average_precision(truth: Truth, probabilities: np.ndarray) -> Weighted:
-    _, counts = _ranking(truth, probabilities)
+def _average_precision(labels: Labels, probabilities: np.ndarray) -> Weighted:
+    _, counts = _ranking(labels, probabilities)
 
     def score(weights: np.ndarray) -> float:
         true, false = counts(weights)
@@ -138,71 +138,71 @@ def _average_precision(truth: Truth, probabilities: np.ndarray) -> Weighted:
     return score
 
 
-def _of_true_class(truth: Truth, probabilities: np.ndarray) -> np.ndarray:
-    return np.asarray(probabilities[np.arange(len(probabilities)), truth.labels.astype(int)])
+def _of_true_class(labels: Labels, probabilities: np.ndarray) -> np.ndarray:
+    return np.asarray(probabilities[np.arange(len(probabilities)), labels.y.astype(int)])
 
 
-def _log_loss(truth: Truth, probabilities: np.ndarray) -> Weighted:
-    return _mean(-np.log(np.maximum(_of_true_class(truth, probabilities), _SMALLEST_PROBABILITY)))
+def _log_loss(labels: Labels, probabilities: np.ndarray) -> Weighted:
+    return _mean(-np.log(np.maximum(_of_true_class(labels, probabilities), _SMALLEST_PROBABILITY)))
 
 
-def _brier(truth: Truth, probabilities: np.ndarray) -> Weighted:
-    squares = (probabilities**2).sum(axis=1) - 2 * _of_true_class(truth, probabilities) + 1
+def _brier(labels: Labels, probabilities: np.ndarray) -> Weighted:
+    squares = (probabilities**2).sum(axis=1) - 2 * _of_true_class(labels, probabilities) + 1
     return _mean(squares / 2 if probabilities.shape[1] == 2 else squares)
 
 
-def _by_class(truth: Truth, classes: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+def _by_class(labels: Labels, classes: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
     """For each class, the weight of its rows found, of all its rows, and of rows called so."""
-    labels = truth.labels.astype(int)
-    size = max(labels.max(), classes.max(), 1) + 1
-    pairs = [(labels, weights * (labels == classes)), (labels, weights), (classes, weights)]
+    y = labels.y.astype(int)
+    size = max(y.max(), classes.max(), 1) + 1
+    pairs = [(y, weights * (y == classes)), (y, weights), (classes, weights)]
     return [np.bincount(index, amount, size) for index, amount in pairs]
 
 
-def _balanced_accuracy(truth: Truth, classes: np.ndarray) -> Weighted:
+def _balanced_accuracy(labels: Labels, classes: np.ndarray) -> Weighted:
     def score(weights: np.ndarray) -> float:
-        found, present, _ = _by_class(truth, classes, weights)
+        found, present, _ = _by_class(labels, classes, weights)
         return _average(found[present > 0] / present[present > 0])
 
     return score
 
 
-def _f1(truth: Truth, classes: np.ndarray) -> Weighted:
+def _f1(labels: Labels, classes: np.ndarray) -> Weighted:
     def score(weights: np.ndarray) -> float:
-        found, present, called = _by_class(truth, classes, weights)
+        found, present, called = _by_class(labels, classes, weights)
         either = present + called
-        if truth.positive is not None:
-            return _ratio(2 * found[truth.positive], either[truth.positive])
+        if labels.positive is not None:
+            return _ratio(2 * found[labels.positive], either[labels.positive])
         return _average(2 * found[either > 0] / either[either > 0])
 
     return score
 
 
-def _mse(truth: Truth, values: np.ndarray) -> Weighted:
-    return _mean((values - truth.labels) ** 2)
+def _mse(labels: Labels, values: np.ndarray) -> Weighted:
+    return _mean((values - labels.y) ** 2)
 
 
-def _rmse(truth: Truth, values: np.ndarray) -> Weighted:
-    mse = _mse(truth, values)
+def _rmse(labels: Labels, values: np.ndarray) -> Weighted:
+    mse = _mse(labels, values)
     return lambda weights: float(np.sqrt(mse(weights)))
 
 
-def _r2(truth: Truth, values: np.ndarray) -> Weighted:
-    mse = _mse(truth, values)
+def _r2(labels: Labels, values: np.ndarray) -> Weighted:
+    mse = _mse(labels, values)
 
     def score(weights: np.ndarray) -> float:
         # Measured from one of them, equal labels have no variance, and not one of rounding.
-        offsets = truth.labels - truth.labels[weights.argmax()]
+        offsets = labels.y - labels.y[weights.argmax()]
         return 1 - _ratio(mse(weights), _mean((offsets - _mean(offsets)(weights)) ** 2)(weights))
 
     return score
 
 
-def _ndcg(depth: int, truth: Truth, values: np.ndarray) -> Weighted:
+def _ndcg(depth: int, labels: Labels, values: np.ndarray) -> Weighted:
     """Gains of 2^label - 1. Ties share their places. Groups with no gain are left out."""
-    assert truth.groups is not None
-    _, group, sizes = np.unique(truth.groups, return_inverse=True, return_counts=True)
-    gains = np.exp2(np.clip(truth.labels, 0, 1000)) - 1
+    assert labels.groups is not None
+    _, group, sizes = np.unique(labels.groups, return_inverse=True, return_counts=True)
+    gains = np.exp2(np.clip(labels.y, 0, 1000)) - 1
     places = np.arange(len(group)) - np.repeat(sizes.cumsum() - sizes, sizes)
     discounts = np.where(places < depth, 1 / np.log2(places + 2), 0)
 
@@ -223,7 +223,7 @@ _METRICS = [
     Metric("average_precision", "binary", True, _average_precision),
     Metric("log_loss", "classes", False, _log_loss),
     Metric("brier", "classes", False, _brier),
-    Metric("accuracy", "classes", True, lambda t, c: _mean(t.labels == c), reads_classes=True),
+    Metric("accuracy", "classes", True, lambda t, c: _mean(t.y == c), reads_classes=True),
     Metric(
         "balanced_accuracy",
         "classes",
@@ -242,7 +242,7 @@ _METRICS = [
     ),
     Metric("rmse", "regression", False, _rmse),
     Metric("mse", "regression", False, _mse),
-    Metric("mae", "regression", False, lambda t, v: _mean(np.abs(v - t.labels))),
+    Metric("mae", "regression", False, lambda t, v: _mean(np.abs(v - t.y))),
     Metric("r2", "regression", True, _r2),
 ]
 

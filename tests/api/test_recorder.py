@@ -9,10 +9,10 @@ from danetune.api.clock import Clock
 from danetune.api.recorder import Recorder
 from danetune.report.reporter import Reporter
 from danetune.report.terminal import Terminal
-from danetune.runs.job import claim
+from danetune.runs.folder import claim
 from danetune.storage import Folder
-from made_records import journal_of
-from made_runs import make_run, mixed_frame
+from support.records import journal_of
+from support.runs import make_run, mixed_frame
 
 
 @pytest.fixture

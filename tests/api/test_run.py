@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from danetune import InputError, Run
 from danetune.runs.journal import Journal
 from danetune.storage import Folder
-from made_runs import make_run, mixed_frame
+from support.runs import make_run, mixed_frame
 
 MARKUP = "<img src=x onerror=alert(1)> $a & b$"
 

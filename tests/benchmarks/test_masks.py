@@ -2,7 +2,7 @@ from importlib import import_module
 
 import pytest
 
-from commands import REPOSITORY
+from support.commands import REPOSITORY
 
 
 @pytest.mark.parametrize("task", ["regression", "classification"])

@@ -10,13 +10,13 @@ import pandas as pd
 import pytest
 
 import danetune
+from danetune.api.publisher import Publisher
 from danetune.bundles.manifest import read_bundle
-from danetune.bundles.scoring import Scorer
-from danetune.report.publishing import Publisher
-from danetune.runs.fitting import Report
+from danetune.bundles.scorer import Scorer
 from danetune.storage import Folder, StorageError
-from made_records import journal_of
-from made_runs import command, make_run, mixed_frame, saved
+from danetune.worker.fit import FitUpdate
+from support.records import journal_of
+from support.runs import command, make_run, mixed_frame, saved
 
 TASKS = {"binary": "danet,lightgbm", "multiclass": "lightgbm,xgboost", "regression": "lightgbm"}
 ROWS = mixed_frame(12, seed=1)
@@ -91,7 +91,7 @@ def replayed(run):
     publisher = Publisher(journal.folder, [journal])
     for number, fit in sorted(fits.items()):
         journal.fits[number] = fit
-        publisher.hear(Report(0, fit))
+        publisher.notify(FitUpdate(0, fit))
         yield publisher
 
 
@@ -115,7 +115,7 @@ def test_each_member_is_written_once_and_none_is_left_behind(run, monkeypatch):
     journal = publisher.boards[0].journal
     for gone in ({"xgboost"}, {"xgboost", "fold"}):
         journal.fits = {n: f for n, f in journal.fits.items() if not {f.family, f.kind} & gone}
-        publisher.hear(Report(0, journal.fits[0]))
+        publisher.notify(FitUpdate(0, journal.fits[0]))
         publisher.publish()
         assert {path.name for path in best.glob("*/")} == member_folders(best) - {None}
     assert member_folders(best) == {None}

@@ -13,7 +13,7 @@ import pytest
 import danetune
 from danetune.runs.journal import read_info, write_info
 from danetune.storage import Folder
-from made_runs import command, make_run, mixed_frame, saved
+from support.runs import command, make_run, mixed_frame, saved
 
 ROWS = mixed_frame(20, seed=1)
 MANIFEST, WEIGHTS, GRAPH = "manifest.json", "weights.safetensors", "model.onnx"
@@ -124,7 +124,7 @@ def test_a_bundle_predicts_without_its_graph_and_background(run, bundle, refusal
 
 
 @pytest.mark.parametrize(
-    "name", ["extra", "extra:load", "danetune.families.danet", "..cli", "pace"]
+    "name", ["extra", "extra:load", "danetune.families.danet", "..cli", "step_schedule"]
 )
 def test_a_predictor_is_a_familys_name_and_never_an_import(bundle, refusal, monkeypatch, name):
     (bundle / "extra.py").write_text("def load(*_): ...\n")

@@ -6,12 +6,12 @@ import pytest
 
 import danetune
 from danetune import InputError
-from danetune.bundles import scoring
+from danetune.bundles import scorer
 from danetune.bundles.manifest import read_bundle, write_bundle
 from danetune.bundles.output import Output
 from danetune.bundles.predictions import prediction_tables
 from danetune.storage import Folder
-from made_runs import make_run, mixed_frame, saved
+from support.runs import make_run, mixed_frame, saved
 
 ROWS = mixed_frame(50, seed=1)
 
@@ -63,10 +63,10 @@ def test_a_regression_has_no_classes(tmp_path):
 
 def test_a_batch_is_cut_to_bound_its_probabilities(run, monkeypatch):
     whole = danetune.load(run).predict_proba(ROWS)
-    monkeypatch.setattr(scoring, "_MOST_PROBABILITIES", 40)
-    scorer = scoring.Scorer(*read_bundle(Folder.at(run / "models/best")))
-    options, surprises = scoring.ReadOptions(), scoring.Surprises()
-    batches = list(prediction_tables(scorer, ROWS, options, surprises, ["id"]))
+    monkeypatch.setattr(scorer, "_MOST_PROBABILITIES", 40)
+    loaded = scorer.Scorer(*read_bundle(Folder.at(run / "models/best")))
+    options, input_warnings = scorer.ReadOptions(), scorer.PredictionWarnings()
+    batches = list(prediction_tables(loaded, ROWS, options, input_warnings, ["id"]))
     assert list(map(len, batches)) == [20, 20, 10]
     rows = pa.concat_tables(batches).to_pandas()
     assert rows.id.tolist() == ROWS.id.tolist()

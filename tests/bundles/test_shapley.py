@@ -6,7 +6,7 @@ import pytest
 
 from danetune.bundles import shapley
 from danetune.bundles.shapley import Shapley
-from made_tables import typed
+from support.tables import typed
 
 
 def table(rows, seed):

@@ -4,7 +4,7 @@ import pytest
 from sklearn import metrics
 
 import danetune
-from made_runs import command, make_run, mixed_frame, saved
+from support.runs import command, make_run, mixed_frame, saved
 
 
 def labelled(rows, task="binary", seed=1):

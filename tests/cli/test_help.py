@@ -6,10 +6,10 @@ import sys
 import pytest
 
 import danetune
-from commands import run
 from danetune.cli.examples import EXAMPLES
-from made_runs import command
-from manual import COMMANDS, parsed
+from support.commands import run
+from support.manual import COMMANDS, parsed
+from support.runs import command
 
 HEAVY = {"numpy", "optuna", "pandas", "pyarrow", "ray", "scipy", "sklearn", "torch"}
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from made_runs import command, mixed_frame, saved
+from support.runs import command, mixed_frame, saved
 
 
 @pytest.fixture

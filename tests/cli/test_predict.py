@@ -8,8 +8,8 @@ import pytest
 from pyarrow import parquet
 
 import danetune
-from danetune.tables.reading import source, text
-from made_runs import command, make_run, mixed_frame, saved
+from danetune.tables.readers import source, text
+from support.runs import command, make_run, mixed_frame, saved
 
 ROWS = mixed_frame(40, seed=1).drop(columns="label")
 

@@ -71,7 +71,7 @@ CHURN = "tune churn.csv --target churn"
 )
 def test_bad_input(tmp_path, monkeypatch, capsys, command, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "danetune.cluster.starting", None)
+    monkeypatch.setitem(sys.modules, "danetune.cluster.ray_init", None)
     for name, text in FILES.items():
         (tmp_path / name).write_text(text)
     with pytest.raises(SystemExit) as ended:

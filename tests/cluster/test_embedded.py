@@ -11,7 +11,9 @@ import psutil
 import pytest
 
 import danetune
-from commands import (
+from danetune.runs.journal import Journal
+from danetune.storage import Folder
+from support.commands import (
     DANETUNE,
     WITH_TOYS,
     diary_of,
@@ -24,9 +26,7 @@ from commands import (
     toy_flags,
     wait_until,
 )
-from danetune.runs.journal import Journal
-from danetune.storage import Folder
-from logged import MLFLOWS_OWN_WARNING, in_mlflow, in_tensorboard
+from support.tracker_logs import MLFLOWS_OWN_WARNING, in_mlflow, in_tensorboard
 
 pytestmark = pytest.mark.ray
 
@@ -88,11 +88,11 @@ def test_embedded_ray_keeps_to_itself_and_leaves_nothing(tmp_path, line, environ
 
 def test_embedded_ray_keeps_to_a_containers_limits(tmp_path, environment):
     (script := tmp_path / "capacity.py").write_text("""
-from danetune.cluster.nodes import Survey
+from danetune.cluster.monitor import ClusterMonitor
 from danetune.cluster.scratch import scratch_folder
-from danetune.cluster.starting import connect
+from danetune.cluster.ray_init import connect
 with scratch_folder() as scratch, connect(None, scratch) as embedded:
-    (node,) = Survey(embedded).capacity().nodes
+    (node,) = ClusterMonitor(embedded).capacity().nodes
     print(node.cpus, node.memory)
 """)
     limits = {

@@ -4,12 +4,12 @@ import signal
 import pytest
 
 import danetune
-from commands import WITH_TOYS, run, status_of
 from danetune.runs.journal import Journal
 from danetune.storage import Folder
-from faults import fault_run
-from made_runs import mixed_frame, saved
-from planned_runs import SMALL, planned_run
+from support.commands import WITH_TOYS, run, status_of
+from support.faults import fault_run
+from support.runs import mixed_frame, saved
+from support.scheduled_runs import SMALL, planned_run
 
 
 @pytest.mark.ray

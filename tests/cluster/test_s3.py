@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from commands import WITH_TOYS, as_parquet, finish, run, start, toy_flags, wait_until
 from danetune.errors import RunError
 from danetune.runs import locks
 from danetune.runs.journal import Journal
 from danetune.storage import Folder
-from s3_server import s3_server
+from support.commands import WITH_TOYS, as_parquet, finish, run, start, toy_flags, wait_until
+from support.s3_server import s3_server
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import danetune
-from commands import (
+from support.commands import (
     REPOSITORY,
     WITH_TOYS,
     as_parquet,
@@ -23,7 +23,7 @@ from commands import (
     toy_flags,
     wait_until,
 )
-from simulated_cluster import simulated_cluster
+from support.simulated_cluster import simulated_cluster
 
 pytestmark = pytest.mark.ray
 

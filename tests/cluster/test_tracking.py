@@ -13,11 +13,11 @@ from pyarrow import fs
 from danetune.cluster.tracking import check_trackers, tracking
 from danetune.cluster.tracking.feed import Feed
 from danetune.errors import InputError
-from danetune.runs.fitting import Report
 from danetune.runs.journal import Journal
 from danetune.storage import Folder
-from logged import MLFLOWS_OWN_WARNING, in_mlflow, in_tensorboard
-from made_runs import command, make_run, mixed_frame
+from danetune.worker.fit import FitUpdate
+from support.runs import command, make_run, mixed_frame
+from support.tracker_logs import MLFLOWS_OWN_WARNING, in_mlflow, in_tensorboard
 
 
 @pytest.fixture(scope="module")
@@ -37,11 +37,11 @@ def job(made, tmp_path, monkeypatch):
 def log(names, job, ends_at=None):
     """A fit heard of halfway and at its end, one that failed, and one that never ended."""
     fit, said = job.journals[0].fits[0], []
-    begun = fit.but(status="running", curve=fit.curve[:2])
-    failed = fit.draft.numbered(1).ending("failed", "MemoryError")
+    begun = fit.replace(status="running", curve=fit.curve[:2])
+    failed = fit.spec.numbered(1).ended_as("failed", "MemoryError")
     with tracking(names, job, lambda: ends_at, said.append) as track:
-        track([Report(0, begun), Report(0, failed), Report(0, begun.but(number=2))])
-        track([Report(0, fit)])
+        track([FitUpdate(0, begun), FitUpdate(0, failed), FitUpdate(0, begun.replace(number=2))])
+        track([FitUpdate(0, fit)])
     return fit, said
 
 
@@ -62,7 +62,7 @@ def test_events_reach_a_folder_that_is_no_disk(job, tmp_path):
     job.folder = job.journals[0].folder = replace(job.folder, system=store, path="run")
     fit = job.journals[0].fits[0]
     with tracking(["tensorboard"], job, lambda: None, pytest.fail) as track:
-        track([Report(0, fit)])
+        track([FitUpdate(0, fit)])
     _, scalars = in_tensorboard(tmp_path / "bucket/run/tensorboard/a_b-lightgbm-0")
     assert len(scalars["curve"]) == len(fit.curve)
     with pytest.raises(InputError, match="Set MLFLOW_TRACKING_URI"):

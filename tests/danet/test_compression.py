@@ -3,10 +3,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from danet.oracle import SHORTCUTS, Oracle, assert_near, small_network
 from danetune.danet.blocks import RAW, wiring
 from danetune.danet.compression import compress
 from danetune.danet.inference import Runner
+from support.danet_oracle import SHORTCUTS, Oracle, assert_near, small_network
 
 SPARSE = {"spread": 3.0, "inputs": 30, "hidden": 12, "features": 20, "width": 2}
 

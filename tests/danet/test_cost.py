@@ -1,8 +1,8 @@
 import pytest
 
-from danet.oracle import small_network
 from danetune.danet.compression import compress
 from danetune.danet.cost import layer_operations, operations, pruned_operations
+from support.danet_oracle import small_network
 
 
 def test_a_layer_of_32_to_32_has_the_documented_counts():

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from danet.oracle import SHORTCUTS, assert_trains_as_the_oracle, ghost_sizes, small_network
 from danetune.danet import fused, kernels
 from danetune.danet import network as network_module
 from danetune.danet.blocks import wiring
 from danetune.danet.kernels import tiles
+from support.danet_oracle import SHORTCUTS, assert_trains_as_the_oracle, ghost_sizes, small_network
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 import pytest
 
-from danet.oracle import ghost_sizes
 from danetune.danet.ghost import FUSED_PASS_ROWS, ghosts, passes
+from support.danet_oracle import ghost_sizes
 
 
 def sizes(rows, ghost_batch):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from danetune.bundles.serialising import run, serialise
+from danetune.bundles.onnx_file import run, serialise
 from danetune.danet.architecture import Architecture
 from danetune.danet.compression import compress
 from danetune.danet.graph import network_graph

@@ -7,13 +7,13 @@ import pytest
 import safetensors.numpy
 import torch
 
-from danet.oracle import SHORTCUTS, Oracle, assert_near, small_network
 from danetune.danet import kernels
 from danetune.danet.architecture import Architecture
 from danetune.danet.compressed import CompressedDANet
 from danetune.danet.compression import compress
 from danetune.danet.inference import Runner
 from danetune.danet.threads import TILE_ROWS
+from support.danet_oracle import SHORTCUTS, Oracle, assert_near, small_network
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def test_a_unit_that_is_read_but_not_computed_is_refused(model):
 
 
 def test_predicting_and_counting_do_not_import_torch():
-    code = "import sys, danetune.danet.kernels.serving, danetune.danet.cost; print(*sys.modules)"
+    code = "import sys, danetune.danet.kernels.inference, danetune.danet.cost; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "llvmlite" in modules
     assert "torch" not in modules

@@ -8,20 +8,20 @@ import numpy as np
 import pytest
 import torch
 
-from danet.oracle import Oracle, assert_near, assert_trains_as_the_oracle, small_network
 from danetune.danet import kernels
 from danetune.danet.compression import compress
 from danetune.danet.inference import Runner
-from danetune.danet.kernels import compiling, tiles
+from danetune.danet.kernels import jit, tiles
 from danetune.danet.kernels.backward import backward
-from danetune.danet.kernels.compiling import Machine
+from danetune.danet.kernels.jit import Machine
+from support.danet_oracle import Oracle, assert_near, assert_trains_as_the_oracle, small_network
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_registers_of_any_width_follow_the_equations(lanes, monkeypatch):
     """LLVM splits a vector that is wider than this CPU's, so every CPU's code can run here."""
-    machine = replace(compiling.host(), lanes=lanes)
-    for module in (compiling, tiles):
+    machine = replace(jit.host(), lanes=lanes)
+    for module in (jit, tiles):
         monkeypatch.setattr(module, "host", lambda: machine)
     network = small_network(inputs=21, hidden=11, features=37, ghost_batch=40).float()
     assert_trains_as_the_oracle(network, 97)

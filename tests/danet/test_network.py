@@ -6,9 +6,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from danet.oracle import SHORTCUTS, Oracle, assert_near, assert_trains_as_the_oracle, small_network
 from danetune.danet import kernels
 from danetune.danet.ghost import FOLDED_PASS_ROWS, passes
+from support.danet_oracle import (
+    SHORTCUTS,
+    Oracle,
+    assert_near,
+    assert_trains_as_the_oracle,
+    small_network,
+)
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 BOTH_FORMS = pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from danetune.families.boosting.predictor import ENCODER_FILE
 from danetune.families.contract import RUNGS, DivergedError
 from danetune.features.encoding import Encoding
 from danetune.tables.dataset import FOLD, TRAIN
-from fitting import even_steps, run_fit, valid_rows
-from made_tables import make_fold, mixed_columns, mixed_fold, typed
+from support.fits import even_steps, run_fit, valid_rows
+from support.tables import make_fold, mixed_columns, mixed_fold, typed
 
 CODED = pytest.mark.parametrize("name", ["xgboost", "lightgbm"])
 
@@ -42,8 +42,11 @@ def test_the_plan_follows_the_rate_unless_rounds_are_set():
     ],
 )
 def test_pacing_moves_the_rate_within_bounds(family, given, factor, rate, rounds):
-    paced = family.paced(given, factor)
-    assert (paced["learning_rate"], paced.get("rounds")) == (pytest.approx(rate), rounds)
+    scale_budget = family.scale_budget(given, factor)
+    assert (scale_budget["learning_rate"], scale_budget.get("rounds")) == (
+        pytest.approx(rate),
+        rounds,
+    )
 
 
 def test_steps_fall_on_the_rungs_and_end_at_the_rounds_set(family, tmp_path):

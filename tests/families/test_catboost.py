@@ -9,8 +9,8 @@ from danetune.families import contract
 from danetune.families.catboost import FAMILY, library
 from danetune.families.contract import Deadline
 from danetune.tables.dataset import GROUP, TIME
-from fitting import even_steps, run_fit
-from made_tables import make_fold, mixed_columns, mixed_fold
+from support.fits import even_steps, run_fit
+from support.tables import make_fold, mixed_columns, mixed_fold
 
 
 @pytest.mark.parametrize("boosting", ["Plain", "Ordered"])

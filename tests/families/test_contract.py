@@ -15,12 +15,12 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from danetune.families import all_families, contract, pace
+from danetune.families import all_families, contract, step_schedule
 from danetune.families.contract import Deadline
 from danetune.settings import Preset
 from danetune.tables.dataset import FOLD, GROUP, TEST, TRAIN, WEIGHT
-from fitting import even_steps, run_fit, shipped_space, valid_rows
-from made_tables import make_fold, mixed_columns, mixed_fold, typed
+from support.fits import even_steps, run_fit, shipped_space, valid_rows
+from support.tables import make_fold, mixed_columns, mixed_fold, typed
 
 FAMILIES = all_families()
 BRIEF, ENOUGH = even_steps(8), even_steps(90, 3)
@@ -126,7 +126,7 @@ def test_an_expired_deadline_still_gives_a_model(family, fold):
 
 def test_it_keeps_a_deadline_and_its_steps_repeat_the_fit(family, fold, monkeypatch):
     clock = SimpleNamespace(monotonic=itertools.count(0, 0.02).__next__)
-    monkeypatch.setattr(pace, "time", clock)
+    monkeypatch.setattr(step_schedule, "time", clock)
     monkeypatch.setattr(contract, "time", clock)
     hurried = run_fit(family, fold, deadline=Deadline(1.5, reserve=0.3))
     assert clock.monotonic() < 1.5
@@ -241,7 +241,7 @@ def test_importing_the_families_imports_no_learner():
 
 
 def test_memory_is_estimated_and_does_not_fall_with_the_rows(family, fold):
-    params = shipped_space(family, fold).first[0]
+    params = shipped_space(family, fold).portfolio[0]
     larger = fold.info.model_copy(update={"train_rows": 1_000_000})
     assert 0 < family.memory(params, fold.info) <= family.memory(params, larger)
 
@@ -269,7 +269,7 @@ def test_each_searched_dimension_changes_predictions(family, preset, varied_fold
         return run_fit(family, varied_fold, dict(params), metric="log_loss", **job)
 
     def changes(name, dimension, **job):
-        base = dict(space.first[0]) | dimension.when
+        base = dict(space.portfolio[0]) | dimension.when
         values = dimension.ends
         if base.get(name) in values:
             values = sorted(values, key=lambda value: value != base[name])

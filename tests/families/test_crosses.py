@@ -1,8 +1,8 @@
 import numpy as np
 
 from danetune.families.crosses import FAMILY
-from fitting import run_fit
-from made_tables import make_fold, typed
+from support.fits import run_fit
+from support.tables import make_fold, typed
 
 
 def test_it_finds_the_three_columns_that_only_act_together(tmp_path):

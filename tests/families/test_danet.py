@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from danetune.families import find_family
-from danetune.families.danet import fitting
+from danetune.families.danet import train
 from danetune.families.danet.params import DANetParams
 from danetune.families.danet.predictor import DANetPredictor
-from fitting import run_fit, shipped_space, valid_rows
-from made_tables import make_fold, mixed_columns, mixed_fold, typed
+from support.fits import run_fit, shipped_space, valid_rows
+from support.tables import make_fold, mixed_columns, mixed_fold, typed
 
 DANET = find_family("danet")
 SMALL, BRIEF = {"depth": 2, "width": 2}, ((3, 1.0),)
@@ -66,7 +66,7 @@ def test_huge_values_give_finite_predictions(task, scaling, tmp_path):
 
 def test_the_papers_recipe_trains_and_its_compression_is_recorded(tmp_path):
     fold = mixed_fold(tmp_path)
-    paper = shipped_space(DANET, fold, "paper").first[0]
+    paper = shipped_space(DANET, fold, "paper").portfolio[0]
     assert DANetParams(**paper).architecture(5, 2).weight_deviation is None
     fitted = run_fit(DANET, fold, paper, steps=BRIEF).fitted
     facts = fitted.facts["compression"]
@@ -83,7 +83,7 @@ def test_a_large_batch_is_charged_far_less_memory_on_a_cpu(tmp_path):
 
 
 def test_rounding_in_a_step_that_predicts_wildly_is_no_fault(tmp_path, monkeypatch):
-    export = fitting.export
+    export = train.export
 
     def magnified(job, network, encoder, valid):
         *_, weight, bias = network.head.parameters()
@@ -93,7 +93,7 @@ def test_rounding_in_a_step_that_predicts_wildly_is_no_fault(tmp_path, monkeypat
             job, network, encoder, encoder.target_centre + 1e6 * (valid - encoder.target_centre)
         )
 
-    monkeypatch.setattr(fitting, "export", magnified)
+    monkeypatch.setattr(train, "export", magnified)
     fold = mixed_fold(tmp_path, "regression")
     outcome = run_fit(DANET, fold, SMALL, steps=BRIEF)
     difference = outcome.fitted.facts["compression"]["largest_difference"]
@@ -112,6 +112,6 @@ def test_a_tampered_export_is_refused(part, factor, tmp_path, monkeypatch):
             encoder = replace(self.encoder, target_centre=factor * self.encoder.target_centre)
             return DANetPredictor(encoder, self.network).files()
 
-    monkeypatch.setattr(fitting, "DANetPredictor", Tampered)
+    monkeypatch.setattr(train, "DANetPredictor", Tampered)
     with pytest.raises(ArithmeticError, match="differs from the trained"):
         run_fit(DANET, mixed_fold(tmp_path, "regression"), SMALL, steps=BRIEF)

@@ -2,7 +2,7 @@ import numpy as np
 
 from danetune.families.danet.masks import column_masks
 from danetune.features.encoding import Encoding
-from made_tables import mixed_fold
+from support.tables import mixed_fold
 
 
 def test_a_masks_weight_goes_to_the_columns_behind_its_inputs(tmp_path):

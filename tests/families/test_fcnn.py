@@ -6,8 +6,8 @@ from danetune.families import find_family
 from danetune.families.fcnn_l1 import LassoParams
 from danetune.families.fcnn_l1.network import LassoFCNN
 from danetune.families.neural.sizes import Shape
-from fitting import run_fit
-from made_tables import mixed_fold
+from support.fits import run_fit
+from support.tables import mixed_fold
 
 
 def test_the_layers_and_the_penalty_on_their_weights():

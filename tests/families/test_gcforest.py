@@ -15,8 +15,8 @@ from danetune.families.gcforest.rows import Rows, deal_rows
 from danetune.metrics import find_metric
 from danetune.tables.dataset import GROUP
 from danetune.tables.target import Target
-from fitting import even_steps, run_fit, valid_rows
-from made_tables import make_fold, mixed_columns, mixed_fold
+from support.fits import even_steps, run_fit, valid_rows
+from support.tables import make_fold, mixed_columns, mixed_fold
 
 FAMILY = find_family("gcforest")
 TARGET = Target(name="label", task="binary", classes=(0, 1), positive=1)

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from danetune.families import all_families
-from fitting import even_steps, run_fit, valid_rows
-from made_tables import mixed_fold
+from support.fits import even_steps, run_fit, valid_rows
+from support.tables import mixed_fold
 
 pytestmark = [
     pytest.mark.gpu,

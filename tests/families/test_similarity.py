@@ -8,11 +8,11 @@ from danetune.families.kernel import method as kernel
 from danetune.families.kernel.process import distances, matern
 from danetune.families.neighbours.method import likelihood_gradient
 from danetune.families.similarity.rows import Rows, principal_axes
-from danetune.runs import fitting
 from danetune.runs.records import Fit
 from danetune.tables.dataset import FOLD, GROUP, TRAIN
-from fitting import run_fit, valid_rows
-from made_tables import make_fold, mixed_fold, typed
+from danetune.worker import fit as worker
+from support.fits import run_fit, valid_rows
+from support.tables import make_fold, mixed_fold, typed
 
 
 @pytest.fixture(params=["neighbours", "kernel"])
@@ -113,8 +113,10 @@ def test_no_rows_give_no_predictions(family, task, tmp_path):
 
 
 def test_pacing_shortens_a_fit_and_never_lengthens_it(family):
-    paced = [family.paced({"batches": 100}, factor)["batches"] for factor in (0.1, 0.5, 4)]
-    assert paced == [30, 50, 100]
+    scale_budget = [
+        family.scale_budget({"batches": 100}, factor)["batches"] for factor in (0.1, 0.5, 4)
+    ]
+    assert scale_budget == [30, 50, 100]
 
 
 def test_a_wild_cell_moves_no_prediction_far_beyond_the_labels(family, tmp_path):
@@ -131,7 +133,7 @@ def test_the_model_of_all_the_rows_is_sent_even_if_a_preview_was_luckier(family,
         x, label = np.random.default_rng(seed).normal(size=(2, 100))
         fold = make_fold(tmp_path, {"x": x}, label, "regression")
         fit = Fit(number=0, family=family.name, params={"batches": 9}, seed=seed)
-        fitting.run_fit(fitting.Order(0, fit, family, "rmse"), fold, "cpu", sent.append)
+        worker.run_fit(worker.FitTask(0, fit, family, "rmse"), fold, "cpu", sent.append)
         fit = sent[-1].fit
         assert (fit.model.facts["best_work"], fit.valid) == (9, fit.curve[-1].score)
         lucky += min(fit.rungs) < fit.valid

@@ -15,8 +15,8 @@ from danetune.features.graph import Graph, InexpressibleError
 from danetune.features.primitives import DateParts, Scale
 from danetune.tables.dataset import FOLD, TRAIN, WEIGHT
 from danetune.tables.schema import Column, Schema
-from fitting import valid_rows
-from made_tables import make_fold, mixed_columns, mixed_fold, typed
+from support.fits import valid_rows
+from support.tables import make_fold, mixed_columns, mixed_fold, typed
 
 SCALINGS = ["robust", "quantile", "standard"]
 EVERYTHING = {"one_hot": 3, "counts": True, "codes": True, "pairs": 2, "permutations": 3}

@@ -6,8 +6,8 @@ import pytest
 from danetune.features.encoder import Encoder
 from danetune.features.encoding import Encoding
 from danetune.features.lookups import with_one_lookup, without_repeats
-from fitting import valid_rows
-from made_tables import make_fold
+from support.fits import valid_rows
+from support.tables import make_fold
 
 
 @pytest.mark.parametrize("classes", [2, 3])

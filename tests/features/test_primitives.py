@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from danetune.bundles.serialising import run, serialise
+from danetune.bundles.onnx_file import run, serialise
 from danetune.features import primitives as p
 from danetune.features.encoder import Block, chain
 from danetune.features.graph import Graph, concatenate

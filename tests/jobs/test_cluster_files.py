@@ -7,9 +7,9 @@ import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.runtime_env import RuntimeEnv
 
-from commands import REPOSITORY
-from danetune.cluster.nodes import promised_nodes
-from danetune.planning.placement import Node
+from danetune.cluster.monitor import promised_nodes
+from danetune.scheduling.placement import Node
+from support.commands import REPOSITORY
 
 
 def read(name):

@@ -7,11 +7,11 @@ import zipfile
 import numpy as np
 import pytest
 
-from commands import REPOSITORY
+from danetune.api.optional_tables import with_present_tables
+from danetune.api.prepare import choose_families, prepare_table
 from danetune.errors import InputError
-from danetune.planning.presence import with_present_tables
-from danetune.planning.problems import choose_families, prepare_table
 from danetune.settings import make_settings, overlaid, read_config
+from support.commands import REPOSITORY
 
 CLICK = "impression,url_hash,ad_id,advertiser_id,depth,position,query_id,keyword_id,title_id"
 

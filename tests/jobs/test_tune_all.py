@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 import danetune
-from commands import REPOSITORY, rows_of, run, wait_until
-from s3_server import free_ports
-from simulated_cluster import owned
+from support.commands import REPOSITORY, rows_of, run, wait_until
+from support.s3_server import free_ports
+from support.simulated_cluster import owned
 
 
 @pytest.mark.ray

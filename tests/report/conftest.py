@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from made_runs import MARKUP, make_run, marked_frame
+from support.runs import MARKUP, make_run, marked_frame
 
 
 def _marked(factory, task, **keys):

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from made_records import add_trials, journal_of, rewrite
-from made_runs import MARKUP
+from support.records import add_trials, journal_of, rewrite
+from support.runs import MARKUP
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
@@ -101,7 +101,7 @@ def test_tables_sort_by_value_with_blanks_last_and_unfold(browser, copied):
             names = [name.removesuffix("chosen").lower() for name in column(table, "Model")]
             assert names == [*expected, "constant"]
 
-        figure = page.locator("#search figure", has_text="Explains").first
+        figure = page.locator("#search figure", has_text="Explains").portfolio
         assert column(figure, "Parameter")[0] == "rate"
         figure.get_by_role("button", name="Parameter").click()
         assert figure.locator("tbody tr:visible td:first-child").all_inner_texts() == [

@@ -2,15 +2,15 @@
 
 import pytest
 
-from commands import write_line
-from danetune.planning.problems import choose_families, prepare_table
+from danetune.api.prepare import choose_families, prepare_table
 from danetune.report.comparison import Comparison
 from danetune.report.results import trials_sheet
 from danetune.report.summary import failures
-from danetune.runs.job import claim
+from danetune.runs.folder import claim
 from danetune.runs.records import Fit, StoredModel, ranked
 from danetune.settings import make_settings
 from danetune.storage import Folder
+from support.commands import write_line
 
 
 def add(journal, family, valid, test, **more):
@@ -18,7 +18,7 @@ def add(journal, family, valid, test, **more):
     sizes = {"files": (), "work": 1, "bytes": 1, "rows_per_second": 1}
     model = StoredModel(key=str(number), valid=valid, test=test, **sizes)
     fit = Fit(number=number, family=family, params={}, seed=0, model=model, status="complete")
-    journal.commit(fit.but(**more), {})
+    journal.commit(fit.replace(**more), {})
 
 
 @pytest.fixture

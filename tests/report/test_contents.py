@@ -12,8 +12,8 @@ from danetune.report.pages.figures import shortened
 from danetune.runs.findings import Findings
 from danetune.selection.leaderboard import Leaderboard
 from danetune.tables.schema import Column
-from made_records import add_trials, block, chapter, journal_of, made_fit, page_of, rewrite
-from made_runs import MARKUP, make_run, mixed_frame, saved
+from support.records import add_trials, block, chapter, journal_of, made_fit, page_of, rewrite
+from support.runs import MARKUP, make_run, mixed_frame, saved
 
 
 def words_of(html):
@@ -48,7 +48,7 @@ def test_what_the_danet_costs_and_saves_is_said(binary):
     board = Leaderboard(journal)
     best, danet = (board.models()[name] for name in ("best", "danet"))
     sizes = {"bytes": best.bytes // 20, "rows_per_second": best.rows_per_second / 3}
-    journal.fits[danet.fit.number] = danet.fit.but(model=danet.model.model_copy(update=sizes))
+    journal.fits[danet.fit.number] = danet.fit.replace(model=danet.model.model_copy(update=sizes))
     trade = page_of(journal).answer.lead[1].replace("\N{MULTIPLICATION SIGN}", "x")
     difference = abs(best.scores["test"] - danet.scores["test"])
     assert trade.startswith("The compressed DANet is 3.0x slower and 20x smaller. Its AUC is ")

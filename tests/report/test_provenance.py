@@ -9,7 +9,7 @@ import danetune
 from danetune.report.summary import failures, table_sections, tally
 from danetune.report.terminal import Terminal
 from danetune.selection.leaderboard import Leaderboard
-from made_records import block, chapter, journal_of, made_fit, modelled_fit, page_of
+from support.records import block, chapter, journal_of, made_fit, modelled_fit, page_of
 
 DANET, LIGHTGBM = 0, 4
 
@@ -77,7 +77,7 @@ def test_a_refit_is_marked_wherever_its_validation_score_is(refined, journal):
 
 def test_a_student_that_wins_is_named_and_has_no_trial(journal):
     direct = with_a_rival_danet(journal, "search", 1)
-    journal.fits[DANET] = journal.fits[DANET].but(kind="student")
+    journal.fits[DANET] = journal.fits[DANET].replace(kind="student")
     summary, page = summary_of(journal), page_of(journal)
     (row,) = (row for row in summary.sheet.rows if row["model"] == "danet")
     assert (row["kind"], row["trial"]) == ("student refit", None)
@@ -95,7 +95,7 @@ def test_a_student_that_loses_is_said_to(journal):
 
 
 def test_a_model_of_a_sample_is_said_to_be_one(journal):
-    journal.fits = {n: journal.fits[n].but(rows=120) for n in (DANET, LIGHTGBM)}
+    journal.fits = {n: journal.fits[n].replace(rows=120) for n in (DANET, LIGHTGBM)}
     (said,) = (own for own in summary_of(journal).sentences if "sample" in own)
     assert re.fullmatch(r"\w+ and \w+ trained only on a sample of about 120 rows\.", said)
     assert "danet trained only on a sample" in " ".join(page_of(journal).answer.cautions)

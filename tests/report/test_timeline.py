@@ -3,7 +3,7 @@ import pytest
 from danetune.report.chapters.subject import Subject
 from danetune.report.chapters.timeline import Timeline, placement_chart, progress_chart
 from danetune.selection.leaderboard import Leaderboard
-from made_records import journal_of, made_fit
+from support.records import journal_of, made_fit
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from danetune.planning.problems import choose_families, prepare_table
+from danetune.api.prepare import choose_families, prepare_table
 from danetune.runs.journal import Journal
 from danetune.runs.records import RunInfo
 from danetune.selection.leaderboard import Leaderboard
@@ -11,8 +11,8 @@ from danetune.settings import make_settings
 from danetune.storage import Folder
 from danetune.tables.dataset import FOLD, LABEL, TEST, WHOLE
 from danetune.tables.folds import validates
-from made_records import modelled_fit
-from made_runs import mixed_frame
+from support.records import modelled_fit
+from support.runs import mixed_frame
 
 
 class Staged:
@@ -57,7 +57,7 @@ class Staged:
 
     def weights(self):
         """The ensemble's, by the number of each member's first fit."""
-        return {bag.lead.number: weight for bag, weight in self.board().ensemble().blend}
+        return {bag.base.number: weight for bag, weight in self.board().ensemble().blend}
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import pytest
 
 from danetune.metrics import find_metric
 from danetune.runs.records import KEPT_PER_FAMILY
-from danetune.selection.bags import find_bags, fold_is_telling
+from danetune.selection.bags import find_bags, holdout_is_reliable
 from danetune.tables.dataset import WHOLE
-from made_records import made_fit, modelled_fit
+from support.records import made_fit, modelled_fit
 
 TABLE = SimpleNamespace(folds=3, test_rows=100)
 CUT = {"status": "stopped", "cause": "budget"}
@@ -62,7 +62,7 @@ def test_a_refit_stands_for_a_configuration_unless_that_has_folds():
 def test_a_bag_outlasts_the_better_trials_that_follow():
     better = [modelled_fit(number, 0.1) for number in range(3, 3 + KEPT_PER_FAMILY)]
     bags = bags_of(modelled_fit(0), modelled_fit(1), fold_of(1, 2, 1), *better)
-    assert numbers(bag.lead for bag in bags) == [*numbers(better), 1]
+    assert numbers(bag.base for bag in bags) == [*numbers(better), 1]
 
 
 @pytest.mark.parametrize(
@@ -71,4 +71,4 @@ def test_a_bag_outlasts_the_better_trials_that_follow():
 )
 def test_a_fold_tells_by_its_rows_and_its_rare_class(rows, counts, telling):
     target = SimpleNamespace(task="binary", counts=counts)
-    assert fold_is_telling(SimpleNamespace(valid_rows=rows, target=target)) == telling
+    assert holdout_is_reliable(SimpleNamespace(valid_rows=rows, target=target)) == telling

@@ -49,7 +49,7 @@ def test_the_test_rows_influence_no_weight(staged):
         run.journal.fits.clear()
         for place, own in enumerate(errors):
             run.add_bag(np.where(run.tested, 99 * (place == spoilt), own), f"family{place}")
-        found.append([(bag.lead.family, weight) for bag, weight in run.board().ensemble().blend])
+        found.append([(bag.base.family, weight) for bag, weight in run.board().ensemble().blend])
     assert len(found[0]) == 3
     assert found[0] == found[1] == found[2]
 
@@ -118,5 +118,5 @@ def test_a_fit_that_was_cut_between_two_attempts_is_in_no_bag(staged):
     run = staged()
     whole = [run.add(run.noise(), family) for family in ("lightgbm", "xgboost")]
     cut = run.add(run.noise(), "catboost")
-    run.journal.fits[cut] = run.journal.fits[cut].but(curve=()).ending("stopped", "budget")
+    run.journal.fits[cut] = run.journal.fits[cut].replace(curve=()).ended_as("stopped", "budget")
     assert sorted(run.weights()) == whole

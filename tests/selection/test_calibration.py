@@ -4,7 +4,7 @@ from scipy.special import expit, softmax
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
 from danetune.bundles.output import Output
-from danetune.metrics import Truth, find_metric
+from danetune.metrics import Labels, find_metric
 from danetune.selection.calibration import fit_output
 
 AUC = find_metric("auc")
@@ -18,17 +18,17 @@ def drawn(rows, seed=0, centre=0.0):
     """True logits, and labels drawn from them."""
     rng = np.random.default_rng(seed)
     logits = rng.normal(centre, 2, rows)
-    return logits, Truth((rng.random(rows) < expit(logits)) * 1.0, np.ones(rows), None, 1)
+    return logits, Labels((rng.random(rows) < expit(logits)) * 1.0, np.ones(rows), None, 1)
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(3, 0), (0.3, 0), (1, 1.5), (0.02, -3)])
 def test_calibration_undoes_a_distortion_and_keeps_the_auc(scale, shift):
-    logits, truth = drawn(4000)
-    output = fit_output(truth, both(scale * logits + shift), AUC)
+    logits, labels = drawn(4000)
+    output = fit_output(labels, both(scale * logits + shift), AUC)
     logits, new = drawn(4000, seed=1)
     raw = both(scale * logits + shift)
-    assert log_loss(new.labels, output(raw)) < log_loss(new.labels, both(logits)) + 0.003
-    assert roc_auc_score(new.labels, output(raw)[:, 1]) == roc_auc_score(new.labels, raw[:, 1])
+    assert log_loss(new.y, output(raw)) < log_loss(new.y, both(logits)) + 0.003
+    assert roc_auc_score(new.y, output(raw)[:, 1]) == roc_auc_score(new.y, raw[:, 1])
 
 
 def test_the_surest_rows_keep_their_order():
@@ -44,27 +44,27 @@ def test_good_probabilities_are_left_alone():
 def test_copies_of_a_row_in_one_group_are_no_evidence():
     by_row = by_group = 0
     for seed in range(10):
-        logits, truth = drawn(40, seed)
+        logits, labels = drawn(40, seed)
         groups = np.repeat(np.arange(40), 30)
-        copies, raw = truth[groups], both(logits[groups])
+        copies, raw = labels[groups], both(logits[groups])
         by_row += fit_output(copies, raw, AUC).calibrates
-        by_group += fit_output(Truth(copies.labels, copies.weights, groups, 1), raw, AUC).calibrates
+        by_group += fit_output(Labels(copies.y, copies.weights, groups, 1), raw, AUC).calibrates
     assert by_group <= 2
     assert by_row >= 7
 
 
 def test_weights_count():
-    logits, truth = drawn(6000)
-    weighted = Truth(truth.labels, 1 + 4 * truth.labels, None, 1)
+    logits, labels = drawn(6000)
+    weighted = Labels(labels.y, 1 + 4 * labels.y, None, 1)
     assert fit_output(weighted, both(logits), AUC).shift == pytest.approx(np.log(5), abs=0.15)
 
 
 def test_many_classes_get_a_temperature_even_if_one_is_absent():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, (3000, 4)) - [0, 0, 0, 50]
-    labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    truth = Truth(labels * 1.0, np.ones(3000))
-    output = fit_output(truth, softmax(4 * logits, axis=1), find_metric("f1"))
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    labels = Labels(y * 1.0, np.ones(3000))
+    output = fit_output(labels, softmax(4 * logits, axis=1), find_metric("f1"))
     assert (output.scale, output.shift) == (pytest.approx(0.25, abs=0.03), 0)
     assert output.threshold is None
 
@@ -72,23 +72,23 @@ def test_many_classes_get_a_temperature_even_if_one_is_absent():
 def test_rows_that_separate_cleanly_do_not_ask_for_certainty():
     labels = np.arange(100) % 2 * 1.0
     raw = both(labels - 0.5)
-    calibrated = fit_output(Truth(labels, np.ones(100), None, 1), raw, AUC)(raw)
+    calibrated = fit_output(Labels(labels, np.ones(100), None, 1), raw, AUC)(raw)
     assert calibrated.max() == pytest.approx(51 / 52, abs=1e-3)
 
 
 def test_a_few_rows_and_a_regression_are_left_alone():
-    logits, truth = drawn(20)
-    assert fit_output(truth, both(9 * logits), AUC) == Output()
-    assert fit_output(truth, logits, find_metric("rmse")) == Output()
+    logits, labels = drawn(20)
+    assert fit_output(labels, both(9 * logits), AUC) == Output()
+    assert fit_output(labels, logits, find_metric("rmse")) == Output()
 
 
 def test_the_threshold_is_the_best_for_the_calibrated_probabilities():
-    logits, truth = drawn(300, centre=-3)
-    output = fit_output(truth, both(3 * logits), find_metric("f1"))
+    logits, labels = drawn(300, centre=-3)
+    output = fit_output(labels, both(3 * logits), find_metric("f1"))
     chances = output(both(3 * logits))[:, 1]
-    best = max(f1_score(truth.labels, chances >= cut) for cut in chances[truth.labels == 1])
+    best = max(f1_score(labels.y, chances >= cut) for cut in chances[labels.y == 1])
     assert output.calibrates
-    assert f1_score(truth.labels, chances >= output.threshold) == best
+    assert f1_score(labels.y, chances >= output.threshold) == best
 
 
 def test_rows_that_differ_by_rounding_alone_stay_tied():

@@ -7,7 +7,7 @@ from danetune.runs.journal import Journal
 from danetune.selection.cells import summarise_sweep
 from danetune.selection.leaderboard import Leaderboard
 from danetune.storage import Folder
-from made_runs import make_run, mixed_frame
+from support.runs import make_run, mixed_frame
 
 
 @pytest.fixture(scope="module")
@@ -22,9 +22,9 @@ def summary(sweep, scores):
     for number, fit in journal.fits.items():
         own = scores.get(fit.params["width"], [])[fit.seed :]
         journal.fits[number] = (
-            fit.but(model=fit.model.model_copy(update={"valid": own[0]}))
+            fit.replace(model=fit.model.model_copy(update={"valid": own[0]}))
             if own
-            else fit.ending("failed")
+            else fit.ended_as("failed")
         )
     return summarise_sweep(Leaderboard(journal))
 

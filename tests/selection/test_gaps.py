@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from danetune.metrics import Truth, find_metric
+from danetune.metrics import Labels, find_metric
 from danetune.selection.gaps import gap
 from danetune.selection.intervals import bootstrap
 
@@ -12,10 +12,10 @@ MAE = find_metric("mae")
 
 def verdict(own, rival, groups=None):
     """Of two models with these errors."""
-    truth = Truth(np.zeros(len(own)), np.ones(len(own)), groups)
+    labels = Labels(np.zeros(len(own)), np.ones(len(own)), groups)
     board = SimpleNamespace(
         journal=SimpleNamespace(metric=MAE),
-        resampled=lambda entry, _: bootstrap(MAE, truth, entry.errors, None),
+        resampled=lambda entry, _: bootstrap(MAE, labels, entry.errors, None),
     )
     pair = (SimpleNamespace(errors=e, scores={"test": e.mean()}) for e in (own, rival))
     return gap(board, *pair, "test").verdict

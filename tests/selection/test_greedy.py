@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from danetune.metrics import Truth
+from danetune.metrics import Labels
 from danetune.selection.greedy import greedy_weights
 
 
 def weights_of(errors, row_weights=None):
     rows = errors.shape[1]
-    truth = Truth(np.zeros(rows), np.ones(rows) if row_weights is None else row_weights)
-    return greedy_weights(errors.astype(np.float32), truth, np.square)
+    labels = Labels(np.zeros(rows), np.ones(rows) if row_weights is None else row_weights)
+    return greedy_weights(errors.astype(np.float32), labels, np.square)
 
 
 def noise(*sizes, rows=8000, seed=0):

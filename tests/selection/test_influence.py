@@ -3,7 +3,7 @@ import pytest
 
 from danetune.metrics import find_metric
 from danetune.selection.influence import influences
-from made_records import made_fit
+from support.records import made_fit
 
 
 def trials(count, sign=1):
@@ -30,4 +30,4 @@ def test_what_moves_the_score_comes_first_with_its_best_values(metric, sign):
 
 def test_a_few_trials_or_equal_scores_say_nothing():
     assert influences(list(trials(9)), find_metric("auc")) == []
-    assert influences([fit.but(valid=1.0) for fit in trials(50)], find_metric("auc")) == []
+    assert influences([fit.replace(valid=1.0) for fit in trials(50)], find_metric("auc")) == []

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, ndtr
 
-from danetune.metrics import Truth, find_metric
+from danetune.metrics import Labels, find_metric
 from danetune.selection.intervals import interval
 
 MAE = find_metric("mae")
@@ -11,12 +11,12 @@ MAE = find_metric("mae")
 def auc_sample(rng):
     labels = (rng.random(200) < 0.3) * 1.0
     scores = rng.normal(labels)
-    return Truth(labels, np.ones(200), None, 1), expit(np.stack([-scores, scores], axis=1))
+    return Labels(labels, np.ones(200), None, 1), expit(np.stack([-scores, scores], axis=1))
 
 
 def grouped_sample(rng):
     groups = np.repeat(np.arange(12), 20)
-    return Truth(rng.normal(10, 1, 12)[groups], np.ones(240), groups), np.zeros(240)
+    return Labels(rng.normal(10, 1, 12)[groups], np.ones(240), groups), np.zeros(240)
 
 
 @pytest.mark.parametrize(
@@ -29,20 +29,20 @@ def test_about_95_in_100_hold_the_true_score(metric, sample, true):
 
 
 def test_groups_widen_it():
-    truth, predicted = grouped_sample(np.random.default_rng(0))
-    by_row = np.ptp(interval(MAE, Truth(truth.labels, truth.weights), predicted, None))
-    assert np.ptp(interval(MAE, truth, predicted, None)) > 4 * by_row
+    labels, predicted = grouped_sample(np.random.default_rng(0))
+    by_row = np.ptp(interval(MAE, Labels(labels.y, labels.weights), predicted, None))
+    assert np.ptp(interval(MAE, labels, predicted, None)) > 4 * by_row
 
 
 def test_many_rows_get_the_width_of_all_of_them():
     labels = np.random.default_rng(0).normal(10, 1, 160_000)
-    low, high = interval(MAE, Truth(labels, np.ones_like(labels)), 0 * labels, None)
+    low, high = interval(MAE, Labels(labels, np.ones_like(labels)), 0 * labels, None)
     assert low < labels.mean() < high
     assert high - low == pytest.approx(2 * 1.96 / 400, rel=0.15)
 
 
 def test_one_group_or_one_class_has_none():
     ones = np.ones(9)
-    assert np.isnan(interval(MAE, Truth(ones, ones, ones), ones, None)).all()
-    one_class = Truth(ones, ones, None, 1)
+    assert np.isnan(interval(MAE, Labels(ones, ones, ones), ones, None)).all()
+    one_class = Labels(ones, ones, None, 1)
     assert np.isnan(interval(find_metric("auc"), one_class, np.full((9, 2), 0.5), None)).all()

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 import danetune
-from made_runs import FAMILIES, make_run, mixed_frame, saved
+from support.runs import FAMILIES, make_run, mixed_frame, saved
 
 CASES = {
     "auc": ("binary", {"families": "all"}),

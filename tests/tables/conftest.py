@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from danetune.settings import ReadOptions, TableSettings
-from danetune.tables.preparing import prepare
-from danetune.tables.reading import open_table
+from danetune.tables.prepare import prepare
+from danetune.tables.readers import open_table
 from danetune.tables.typed import Counts, convert
 
 

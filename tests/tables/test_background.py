@@ -6,7 +6,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from danetune.settings import TableSettings
-from danetune.tables.preparing import prepare
+from danetune.tables.prepare import prepare
 
 
 def drawn(frame, **settings):

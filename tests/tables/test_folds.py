@@ -7,7 +7,7 @@ from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.settings import TableSettings
 from danetune.tables.dataset import GROUP, LABEL, ROW, WHOLE
-from danetune.tables.preparing import prepare
+from danetune.tables.prepare import prepare
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from danetune.errors import InputError
-from danetune.tables.reading import source
+from danetune.tables.readers import source
 
 Y = [0, 1] * 10
 

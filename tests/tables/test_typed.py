@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from danetune.errors import InputError
 from danetune.settings import ReadOptions
-from danetune.tables.reading import open_table
+from danetune.tables.readers import open_table
 from danetune.tables.schema import Column, Schema
 from danetune.tables.typed import convert
 

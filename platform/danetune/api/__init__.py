@@ -52,6 +52,6 @@ def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:
 
 def go_on(began: float, run: str | Path, changes: dict[str, Any], quiet: bool = False) -> Run:
     from danetune.api.flow import run_job
-    from danetune.runs.job import resumed_settings
+    from danetune.runs.folder import resumed_settings
 
     return run_job(resumed_settings(str(run), changes), began, quiet=quiet)

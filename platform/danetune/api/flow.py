@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from danetune.api.clock import Clock
 from danetune.api.interrupts import interruptible
+from danetune.api.optional_tables import with_present_tables
+from danetune.api.prepare import Prepared, choose_families, prepare_table
 from danetune.api.recorder import Recorder
 from danetune.api.run import Run
 from danetune.errors import RunError, Stopped
-from danetune.planning.planner import Planner
-from danetune.planning.presence import with_present_tables
-from danetune.planning.problems import Prepared, choose_families, prepare_table
 from danetune.report.terminal import Terminal
-from danetune.runs.job import Job, choose_folder, claim
+from danetune.runs.folder import RunFolder, choose_folder, claim
+from danetune.scheduling.planner import Planner
 from danetune.settings import Settings
 from danetune.storage import StorageError
 from danetune.tables.dataset import Dataset
@@ -45,7 +45,10 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
         )
         job.verify(settings, _with_metrics(tables))
         for table in tables:
-            terminal.inferred(table)
+            terminal.inferred(
+                table.dataset.info, table.problem.metric.name, chosen=bool(table.settings.metric)
+            )
+            terminal.say(*table.notices, style="yellow")
         try:
             if clock.leaves_a_search() and not ended:
                 _search(job, settings, tables, clock, terminal, cluster())
@@ -64,15 +67,15 @@ def _with_metrics(tables: list[Prepared]) -> list[tuple[Dataset, str]]:
 def _start_ray(settings: Settings, stack: ExitStack) -> tuple[Path, bool]:
     """Gives its scratch folder, and whether it is embedded."""
     # Imported here so that bad input does not wait for Ray.
+    from danetune.cluster.ray_init import connect
     from danetune.cluster.scratch import scratch_folder
-    from danetune.cluster.starting import connect
 
     scratch = stack.enter_context(scratch_folder())
     return scratch, stack.enter_context(connect(settings.address, scratch))
 
 
 def _search(
-    job: Job,
+    job: RunFolder,
     settings: Settings,
     tables: list[Prepared],
     clock: Clock,
@@ -81,18 +84,18 @@ def _search(
 ) -> None:
     """Empties `tables`, so that the object store holds the only copy of their rows."""
     # Tune takes seconds to import, which Ray's workers are by now spending on it too.
-    from danetune.cluster.dispatch import Dispatch
-    from danetune.cluster.nodes import Survey
+    from danetune.cluster.coordinator import TrialCoordinator
+    from danetune.cluster.monitor import ClusterMonitor
+    from danetune.cluster.object_store import share
+    from danetune.cluster.ray_init import LOG
     from danetune.cluster.search import searching
-    from danetune.cluster.sharing import share
-    from danetune.cluster.starting import LOG
     from danetune.cluster.tracking import tracking
 
     scratch, embedded = cluster
     with ExitStack() as stack:
-        survey = Survey(embedded)
-        room = survey.first_capacity(clock.left(), terminal.say)
-        terminal.say(*survey.notices(), style="yellow")
+        monitor = ClusterMonitor(embedded)
+        room = monitor.first_capacity(clock.left(), terminal.say)
+        terminal.say(*monitor.notices(), style="yellow")
         problems = [table.problem for table in tables]
         planner = Planner(problems, settings, room, clock.fits_end_at(), job.checkpoint)
         terminal.planned(planner, settings, clock.left(), embedded, job.folder.location)
@@ -101,20 +104,22 @@ def _search(
         interrupted = stack.enter_context(interruptible())
         job.open(settings, _with_metrics(tables))
         tables.clear()
-        dispatch = Dispatch(planner, [problem.metric for problem in problems], asha=settings.asha)
+        coordinator = TrialCoordinator(
+            planner, [problem.metric for problem in problems], asha=settings.asha
+        )
         for place, journal in enumerate(job.journals):
-            dispatch.recall(place, journal.fits.values())
+            coordinator.recall(place, journal.fits.values())
 
         def logging_ends_at() -> float | None:
             return 0.0 if interrupted() else clock.fits_end_at()
 
         warn = partial(terminal.say, style="yellow")
         track = stack.enter_context(tracking(settings.log_to, job, logging_ends_at, warn))
-        search = stack.enter_context(searching(dispatch, shared, scratch, embedded=embedded))
+        search = stack.enter_context(searching(coordinator, shared, scratch, embedded=embedded))
         recorder = Recorder(job, problems, clock, terminal)
         with recorder.keeping(scratch / LOG), terminal.following():
-            for reports in search.reports(survey, recorder.fits_end_at, interrupted):
-                terminal.say(*survey.notices(), style="yellow")
+            for reports in search.updates(monitor, recorder.fits_end_at, interrupted):
+                terminal.say(*monitor.notices(), style="yellow")
                 recorder.record(reports)
                 track(reports)
         recorder.close(stopped=interrupted())
@@ -123,7 +128,7 @@ def _search(
 
 
 def _without_a_search(
-    job: Job, settings: Settings, tables: list[Prepared], clock: Clock, terminal: Terminal
+    job: RunFolder, settings: Settings, tables: list[Prepared], clock: Clock, terminal: Terminal
 ) -> None:
     if job.earlier is None:
         raise RunError(clock.too_short("Ray could not have started a fit", clock.elapsed()))

@@ -6,24 +6,26 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from danetune.api.clock import Clock
+from danetune.api.publisher import Publisher
 from danetune.errors import RunError
-from danetune.planning.arms import Problem
-from danetune.report.publishing import Publisher
 from danetune.report.reporter import Reporter
 from danetune.report.summary import failures
 from danetune.report.terminal import Terminal
-from danetune.runs.fitting import Report, describe
-from danetune.runs.job import Job
+from danetune.runs.folder import RunFolder
 from danetune.runs.journal import Journal
 from danetune.runs.records import RunStatus
+from danetune.scheduling.arms import Problem
 from danetune.storage import StorageError
 from danetune.tables.wording import listed
+from danetune.worker.fit import FitUpdate, describe
 
 _NOTE_SECONDS = 5.0
 
 
 class Recorder:
-    def __init__(self, job: Job, problems: Sequence[Problem], clock: Clock, terminal: Terminal):
+    def __init__(
+        self, job: RunFolder, problems: Sequence[Problem], clock: Clock, terminal: Terminal
+    ):
         self._job, self._clock, self._terminal = job, clock, terminal
         self._families = [[space.family.name for space in p.spaces] for p in problems]
         self._publisher = Publisher(job.folder, job.journals)
@@ -50,12 +52,12 @@ class Recorder:
                 self._note("failed")
             raise
 
-    def record(self, reports: Iterable[Report]) -> None:
+    def record(self, reports: Iterable[FitUpdate]) -> None:
         job, began = self._job, time.monotonic()
         job.check()
         for report in reports:
             job.journals[report.table].commit(report.fit, report.files)
-            self._publisher.hear(report)
+            self._publisher.notify(report)
         # The slowest of late, so that one bad moment does not shorten a long run for good.
         self._writing_seconds = max(time.monotonic() - began, 0.99 * self._writing_seconds)
         # Derived files can wait for the next try. The end of the run reports a fault that lasts.

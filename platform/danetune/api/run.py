@@ -31,7 +31,7 @@ class Run:
         return self.path
 
     def _repr_html_(self) -> str:
-        from danetune.api.viewing import run_html
+        from danetune.api.views import run_html
 
         return run_html(self._folder)
 
@@ -46,14 +46,14 @@ class Run:
     @property
     def leaderboard(self) -> "pd.DataFrame":
         """The rows and columns of `leaderboard.csv`, best first."""
-        from danetune.api.viewing import leaderboard_frame
+        from danetune.api.views import leaderboard_frame
 
         return leaderboard_frame(self._folder)
 
     @property
     def trials(self) -> "pd.DataFrame":
         """The rows and columns of `trials.csv`, and `kept`: whether `load` has its model."""
-        from danetune.api.viewing import trials_frame
+        from danetune.api.views import trials_frame
 
         return trials_frame(self._folder)
 
@@ -70,7 +70,7 @@ class Run:
 
         Tables that the run was given in Python, or that have moved, must be given again.
         """
-        from danetune.api.refitting import refit_trial
+        from danetune.api.refit import refit_trial
 
         given = {"table": table, "valid": valid, "test": test}
         tables = {name: value for name, value in given.items() if value is not None}
@@ -113,6 +113,7 @@ def _run_bundle(folder: Folder, name: str) -> Bundle:
 
 
 def _trial_bundle(folder: Folder, trial: int) -> Bundle:
+    from danetune.export.bundler import Bundler
     from danetune.selection.leaderboard import Leaderboard
 
     board = Leaderboard(Journal(folder))
@@ -121,10 +122,11 @@ def _trial_bundle(folder: Folder, trial: int) -> Bundle:
             f"{folder.location} keeps no model of a trial {trial}, only those of the trials "
             f"{sorted(kept)}. `refit` brings back that of any other that has a score."
         )
-    return by_member(*board.bundler.bundle(board.leader(kept[trial][0])))
+    return by_member(*Bundler(board.journal).bundle(board.leader(kept[trial][0])))
 
 
 def _recorded_bundle(folder: Folder, name: str) -> Bundle:
+    from danetune.export.bundler import Bundler
     from danetune.selection.leaderboard import Leaderboard
 
     board = Leaderboard(Journal(folder))
@@ -132,4 +134,4 @@ def _recorded_bundle(folder: Folder, name: str) -> Bundle:
         raise InputError(f"{folder.location} has no model.")
     if name not in models:
         raise InputError(f"{folder.location} has no model {name!r}. {suggest(name, models)}")
-    return by_member(*board.bundler.bundle(models[name]))
+    return by_member(*Bundler(board.journal).bundle(models[name]))

@@ -5,7 +5,7 @@ from functools import reduce
 from operator import add
 
 from danetune.bundles.manifest import Manifest
-from danetune.bundles.serialising import serialise
+from danetune.bundles.onnx_file import serialise
 from danetune.families.contract import Files, GraphOf
 from danetune.features.graph import Graph
 from danetune.features.inputs import Inputs

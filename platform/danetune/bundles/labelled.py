@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from danetune.bundles.manifest import Manifest
-from danetune.bundles.scoring import Scorer, Surprises
+from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.errors import InputError
-from danetune.metrics import Truth, find_metric
+from danetune.metrics import Labels, find_metric
 from danetune.settings import ReadOptions
 from danetune.tables.dataset import LABEL
 from danetune.tables.notation import Notation
-from danetune.tables.reading import Source
+from danetune.tables.readers import Source
 from danetune.tables.roles import RoleColumns, add_groups, read_roles
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column
@@ -23,14 +23,14 @@ from danetune.tables.slices import find_slices
 class Labelled:
     """The rows that have a usable label. `slices` has those of each value of a column, by title."""
 
-    truth: Truth
+    labels: Labels
     predicted: np.ndarray
     slices: dict[str, np.ndarray]
     notices: list[str]
 
 
 def read_labelled(scorer: Scorer, table: object, options: ReadOptions, by: str | None) -> Labelled:
-    manifest, surprises = scorer.manifest, Surprises()
+    manifest, input_warnings = scorer.manifest, PredictionWarnings()
     features, target = manifest.features, manifest.target
     named = [target.name, *filter(None, [by])]
     source = scorer.open(table, options, named)
@@ -43,13 +43,13 @@ def read_labelled(scorer: Scorer, table: object, options: ReadOptions, by: str |
     if group:
         add_groups([rows], [roles], group)
     used = np.flatnonzero(~np.isnan(roles[LABEL]))
-    truth = Truth.of(pa.table(roles).take(used), target.positive)
-    if weight and not truth.weights.any():
+    labels = Labels.of(pa.table(roles).take(used), target.positive)
+    if weight and not labels.weights.any():
         raise InputError(f"Every weight in column {weight.name!r} of {source.name} is 0.")
     slices = find_slices(rows, by, used) if by else {}
-    batches = scorer.typed(source, options, surprises)
+    batches = scorer.typed(source, options, input_warnings)
     predicted = np.concatenate([scorer.predict(typed) for _, typed in batches])[used]
-    return Labelled(truth, predicted, slices, [*surprises.notices(), *left_out, *notices])
+    return Labelled(labels, predicted, slices, [*input_warnings.notices(), *left_out, *notices])
 
 
 def _weight_and_group(

@@ -135,10 +135,14 @@ def read_versioned(folder: Folder, name: str, newest: int) -> dict[str, Any]:
     return keys
 
 
+def read_manifest(folder: Folder) -> Manifest:
+    _require_inside(folder, MANIFEST)
+    return _validated(folder, read_versioned(folder, MANIFEST, FORMAT_VERSION))
+
+
 def read_bundle(folder: Folder) -> Bundle:
     """The manifest, and each member's files, checked."""
-    _require_inside(folder, MANIFEST)
-    manifest = _validated(folder, read_versioned(folder, MANIFEST, FORMAT_VERSION))
+    manifest = read_manifest(folder)
     if unknown := {member.predictor for member in manifest.members} - all_families().keys():
         raise InputError(
             f"{folder.location} needs the predictor {min(unknown)!r}, which this danetune does "

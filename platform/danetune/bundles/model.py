@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from danetune.bundles.explaining import Explainer
+from danetune.bundles.explainer import Explainer
 from danetune.bundles.manifest import Manifest
-from danetune.bundles.scoring import Scorer, Surprises
+from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.errors import InputError
 from danetune.families.contract import Files
 from danetune.settings import ReadOptions, validated
@@ -48,11 +48,11 @@ class Model:
         """
         import pandas as pd
 
-        scorer, explainer, surprises = self._scorer, self._explainer, Surprises()
+        scorer, explainer, input_warnings = self._scorer, self._explainer, PredictionWarnings()
         options = validated(ReadOptions, reading)
-        batches = scorer.typed(scorer.open(table, options), options, surprises)
+        batches = scorer.typed(scorer.open(table, options), options, input_warnings)
         parts = [explainer(rows, scorer.predict(rows)) for _, rows in batches]
-        surprises.warn(stacklevel=2)
+        input_warnings.warn(stacklevel=2)
         effects = pd.DataFrame(
             np.concatenate([part.effects for part in parts]),
             index=table.index if isinstance(table, pd.DataFrame) else None,
@@ -66,7 +66,7 @@ class Model:
         return Explainer(self._scorer)
 
     def _whole(self, table: object, reading: dict[str, Any]) -> np.ndarray:
-        surprises = Surprises()
-        predicted = self._scorer.whole(table, validated(ReadOptions, reading), surprises)
-        surprises.warn(stacklevel=3)
+        input_warnings = PredictionWarnings()
+        predicted = self._scorer.whole(table, validated(ReadOptions, reading), input_warnings)
+        input_warnings.warn(stacklevel=3)
         return predicted

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from danetune.bundles.explaining import Explainer
-from danetune.bundles.scoring import Scorer, Surprises
+from danetune.bundles.explainer import Explainer
+from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.errors import InputError
 from danetune.settings import ReadOptions
 
@@ -18,7 +18,7 @@ def prediction_tables(
     scorer: Scorer,
     table: object,
     options: ReadOptions,
-    surprises: Surprises,
+    input_warnings: PredictionWarnings,
     carried: Sequence[str] = (),
     reasons: int | None = None,
 ) -> Iterator[pa.Table]:
@@ -28,7 +28,7 @@ def prediction_tables(
     manifest, explainer = scorer.manifest, Explainer(scorer) if reasons else None
     size = math.ceil(_EXPLAINED_ROWS / len(manifest.members)) if reasons else None
     source = scorer.open(table, options, carried)
-    for kept, rows in scorer.typed(source, options, surprises, carried, size):
+    for kept, rows in scorer.typed(source, options, input_warnings, carried, size):
         predicted = scorer.predict(rows)
         columns = manifest.output.columns(predicted, manifest.target)
         if explainer and reasons:

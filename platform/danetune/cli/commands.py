@@ -102,16 +102,16 @@ def predict(
 ) -> None:
     """Predict for each row of a table."""
     from danetune.api.run import find_bundle
+    from danetune.bundles.prediction_writer import write_predictions
     from danetune.bundles.predictions import prediction_tables
-    from danetune.bundles.scoring import Scorer, Surprises
-    from danetune.bundles.writing import write_predictions
+    from danetune.bundles.scorer import PredictionWarnings, Scorer
     from danetune.settings import ReadOptions, validated
 
-    options, surprises = validated(ReadOptions, _given(flags)), Surprises()
+    options, input_warnings = validated(ReadOptions, _given(flags)), PredictionWarnings()
     scorer, columns = Scorer(*find_bundle(model)), [carried.strip()] if carried else []
-    tables = prediction_tables(scorer, table, options, surprises, columns, explain)
+    tables = prediction_tables(scorer, table, options, input_warnings, columns, explain)
     write_predictions(tables, out, source=table)
-    _notify(surprises.notices())
+    _notify(input_warnings.notices())
 
 
 @app.command(epilog=examples("evaluate"))
@@ -128,7 +128,7 @@ def evaluate(
     """Score a model on labelled rows."""
     from danetune.api.run import find_bundle
     from danetune.bundles.labelled import read_labelled
-    from danetune.bundles.scoring import Scorer
+    from danetune.bundles.scorer import Scorer
     from danetune.report.sheets import Sheet
     from danetune.selection.evaluation import score_slices
     from danetune.settings import ReadOptions, validated
@@ -165,6 +165,6 @@ def inspect(table: Annotated[str, _TABLE], **flags: Any) -> None:
 @app.command(epilog=examples("report"))
 def report(run: Annotated[str, _RUN]) -> None:
     """Write a run's tables, report and models again from its records."""
-    from danetune.api.reporting import report
+    from danetune.api.rebuild import report
 
     report(run)

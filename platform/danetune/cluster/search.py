@@ -8,12 +8,12 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from danetune.cluster.dispatch import Dispatch
-from danetune.cluster.nodes import Survey
-from danetune.cluster.sharing import SharedTable
-from danetune.cluster.starting import environment
+from danetune.cluster.coordinator import TrialCoordinator
+from danetune.cluster.monitor import ClusterMonitor
+from danetune.cluster.object_store import SharedTable
+from danetune.cluster.ray_init import environment
 from danetune.cluster.tuner import TUNE_ENVIRONMENT, on_idle_workers, run_tuner
-from danetune.runs.fitting import Report
+from danetune.worker.fit import FitUpdate
 
 _TICK_SECONDS = 0.1
 _SURVEY_SECONDS = 1.0
@@ -23,43 +23,46 @@ _GRACE_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Search:
-    dispatch: Dispatch
+    coordinator: TrialCoordinator
     tuner: Future[None]
 
-    def reports(
-        self, survey: Survey, ends_at: Callable[[], float | None], interrupted: Callable[[], bool]
-    ) -> Iterator[list[Report]]:
+    def updates(
+        self,
+        monitor: ClusterMonitor,
+        ends_at: Callable[[], float | None],
+        interrupted: Callable[[], bool],
+    ) -> Iterator[list[FitUpdate]]:
         """What there is to record, several times a second, until the search is over."""
-        dispatch, surveyed = self.dispatch, time.monotonic()
-        while not (dispatch.over or interrupted() or self.tuner.done()):
+        coordinator, surveyed = self.coordinator, time.monotonic()
+        while not (coordinator.over or interrupted() or self.tuner.done()):
             if (end := ends_at()) is not None and time.time() > end + _GRACE_SECONDS:
                 break
             if time.monotonic() - surveyed > _SURVEY_SECONDS:
-                dispatch.adjust(survey.capacity(), end)
-                dispatch.kill_stuck()
+                coordinator.adjust(monitor.capacity(), end)
+                coordinator.kill_stuck()
                 surveyed = time.monotonic()
             yield from self._drain(_TICK_SECONDS)
-        crashed = self.tuner.done() and not dispatch.over
-        dispatch.close(resumable=interrupted() or crashed)
+        crashed = self.tuner.done() and not coordinator.over
+        coordinator.close(resumable=interrupted() or crashed)
         yield from self._drain(0)
         if crashed:
             self.tuner.result()
 
-    def _drain(self, wait: float) -> Iterator[list[Report]]:
-        waiting, taken = self.dispatch.reports, []
+    def _drain(self, wait: float) -> Iterator[list[FitUpdate]]:
+        waiting, taken = self.coordinator.updates, []
         try:
             taken.append(waiting.get(timeout=wait))
             taken += [waiting.get() for _ in range(waiting.qsize())]
         except queue.Empty:
             pass
         yield taken
-        for report in taken:
-            self.dispatch.recorded(report)
+        for update in taken:
+            self.coordinator.recorded(update)
 
 
 @contextmanager
 def searching(
-    dispatch: Dispatch, tables: Sequence[SharedTable], scratch: Path, *, embedded: bool
+    coordinator: TrialCoordinator, tables: Sequence[SharedTable], scratch: Path, *, embedded: bool
 ) -> Iterator[Search]:
     """However the block is left, no fit goes on running."""
     with (
@@ -68,6 +71,6 @@ def searching(
         ThreadPoolExecutor(1, "tune") as thread,
     ):
         try:
-            yield Search(dispatch, thread.submit(run_tuner, dispatch, tables, scratch))
+            yield Search(coordinator, thread.submit(run_tuner, coordinator, tables, scratch))
         finally:
-            dispatch.close(resumable=True)
+            coordinator.close(resumable=True)

@@ -8,22 +8,22 @@ from typing import Any
 import ray
 from ray import tune
 
-from danetune.cluster.nodes import node_name
-from danetune.cluster.sharing import SharedTable
-from danetune.cluster.starting import restore_home
-from danetune.runs.fitting import Order, Report, run_fit
+from danetune.cluster.monitor import node_name
+from danetune.cluster.object_store import SharedTable
+from danetune.cluster.ray_init import restore_home
+from danetune.worker.fit import FitTask, FitUpdate, run_fit
 
 # A test sets this on nodes whose GPUs exist only in Ray's books. Their fits run on the CPU.
 SIMULATED = "DANETUNE_SIMULATED_GPUS"
 
 
 @dataclass(repr=False)
-class Parcel:
+class UpdateHolder:
     """Tune keeps each trial's last result for good, so the driver takes the files out of it."""
 
-    report: Report | None
+    report: FitUpdate | None
 
-    def take(self) -> Report | None:
+    def take(self) -> FitUpdate | None:
         report, self.report = self.report, None
         return report
 
@@ -42,13 +42,13 @@ def allocated_device() -> tuple[str, str]:
 
 def fit_trial(config: dict[str, Any], tables: Sequence[SharedTable]) -> None:
     restore_home()
-    order: Order = config["order"]
+    task: FitTask = config["task"]
     files = ray.get(config["files"]) if config["files"] else {}
     device, shown = allocated_device()
     node = node_name(ray.get_runtime_context().get_node_id(), ray.util.get_node_ip_address())
     run_fit(
-        replace(order, fit=order.fit.but(node=node, device=shown), **files),
-        tables[order.table].fold(),
+        replace(task, fit=task.fit.replace(node=node, device=shown), **files),
+        tables[task.table].fold(),
         device,
-        lambda report: tune.report({"parcel": Parcel(report)}),
+        lambda report: tune.report({"update": UpdateHolder(report)}),
     )

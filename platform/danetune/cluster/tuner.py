@@ -1,4 +1,4 @@
-"""The job's one Tuner. Its searcher and its scheduler are thin adapters over a Dispatch."""
+"""The job's one Tuner. Its searcher and its scheduler are thin adapters over a TrialCoordinator."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
@@ -15,10 +15,10 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from danetune.cluster.dispatch import Dispatch, SearchOverError
-from danetune.cluster.sharing import SharedTable
+from danetune.cluster.coordinator import SearchOverError, TrialCoordinator
+from danetune.cluster.object_store import SharedTable
 from danetune.cluster.trainable import fit_trial
-from danetune.runs.fitting import OUT_OF_MEMORY
+from danetune.worker.fit import OUT_OF_MEMORY
 
 TUNE_ENVIRONMENT = {
     # The planner admits fits, where Tune would let one wait at a time.
@@ -40,30 +40,30 @@ def on_idle_workers() -> AbstractContextManager[object]:
 
 
 class _Searcher(Searcher):
-    def __init__(self, dispatch: Dispatch) -> None:
+    def __init__(self, coordinator: TrialCoordinator) -> None:
         super().__init__()
-        self._dispatch = dispatch
+        self._coordinator = coordinator
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        if (order := self._dispatch.next_order(trial_id)) is None:
+        if (task := self._coordinator.next_task(trial_id)) is None:
             return None
         # Tune copies a configuration into every result, so files go by reference.
-        files = {"checkpoint": order.checkpoint, "tutors": order.tutors}
+        files = {"checkpoint": task.checkpoint, "tutors": task.teachers}
         held = ray.put(files) if any(files.values()) else None
-        return {"order": replace(order, checkpoint=None, tutors=()), "files": held}
+        return {"task": replace(task, checkpoint=None, teachers=()), "files": held}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has heard it already."""
 
 
 class _Scheduler(FIFOScheduler):
-    def __init__(self, dispatch: Dispatch) -> None:
+    def __init__(self, coordinator: TrialCoordinator) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._dispatch = dispatch
+        self._coordinator = coordinator
         self._newest: Trial | None = None
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        self._dispatch.attach(trial)
+        self._coordinator.attach(trial)
         self._newest = trial
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
@@ -75,30 +75,32 @@ class _Scheduler(FIFOScheduler):
         return newest
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        goes_on = self._dispatch.receive(trial.trial_id, result["parcel"].take())
+        goes_on = self._coordinator.receive(trial.trial_id, result["update"].take())
         return str(TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP)
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         error = trial.get_pickled_error() or trial.get_error()
         text = str(error).strip()
         if isinstance(error, OutOfMemoryError) or "running low on memory" in text:
-            self._dispatch.lose(trial.trial_id, f"{OUT_OF_MEMORY}: Ray killed its worker")
+            self._coordinator.lose(trial.trial_id, f"{OUT_OF_MEMORY}: Ray killed its worker")
         else:
-            self._dispatch.lose(trial.trial_id, f"its worker died: {text.splitlines()[-1][:500]}")
+            self._coordinator.lose(
+                trial.trial_id, f"its worker died: {text.splitlines()[-1][:500]}"
+            )
 
 
 def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
-    fit = config["order"].fit
+    fit = config["task"].fit
     return tune.PlacementGroupFactory([{"CPU": fit.cpus, "GPU": fit.gpus}])
 
 
-def run_tuner(dispatch: Dispatch, tables: Sequence[SharedTable], scratch: Path) -> None:
+def run_tuner(coordinator: TrialCoordinator, tables: Sequence[SharedTable], scratch: Path) -> None:
     """Returns when the dispatch is over."""
     tuner = tune.Tuner(
         tune.with_resources(tune.with_parameters(fit_trial, tables=tables), _resources),
         tune_config=tune.TuneConfig(
-            search_alg=_Searcher(dispatch),
-            scheduler=_Scheduler(dispatch),
+            search_alg=_Searcher(coordinator),
+            scheduler=_Scheduler(coordinator),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,

@@ -20,7 +20,7 @@ class Runner:
             warnings.warn(f"DANet predicts in NumPy, more slowly: {obstacle}.", stacklevel=2)
             self._tile = partial(_in_numpy, network)
         else:
-            from danetune.danet.kernels.serving import Served
+            from danetune.danet.kernels.inference import Served
 
             self._tile = Served(network)
 

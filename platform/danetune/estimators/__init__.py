@@ -11,9 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from danetune.estimators.columns import as_source, type_features
-from danetune.estimators.examples import Examples, class_examples, number_examples, to_dataset
+from danetune.estimators.dataset import Examples, class_examples, number_examples, to_dataset
 from danetune.estimators.options import Options, choose_params
-from danetune.estimators.training import train
+from danetune.estimators.train import train
 from danetune.settings import Preset, Value
 
 __all__ = ["DANetClassifier", "DANetRegressor"]

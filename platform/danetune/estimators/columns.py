@@ -14,9 +14,9 @@ from danetune.tables.cells.text import plain
 from danetune.tables.inference import infer_schema, schema_notices
 from danetune.tables.names import require_columns
 from danetune.tables.notation import Notation
-from danetune.tables.reading import Source
-from danetune.tables.reading.frames import open_frame
-from danetune.tables.reading.source import InMemory
+from danetune.tables.readers import Source
+from danetune.tables.readers.frames import open_frame
+from danetune.tables.readers.source import InMemory
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column, Schema
 from danetune.tables.typed import type_columns

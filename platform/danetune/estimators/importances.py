@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from danetune.families.contract import Predictor
-from danetune.features.mixing import predict_mixed
+from danetune.features.perturbation import predict_mixed
 
 # Every column costs a prediction of every row, so a wide table gets fewer rows.
 _FEWEST_ROWS, _MOST_ROWS, _PREDICTIONS = 32, 512, 30_000

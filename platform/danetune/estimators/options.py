@@ -12,7 +12,7 @@ from danetune.errors import InputError
 from danetune.families import find_family
 from danetune.families.contract import Params
 from danetune.frozen import Frozen
-from danetune.planning.spaces import load_space
+from danetune.search.spaces import load_space
 from danetune.settings import IN_MEMORY, Preset, make_settings, validated
 from danetune.tables.dataset import TableInfo
 

@@ -13,7 +13,7 @@ def all_families() -> dict[str, Family]:
         import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
     ]
     families = [module.FAMILY for module in modules if hasattr(module, "FAMILY")]
-    return {family.name: family for family in sorted(families, key=lambda f: not f.flagship)}
+    return {family.name: family for family in sorted(families, key=lambda f: not f.primary)}
 
 
 def find_family(name: str) -> Family:

@@ -175,12 +175,12 @@ class Family:
     package: str | None = None
     tasks: tuple[Task, ...] = ("binary", "multiclass", "regression")
     default: bool = False
-    flagship: bool = False
+    primary: bool = False
     cost: Callable[[Params, TableInfo], float] | None = None
     graph: GraphOf | None = None
     cpu_memory: Callable[[Params, TableInfo], int] | None = None
-    prior: float = 1.0
-    paced: Callable[[Params, float], Params] | None = None
+    time_weight: float = 1.0
+    scale_budget: Callable[[Params, float], Params] | None = None
     refits: bool = False
     net: bool = False
 

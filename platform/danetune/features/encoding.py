@@ -17,7 +17,7 @@ from danetune.features.primitives import Cap, Cross, Gather, OneHot, Primitive, 
 from danetune.features.statistics import Method, TargetStatistics, statistics_per_column
 from danetune.features.vocabulary import Vocabulary
 from danetune.frozen import Frozen
-from danetune.metrics import Truth
+from danetune.metrics import Labels
 from danetune.tables.dataset import TableInfo
 from danetune.tables.schema import Schema
 
@@ -165,5 +165,5 @@ def _statistics_steps(
 def _target_scale(rows: pa.Table, info: TableInfo) -> tuple[float, float]:
     if info.target.task != "regression":
         return 0.0, 1.0
-    labels = Truth.of(rows, None).labels
+    labels = Labels.of(rows, None).y
     return float(labels.mean()), float(labels.std()) or 1.0

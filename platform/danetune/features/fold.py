@@ -15,7 +15,7 @@ import safetensors.numpy
 from danetune.features.cache import Cache
 from danetune.features.encoder import Encoder
 from danetune.features.encoding import Encoding, fit_encoding
-from danetune.metrics import Truth
+from danetune.metrics import Labels
 from danetune.tables.dataset import FOLD, GROUP, LABEL, ROW, TEST, WEIGHT, WHOLE, Shard, TableInfo
 from danetune.tables.folds import validates
 
@@ -38,7 +38,7 @@ class Encoded:
     encoder: Encoder
     train: np.memmap
     valid: np.ndarray
-    truth: Truth
+    labels: Labels
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """A copy of some rows of `train`, for a fit that cannot keep all of it in memory."""
@@ -85,8 +85,8 @@ class Fold:
             return None
         return _roles(self.train_rows())[GROUP]
 
-    def truth(self, pieces: Iterable[pa.Table]) -> Truth:
-        return Truth.of(pa.table(_roles(pieces)), self.info.target.positive)
+    def labels(self, pieces: Iterable[pa.Table]) -> Labels:
+        return Labels.of(pa.table(_roles(pieces)), self.info.target.positive)
 
     def encoded(self, encoding: Encoding) -> Encoded:
         if not self.info.features.names("category"):
@@ -100,7 +100,7 @@ class Fold:
                 encoder,
                 np.memmap(folder / "train", np.float32, "r", shape=shape),
                 np.memmap(folder / "valid", np.float32, "r", shape=(len(roles), encoder.width)),
-                Truth.of(roles, self.info.target.positive),
+                Labels.of(roles, self.info.target.positive),
             )
 
     def _key(self, what: str) -> str:
@@ -161,15 +161,15 @@ class Fold:
     def _encode(self, encoding: Encoding, folder: Path) -> None:
         sample = self._sample(encoding)
         training = fit_encoding(sample, self.info, encoding)
-        encoder, mean_weight = training.encoder, Truth.of(sample, None).weights.mean()
+        encoder, mean_weight = training.encoder, Labels.of(sample, None).weights.mean()
         del sample
         (folder / "encoder").write_bytes(encoder.to_bytes())
         count = 0
         with (folder / "train").open("wb") as file:
             for rows in self.train_rows():
-                truth = Truth.of(rows, None)
-                labels = (truth.labels - encoder.target_centre) / encoder.target_spread
-                parts = [training(rows), labels[:, None], truth.weights[:, None] / mean_weight]
+                labels = Labels.of(rows, None)
+                y = (labels.y - encoder.target_centre) / encoder.target_spread
+                parts = [training(rows), y[:, None], labels.weights[:, None] / mean_weight]
                 matrix = np.hstack(parts, dtype=np.float32)
                 file.write(np.ascontiguousarray(matrix).data)
                 count += len(rows)

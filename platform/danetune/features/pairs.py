@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from danetune.features.primitives import Cross
 from danetune.features.statistics import TargetStatistics, centred_targets
-from danetune.metrics import Truth
+from danetune.metrics import Labels
 
 # The candidates are the pairs of the strongest columns, judged on some of the rows.
 _MOST_COLUMNS = 12
@@ -27,9 +27,9 @@ def choose_pairs(rows: pa.Table, codes: np.ndarray, classes: int, most: int) -> 
         return np.empty((0, 2), np.int64)
     drawn = np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])
     rows, codes = rows.take(drawn), codes[drawn]
-    truth = Truth.of(rows, None)
-    roots = np.sqrt(truth.weights / truth.weights.mean())
-    left = centred_targets(truth, classes).T * roots
+    labels = Labels.of(rows, None)
+    roots = np.sqrt(labels.weights / labels.weights.mean())
+    left = centred_targets(labels, classes).T * roots
 
     def statistics(codes: np.ndarray) -> np.ndarray:
         """[columns, targets, rows]."""

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from danetune.metrics import Truth
+from danetune.metrics import Labels
 from danetune.tables.dataset import GROUP, ROW, TIME
 
 Method = Literal["ordered", "leave_one_out"]
@@ -86,15 +86,15 @@ def statistics_per_column(classes: int) -> int:
     return 1 if classes <= 2 else min(classes, _MOST_CLASSES)
 
 
-def centred_targets(truth: Truth, classes: int) -> np.ndarray:
+def centred_targets(labels: Labels, classes: int) -> np.ndarray:
     """What is averaged, less its prior: the value, or a flag for each of the commonest classes."""
     if classes:
-        counts = np.bincount(truth.labels.astype(int), minlength=classes)
+        counts = np.bincount(labels.y.astype(int), minlength=classes)
         shown = np.argsort(-counts, kind="stable")[: statistics_per_column(classes)]
-        targets = (truth.labels[:, None] == shown).astype(np.float64)
+        targets = (labels.y[:, None] == shown).astype(np.float64)
     else:
-        targets = truth.labels[:, None]
-    centred = targets - np.average(targets, axis=0, weights=truth.weights)
+        targets = labels.y[:, None]
+    centred = targets - np.average(targets, axis=0, weights=labels.weights)
     varies = np.ptp(targets, axis=0) > 0
     return np.where(varies, centred / np.where(varies, centred.std(axis=0), 1), 0)
 
@@ -111,9 +111,9 @@ class TargetStatistics:
         permutations: int,
         prior_weight: float,
     ) -> None:
-        truth = Truth.of(rows, None)
-        weights = (truth.weights / truth.weights.mean())[:, None]
-        amounts = np.hstack([weights, weights * centred_targets(truth, classes)])
+        labels = Labels.of(rows, None)
+        weights = (labels.weights / labels.weights.mean())[:, None]
+        amounts = np.hstack([weights, weights * centred_targets(labels, classes)])
         self.width = codes.shape[1] * statistics_per_column(classes)
         self._prior_weight = prior_weight
         self._timelines = _timelines(rows, method, permutations)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from danetune.report.chapters.contents import index_page, table_page
 from danetune.report.chapters.subject import Subject
-from danetune.report.pages.rendering import render
+from danetune.report.pages.render import render
 from danetune.runs.journal import read_info
 from danetune.selection.leaderboard import Leaderboard
 from danetune.storage import Folder

@@ -87,7 +87,7 @@ def leaderboard_sheet(board: Leaderboard) -> Sheet:
         if isinstance(entry, Leader):
             row |= {"flops": entry.model.facts.get("flops"), "trial": trial_of(entry.fit)}
         if isinstance(entry, Ensemble):
-            shares = (f"{w:.3f} {b.lead.family} x{len(b.delivered)}" for b, w in entry.blend)
+            shares = (f"{w:.3f} {b.base.family} x{len(b.delivered)}" for b, w in entry.blend)
             row["members"] = " + ".join(shares)
         rows.append({"refitted": False} | row | {"metric": board.journal.metric.name})
     return Sheet(_LEADERBOARD, rows)
@@ -97,12 +97,12 @@ def members_sheet(ensemble: Ensemble) -> Sheet:
     """A row for each configuration. `models` is the number of its folds that are averaged."""
     rows: list[dict[str, Cell]] = [
         {
-            "family": bag.lead.family,
+            "family": bag.base.family,
             "weight": round(weight, 3),
-            "trial": trial_of(bag.lead),
+            "trial": trial_of(bag.base),
             "kind": " ".join(_marks(bag)),
             "models": len(bag.delivered),
-            "valid": model_of(bag.lead).valid,
+            "valid": model_of(bag.base).valid,
         }
         for bag, weight in ensemble.blend
     ]
@@ -110,7 +110,7 @@ def members_sheet(ensemble: Ensemble) -> Sheet:
 
 
 def _marks(bag: Bag) -> list[str]:
-    marks = {"student": bag.lead.kind == "student", "sample": bag.lead.rows, "refit": bag.refitted}
+    marks = {"student": bag.base.kind == "student", "sample": bag.base.rows, "refit": bag.refitted}
     return [mark for mark, holds in marks.items() if holds]
 
 

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from danetune.export.models import onnx_refusal
 from danetune.families import find_family
-from danetune.report.chapters.words import cost_phrase
+from danetune.report.chapters.formatting import cost_phrase
 from danetune.report.provenance import contest, stand_ins
 from danetune.report.results import cells_sheet, leaderboard_sheet, members_sheet, ranking_sheet
 from danetune.report.sheets import Cell, Sheet, escape, shown
@@ -118,12 +119,12 @@ def _chosen(board: Leaderboard, best: Leader | Ensemble) -> str:
 
 def _flagship_beside_ensemble(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> str:
     best, *others = entries
-    flagship = next((entry for entry in others if find_family(entry.name).flagship), None)
-    if not (isinstance(best, Ensemble) and flagship):
+    primary = next((entry for entry in others if find_family(entry.name).primary), None)
+    if not (isinstance(best, Ensemble) and primary):
         return ""
-    share = share_kept(board, flagship, best, "test" if "test" in best.scores else "valid")
+    share = share_kept(board, primary, best, "test" if "test" in best.scores else "valid")
     kept = f", and keeps {share:.1%} of its gain over a constant" if share else ""
-    return f"Beside the ensemble, {flagship.name} is {cost_phrase(flagship, best)}{kept}."
+    return f"Beside the ensemble, {primary.name} is {cost_phrase(primary, best)}{kept}."
 
 
 def caveats(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> Iterator[str]:
@@ -147,7 +148,7 @@ def _caveats_of(board: Leaderboard, entry: Leader | Ensemble) -> Iterator[str]:
             f"{rival.name} leads the ensemble on the validation rows, but within their noise, so "
             "the ensemble stands."
         )
-    if refusal := board.bundler.refusal(entry):
+    if isinstance(entry, Leader) and (refusal := onnx_refusal(board.journal, entry)):
         yield f"{entry.name} has no model.onnx: {refusal}"
     if table.test_rows and "test" not in entry.scores:
         yield f"{entry.name} was stopped before it could score the test rows."

@@ -12,8 +12,6 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from danetune.planning.planner import Planner
-from danetune.planning.problems import Prepared
 from danetune.report.comparison import Comparison
 from danetune.report.provenance import bagging, sampling
 from danetune.report.reporter import REPORT
@@ -27,6 +25,7 @@ from danetune.report.summary import (
 )
 from danetune.runs.journal import Journal
 from danetune.runs.records import ranked
+from danetune.scheduling.planner import Planner
 from danetune.selection.entries import BEST
 from danetune.selection.leaderboard import Leaderboard
 from danetune.settings import Settings
@@ -66,20 +65,20 @@ class Terminal:
         self.show(section.sheet)
         self.say(*section.sentences)
 
-    def inferred(self, prepared: Prepared) -> None:
-        table, metric = prepared.dataset.info, prepared.problem.metric
+    def inferred(self, table: TableInfo, metric: str, *, chosen: bool) -> None:
+        """`chosen` says that the user named the metric."""
         kinds = Counter(column.kind for column in table.features.columns)
         columns = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-        why = "as asked" if prepared.settings.metric else "the default for this task"
+        why = "as asked" if chosen else "the default for this task"
         self.say(f"{table.name}: learning {table.target.name!r}", style="bold")
         self.say(
             f"{counted(kinds.total(), 'feature')}: {columns}.",
             describe_target(table.target),
-            f"The metric is {metric.name}, {why}.",
+            f"The metric is {metric}, {why}.",
             f"{table.train_rows:,} rows train, {table.valid_rows:,} validate and "
             f"{table.test_rows:,} test. {table.split}",
         )
-        self.say(*table.notices, *prepared.notices, style="yellow")
+        self.say(*table.notices, style="yellow")
 
     def planned(
         self, planner: Planner, settings: Settings, left: float | None, embedded: bool, out: str

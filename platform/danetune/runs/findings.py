@@ -2,7 +2,18 @@
 
 from danetune.families.contract import Mask
 from danetune.frozen import Frozen
-from danetune.runs.importance import Importance
+
+
+class Importance(Frozen):
+    """`losses` is how much worse the metric gets when a column is shuffled, largest first.
+
+    It has all the `columns` that the model reads or, in a wide table, a shortlist of them.
+    """
+
+    losses: dict[str, float]
+    columns: int
+    rows: int
+    shuffles: int
 
 
 class Analysis(Frozen):

@@ -17,8 +17,8 @@ from danetune.errors import InputError
 from danetune.families.contract import Files
 from danetune.metrics import find_metric
 from danetune.runs.findings import Findings
-from danetune.runs.keeping import kept_keys, kept_rivals
 from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, Stored, StoredModel
+from danetune.runs.retention import kept_keys, kept_rivals
 from danetune.storage import Folder
 
 RUN = "run.json"

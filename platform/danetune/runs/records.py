@@ -66,14 +66,14 @@ class StoredModel(Stored):
     facts: dict[str, Any] = {}
 
 
-class Taught(Frozen):
+class TeacherSpec(Frozen):
     """One of a student's teachers: the folds of a configuration, by their fits' numbers."""
 
     weight: float
     fits: tuple[int, ...]
 
 
-class Draft(Frozen):
+class FitSpec(Frozen):
     """What is to be fitted.
 
     A trial is drawn by the search, or is a sweep's cell, or is fixed and has a `name`. No other
@@ -91,7 +91,7 @@ class Draft(Frozen):
     parent: int | None = None
     rows: int | None = None
     work: int | None = None
-    teachers: tuple[Taught, ...] = ()
+    teachers: tuple[TeacherSpec, ...] = ()
 
     @property
     def is_trial(self) -> bool:
@@ -106,7 +106,7 @@ class Draft(Frozen):
         return Fit(number=number, **dict(self))
 
 
-class Fit(Draft):
+class Fit(FitSpec):
     """One fit, as far as it has come. A lost attempt's successor keeps its number.
 
     `refused_bytes` is the memory that it would have needed, if no node had that much.
@@ -137,14 +137,14 @@ class Fit(Draft):
         return self.status != "running"
 
     @property
-    def draft(self) -> Draft:
-        return Draft(**{name: getattr(self, name) for name in Draft.model_fields})
+    def spec(self) -> FitSpec:
+        return FitSpec(**{name: getattr(self, name) for name in FitSpec.model_fields})
 
-    def but(self, **changes: Any) -> "Fit":
+    def replace(self, **changes: Any) -> "Fit":
         return self.model_copy(update=changes)
 
-    def ending(self, status: str, cause: str = "") -> "Fit":
-        return self.but(status=status, cause=cause, checkpoint=None)
+    def ended_as(self, status: str, cause: str = "") -> "Fit":
+        return self.replace(status=status, cause=cause, checkpoint=None)
 
 
 def ranked(fits: Iterable[Fit], metric: Metric) -> list[tuple[Fit, StoredModel]]:

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from danetune.metrics import Metric
-from danetune.runs.keeping import kept_rivals
 from danetune.runs.records import Fit, StoredModel
+from danetune.runs.retention import kept_rivals
 from danetune.tables.dataset import TableInfo
 
 # A further fit that the deadline left less than this share of its parent's work is a worse model.
@@ -19,7 +19,7 @@ _ROWS_A_RARE_ROW = 10
 class Bag:
     """`lead` is its fit on fold 0. `folds` has that and the others that are sound, by fold."""
 
-    lead: Fit
+    base: Fit
     folds: Mapping[int, Fit]
     refit: Fit | None = None
 
@@ -50,11 +50,11 @@ def find_bags(fits: Collection[Fit], metric: Metric, table: TableInfo) -> list[B
         if fit.kind in ("fold", "refit") and _whole(fit, table):
             children[fit.parent].append(fit)
     bags = []
-    for lead, _ in kept_rivals(fits, metric).values():
-        if _whole(lead, table):
-            sound = [fit for fit in children[lead.number] if _worked_enough(fit, lead)]
-            folds = {fit.fold: fit for fit in [lead, *sound] if fit.kind != "refit"}
-            bags.append(Bag(lead, folds, next((f for f in sound if f.kind == "refit"), None)))
+    for base, _ in kept_rivals(fits, metric).values():
+        if _whole(base, table):
+            sound = [fit for fit in children[base.number] if _worked_enough(fit, base)]
+            folds = {fit.fold: fit for fit in [base, *sound] if fit.kind != "refit"}
+            bags.append(Bag(base, folds, next((f for f in sound if f.kind == "refit"), None)))
     return bags
 
 
@@ -68,12 +68,12 @@ def _whole(fit: Fit, table: TableInfo) -> bool:
     return fit.model.test is not None or not table.test_rows or fit.curve[-1].progress >= 1
 
 
-def _worked_enough(fit: Fit, lead: Fit) -> bool:
-    wanted = model_of(lead).facts.get("best_work", model_of(lead).work)
+def _worked_enough(fit: Fit, base: Fit) -> bool:
+    wanted = model_of(base).facts.get("best_work", model_of(base).work)
     return fit.status == "complete" or model_of(fit).work >= _LEAST_WORK * wanted
 
 
-def fold_is_telling(table: TableInfo) -> bool:
+def holdout_is_reliable(table: TableInfo) -> bool:
     """Whether one fold has the rows to choose among models, which on fewer is mostly luck."""
     rows, counts = float(table.valid_rows), table.target.counts
     if table.target.task == "binary" and counts:

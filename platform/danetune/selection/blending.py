@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from danetune.metrics import Metric, Truth
+from danetune.metrics import Labels, Metric
 from danetune.runs.records import Fit, StoredModel
-from danetune.selection.bags import Bag, fold_is_telling, model_of
+from danetune.selection.bags import Bag, holdout_is_reliable, model_of
 from danetune.selection.greedy import Loss, greedy_weights
 from danetune.selection.intervals import bounded
 from danetune.tables.dataset import TableInfo
@@ -37,7 +37,7 @@ class Blender:
         predictions: Callable[[StoredModel], np.ndarray],
     ) -> None:
         self._table, self._predictions = table, predictions
-        self._truth = Truth.of(held_out, table.target.positive)
+        self._labels = Labels.of(held_out, table.target.positive)
         folds = range(table.folds * table.repeats)
         self._rows = [np.flatnonzero(validates(held_out, table, fold)) for fold in folds]
         self._loss: Loss = np.abs if metric.name == "mae" else np.square
@@ -50,18 +50,18 @@ class Blender:
         meets the others as one rival, if that fold can tell or they are too few for a blend.
         """
         self._forget_all_but(bags)
-        outgrown = {bag.lead.parent for bag in bags if bag.lead.kind == "full"}
-        bags = [bag for bag in bags if bag.lead.number not in outgrown]
+        outgrown = {bag.base.parent for bag in bags if bag.base.kind == "full"}
+        bags = [bag for bag in bags if bag.base.number not in outgrown]
         covering = [bag for bag in bags if bag.covers(self._table)]
         others = [bag for bag in bags if not bag.covers(self._table)]
         if not covering:
             return self.on_first_fold(others)
         rows = np.concatenate(self._rows[: self._table.folds])
         inner = self._weights([self._out_of_fold(bag)[rows] for bag in covering], rows)
-        if not others or (len(covering) >= _ENOUGH_BAGS and not fold_is_telling(self._table)):
+        if not others or (len(covering) >= _ENOUGH_BAGS and not holdout_is_reliable(self._table)):
             return _trimmed(covering, inner)
-        blended = inner @ np.stack([self._of(bag.lead) for bag in covering])
-        outer = self._weights([blended, *(self._of(bag.lead) for bag in others)], self._rows[0])
+        blended = inner @ np.stack([self._of(bag.base) for bag in covering])
+        outer = self._weights([blended, *(self._of(bag.base) for bag in others)], self._rows[0])
         # Fold 0 cannot show what a bag gains from its other folds, so one that has few yields.
         outer[1:] *= [0.5 + 0.5 * (len(bag.folds) - 1) / (self._table.folds - 1) for bag in others]
         return _trimmed([*covering, *others], np.concatenate([outer[0] * inner, outer[1:]]))
@@ -69,31 +69,31 @@ class Blender:
     def on_first_fold(self, bags: Sequence[Bag]) -> Blend:
         if len(bags) < 2:
             return [(bag, 1.0) for bag in bags]
-        return _trimmed(bags, self._weights([self._of(bag.lead) for bag in bags], self._rows[0]))
+        return _trimmed(bags, self._weights([self._of(bag.base) for bag in bags], self._rows[0]))
 
     def _weights(self, candidates: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
-        truth = self._truth[rows]
-        used = bounded(truth, _MOST_ROWS)
+        labels = self._labels[rows]
+        used = bounded(labels, _MOST_ROWS)
         stacked = np.stack([candidate[used] for candidate in candidates], dtype=np.float32)
-        return greedy_weights(stacked, truth[used], self._loss)
+        return greedy_weights(stacked, labels[used], self._loss)
 
     def _out_of_fold(self, bag: Bag) -> np.ndarray:
         """For every held-out row, the mean over the repeats that predicted it."""
-        sums, counts = np.zeros((2, len(self._truth.labels)))
+        sums, counts = np.zeros((2, len(self._labels.y)))
         for fold, fit in bag.folds.items():
             sums[self._rows[fold]] += self._of(fit)
             counts[self._rows[fold]] += 1
         return np.asarray(sums / np.maximum(counts, 1))
 
     def _of(self, fit: Fit) -> np.ndarray:
-        model, labels = model_of(fit), self._truth.labels
+        model, y = model_of(fit), self._labels.y
         if model.key not in self._reduced:
-            predicted, own = self._predictions(model), labels[self._rows[fit.fold]]
+            predicted, own = self._predictions(model), y[self._rows[fit.fold]]
             if predicted.ndim == 2:
                 reduced = predicted[np.arange(len(own)), own.astype(int)]
             else:
                 # In the target's deviations, so that float32 holds its square.
-                reduced = (predicted - own) / (labels[self._rows[0]].std() or 1.0)
+                reduced = (predicted - own) / (y[self._rows[0]].std() or 1.0)
             self._reduced[model.key] = reduced.astype(np.float32)
         return self._reduced[model.key]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from danetune.metrics import Truth
+from danetune.metrics import Labels
 
 _CURVE_POINTS = 150
 _MOST_BINS, _ROWS_A_BIN = 10, 25
@@ -19,9 +19,9 @@ class Tradeoff:
     precision: np.ndarray
 
 
-def tradeoff(truth: Truth, probabilities: np.ndarray, label: int) -> Tradeoff | None:
+def tradeoff(labels: Labels, probabilities: np.ndarray, label: int) -> Tradeoff | None:
     """That class against all the others. None if the rows lack either."""
-    true, false = _flagged(truth, probabilities, label)
+    true, false = _flagged(labels, probabilities, label)
     if not (true[-1] > 0 and false[-1] > 0):
         return None
     # Points are evenly spread along the curve, so that its steep start keeps its shape.
@@ -31,37 +31,39 @@ def tradeoff(truth: Truth, probabilities: np.ndarray, label: int) -> Tradeoff | 
     return Tradeoff(true / true[-1], false / false[-1], true / (true + false))
 
 
-def share_found(truth: Truth, probabilities: np.ndarray, label: int, flagged: float) -> float:
+def share_found(labels: Labels, probabilities: np.ndarray, label: int, flagged: float) -> float:
     """How much of a class lies in that share of the rows, likeliest first. Ties count evenly."""
-    true, false = _flagged(truth, probabilities, label)
+    true, false = _flagged(labels, probabilities, label)
     found = np.interp(flagged * (true[-1] + false[-1]), np.r_[0, true + false], np.r_[0, true])
     return float(found / true[-1])
 
 
-def _flagged(truth: Truth, probabilities: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray]:
+def _flagged(
+    labels: Labels, probabilities: np.ndarray, label: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The class's rows, and the others, at or above each distinct probability."""
     _, place = np.unique(-probabilities[:, label], return_inverse=True)
-    own = truth.labels == label
-    true, false = (np.bincount(place, truth.weights * side).cumsum() for side in (own, ~own))
+    own = labels.y == label
+    true, false = (np.bincount(place, labels.weights * side).cumsum() for side in (own, ~own))
     return true, false
 
 
-def reliability(truth: Truth, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def reliability(labels: Labels, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean probability given, and the share that came true, in bins of equally many rows.
 
     It is that of the positive class or, with more classes, of each row's likeliest.
     """
-    label = probabilities.argmax(axis=1) if truth.positive is None else truth.positive
+    label = probabilities.argmax(axis=1) if labels.positive is None else labels.positive
     given = probabilities[np.arange(len(probabilities)), label]
     count = min(max(len(given) // _ROWS_A_BIN, 2), _MOST_BINS)
     bins = np.sort(given).searchsorted(given) * count // len(given)
     weight, said, came = (
-        np.bincount(bins, truth.weights * amount) for amount in (1, given, truth.labels == label)
+        np.bincount(bins, labels.weights * amount) for amount in (1, given, labels.y == label)
     )
     return said[weight > 0] / weight[weight > 0], came[weight > 0] / weight[weight > 0]
 
 
-def confusion(truth: Truth, called: np.ndarray, classes: int) -> np.ndarray:
+def confusion(labels: Labels, called: np.ndarray, classes: int) -> np.ndarray:
     """[true class, class called]."""
-    cells = truth.labels.astype(int) * classes + called
-    return np.bincount(cells, truth.weights, classes**2).reshape(classes, classes)
+    cells = labels.y.astype(int) * classes + called
+    return np.bincount(cells, labels.weights, classes**2).reshape(classes, classes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from danetune.bundles.labelled import Labelled
 from danetune.bundles.manifest import Manifest
-from danetune.metrics import Truth, find_metric
+from danetune.metrics import Labels, find_metric
 from danetune.selection.intervals import interval
 from danetune.settings import Task
 from danetune.tables.wording import listed
@@ -26,11 +26,11 @@ def score_slices(manifest: Manifest, labelled: Labelled) -> tuple[list[Scores], 
     names = list(dict.fromkeys([manifest.metric, *_USUAL[manifest.target.task]]))
     table, blanks = list[Scores](), dict[tuple[str, str], list[str]]()
     for title, rows in {"all": np.arange(len(labelled.predicted)), **labelled.slices}.items():
-        truth = labelled.truth[rows]
-        scores = _scores(names, truth, labelled.predicted[rows], manifest.output.threshold)
+        labels = labelled.labels[rows]
+        scores = _scores(names, labels, labelled.predicted[rows], manifest.output.threshold)
         table.append({"slice": title, "rows": len(rows), **scores})
         if undefined := [name for name in names if math.isnan(scores[name])]:
-            blanks.setdefault((listed(undefined), _why(truth)), []).append(repr(title))
+            blanks.setdefault((listed(undefined), _why(labels)), []).append(repr(title))
     notices = [
         f"There is no {metrics} for {listed(titles)}: {why}."
         for (metrics, why), titles in blanks.items()
@@ -39,19 +39,19 @@ def score_slices(manifest: Manifest, labelled: Labelled) -> tuple[list[Scores], 
 
 
 def _scores(
-    names: list[str], truth: Truth, predicted: np.ndarray, threshold: float | None
+    names: list[str], labels: Labels, predicted: np.ndarray, threshold: float | None
 ) -> dict[str, float]:
     """The saved threshold holds: choosing one on these rows would flatter the model."""
     scores = {}
     for metric in map(find_metric, names):
-        scores[metric.name] = metric.weighted(truth, predicted, threshold)(truth.weights)
+        scores[metric.name] = metric.weighted(labels, predicted, threshold)(labels.weights)
         if metric.name == names[0]:
-            scores["low"], scores["high"] = interval(metric, truth, predicted, threshold)
+            scores["low"], scores["high"] = interval(metric, labels, predicted, threshold)
     return scores
 
 
-def _why(truth: Truth) -> str:
-    labels = truth.labels[truth.weights > 0]
-    if not len(labels):
+def _why(labels: Labels) -> str:
+    y = labels.y[labels.weights > 0]
+    if not len(y):
         return "every weight is 0"
-    return "every row has the same label" if np.ptp(labels) == 0 else "no group has any gain"
+    return "every row has the same label" if np.ptp(y) == 0 else "no group has any gain"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from danetune.metrics import Truth
+from danetune.metrics import Labels
 from danetune.selection.intervals import units
 
 # Blends of [..., rows] to each row's loss.
@@ -15,13 +15,13 @@ _STEPS = 25
 _STEADY_ROWS, _MOST_RESAMPLES = 20_000, 12
 
 
-def greedy_weights(candidates: np.ndarray, truth: Truth, loss: Loss) -> np.ndarray:
+def greedy_weights(candidates: np.ndarray, labels: Labels, loss: Loss) -> np.ndarray:
     """candidates: [candidates, rows], which blend as their weighted mean. Gives each its weight."""
-    resamples = min(_STEADY_ROWS // len(truth.labels), _MOST_RESAMPLES)
+    resamples = min(_STEADY_ROWS // len(labels.y), _MOST_RESAMPLES)
     if resamples < 3:
-        return _select(candidates, truth.weights, loss)
-    (unit, count), rng = units(truth), np.random.default_rng(0)
-    draws = (truth.weights * rng.exponential(size=count)[unit] for _ in range(resamples))
+        return _select(candidates, labels.weights, loss)
+    (unit, count), rng = units(labels), np.random.default_rng(0)
+    draws = (labels.weights * rng.exponential(size=count)[unit] for _ in range(resamples))
     return np.asarray(np.mean([_select(candidates, drawn, loss) for drawn in draws], axis=0))
 
 

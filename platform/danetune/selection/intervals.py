@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from danetune.metrics import Metric, Truth
+from danetune.metrics import Labels, Metric
 
 _RESAMPLES = 300
 _MOST_ROWS = 10_000
@@ -14,17 +14,17 @@ _RARE_ROWS = 200
 _RAREST = 1e-3
 
 
-def units(truth: Truth) -> tuple[np.ndarray, int]:
+def units(labels: Labels) -> tuple[np.ndarray, int]:
     """Rows of one group rise and fall together, so groups are what is independent."""
-    if truth.groups is None:
-        return np.arange(len(truth.labels)), len(truth.labels)
-    distinct, unit = np.unique(truth.groups, return_inverse=True)
+    if labels.groups is None:
+        return np.arange(len(labels.y)), len(labels.y)
+    distinct, unit = np.unique(labels.groups, return_inverse=True)
     return unit, len(distinct)
 
 
-def bounded(truth: Truth, most_rows: int) -> np.ndarray:
+def bounded(labels: Labels, most_rows: int) -> np.ndarray:
     """A seeded choice of whole units, of about `most_rows` rows but at least 100 units."""
-    unit, count = units(truth)
+    unit, count = units(labels)
     wanted = max(count * most_rows / len(unit), 100)
     return np.flatnonzero(np.random.default_rng(0).permutation(count)[unit] < wanted)
 
@@ -55,27 +55,27 @@ class Bootstrap:
 
 
 def bootstrap(
-    metric: Metric, truth: Truth, predicted: np.ndarray, threshold: float | None
+    metric: Metric, labels: Labels, predicted: np.ndarray, threshold: float | None
 ) -> Bootstrap:
     """Many rows are resampled in part, and the spread scaled down."""
-    score = metric.weighted(truth, predicted, threshold)(truth.weights)
+    score = metric.weighted(labels, predicted, threshold)(labels.weights)
     rarest = 1.0
-    if truth.positive is not None:
-        share = float(np.mean(truth.labels == truth.positive))
+    if labels.positive is not None:
+        share = float(np.mean(labels.y == labels.positive))
         rarest = max(min(share, 1 - share), _RAREST)
-    rows = bounded(truth, max(_MOST_ROWS, int(_RARE_ROWS / rarest)))
-    part = truth[rows]
+    rows = bounded(labels, max(_MOST_ROWS, int(_RARE_ROWS / rarest)))
+    part = labels[rows]
     weighted, (unit, count) = metric.weighted(part, predicted[rows], threshold), units(part)
     rng = np.random.default_rng(0)
     draws = (
         np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES)
     )
     scores = np.array([weighted(part.weights * drawn[unit]) for drawn in draws])
-    offsets = (scores - weighted(part.weights)) * np.sqrt(len(rows) / len(truth.labels))
+    offsets = (scores - weighted(part.weights)) * np.sqrt(len(rows) / len(labels.y))
     return Bootstrap(score, offsets, count)
 
 
 def interval(
-    metric: Metric, truth: Truth, predicted: np.ndarray, threshold: float | None
+    metric: Metric, labels: Labels, predicted: np.ndarray, threshold: float | None
 ) -> tuple[float, float]:
-    return bootstrap(metric, truth, predicted, threshold).interval()
+    return bootstrap(metric, labels, predicted, threshold).interval()

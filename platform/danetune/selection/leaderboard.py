@@ -5,12 +5,11 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
-from danetune.metrics import Truth, find_metric
+from danetune.metrics import Labels, find_metric
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit, ranked
 from danetune.selection.bags import find_bags, model_of
 from danetune.selection.blending import Blend, Blender
-from danetune.selection.bundling import Bundler
 from danetune.selection.calibration import fit_output
 from danetune.selection.entries import (
     BEST,
@@ -31,7 +30,7 @@ class Leaderboard:
     """Follows a journal. A model is calibrated and scored once, when it takes the lead."""
 
     def __init__(self, journal: Journal) -> None:
-        self.journal, self.bundler = journal, Bundler(journal)
+        self.journal = journal
         self._leaders: dict[str, Leader] = {}
         self._ensemble: tuple[list[int], Ensemble | None] = [], None
         held_out, table = journal.held_out, journal.table
@@ -40,7 +39,9 @@ class Leaderboard:
         )
         splits = {"valid": VALID, "test": TEST}
         self.rows = {name: held_out.filter(pc.field(FOLD) == k) for name, k in splits.items()}
-        self.truth = {name: Truth.of(own, table.target.positive) for name, own in self.rows.items()}
+        self.labels = {
+            name: Labels.of(own, table.target.positive) for name, own in self.rows.items()
+        }
 
     def leaders(self) -> list[Leader]:
         """Each family's best, best first by the validation score."""
@@ -49,7 +50,7 @@ class Leaderboard:
         for fit, _ in ranked(journal.fits.values(), journal.metric):
             leading.setdefault(fit.family, fit)
         bags = find_bags(journal.fits.values(), journal.metric, journal.table)
-        refits = {bag.lead.number: bag.refit for bag in bags}
+        refits = {bag.base.number: bag.refit for bag in bags}
         known, self._leaders = self._leaders, {}
         for fit in leading.values():
             key = model_of((refit := refits.get(fit.number)) or fit).key
@@ -66,7 +67,7 @@ class Leaderboard:
         if journal.info.settings.grid:
             return None
         bags = find_bags(journal.fits.values(), journal.metric, journal.table)
-        state = [fit.number for bag in bags for fit in (bag.lead, *bag.delivered)]
+        state = [fit.number for bag in bags for fit in (bag.base, *bag.delivered)]
         if state != self._ensemble[0]:
             self._ensemble = state, self._blended(self._blender.blend(bags))
         if (ensemble := self._ensemble[1]) is None:
@@ -104,22 +105,22 @@ class Leaderboard:
         return self._entry(CONSTANT, predictions)
 
     def _constant_value(self) -> np.ndarray:
-        valid, metric = self.truth["valid"], self.journal.metric
+        valid, metric = self.labels["valid"], self.journal.metric
         if classes := len(self.journal.table.target.classes):
             # Half a row for each class, so that one absent from these rows is not impossible.
-            counts = np.bincount(valid.labels.astype(int), valid.weights, classes)
+            counts = np.bincount(valid.y.astype(int), valid.weights, classes)
             counts = counts + valid.weights.mean() / 2
             return np.asarray(counts / counts.sum())
         # On a skewed target the mean would be too easy to beat in absolute error.
-        mean = np.average(valid.labels, weights=valid.weights)
-        median = np.quantile(valid.labels, 0.5, weights=valid.weights, method="inverted_cdf")
-        losses = [metric.loss(metric(valid, np.full_like(valid.labels, v))) for v in (mean, median)]
+        mean = np.average(valid.y, weights=valid.weights)
+        median = np.quantile(valid.y, 0.5, weights=valid.weights, method="inverted_cdf")
+        losses = [metric.loss(metric(valid, np.full_like(valid.y, v))) for v in (mean, median)]
         return np.asarray(median if losses[1] < losses[0] else mean)
 
     def resampled(self, entry: Entry, split: str) -> Bootstrap:
         if split not in entry.bootstraps:
-            truth, predicted = self.truth[split], entry.predictions[split]
-            found = bootstrap(self.journal.metric, truth, predicted, entry.output.threshold)
+            labels, predicted = self.labels[split], entry.predictions[split]
+            found = bootstrap(self.journal.metric, labels, predicted, entry.output.threshold)
             entry.bootstraps[split] = found
         return entry.bootstraps[split]
 
@@ -133,7 +134,7 @@ class Leaderboard:
             return None
         if (known := self._ensemble[1]) and known.key == members_key(members):
             return known
-        validated = [(bag.lead, weight) for bag, weight in blend]
+        validated = [(bag.base, weight) for bag, weight in blend]
         return Ensemble(**vars(self._saved(ENSEMBLE, validated, members)), blend=blend)
 
     def _saved(
@@ -153,14 +154,14 @@ class Leaderboard:
 
     def _entry(self, name: str, raw: dict[str, np.ndarray]) -> Entry:
         metric = self.journal.metric
-        output = fit_output(self.truth["valid"], raw["valid"], metric)
+        output = fit_output(self.labels["valid"], raw["valid"], metric)
         predictions = {split: output(predicted) for split, predicted in raw.items()}
         scores = {}
         for split, predicted in predictions.items():
-            truth = self.truth[split]
-            scores[split] = metric.weighted(truth, predicted, output.threshold)(truth.weights)
+            labels = self.labels[split]
+            scores[split] = metric.weighted(labels, predicted, output.threshold)(labels.weights)
             for other in ("log_loss", "brier") if predicted.ndim == 2 else ():
-                scores[f"{split}_{other}"] = find_metric(other)(truth, predicted)
+                scores[f"{split}_{other}"] = find_metric(other)(labels, predicted)
         entry = Entry(name, output, predictions, scores, {})
         if "test" in predictions:
             scores["test_low"], scores["test_high"] = self.resampled(entry, "test").interval()

@@ -1,8 +1,8 @@
 """One validated model of the settings, for the flags, a job's YAML and Python alike."""
 
-from danetune.settings.building import make_settings, validated
 from danetune.settings.configs import overlaid, read_config, read_yaml
 from danetune.settings.models import IN_MEMORY, Grid, ReadOptions, Settings, TableSettings
+from danetune.settings.validation import make_settings, validated
 from danetune.settings.values import Preset, Shortcut, Task, Tracker, Value
 
 __all__ = [

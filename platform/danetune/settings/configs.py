@@ -6,7 +6,7 @@ from typing import Any
 
 from danetune.errors import InputError
 from danetune.frozen import Frozen
-from danetune.settings.building import validated
+from danetune.settings.validation import validated
 from danetune.settings.values import Assignments, parse_yaml
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from danetune.tables.reading.files import File
+from danetune.tables.readers.files import File
 
 
 def digest(typed: pa.Table) -> bytes:

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from danetune.frozen import Frozen
 from danetune.settings import TableSettings
+from danetune.tables.data_checks import find_hazards, suggest_codes
 from danetune.tables.dataset import TRAIN
-from danetune.tables.hazards import find_hazards, suggest_codes
 from danetune.tables.inference import schema_notices
 from danetune.tables.layout import lay_out, read_features
 from danetune.tables.notation import Notation

@@ -10,7 +10,7 @@ from danetune.tables.dataset import FOLD, TEST, TRAIN
 from danetune.tables.inference import infer_schema, schema_notices
 from danetune.tables.names import require_columns, split_names
 from danetune.tables.notation import Notation
-from danetune.tables.reading import Source, open_table
+from danetune.tables.readers import Source, open_table
 from danetune.tables.roles import Roles, add_groups, find_role_columns, read_roles, role_names
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Schema

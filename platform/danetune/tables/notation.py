@@ -15,7 +15,7 @@ from danetune.settings import ReadOptions
 from danetune.tables.cells.dates import order_evidence
 from danetune.tables.cells.numbers import decimal_evidence
 from danetune.tables.cells.text import is_text, plain
-from danetune.tables.reading import Source
+from danetune.tables.readers import Source
 from danetune.tables.schema import Column, Kind, Mark, Schema
 
 _FIRST_CELLS = 500
@@ -139,15 +139,15 @@ class Notation:
 
 def _survey(source: Source, names: Sequence[str], kind: Kind) -> _Survey:
     """Read on until the file has shown its way, and so has each column with a doubtful cell."""
-    survey = {name: _Evidence() for name in names}
+    monitor = {name: _Evidence() for name in names}
     for batch in source.batches(list(names)):
-        for name, evidence in survey.items():
+        for name, evidence in monitor.items():
             if not evidence.votes and is_text(cells := plain(batch[name])):
                 _witness(evidence, cells, kind)
-        found = survey.values()
+        found = monitor.values()
         if any(e.votes for e in found) and not any(e.doubtful and not e.votes for e in found):
             break
-    return survey, _Evidence(sum((evidence.votes for evidence in survey.values()), Counter()))
+    return monitor, _Evidence(sum((evidence.votes for evidence in monitor.values()), Counter()))
 
 
 def _witness(evidence: _Evidence, cells: pa.Array, kind: Kind) -> None:

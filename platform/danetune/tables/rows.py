@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from danetune.errors import InputError
 from danetune.tables.cells.text import plain, readable
-from danetune.tables.reading.source import Part, Source
+from danetune.tables.readers.source import Part, Source
 
 SHARD_BYTES = 64 * 2**20
 LAZY_BYTES = 256 * 2**20

@@ -12,7 +12,7 @@ from danetune.settings import ReadOptions
 from danetune.tables.dataset import FOLD, GROUP, ROW, Shard
 from danetune.tables.fingerprints import digest
 from danetune.tables.notation import Notation
-from danetune.tables.reading.source import Part
+from danetune.tables.readers.source import Part
 from danetune.tables.roles import Roles
 from danetune.tables.rows import Rows, take
 from danetune.tables.schema import Column

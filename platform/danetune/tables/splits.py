@@ -4,7 +4,7 @@ import numpy as np
 
 from danetune.errors import InputError
 from danetune.settings import TableSettings
-from danetune.tables import drawing
+from danetune.tables import sampling
 from danetune.tables.cells.text import Mask
 from danetune.tables.dataset import FOLD, GROUP, LABEL, TEST, TIME, TRAIN, WEIGHT
 from danetune.tables.roles import Roles
@@ -98,8 +98,8 @@ def _strata(roles: Roles, pool: Mask, target: Target) -> np.ndarray:
 def draw(roles: Roles, pool: Mask, wanted: int, target: Target, rng: np.random.Generator) -> Mask:
     strata, each = _strata(roles, pool, target), target.task == "binary"
     if GROUP in roles:
-        return drawing.by_group(pool, strata, roles[GROUP], wanted, rng, each=each)
-    return drawing.by_class(pool, strata, wanted, rng, each=each)
+        return sampling.by_group(pool, strata, roles[GROUP], wanted, rng, each=each)
+    return sampling.by_class(pool, strata, wanted, rng, each=each)
 
 
 def _set_aside(
@@ -111,11 +111,11 @@ def _set_aside(
     if not pool.any():
         return 0
     if TIME in roles and GROUP in roles:
-        drawn, lost = drawing.by_time_and_group(pool, roles[TIME], roles[GROUP], wanted, rng)
+        drawn, lost = sampling.by_time_and_group(pool, roles[TIME], roles[GROUP], wanted, rng)
         fold[drawn], fold[lost] = side, UNUSED
         return int(lost.sum())
     if TIME in roles:
-        fold[drawing.by_time(pool, roles[TIME], wanted)] = side
+        fold[sampling.by_time(pool, roles[TIME], wanted)] = side
         return 0
     drawn = draw(roles, pool, wanted, target, rng)
     if side == TEST and target.task == "binary":
@@ -147,7 +147,7 @@ def _shorten(roles: Roles, side: int, most: int, target: Target, rng: np.random.
 
 
 def class_sizes(roles: Roles, rows: Mask, target: Target) -> np.ndarray:
-    return drawing.tally(_strata(roles, rows, target), rows, len(target.classes))
+    return sampling.tally(_strata(roles, rows, target), rows, len(target.classes))
 
 
 def _with_groups(roles: Roles, rows: Mask) -> Mask:

@@ -15,7 +15,7 @@ from danetune.tables.cells.numbers import LARGEST, read_numbers
 from danetune.tables.cells.text import Floats, readable
 from danetune.tables.names import require_columns
 from danetune.tables.notation import Notation
-from danetune.tables.reading import Source
+from danetune.tables.readers import Source
 from danetune.tables.schema import Column, Kind, Schema
 from danetune.tables.wording import counted, listed
 

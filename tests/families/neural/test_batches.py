@@ -11,7 +11,7 @@ from danetune.families.neural.batches import Batches, batch_ends
 from danetune.families.neural.params import NetParams
 from danetune.features.encoding import Encoding
 from danetune.tables.dataset import FOLD, TRAIN, WEIGHT
-from made_tables import make_fold
+from support.tables import make_fold
 
 ROWS, ROW_BYTES = 2085, 12
 ENDS = batch_ends(ROWS, 64, 256)

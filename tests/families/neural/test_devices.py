@@ -6,7 +6,7 @@ from danetune.danet.network import DANet
 from danetune.families import find_family
 from danetune.families.contract import FitJob
 from danetune.metrics import find_metric
-from made_tables import mixed_fold
+from support.tables import mixed_fold
 
 
 def networks():

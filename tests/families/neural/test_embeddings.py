@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from danetune.bundles.serialising import run, serialise
+from danetune.bundles.onnx_file import run, serialise
 from danetune.families import find_family
 from danetune.families.neural.embeddings import Embeddings, place_knots
 from danetune.families.neural.params import NetParams
 from danetune.features.graph import Graph
 from danetune.features.primitives import Interpolate
-from fitting import run_fit
-from made_tables import make_fold, typed
+from support.fits import run_fit
+from support.tables import make_fold, typed
 
 
 def test_a_column_that_is_mostly_zero_spends_its_knots_on_the_other_values():

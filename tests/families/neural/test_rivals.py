@@ -10,8 +10,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from danetune.families import find_family
 from danetune.families.neural.dropout import Dropout
 from danetune.families.neural.sizes import Shape
-from fitting import run_fit, valid_rows
-from made_tables import mixed_fold
+from support.fits import run_fit, valid_rows
+from support.tables import mixed_fold
 
 RIVALS = {
     "fcnn": ("FCNN", {"dropout": 0.1}),

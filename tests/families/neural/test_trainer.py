@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 import torch
 
-import fitting
-from danetune.families import contract, find_family, pace
+from danetune.families import contract, find_family, step_schedule
 from danetune.families.contract import Deadline, DivergedError
-from danetune.families.neural import devices, optimising
+from danetune.families.neural import devices, optimisers
 from danetune.tables.dataset import FOLD, TRAIN
-from fitting import even_steps, run_fit
-from made_tables import make_fold, mixed_columns, mixed_fold
+from support import fits
+from support.fits import even_steps, run_fit
+from support.tables import make_fold, mixed_columns, mixed_fold
 
 DANET = find_family("danet")
 SMALL = {"depth": 2, "width": 2}
@@ -57,15 +57,15 @@ def test_a_resumed_fit_is_the_unbroken_one(optimizer, tmp_path):
 
 def test_a_deadline_inside_the_first_epoch_still_anneals(tmp_path, monkeypatch):
     clock, factors = SimpleNamespace(monotonic=itertools.count(0, 0.02).__next__), []
-    monkeypatch.setattr(pace, "time", clock)
+    monkeypatch.setattr(step_schedule, "time", clock)
     monkeypatch.setattr(contract, "time", clock)
-    rate_factor = optimising.rate_factor
+    rate_factor = optimisers.rate_factor
 
     def noted(*arguments):
         factors.append(rate_factor(*arguments))
         return factors[-1]
 
-    monkeypatch.setattr(optimising, "rate_factor", noted)
+    monkeypatch.setattr(optimisers, "rate_factor", noted)
     run_fit(DANET, mixed_fold(tmp_path), SMALL | {"batch_size": 4}, deadline=Deadline(2.5))
     assert len(factors) < 360 / 4
     assert max(factors) > 0.95
@@ -88,12 +88,12 @@ def test_the_default_recipe_does_not_pay_for_importing_torchs_compiler(tmp_path)
     script = f"""if True:
         import pathlib, sys
         from danetune.families import find_family
-        from fitting import run_fit
-        from made_tables import mixed_fold
+        from support.fits import run_fit
+        from support.tables import mixed_fold
         fold = mixed_fold(pathlib.Path({str(tmp_path)!r}))
         run_fit(find_family("danet"), fold, steps=((2, 1.0),), keep=True)
         print(*sys.modules)"""
-    command, tests = [sys.executable, "-c", script], Path(fitting.__file__).parent
+    command, tests = [sys.executable, "-c", script], Path(fits.__file__).parents[1]
     imported = subprocess.check_output(command, cwd=tests, text=True).split()
     assert "torch" in imported
     assert "torch._dynamo" not in imported

@@ -13,11 +13,11 @@ from importlib.util import find_spec
 from danetune.cluster.tracking.feed import Feed
 from danetune.cluster.tracking.stores import STORES
 from danetune.errors import InputError
-from danetune.runs.fitting import Report, describe
-from danetune.runs.job import Job
+from danetune.runs.folder import RunFolder
 from danetune.runs.records import Fit
 from danetune.settings import Tracker
 from danetune.storage import Folder
+from danetune.worker.fit import FitUpdate, describe
 
 # What is granted to the last fits even when the run has no time left.
 _LEAST_WAIT_SECONDS = 1.0
@@ -37,16 +37,16 @@ def check_trackers(names: Iterable[Tracker], run: Folder) -> None:
 class _Sender:
     """One store's thread. If it falls behind, only the latest news of each fit waits."""
 
-    def __init__(self, name: Tracker, job: Job) -> None:
+    def __init__(self, name: Tracker, job: RunFolder) -> None:
         self._name, self._fault = name, ""
         self._waiting: dict[tuple[int, int], Fit] = {}
         self._news, self._ending = threading.Condition(), False
         self._thread = threading.Thread(target=self._run, args=(job,), daemon=True)
         self._thread.start()
 
-    def hear(self, report: Report) -> None:
+    def hear(self, update: FitUpdate) -> None:
         with self._news:
-            self._waiting[report.table, report.fit.number] = report.fit
+            self._waiting[update.table, update.fit.number] = update.fit
             self._news.notify()
 
     def end(self) -> None:
@@ -63,7 +63,7 @@ class _Sender:
             return [f"The run ended before {self._name} had taken all of its last fits."]
         return [f"Logging to {self._name} stopped early: {self._fault}"] if self._fault else []
 
-    def _run(self, job: Job) -> None:
+    def _run(self, job: RunFolder) -> None:
         try:
             with STORES[self._name].open(job.folder) as logger, Feed(logger, job.journals) as feed:
                 for table, fit in iter(self._next, None):
@@ -81,17 +81,17 @@ class _Sender:
 @contextmanager
 def tracking(
     names: Iterable[Tracker],
-    job: Job,
+    job: RunFolder,
     ends_at: Callable[[], float | None],
     say: Callable[[str], None],
-) -> Iterator[Callable[[Iterable[Report]], None]]:
+) -> Iterator[Callable[[Iterable[FitUpdate]], None]]:
     """Gives a way to pass reports on. At the end the stores are waited for until `ends_at`."""
     senders = [_Sender(name, job) for name in dict.fromkeys(names)]
 
-    def hear(reports: Iterable[Report]) -> None:
-        for report in reports:
+    def hear(updates: Iterable[FitUpdate]) -> None:
+        for update in updates:
             for sender in senders:
-                sender.hear(report)
+                sender.hear(update)
 
     try:
         yield hear

@@ -13,12 +13,12 @@ from urllib.parse import quote
 from ray.air.constants import TRAINING_ITERATION
 from ray.tune.logger import TBXLoggerCallback
 
-from danetune.cluster.starting import environment
+from danetune.cluster.ray_init import environment
 from danetune.cluster.tracking.feed import Logger, Steps
 from danetune.errors import InputError
-from danetune.runs.fitting import describe
 from danetune.settings import Tracker
 from danetune.storage import Folder
+from danetune.worker.fit import describe
 
 _EVENTS, _DATABASE = "tensorboard", "mlflow.db"
 # The user's own values outrank these.
@@ -102,7 +102,7 @@ def _check_mlflow(run: Folder) -> None:
 @contextmanager
 def _open_mlflow(run: Folder) -> Iterator[Logger]:
     with _quiet_mlflow() as mlflow, ExitStack() as stack:
-        from danetune.cluster.tracking.batching import BatchingLogger
+        from danetune.cluster.tracking.mlflow_logger import BatchingLogger
 
         own = f"sqlite:///{quote(run.path)}/{_DATABASE}"
         uri = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else own

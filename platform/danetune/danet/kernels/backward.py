@@ -1,7 +1,6 @@
 """The gradients of one ghost batch. Products are made again, so that they stay in cache."""
 
 from danetune.danet.architecture import EPS
-from danetune.danet.kernels.compiling import Kernel
 from danetune.danet.kernels.forward import (
     CHUNK_UNITS,
     Batch,
@@ -12,6 +11,7 @@ from danetune.danet.kernels.forward import (
     units,
 )
 from danetune.danet.kernels.gates import Normed, gate_backward, inverse_deviation
+from danetune.danet.kernels.jit import Kernel
 from danetune.danet.kernels.language import Pointer, Value, Variable, lanes, loop, splat, when
 from danetune.danet.kernels.plan import Gradients, Group, Layer
 from danetune.danet.kernels.products import correlate, multiply

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from danetune.danet.architecture import EPS
-from danetune.danet.kernels.compiling import Kernel
 from danetune.danet.kernels.gates import Normed, gate, inverse_deviation, mean_squares
+from danetune.danet.kernels.jit import Kernel
 from danetune.danet.kernels.language import (
     Pointer,
     Value,

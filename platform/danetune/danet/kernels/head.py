@@ -1,6 +1,6 @@
 """A layer of the head in prediction, so that a row's result does not depend on its batch."""
 
-from danetune.danet.kernels.compiling import Kernel
+from danetune.danet.kernels.jit import Kernel
 from danetune.danet.kernels.language import Pointer, Value, at_least, lanes, loop, where
 from danetune.danet.kernels.plan import Linear, Lines
 from danetune.danet.kernels.products import multiply

@@ -1,6 +1,6 @@
 """Once a step: entmax for every group, the live weights packed, and the way back."""
 
-from danetune.danet.kernels.compiling import Kernel
+from danetune.danet.kernels.jit import Kernel
 from danetune.danet.kernels.language import Pointer, Value, Variable, at_least, loop, sqrt, when
 from danetune.danet.kernels.plan import Group, Layer, Masks, Parameters
 from danetune.danet.kernels.tables import Net, layer_at, members, terms, used_inputs

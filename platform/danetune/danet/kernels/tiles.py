@@ -9,8 +9,8 @@ import numpy as np
 from danetune.danet import layout
 from danetune.danet.architecture import Architecture
 from danetune.danet.blocks import RAW, wiring
-from danetune.danet.kernels.compiling import host
 from danetune.danet.kernels.forward import CHUNK_UNITS, MEANS_AT_ONCE
+from danetune.danet.kernels.jit import host
 from danetune.danet.kernels.plan import Group, Layer, Network, Rows
 from danetune.danet.kernels.products import strip_rows
 

@@ -24,7 +24,7 @@ _CELL_BYTES = 26
 
 
 def booster_family(
-    name: str, params: type[BoosterParams], gpu_cells: int | None, prior: float = 1.0
+    name: str, params: type[BoosterParams], gpu_cells: int | None, time_weight: float = 1.0
 ) -> Family:
     return Family(
         name,
@@ -35,8 +35,8 @@ def booster_family(
         gpu_cells,
         package=name,
         default=True,
-        prior=prior,
-        paced=params.paced,
+        time_weight=time_weight,
+        scale_budget=params.scale_budget,
         refits=True,
     )
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from danetune.families.boosting.derived import Derived
-from danetune.families.boosting.deriving import choose_derived
+from danetune.families.boosting.derived_selection import choose_derived
 from danetune.families.boosting.library import TREES, Learner, Library
 from danetune.families.boosting.params import MOST_ROUNDS, BoosterParams
 from danetune.families.boosting.predictor import ENCODER_FILE, predictions
 from danetune.families.boosting.rows import hold_rows
 from danetune.families.contract import DivergedError, Files, FitJob, Fitted, OnStep, Step
-from danetune.families.pace import Pace
+from danetune.families.step_schedule import StepSchedule
 from danetune.features.fold import Encoded
 
 _PLACE = "place.json"
@@ -54,7 +54,7 @@ class _Scores:
         self._margins = self._learner.margins(self._scored, rounds, self._margins)
         self._scored = rounds
         valid = predictions(self._margins, encoded.encoder, self._job.fold.info.target)
-        self.latest = metric(encoded.truth, valid)
+        self.latest = metric(encoded.labels, valid)
         if not math.isfinite(self.latest):
             raise DivergedError(f"The validation {metric.name} is {self.latest} at round {rounds}.")
         better = not self.best_round or metric.loss(self.latest) < metric.loss(self.best)
@@ -90,7 +90,9 @@ def boost(library: Library, params: BoosterParams, job: FitJob, on_step: OnStep)
     work, progress, best_known = json.loads(job.checkpoint[_PLACE]) if job.checkpoint else (0, 0, 0)
     scores = _Scores(job, encoded, learner, best_known)
     marks = [] if job.keeps_last else _spaced(_FIRST_STEP, learner.stride, params.planned)
-    pace = Pace(job, params.planned, [mark / params.planned for mark in marks], work, progress)
+    schedule = StepSchedule(
+        job, params.planned, [mark / params.planned for mark in marks], work, progress
+    )
 
     def best() -> Fitted:
         trees = learner.save(scores.best_round)
@@ -99,23 +101,23 @@ def boost(library: Library, params: BoosterParams, job: FitJob, on_step: OnStep)
         return Fitted(files, scores.best_valid, {"best_work": scores.best_round, "notes": notes})
 
     def checkpoint() -> Files:
-        place = json.dumps([pace.work, pace.progress, scores.best_round])
+        place = json.dumps([schedule.work, schedule.progress, scores.best_round])
         return {TREES: learner.state(), _PLACE: place.encode()}
 
     while True:
-        learner.grow(pace.advance)
+        learner.grow(schedule.advance)
         scores.catch_up()
-        if not job.keeps_last and params.converged(pace.work, scores.best_round):
-            pace.finish()
+        if not job.keeps_last and params.converged(schedule.work, scores.best_round):
+            schedule.finish()
         step = Step(
-            pace.work,
-            pace.progress,
+            schedule.work,
+            schedule.progress,
             scores.latest,
             scores.best,
-            shortened or pace.shortened,
+            shortened or schedule.shortened,
             best,
             checkpoint if whole is None else None,
         )
-        if not on_step(step) or pace.done:
+        if not on_step(step) or schedule.done:
             return
-        pace.resume()
+        schedule.resume()

@@ -36,7 +36,7 @@ class BoosterParams(Frozen):
         return rounds >= 1.1 * best + max(3 / self.learning_rate, 20)
 
     @classmethod
-    def paced(cls, given: Params, factor: float) -> Params:
+    def scale_budget(cls, given: Params, factor: float) -> Params:
         """To take about `factor` times the rounds, as far as a sensible rate allows."""
         own = cls.model_validate(given)
         rate = own.learning_rate

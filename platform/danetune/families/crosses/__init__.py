@@ -26,7 +26,7 @@ class CrossesParams(Frozen):
 
 
 def _fit(job: FitJob, on_step: OnStep) -> None:
-    from danetune.families.crosses.fitting import fit
+    from danetune.families.crosses.train import fit
 
     fit(job, on_step)
 
@@ -51,5 +51,5 @@ FAMILY = Family(
     _memory,
     tasks=("binary", "multiclass"),
     default=True,
-    prior=0.7,
+    time_weight=0.7,
 )

@@ -14,7 +14,7 @@ _KEPT_ACTIVATIONS = 5
 
 
 def _fit(job: FitJob, on_step: OnStep) -> None:
-    from danetune.families.danet.fitting import fit
+    from danetune.families.danet.train import fit
 
     fit(job, on_step)
 
@@ -47,12 +47,12 @@ FAMILY = Family(
     gpu_cells=0,
     package="torch",
     default=True,
-    flagship=True,
-    prior=2.0,
+    primary=True,
+    time_weight=2.0,
     cost=_cost,
     graph=graph,
     cpu_memory=partial(_memory, gpu=False),
-    paced=DANetParams.paced,
+    scale_budget=DANetParams.scale_budget,
     refits=True,
     net=True,
 )

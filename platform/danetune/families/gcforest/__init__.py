@@ -15,7 +15,7 @@ _CELL_BYTES = 16
 
 
 def _fit(job: FitJob, on_step: OnStep) -> None:
-    from danetune.families.gcforest.fitting import fit
+    from danetune.families.gcforest.train import fit
 
     fit(job, on_step)
 

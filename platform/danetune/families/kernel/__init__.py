@@ -18,4 +18,4 @@ class KernelParams(DistanceParams):
     shrinkage: NonNegativeFloat = 10.0
 
 
-FAMILY = similarity_family("kernel", KernelParams, prior=0.7)
+FAMILY = similarity_family("kernel", KernelParams, time_weight=0.7)

@@ -17,4 +17,4 @@ class NeighboursParams(DistanceParams):
     candidates: PositiveInt = 2048
 
 
-FAMILY = similarity_family("neighbours", NeighboursParams, prior=0.7)
+FAMILY = similarity_family("neighbours", NeighboursParams, time_weight=0.7)

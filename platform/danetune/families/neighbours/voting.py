@@ -72,15 +72,15 @@ def _tally(
 
 def fit_voters(placed: Model, rows: Rows, count: int) -> Voters:
     """The rule is the one that best predicts some training rows from those of other units."""
-    labels, prior = rows.labels, np.empty(0)
+    y, prior = rows.labels, np.empty(0)
     if rows.classes:
-        labels = labels.astype(np.uint16)
-        prior = np.bincount(labels, rows.weights, rows.classes).astype(np.float64) + 0.5
+        y = y.astype(np.uint16)
+        prior = np.bincount(y, rows.weights, rows.classes).astype(np.float64) + 0.5
         prior /= prior.sum()
     first = np.array(_FIRST_RULE)
     voters = Voters(
         **vars(placed),
-        labels=labels,
+        labels=y,
         weights=rows.weights,
         prior=prior,
         count=np.array([count]),
@@ -90,16 +90,16 @@ def fit_voters(placed: Model, rows: Rows, count: int) -> Voters:
     apart = rows.units[found] != rows.units[: len(found), None]
     if not len(asked := np.flatnonzero(apart.any(axis=1))):
         return voters
-    votes = distances[asked], labels[found[asked]], (rows.weights[found] * apart)[asked]
-    truth, weights = labels[asked], rows.weights[asked]
+    votes = distances[asked], y[found[asked]], (rows.weights[found] * apart)[asked]
+    labels, weights = y[asked], rows.weights[asked]
 
     def log_of_loss(rule: np.ndarray) -> float:
         """The logarithm makes the optimiser's tolerances relative."""
         predicted = _tally(rule, *votes, prior)
         if rows.classes:
-            losses = -np.log(predicted[np.arange(len(truth)), truth])
+            losses = -np.log(predicted[np.arange(len(labels)), labels])
         else:
-            losses = (predicted - truth) ** 2
+            losses = (predicted - labels) ** 2
         return float(np.log(np.average(losses, weights=weights) + 1e-9))
 
     options = {"maxfun": _TUNING_CALLS, "ftol": 1e-4}

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from danetune.families.contract import Files
-from danetune.families.neural.optimising import State
+from danetune.families.neural.optimisers import State
 from danetune.features.encoder import json_tensor, tensor_json
 
 _FILE = "state.safetensors"

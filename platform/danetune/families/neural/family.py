@@ -24,7 +24,7 @@ def rival_family(name: str, params: type[RivalParams], network: str) -> Family:
 
 
 def _fit(params: type[RivalParams], network: str, job: FitJob, on_step: OnStep) -> None:
-    from danetune.families.neural.fitting import fit
+    from danetune.families.neural.rival_adapter import fit
 
     fit(resolve_name(network), params.model_validate(job.params), job, on_step)
 
@@ -32,7 +32,7 @@ def _fit(params: type[RivalParams], network: str, job: FitJob, on_step: OnStep) 
 def _load(
     params: type[RivalParams], network: str, files: Files, target: Target, threads: int
 ) -> Predictor:
-    from danetune.families.neural.serving import load
+    from danetune.families.neural.predictor import load
 
     return load(resolve_name(network), params, files, max(len(target.classes), 1), threads)
 

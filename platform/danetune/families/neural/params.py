@@ -80,7 +80,7 @@ class NetParams(Frozen):
         return self.model_copy(update={"weight_decay": factor * self.weight_decay})
 
     @classmethod
-    def paced(cls, given: Mapping[str, Value], factor: float) -> dict[str, Value]:
+    def scale_budget(cls, given: Mapping[str, Value], factor: float) -> dict[str, Value]:
         """A configuration with about `factor` times the epochs."""
         return {**given, "epochs": max(round(factor * cls.model_validate(given).epochs), 1)}
 

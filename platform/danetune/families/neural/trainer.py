@@ -16,13 +16,13 @@ from danetune.families.contract import DivergedError, FitJob, Fitted, OnStep, St
 from danetune.families.neural.batches import Batch, Batches, batch_ends
 from danetune.families.neural.checkpoints import Best, load_state, save_state
 from danetune.families.neural.devices import confined
+from danetune.families.neural.distillation import DistillationBatches
 from danetune.families.neural.embeddings import Embeddings
-from danetune.families.neural.lessons import Lessons
 from danetune.families.neural.muon import Matrices
-from danetune.families.neural.optimising import Optimiser
+from danetune.families.neural.optimisers import Optimiser
 from danetune.families.neural.outputs import predictions
 from danetune.families.neural.params import NetParams
-from danetune.families.pace import Pace
+from danetune.families.step_schedule import StepSchedule
 from danetune.features.encoder import Encoder
 from danetune.features.fold import Encoded
 
@@ -78,7 +78,7 @@ def _stream(
         ends = batch_ends(rows, params.batch_rows(rows), ghost_batch)
         return Batches(encoded, ends, job.seed, job.device, window).starting_at, len(ends)
     size = batch_ends(params.batch_size, params.batch_size, ghost_batch)[0]
-    lessons = Lessons(
+    lessons = DistillationBatches(
         job, job.teacher, encoded, params.model_copy(update={"batch_size": size}), window
     )
     return lessons.starting_at, lessons.epoch_batches
@@ -111,20 +111,22 @@ class _Training(Generic[Network]):
         steps = _FEWEST_STEPS if job.teacher or job.keeps_last else params.epochs
         steps = min(max(steps, _FEWEST_STEPS), _MOST_STEPS)
         marks = [step / steps for step in range(1, steps)]
-        self.pace = Pace(job, job.work or params.epochs * self.epoch_batches, marks, work, progress)
+        self.schedule = StepSchedule(
+            job, job.work or params.epochs * self.epoch_batches, marks, work, progress
+        )
 
     def run(self, on_step: OnStep) -> None:
-        pace, batches = self.pace, self.batches(self.pace.work)
+        schedule, batches = self.schedule, self.batches(self.schedule.work)
         while True:
             # Dropout is seeded afresh at each step, so a checkpoint needs no generator's state.
-            torch.manual_seed(np.random.default_rng([self.job.seed, pace.work]).integers(2**31))
+            torch.manual_seed(np.random.default_rng([self.job.seed, schedule.work]).integers(2**31))
             self.model.train()
             self._learn(next(batches))
-            while not pace.advance():
+            while not schedule.advance():
                 self._learn(next(batches))
-            if not on_step(self._step()) or pace.done:
+            if not on_step(self._step()) or schedule.done:
                 return
-            pace.resume()
+            schedule.resume()
 
     def _learn(self, batch: Batch) -> None:
         rows, (embeddings, network) = len(batch.x), self.parts
@@ -136,7 +138,7 @@ class _Training(Generic[Network]):
             if penalty is not None:
                 loss = loss + len(outputs) * penalty
             torch.autograd.backward(loss / rows)
-        self.optimiser.step(self.pace.progress, self.pace.work // self.epoch_batches)
+        self.optimiser.step(self.schedule.progress, self.schedule.work // self.epoch_batches)
 
     def _losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """Each row's loss, as the mean over the heads if there are several."""
@@ -159,28 +161,28 @@ class _Training(Generic[Network]):
             for start in range(0, len(valid), size)
         ]
         if not (joined := torch.cat(outputs)).isfinite().all():
-            raise DivergedError(f"The net diverged by batch {self.pace.work}.")
+            raise DivergedError(f"The net diverged by batch {self.schedule.work}.")
         return predictions(joined.cpu().numpy(), self.encoded.encoder)
 
     def _step(self) -> Step:
-        pace, metric, valid = self.pace, self.job.metric, self._validate()
-        score = metric(self.encoded.truth, valid)
+        schedule, metric, valid = self.schedule, self.job.metric, self._validate()
+        score = metric(self.encoded.labels, valid)
         if not math.isfinite(score):
             raise DivergedError(f"The net's {metric.name} is {score}.")
         if self.job.keeps_last or not metric.loss(score) > metric.loss(self.best.score):
             weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
-            self.best = Best(score, pace.work, valid, weights)
+            self.best = Best(score, schedule.work, valid, weights)
         return Step(
-            pace.work,
-            pace.progress,
+            schedule.work,
+            schedule.progress,
             score,
             self.best.score,
-            pace.shortened,
+            schedule.shortened,
             self._export,
             lambda: save_state(
-                self.model, self.optimiser.state, self.best, pace.work, pace.progress
+                self.model, self.optimiser.state, self.best, schedule.work, schedule.progress
             ),
-            pace.cut_at,
+            schedule.cut_at,
         )
 
     def _export(self) -> Fitted:

@@ -17,7 +17,7 @@ _BASE_BYTES = 2**29
 _CELL_BYTES = 24
 
 
-def similarity_family(name: str, params: type[DistanceParams], prior: float) -> Family:
+def similarity_family(name: str, params: type[DistanceParams], time_weight: float) -> Family:
     return Family(
         name,
         params,
@@ -26,8 +26,8 @@ def similarity_family(name: str, params: type[DistanceParams], prior: float) -> 
         _memory,
         package="scipy",
         default=True,
-        prior=prior,
-        paced=params.paced,
+        time_weight=time_weight,
+        scale_budget=params.scale_budget,
         refits=True,
     )
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from danetune.families.contract import PREVIEW, Deadline, FitJob, Fitted, OnStep, Step
-from danetune.families.pace import Pace
 from danetune.families.similarity.method import Method, SimilarityPredictor
 from danetune.families.similarity.params import DistanceParams
 from danetune.families.similarity.rows import draw_rows
+from danetune.families.step_schedule import StepSchedule
 
 # A model of all the rows costs as much as many batches, so steps before the last take a few.
 _PREVIEW_SHARE, _PREVIEW_ROWS = 1 / 8, (16, 500)
@@ -42,25 +42,29 @@ def fit(method: Method, params: DistanceParams, job: FitJob, on_step: OnStep) ->
     preview = rows[: int(np.clip(_PREVIEW_SHARE * len(rows), *_PREVIEW_ROWS))]
     learner, rng = method.learner(params, rows), np.random.default_rng([job.seed, 1])
     planned, best = job.work or params.batches, None
-    pace = Pace(replace(job, deadline=_brought_forward(job.deadline)), planned, [])
+    schedule = StepSchedule(replace(job, deadline=_brought_forward(job.deadline)), planned, [])
     while True:
         due = False
         while not due:
             # Level for half of the plan, then falling.
-            learner.learn(rng, min(2 * max(planned - pace.work, 1) / planned, 1))
-            due = pace.advance()
-        model = learner.model(rows if pace.done else preview)
+            learner.learn(rng, min(2 * max(planned - schedule.work, 1) / planned, 1))
+            due = schedule.advance()
+        model = learner.model(rows if schedule.done else preview)
         predictor = SimilarityPredictor(encoded.encoder, model, job.threads)
         valid = predictor.of_encoded(np.asarray(encoded.valid))
-        score = job.metric(encoded.truth, valid)
+        score = job.metric(encoded.labels, valid)
         # A preview beats the model of all the rows only by luck.
-        latest = job.keeps_last or pace.done or math.isnan(score)
+        latest = job.keeps_last or schedule.done or math.isnan(score)
         if best is None or latest or loss(score) <= loss(best.score):
-            best = _Scored(predictor, valid, score, pace.work, len(encoded.train), not pace.done)
-        step = Step(pace.work, pace.progress, score, best.score, pace.shortened, best.fitted)
-        if not on_step(step) or pace.done:
+            best = _Scored(
+                predictor, valid, score, schedule.work, len(encoded.train), not schedule.done
+            )
+        step = Step(
+            schedule.work, schedule.progress, score, best.score, schedule.shortened, best.fitted
+        )
+        if not on_step(step) or schedule.done:
             return
-        pace.resume()
+        schedule.resume()
 
 
 def _brought_forward(deadline: Deadline | None) -> Deadline | None:

@@ -30,7 +30,7 @@ class DistanceParams(Frozen):
         )
 
     @classmethod
-    def paced(cls, given: Params, factor: float) -> Params:
+    def scale_budget(cls, given: Params, factor: float) -> Params:
         """Only ever shorter, because more batches were not found to help."""
         own = cls.model_validate(given)
         batches = min(max(round(own.batches * factor), _LEAST_BATCHES), own.batches)

@@ -41,7 +41,7 @@ class TabMParams(RivalParams):
 FAMILY = replace(
     rival_family("tabm", TabMParams, "tabm.network:TabM"),
     default=True,
-    prior=0.5,
-    paced=TabMParams.paced,
+    time_weight=0.5,
+    scale_budget=TabMParams.scale_budget,
     refits=True,
 )

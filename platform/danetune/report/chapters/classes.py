@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from danetune.metrics import decide
-from danetune.report.chapters import words
+from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures
 from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Table, Width
@@ -30,9 +30,9 @@ def classes(subject: Subject) -> Chapter | None:
     target, best = subject.table.target, subject.entries[:1]
     if not (target.classes and best):
         return None
-    truth = subject.board.truth[subject.split]
-    called = decide(best[0].predictions[subject.split], truth.positive, best[0].output.threshold)
-    matrix, curves = confusion(truth, called, len(target.classes)), _curves(subject)
+    labels = subject.board.labels[subject.split]
+    called = decide(best[0].predictions[subject.split], labels.positive, best[0].output.threshold)
+    matrix, curves = confusion(labels, called, len(target.classes)), _curves(subject)
     width: Width = "half" if len(matrix) <= 6 else "full"
     blocks: list[Block] = [
         *([_roc(curves), _precision(curves)] if curves else []),
@@ -42,39 +42,41 @@ def classes(subject: Subject) -> Chapter | None:
     ]
     lead = [f"For {subject.called(best[0])}, on the {len(called):,} {subject.rows} rows."]
     if target.positive is not None:
-        lead.append(f"The curves are about finding {words.quoted(target.labels[target.positive])}.")
+        lead.append(
+            f"The curves are about finding {formatting.quoted(target.labels[target.positive])}."
+        )
     else:
         many = len(matrix) > _MOST_CURVES
         which = f"each of the {_MOST_CURVES} commonest classes" if many else "each class"
         lead.append(f"The curves set {which} against all the others.")
-    if np.ptp(truth.weights):
+    if np.ptp(labels.weights):
         lead.append("Rows count by their weights.")
     return Chapter("Errors", "Where it is right and wrong", lead, blocks)
 
 
 def _curves(subject: Subject) -> list[_Curve]:
     """One for each featured model or, with more than two classes, for each common class."""
-    truth, split, labels = (
-        subject.board.truth[subject.split],
+    labels, split, y = (
+        subject.board.labels[subject.split],
         subject.split,
         subject.table.target.labels,
     )
-    if truth.positive is not None:
+    if labels.positive is not None:
         wanted = [
-            (subject.title(entry.name), subject.colour(entry.name), entry, truth.positive)
+            (subject.title(entry.name), subject.colour(entry.name), entry, labels.positive)
             for entry in subject.featured
         ]
     else:
-        commonest = np.argsort(-np.bincount(truth.labels.astype(int)), kind="stable")
+        commonest = np.argsort(-np.bincount(labels.y.astype(int)), kind="stable")
         drawn = np.sort(commonest[:_MOST_CURVES])
-        names = figures.shortened([labels[n] for n in drawn])
+        names = figures.shortened([y[n] for n in drawn])
         wanted = [(names[k], figures.COLOURS[k], subject.best, n) for k, n in enumerate(drawn)]
-    rows = bounded(truth, _CURVE_ROWS)
+    rows = bounded(labels, _CURVE_ROWS)
     return [
         _Curve(name, colour, points)
         for name, colour, entry, label in wanted
         if split in entry.predictions
-        and (points := tradeoff(truth[rows], entry.predictions[split][rows], label))
+        and (points := tradeoff(labels[rows], entry.predictions[split][rows], label))
     ]
 
 
@@ -112,14 +114,14 @@ def _precision(curves: list[_Curve]) -> Chart:
 
 
 def _calibration(subject: Subject) -> Chart:
-    truth, traces = subject.board.truth[subject.split], [figures.guide([0, 1], [0, 1])]
+    labels, traces = subject.board.labels[subject.split], [figures.guide([0, 1], [0, 1])]
     for entry in subject.featured:
         if subject.split in entry.predictions:
-            given, came = reliability(truth, entry.predictions[subject.split])
+            given, came = reliability(labels, entry.predictions[subject.split])
             line = figures.line(given, came, subject.title(entry.name), subject.colour(entry.name))
             traces.append(line | {"mode": "lines+markers"})
     given_to = (
-        "Probability given" if truth.positive is not None else "Likeliest class's probability"
+        "Probability given" if labels.positive is not None else "Likeliest class's probability"
     )
     caption = "On the dotted line, a probability of 70% comes true 70% of the time."
     return Chart("Calibration", caption, traces, _shares(given_to, "Came true"), "third", 310)
@@ -131,7 +133,7 @@ def _confusion(subject: Subject, matrix: np.ndarray, width: Width) -> Chart:
     kept, labels = np.sort(worst), subject.table.target.labels
     names, counts = [labels[n] for n in kept], matrix[np.ix_(kept, kept)]
     shares = counts / np.maximum(totals[kept, None], np.finfo(float).tiny)
-    texts = [[words.amount(cell) if cell else "" for cell in row] for row in counts.tolist()]
+    texts = [[formatting.amount(cell) if cell else "" for cell in row] for row in counts.tolist()]
     # The root keeps a few errors visible beside a dark diagonal.
     trace = figures.heat(np.sqrt(shares), 0, 1, texts) | {"hoverinfo": "x+y+text"}
     if len(kept) > _MOST_WRITTEN:
@@ -143,7 +145,9 @@ def _confusion(subject: Subject, matrix: np.ndarray, width: Width) -> Chart:
     caption = "What the model predicts for the rows of each class."
     if (positive := subject.table.target.positive) is not None:
         least = subject.best.output.threshold or 0.5
-        caption += f" It says {words.quoted(labels[positive])} from a probability of {least:.0%}."
+        caption += (
+            f" It says {formatting.quoted(labels[positive])} from a probability of {least:.0%}."
+        )
     if len(kept) < len(matrix):
         caption += f" These are the {len(kept)} of {len(matrix):,} classes with the most errors."
     height = int(np.clip(120 + 20 * len(kept), 200, 800))
@@ -158,8 +162,8 @@ def _by_class(subject: Subject, matrix: np.ndarray, width: Width) -> Table:
     errors = matrix - np.diag(found)
     for n in np.argsort(recall, kind="stable")[:_MOST_LISTED]:
         taken_for = labels[errors[n].argmax()] if errors[n].any() else ""
-        size = Item(words.amount(present[n]), present[n])
-        row = [Item(labels[n]), size, words.share(recall[n]), words.share(precision[n])]
+        size = Item(formatting.amount(present[n]), present[n])
+        row = [Item(labels[n]), size, formatting.share(recall[n]), formatting.share(precision[n])]
         rows.append(row + [Item(taken_for)] * (width == "full"))
     columns = ["Class", "Rows", "Found", "Right when predicted", "Most often taken for"]
     caption = "Recall and precision, hardest class first."

@@ -8,12 +8,11 @@ from itertools import groupby
 import numpy as np
 
 from danetune.families.contract import Mask
-from danetune.report.chapters import words
+from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures
 from danetune.report.pages.blocks import Block, Chapter, Chart, Heading, Item, Notes, Table, Width
-from danetune.runs.findings import Analysis
-from danetune.runs.importance import Importance
+from danetune.runs.findings import Analysis, Importance
 from danetune.runs.records import Fit, StoredModel, ranked
 from danetune.selection.bags import model_of
 from danetune.selection.entries import Ensemble, Leader
@@ -44,7 +43,7 @@ def columns(subject: Subject) -> Chapter | None:
     for source in sources:
         if masks := source.analysis.masks:
             blocks += [_mask_map(masks), _mask_table(masks)]
-    if subject.flagship:
+    if subject.primary:
         blocks.append(_unread(subject))
     lead = [_strongest(subject, measured), *(source.remark for source in sources if source.remark)]
     if subject.ensemble:
@@ -65,7 +64,7 @@ def _source(subject: Subject, entry: Leader) -> _Source | None:
             if analysis.work != model.work:
                 stands_in = f"an earlier step of {stands_in or 'its fit'}"
             if fit.number != entry.fit.number:
-                stands_in = f"{words.fit_name(fit)}, which scored {subject.score(model.valid)}"
+                stands_in = f"{formatting.fit_name(fit)}, which scored {subject.score(model.valid)}"
             remark = stands_in and f"{subject.title(entry.name)}'s figures are from {stands_in}."
             return _Source(entry.name, analysis, remark)
     return None
@@ -80,9 +79,9 @@ def _stored(subject: Subject, family: str) -> list[tuple[Fit, StoredModel]]:
 
 def _stand_in(subject: Subject, ensemble: Ensemble) -> _Source | None:
     """Its heaviest member that was measured, outside the family that has a chart of its own."""
-    shown = subject.flagship and subject.flagship.name
+    shown = subject.primary and subject.primary.name
     for bag, weight in ensemble.blend:
-        family, analysis = bag.lead.family, subject.journal.findings(model_of(bag.lead)).analysis
+        family, analysis = bag.base.family, subject.journal.findings(model_of(bag.base)).analysis
         if family != shown and analysis and analysis.importance:
             remark = (
                 f"{subject.title(family)}'s figures are from a member with {weight:.0%} of its "
@@ -99,7 +98,7 @@ def _strongest(subject: Subject, measured: dict[str, Importance]) -> str:
     least = max(*importance.losses.values(), 0) / 10
     if not (useful := [column for column, loss in importance.losses.items() if loss > least]):
         return f"No single column measurably helps {subject.title(name)}."
-    return f"{subject.title(name)} relies most on {listed(map(words.quoted, useful[:3]))}."
+    return f"{subject.title(name)} relies most on {listed(map(formatting.quoted, useful[:3]))}."
 
 
 def _importances(subject: Subject, measured: dict[str, Importance]) -> list[Block]:
@@ -175,5 +174,5 @@ def _unread(subject: Subject) -> Notes:
         f"It does without {len(unread):,} of the {counted(total, 'column')}. They cannot change "
         "its predictions, so they need not be collected for it."
     )
-    names = f"They are {listed(map(words.quoted, unread), _MOST_NAMED)}."
+    names = f"They are {listed(map(formatting.quoted, unread), _MOST_NAMED)}."
     return Notes(title, f"{caption} {names} The list of columns below marks each.")

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from danetune.report.chapters import words
+from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages.blocks import Chapter, Item, Table
 
 
 def compression(subject: Subject) -> Chapter | None:
-    if not (subject.flagship and (facts := subject.flagship.model.facts.get("compression"))):
+    if not (subject.primary and (facts := subject.primary.model.facts.get("compression"))):
         return None
     rows = []
     for name, key, write in (
         ("Operations to predict one row", "operations", "{:,}".format),
-        ("Size of the network's weights", "bytes", words.size),
+        ("Size of the network's weights", "bytes", formatting.size),
         ("Inputs, after the columns are encoded", "inputs", "{:,}".format),
     ):
         before, after = facts[f"{key}_before"], facts[f"{key}_after"]
         sizes = [Item(write(amount), amount) for amount in (before, after)]
-        rows.append([Item(name), *sizes, words.share(after / before)])
+        rows.append([Item(name), *sizes, formatting.share(after / before)])
     saved = 1 - facts["operations_after"] / facts["operations_before"]
     moved = np.format_float_positional(facts["largest_difference"], 1, fractional=False, trim="-")
     lead = [

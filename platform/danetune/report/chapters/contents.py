@@ -5,17 +5,17 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import PurePath
 
-from danetune.report.chapters import across, words
-from danetune.report.chapters.answer import answer
+from danetune.report.chapters import formatting, multi_table
 from danetune.report.chapters.classes import classes
 from danetune.report.chapters.columns import columns
 from danetune.report.chapters.compression import compression
 from danetune.report.chapters.data import data
 from danetune.report.chapters.ensemble import members
-from danetune.report.chapters.repeating import repeating
+from danetune.report.chapters.leaderboard import standings
+from danetune.report.chapters.recommendation import answer
+from danetune.report.chapters.reproduce import repeating
 from danetune.report.chapters.residuals import residuals
 from danetune.report.chapters.search import search
-from danetune.report.chapters.standings import standings
 from danetune.report.chapters.subject import Subject
 from danetune.report.chapters.sweep import sweep, verdict
 from danetune.report.pages.blocks import Page
@@ -35,7 +35,7 @@ def table_page(subject: Subject) -> Page:
         sweep(subject, swept) if swept else None,
         standings(subject),
         members(subject),
-        across.methods([subject]),
+        multi_table.methods([subject]),
         classes(subject) or residuals(subject),
         columns(subject),
         compression(subject),
@@ -44,7 +44,7 @@ def table_page(subject: Subject) -> Page:
         repeating(info, subject),
     ]
     facts = [
-        f"predicting {words.quoted(table.target.name)}",
+        f"predicting {formatting.quoted(table.target.name)}",
         counted(table.train_rows + table.valid_rows + table.test_rows, "row"),
         counted(len(table.features.columns), "column"),
         *_effort(info, [subject]),
@@ -56,13 +56,13 @@ def table_page(subject: Subject) -> Page:
 def index_page(info: RunInfo, subjects: Sequence[Subject], links: Sequence[str]) -> Page:
     ranking = ranking_sheet([subject.board for subject in subjects])
     chapters = [
-        across.tables(subjects, links),
-        across.ranks(subjects, ranking),
-        across.methods(subjects),
+        multi_table.tables(subjects, links),
+        multi_table.ranks(subjects, ranking),
+        multi_table.methods(subjects),
         repeating(info),
     ]
-    first, title = across.job_answer(subjects, ranking), f"A job of {len(subjects)} tables"
-    if caution := words.UNFINISHED.get(info.status):
+    first, title = multi_table.job_answer(subjects, ranking), f"A job of {len(subjects)} tables"
+    if caution := formatting.UNFINISHED.get(info.status):
         first = replace(first, cautions=[caution, *first.cautions])
     facts = _effort(info, subjects)
     return Page(title, facts, first, list(filter(None, chapters)), _made_with(info))
@@ -80,7 +80,7 @@ def _effort(info: RunInfo, subjects: Sequence[Subject]) -> list[str]:
     trials = [fit for subject in subjects for fit in subject.journal.trials]
     further = sum(len(further_fits(subject.journal)) for subject in subjects)
     fits = counted(len(trials), "trial") + f" and {counted(further, 'further fit')}" * bool(further)
-    facts = [f"{fits} in {words.duration(info.seconds)}"]
+    facts = [f"{fits} in {formatting.duration(info.seconds)}"]
     if latest := max((fit.started or 0 for fit in trials), default=0):
         day = datetime.fromtimestamp(latest, UTC)
         facts.append(f"{day.day} {day:%B %Y}")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from danetune.report.chapters import words
+from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages.blocks import Block, Chapter, Item, Notes, Table
 from danetune.report.summary import describe_target
@@ -39,7 +39,7 @@ def _splits(table: TableInfo) -> Table:
     }
     total = sum(number for number, _ in parts.values())
     rows = [
-        [Item(name), Item(use), words.count(number), words.share(number / total)]
+        [Item(name), Item(use), formatting.count(number), formatting.share(number / total)]
         for name, (number, use) in parts.items()
     ]
     columns = ["Part", "Used for", "Rows", "Share"]
@@ -50,7 +50,7 @@ def _balance(target: Target) -> Table:
     total = sum(target.counts)
     commonest = sorted(zip(target.labels, target.counts, strict=True), key=lambda own: -own[1])
     rows = [
-        [Item(label), words.count(number), words.share(number / total)]
+        [Item(label), formatting.count(number), formatting.share(number / total)]
         for label, number in commonest[:_MOST_LISTED]
     ]
     caption = "Among the labelled rows of the table."

@@ -1,6 +1,6 @@
 """What the ensemble is made of."""
 
-from danetune.report.chapters import words
+from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages.blocks import Chapter, Item, Table
 from danetune.report.results import trial_of
@@ -21,26 +21,26 @@ def members(subject: Subject) -> Chapter | None:
     if len(ensemble.members) > len(rows):
         lead.append("A member's folds share its weight equally.")
     cells = [list(row.values()) for row in rows]
-    table = Table("", words.REFITTED * ensemble.refitted, list(rows[0]), cells)
+    table = Table("", formatting.REFITTED * ensemble.refitted, list(rows[0]), cells)
     return Chapter("Ensemble", "What the ensemble is made of", lead, [table])
 
 
 def _row(subject: Subject, bag: Bag, weight: float) -> dict[str, Item]:
-    lead, trial = bag.lead, trial_of(bag.lead)
+    lead, trial = bag.base, trial_of(bag.base)
     size = sum(model_of(fit).bytes for fit in bag.delivered)
     return {
         "Member": subject.named(lead.family, "student" * (lead.kind == "student")),
-        "Weight": words.share(weight),
+        "Weight": formatting.share(weight),
         "Trained on": Item(_trained_on(bag)),
-        "Trial": Item() if trial is None else words.count(trial),
+        "Trial": Item() if trial is None else formatting.count(trial),
         "Validation, alone": subject.validated(model_of(lead).valid, refitted=bag.refitted),
-        "Size": Item(words.size(size), size),
+        "Size": Item(formatting.size(size), size),
     }
 
 
 def _trained_on(bag: Bag) -> str:
     if bag.refitted:
         return "training and validation rows"
-    if bag.lead.rows:
-        return f"a sample of {bag.lead.rows:,} rows"
+    if bag.base.rows:
+        return f"a sample of {bag.base.rows:,} rows"
     return counted(len(bag.folds), "fold")

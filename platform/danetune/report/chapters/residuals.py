@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from danetune.report.chapters import words
+from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures
 from danetune.report.pages.blocks import Chapter, Chart
@@ -16,7 +16,7 @@ def residuals(subject: Subject) -> Chapter | None:
     if subject.table.target.classes or not subject.leaders:
         return None
     best, name = subject.best, subject.table.target.name
-    true, predicted = subject.board.truth[subject.split].labels, best.predictions[subject.split]
+    true, predicted = subject.board.labels[subject.split].y, best.predictions[subject.split]
     if not np.isfinite(predicted).all():
         return None
     errors, colour = predicted - true, subject.colour(best.name)
@@ -24,13 +24,13 @@ def residuals(subject: Subject) -> Chapter | None:
     most = np.quantile(np.abs(errors), 0.9)
     lead = [
         f"For {subject.called(best)}, on the {len(true):,} {subject.rows} rows.",
-        f"Nine in ten of its errors in {words.quoted(name)} are at most "
-        f"{words.to_places(most, most)} either way.",
+        f"Nine in ten of its errors in {formatting.quoted(name)} are at most "
+        f"{formatting.to_places(most, most)} either way.",
     ]
     if len(some) < len(true):
         lead.append(f"The dots are a sample of {len(some):,} rows.")
     blocks = [
-        _against_truth(true[some], predicted[some], colour),
+        _against_actual(true[some], predicted[some], colour),
         _along_predictions(predicted, errors, some, colour),
         _histogram(errors, colour),
     ]
@@ -46,7 +46,7 @@ def _axes(x: str, y: str) -> figures.Spec:
     return {"xaxis": figures.axis(x), "yaxis": figures.axis(y), "showlegend": False}
 
 
-def _against_truth(true: np.ndarray, predicted: np.ndarray, colour: str) -> Chart:
+def _against_actual(true: np.ndarray, predicted: np.ndarray, colour: str) -> Chart:
     ends = [true.min(), true.max()]
     traces = [_cloud(true, predicted, colour), figures.guide(ends, ends)]
     caption = "A perfect model would put every row on the dotted line."

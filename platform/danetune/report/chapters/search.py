@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from danetune.report.chapters import words
+from danetune.report.chapters import formatting
 from danetune.report.chapters.curves import learning_curves
 from danetune.report.chapters.subject import Subject
 from danetune.report.chapters.timeline import Timeline, placement_chart, progress_chart
@@ -49,14 +49,14 @@ def _by_family(subject: Subject) -> Table | None:
     rows = [
         [
             subject.named(family),
-            *map(words.count, [own.total(), *(own[way] for way in ways)]),
-            *[words.count(further[family])] * refined,
-            Item(words.duration(spent[family]), spent[family]),
-            words.share(spent[family] / (sum(spent.values()) or 1)),
+            *map(formatting.count, [own.total(), *(own[way] for way in ways)]),
+            *[formatting.count(further[family])] * refined,
+            Item(formatting.duration(spent[family]), spent[family]),
+            formatting.share(spent[family] / (sum(spent.values()) or 1)),
         ]
         for family, own in endings.items()
     ]
-    counts = ["Trials", *map(words.capital, ways), *["Further fits"] * refined]
+    counts = ["Trials", *map(formatting.capital, ways), *["Further fits"] * refined]
     columns = ["Family", *counts, "Time", "Share of the time"]
     return Table("", "", columns, rows, fold=len(rows)) if rows else None
 
@@ -68,7 +68,11 @@ def _failures(subject: Subject) -> Table | None:
         if fit.status == "failed":
             causes.setdefault((fit.family, re.sub(r"[\d.,]+", "", fit.cause)), []).append(fit)
     rows = [
-        [subject.named(fit.family), *map(words.count, (1 + len(more), fit.number)), Item(fit.cause)]
+        [
+            subject.named(fit.family),
+            *map(formatting.count, (1 + len(more), fit.number)),
+            Item(fit.cause),
+        ]
         for fit, *more in sorted(causes.values(), key=len, reverse=True)[:_MOST_CAUSES]
     ]
     failed = counted(sum(map(len, causes.values())), "fit")
@@ -102,9 +106,9 @@ def _influences(subject: Subject, fits: list[Fit], chosen: Fit) -> Table | None:
     rows = [
         [
             Item(found.parameter),
-            words.share(found.share, "" if found.clear else "faint"),
-            Item(" to ".join(map(words.setting, found.best))),
-            Item(words.setting(chosen.params.get(found.parameter, ""))),
+            formatting.share(found.share, "" if found.clear else "faint"),
+            Item(" to ".join(map(formatting.setting, found.best))),
+            Item(formatting.setting(chosen.params.get(found.parameter, ""))),
         ]
         for found in influences(scored, subject.metric)
     ]

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import cycle
 
 from danetune.families import all_families
-from danetune.report.chapters.words import family_title, metric_title, to_places
+from danetune.report.chapters.formatting import family_title, metric_title, to_places
 from danetune.report.pages.blocks import Item
 from danetune.report.pages.figures import COLOURS, GREY
 from danetune.runs.findings import Findings
@@ -33,8 +33,8 @@ class Subject:
         families = all_families()
         self._titles = {name: family_title(family) for name, family in families.items()}
         self._titles[ENSEMBLE] = "Ensemble"
-        flagships = [name for name, family in families.items() if family.flagship]
-        self.flagship = next((entry for entry in self.leaders if entry.name in flagships), None)
+        flagships = [name for name, family in families.items() if family.primary]
+        self.primary = next((entry for entry in self.leaders if entry.name in flagships), None)
         self.split = "test" if self.leaders and "test" in self.best.scores else "valid"
         rivals = sorted({fit.family for fit in self.journal.fits.values()} - set(flagships))
         self._colours = dict(zip([*flagships, *rivals], cycle(COLOURS)))
@@ -47,7 +47,7 @@ class Subject:
     @property
     def featured(self) -> list[Leader | Ensemble]:
         """The models that get a close look: the best, and the DANet."""
-        return [e for e in self.entries if e is self.best or e is self.flagship]
+        return [e for e in self.entries if e is self.best or e is self.primary]
 
     @property
     def rows(self) -> str:
@@ -74,7 +74,7 @@ class Subject:
 
     @cached_property
     def flagship_findings(self) -> Findings:
-        return self.journal.findings(self.flagship.model) if self.flagship else Findings()
+        return self.journal.findings(self.primary.model) if self.primary else Findings()
 
     def title(self, name: str) -> str:
         return self._titles.get(name, name)

@@ -5,7 +5,7 @@ from itertools import cycle
 
 import numpy as np
 
-from danetune.report.chapters import words
+from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures, scales
 from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Table, Width
@@ -115,7 +115,7 @@ def _against_work(subject: Subject, result: SweepResult) -> Chart:
         )
     band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     band |= {"y0": best.valid, "y1": best.valid + subject.metric.loss(result.noise)}
-    work = scales.log_axis([cell.flops for cell in result.cells], words.rounded)
+    work = scales.log_axis([cell.flops for cell in result.cells], formatting.rounded)
     layout = {
         "xaxis": work | figures.axis("Operations to predict one row"),
         "yaxis": figures.axis(f"Validation {subject.metric_title}"),
@@ -135,14 +135,16 @@ def _cells(subject: Subject, result: SweepResult) -> Table:
         standing = role or ("within noise" if close else "worse")
         rows.append(
             [
-                *(words.count(float(value)) for value in (depth, width)),
+                *(formatting.count(float(value)) for value in (depth, width)),
                 Item(str(shortcut)),
-                words.count(cell.seeds),
+                formatting.count(cell.seeds),
                 *map(subject.scored, (cell.valid, cell.spread, cell.test)),
-                words.count(cell.flops),
-                Item(words.duration(cell.seconds), cell.seconds),
+                formatting.count(cell.flops),
+                Item(formatting.duration(cell.seconds), cell.seconds),
                 Item(badge=standing, tone="good" if role else "" if close else "bad"),
             ]
         )
     scores = ["Validation", "Deviation", "Test", "Operations", "Time to fit", "Standing"]
-    return Table("Every cell", "", [*map(words.capital, AXES), "Seeds", *scores], rows, fold=30)
+    return Table(
+        "Every cell", "", [*map(formatting.capital, AXES), "Seeds", *scores], rows, fold=30
+    )

@@ -6,7 +6,7 @@ from itertools import count, groupby
 
 import numpy as np
 
-from danetune.report.chapters import words
+from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures, scales
 from danetune.report.pages.blocks import Chart
@@ -134,11 +134,14 @@ def placement_chart(subject: Subject, timeline: Timeline) -> Chart | None:
 
 
 def describe(subject: Subject, fit: Fit) -> str:
-    name, score = words.fit_name(fit), subject.score(None if fit.kind == "refit" else fit.valid)
+    name, score = (
+        formatting.fit_name(fit),
+        subject.score(None if fit.kind == "refit" else fit.valid),
+    )
     if fit.parent is not None:
-        name += f" of {words.fit_name(subject.journal.fits[fit.parent])}"
-    parts = [ending(fit), score, words.duration(fit.seconds)]
-    return f"{words.capital(name)}: {', '.join(filter(None, parts))}"
+        name += f" of {formatting.fit_name(subject.journal.fits[fit.parent])}"
+    parts = [ending(fit), score, formatting.duration(fit.seconds)]
+    return f"{formatting.capital(name)}: {', '.join(filter(None, parts))}"
 
 
 def _lanes(timeline: Timeline) -> tuple[dict[int, float], dict[str, float]]:

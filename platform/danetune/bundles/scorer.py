@@ -1,0 +1,165 @@
+"""Run a bundle over a table of any length, a batch at a time."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from danetune.bundles.manifest import Manifest
+from danetune.bundles.members import load_member
+from danetune.families.contract import Files
+from danetune.features.encoder import Encoder
+from danetune.features.vocabulary import Vocabulary
+from danetune.settings import ReadOptions
+from danetune.tables.background import read_background
+from danetune.tables.names import require_columns
+from danetune.tables.readers import Source, open_table
+from danetune.tables.typed import Counts, convert
+from danetune.tables.wording import counted, listed
+
+# A batch of a narrow table has so many rows that a thousand classes would take gigabytes.
+_MOST_PROBABILITIES = 2_000_000
+# In fewer rows than these, a column that is blank throughout may be chance.
+_TELLING_ROWS = 20
+
+
+@dataclass
+class PredictionWarnings:
+    """What the reader skipped or assumed, and what new rows held that the model could not use.
+
+    `examples` has an unseen level of each column, which often shows how the export has changed.
+    """
+
+    reading: Sequence[str] = ()
+    cells: Counts = field(default_factory=Counts)
+    unseen: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    emptied: Sequence[str] = ()
+
+    def notices(self) -> list[str]:
+        notices = [*self.reading, *self.cells.notices()]
+        if self.unseen:
+            where = listed(
+                f"{count:,} in {name!r} (such as {self.examples[name]!r})"
+                for name, count in self.unseen.most_common()
+            )
+            cells = counted(self.unseen.total(), "cell")
+            notices.append(f"{cells} held a level not seen in training: {where}.")
+        if self.emptied:
+            names = listed(map(repr, self.emptied))
+            notices.append(f"No row has a value for {names}, although most training rows did.")
+        return notices
+
+    def warn(self, stacklevel: int) -> None:
+        """`stacklevel` counts from the caller, as that of `warnings.warn` does."""
+        for notice in self.notices():
+            warnings.warn(notice, stacklevel=stacklevel + 1)
+
+
+class Scorer:
+    """A bundle's members, loaded. `files` has those of each member.
+
+    `needed` lists the features that some member reads, in the schema's order.
+    """
+
+    def __init__(
+        self, manifest: Manifest, files: Sequence[Files], threads: int | None = None
+    ) -> None:
+        self.manifest = manifest
+        self._predictors = [
+            load_member(manifest, member, own, threads or pa.cpu_count())
+            for member, own in zip(manifest.members, files, strict=True)
+        ]
+        self.encoders = [predictor.encoder for predictor in self._predictors]
+        read = set().union(*(encoder.columns for encoder in self.encoders))
+        self.needed = [name for name in manifest.features.names() if name in read]
+        self._unread = set(manifest.features.names()) - read
+        self._known = _known_levels(self.encoders, read)
+
+    @property
+    def most_rows(self) -> int:
+        """How many rows to predict at once."""
+        return _MOST_PROBABILITIES // max(len(self.manifest.target.classes), 1)
+
+    @cached_property
+    def background(self) -> pa.Table | None:
+        return read_background(self.manifest.features, self.needed)
+
+    def open(self, table: object, options: ReadOptions, others: Sequence[str] = ()) -> Source:
+        """A table that must have the needed features, and these other columns."""
+        source = open_table(table, options, expected=[*self.manifest.features.names(), *others])
+        require_columns(source.name, source.columns, [*self.needed, *others])
+        return source
+
+    def typed(
+        self,
+        source: Source,
+        options: ReadOptions,
+        input_warnings: PredictionWarnings,
+        carried: Sequence[str] = (),
+        size: int | None = None,
+    ) -> Iterator[tuple[pa.Table, pa.Table]]:
+        """For each batch, at least one: the `carried` columns as written, and the typed rows."""
+        size, seen, empty = size or self.most_rows, 0, self.needed
+        for raw in source.batches([*self.needed, *carried]):
+            rows, counts = convert(raw, self.manifest.features, source, options, self._unread)
+            input_warnings.cells += counts
+            self._count_unseen(rows, input_warnings)
+            seen += len(rows)
+            empty = [n for n in empty if seen >= _TELLING_ROWS and _blanks(rows[n]).all()]
+            for start in range(0, max(len(rows), 1), size):
+                yield raw.select(carried).slice(start, size), rows.slice(start, size)
+        input_warnings.reading = source.notices
+        input_warnings.emptied = [
+            name
+            for name in empty
+            if name not in input_warnings.cells.unreadable
+            and self.background is not None
+            and _blanks(self.background[name]).mean() < 0.5
+        ]
+
+    def _count_unseen(self, rows: pa.Table, input_warnings: PredictionWarnings) -> None:
+        for name, known in self._known.items():
+            codes = known(rows[name])
+            if count := len(codes) - int(np.count_nonzero(codes)):
+                input_warnings.unseen[name] += count
+                level = rows[name][int(codes.argmin())].as_py()
+                input_warnings.examples.setdefault(
+                    name, level if len(level) < 40 else f"{level[:37]}..."
+                )
+
+    def whole(
+        self, table: object, options: ReadOptions, input_warnings: PredictionWarnings
+    ) -> np.ndarray:
+        """What `predict` gives, for all the rows of a table in any form."""
+        batches = self.typed(self.open(table, options), options, input_warnings)
+        return np.concatenate([self.predict(rows) for _, rows in batches])
+
+    def predict(self, rows: pa.Table) -> np.ndarray:
+        """Typed rows to calibrated probabilities of [rows, classes], or values of [rows]."""
+        if not len(rows):
+            classes = len(self.manifest.target.classes)
+            return np.empty((0, classes) if classes else 0)
+        members = zip(self.manifest.members, self._predictors, strict=True)
+        blend = sum(member.weight * predict(rows) for member, predict in members)
+        return self.manifest.output(np.asarray(blend))
+
+
+def _known_levels(encoders: Sequence[Encoder], read: set[str]) -> dict[str, Vocabulary]:
+    """Those that any member has seen, since each fold trains on other rows."""
+    found: dict[str, list[pa.Array]] = {}
+    for encoder in encoders:
+        for name in filter(read.__contains__, encoder.levels):
+            # A blank is missing, not a new level, even if training had none.
+            found.setdefault(name, [pa.array([""])]).append(encoder.levels[name])
+    return {name: Vocabulary(pa.concat_arrays(own).unique()) for name, own in found.items()}
+
+
+def _blanks(typed: pa.ChunkedArray) -> np.ndarray:
+    found = pc.is_nan(typed) if pa.types.is_floating(typed.type) else pc.equal(typed, "")
+    return np.asarray(found)

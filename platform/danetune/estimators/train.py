@@ -1,0 +1,98 @@
+"""Fit a DANet in this process, and hold it as a bundle in memory."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from danetune.bundles.manifest import BACKGROUND, GRAPH, MANIFEST, Manifest, Member, checksums
+from danetune.bundles.onnx_export import save_bundle
+from danetune.bundles.output import Output
+from danetune.bundles.scorer import PredictionWarnings, Scorer
+from danetune.errors import InputError
+from danetune.estimators.importances import importances
+from danetune.estimators.options import FAMILY, Options
+from danetune.families.contract import Files, FitJob, Params
+from danetune.features.cache import Cache
+from danetune.features.fold import Fold
+from danetune.metrics import find_metric
+from danetune.selection.calibration import fit_output
+from danetune.settings import ReadOptions
+from danetune.storage import Folder
+from danetune.tables.dataset import Dataset
+
+
+@dataclass
+class Trained:
+    """`names` has every column of X in order, and `importances` a share for each."""
+
+    manifest: Manifest
+    files: Files
+    names: tuple[str, ...]
+    importances: np.ndarray
+    best_epoch: int
+    _loaded: tuple[int, Scorer] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A loaded model holds code that was compiled for this machine."""
+        return vars(self) | {"_loaded": None}
+
+    def predict(self, rows: pa.Table, threads: int) -> np.ndarray:
+        """Columns are taken by position: scikit-learn has checked any names that they have."""
+        if self._loaded is None or self._loaded[0] != threads:
+            self._loaded = threads, Scorer(self.manifest, [self.files], threads)
+        input_warnings = PredictionWarnings()
+        predicted = self._loaded[1].whole(
+            rows.rename_columns(self.names), ReadOptions(), input_warnings
+        )
+        input_warnings.warn(stacklevel=4)
+        return predicted
+
+    def save(self, path: str | Path) -> None:
+        folder = Folder.at(path)
+        # Writing a bundle clears its folder.
+        if others := sorted(set(folder.names()) - {MANIFEST, GRAPH, BACKGROUND, *self.files}):
+            raise InputError(
+                f"{path} holds {others[0]}, which is no part of a DANet's bundle. "
+                "Name a new or empty folder."
+            )
+        export = save_bundle(folder, self.manifest, self.files).onnx
+        if export and export.refused:
+            warnings.warn(f"{path} has no {GRAPH}: {export.refused}", stacklevel=3)
+
+
+def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, ...]) -> Trained:
+    info, validates = dataset.info, options.validation_fraction > 0
+    # AUC would be content with an epoch that ranks the rows well but calls them all one class.
+    metric = find_metric("log_loss" if info.target.classes else "rmse")
+    with TemporaryDirectory() as cache, threadpool_limits(options.threads):
+        fold = Fold(info, dataset.shards, Cache(Path(cache)))
+        job = FitJob(
+            params,
+            fold,
+            metric,
+            seed=options.random_state,
+            device=options.device,
+            threads=options.threads,
+            keeps_last=not validates,
+        )
+        fitted = FAMILY.fitted(job)
+        predictor = FAMILY.load(fitted.files, info.target, options.threads)
+        shares = importances(predictor, next(fold.valid_rows()), names)
+        labels = fold.labels(fold.valid_rows())
+    member = Member(
+        predictor=FAMILY.name, files=checksums(fitted.files), params=params, facts=fitted.facts
+    )
+    manifest = Manifest(
+        features=info.features,
+        target=info.target,
+        metric=metric.name,
+        members=(member,),
+        output=fit_output(labels, fitted.valid, metric) if validates else Output(),
+    )
+    return Trained(manifest, dict(fitted.files), names, shares, fitted.facts["best_epoch"])

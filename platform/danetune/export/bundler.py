@@ -1,0 +1,59 @@
+"""A leaderboard's entries as bundles."""
+
+from collections.abc import Collection
+
+from danetune.bundles.manifest import Manifest, Member, checksums, damaged
+from danetune.bundles.onnx_export import with_graph
+from danetune.families.contract import Files
+from danetune.runs.journal import Journal
+from danetune.runs.records import Fit
+from danetune.selection.bags import model_of
+from danetune.selection.entries import Leader, Saved
+
+
+class Bundler:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._checksums: dict[str, dict[str, str]] = {}
+
+    def bundle(self, entry: Saved, written: Collection[str | None] = ()) -> tuple[Manifest, Files]:
+        """The files are by path, and leave out the member folders that this has `written`."""
+        members: list[Member] = []
+        files: dict[str, bytes] = {}
+        for fit, weight in entry.members:
+            model = model_of(fit)
+            folder = None if isinstance(entry, Leader) else f"{fit.family}-{fit.number}"
+            own = {} if folder and folder in written else self._read(fit)
+            members.append(
+                Member(
+                    predictor=fit.family,
+                    weight=weight,
+                    folder=folder,
+                    files=self._checksums[model.key],
+                    params=fit.params,
+                    facts=model.facts,
+                )
+            )
+            files |= {members[-1].path(name): content for name, content in own.items()}
+        table, metric = self._journal.table, self._journal.metric
+        manifest = Manifest(
+            features=table.features,
+            target=table.target,
+            metric=metric.name,
+            members=tuple(members),
+            output=entry.output,
+        )
+        return manifest, files
+
+    def with_onnx(self, entry: Leader) -> tuple[Manifest, Files]:
+        """The bundle, with `model.onnx` if its family supports one."""
+        return with_graph(*self.bundle(entry))
+
+    def _read(self, fit: Fit) -> Files:
+        model = model_of(fit)
+        files = self._journal.files(model)
+        # The checksums are made here, and must not vouch for a file that was cut short.
+        if sum(map(len, files.values())) != model.bytes:
+            raise damaged(self._journal.folder, f"store/{model.key} is not what was saved")
+        self._checksums[model.key] = checksums(files)
+        return files

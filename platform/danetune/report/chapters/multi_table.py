@@ -1,0 +1,83 @@
+"""Across the tables of a job: each one's answer, the families' ranks, and methods over seeds."""
+
+from collections.abc import Sequence
+
+from danetune.report.chapters import formatting
+from danetune.report.chapters.subject import Subject
+from danetune.report.comparison import Comparison
+from danetune.report.pages.blocks import Answer, Chapter, Item, Table
+from danetune.report.sheets import Sheet, shown
+from danetune.tables.wording import counted, listed
+
+
+def job_answer(subjects: Sequence[Subject], ranking: Sheet) -> Answer:
+    if not ranking.rows:
+        return Answer("No table has a model", ["Each table's report says what was tried."])
+    first, tables = ranking.rows[0], counted(len(subjects), "table")
+    tied = [str(row["family"]) for row in ranking.rows if row["mean_rank"] == first["mean_rank"]]
+    wins = sum(bool(own.leaders) and own.leaders[0].name in tied for own in subjects)
+    names = listed(map(subjects[0].title, tied), 3)
+    headline = f"Across {tables}, {names} {'tie for' if tied[1:] else 'ranks'} first"
+    lead = f"That is a mean rank of {first['mean_rank']:.3g}, and first place on {wins} of them."
+    if gaps := [gap for own in subjects if own.primary and (gap := own.gap(own.primary))]:
+        close = counted(sum(gap.verdict in ("within noise", "better") for gap in gaps), "table")
+        lead += f" The compressed DANet is the best, or not measurably worse, on {close}."
+    cautions = [f"{own.table.name} has no model." for own in subjects if not own.leaders]
+    cautions += [
+        f"On {own.table.name}, no model beats a constant guess."
+        for own in subjects
+        if own.leaders and not own.board.beats_constant()
+    ]
+    return Answer(headline, [lead, "Choose for each table from its own report."], cautions=cautions)
+
+
+def tables(subjects: Sequence[Subject], links: Sequence[str]) -> Chapter:
+    rows = []
+    for own, link in zip(subjects, links, strict=True):
+        row = [Item(own.table.name, link=link), Item(own.table.target.name)]
+        rows.append(row + (_result(own) if own.leaders else [Item("no model"), *[Item()] * 4]))
+    columns = ["Table", "Target", "Best model", "Measure", "Score", "95% interval"]
+    table = Table("", "", [*columns, "DANet against it"], rows, fold=len(rows))
+    lead = ["Each name opens that table's report, which lies in its folder beside this file."]
+    return Chapter("Tables", "The best model of each table", lead, [table])
+
+
+def _result(subject: Subject) -> list[Item]:
+    best, primary, against = subject.best, subject.primary, Item()
+    if primary is best:
+        against = Item(order=0, badge="best", tone="good")
+    elif primary and (gap := subject.gap(primary)):
+        against = formatting.gap_item(subject.score(gap.difference, signed=True), gap)
+    return [
+        subject.named(best.name),
+        Item(f"{subject.rows} {subject.metric_title}"),
+        subject.scored(best.scores[subject.split]),
+        Item(subject.interval(best)),
+        against,
+    ]
+
+
+def ranks(subjects: Sequence[Subject], ranking: Sheet) -> Chapter | None:
+    """Tables go down the page, since a job may have many more of them than families."""
+    if not ranking.rows:
+        return None
+    rows = []
+    names = ["Mean rank", *(own.table.name for own in subjects)]
+    for name, column in zip(names, ranking.columns[1:], strict=True):
+        own = [float(row[column] or 0) for row in ranking.rows]
+        cells = [Item(f"{rank:.3g}", rank, marked=rank == min(own)) for rank in own]
+        rows.append([Item(name), *cells])
+    columns = ["Table", *(subjects[0].title(str(row["family"])) for row in ranking.rows)]
+    lead = ["By validation score, where 1 is best. A family with no model on a table is last."]
+    table = Table("", "", columns, rows, fold=len(rows))
+    return Chapter("Ranks", "How the families rank", lead, [table])
+
+
+def methods(subjects: Sequence[Subject]) -> Chapter | None:
+    if not subjects[0].journal.info.settings.compares:
+        return None
+    section = Comparison([own.journal for own in subjects]).section()
+    scores = section.sheet.columns[2:]
+    rows = [[shown(row.get(name)) for name in section.sheet.columns] for row in section.sheet.rows]
+    table = Table("", "", ["Method", "Mean rank", *scores], rows, fold=len(rows))
+    return Chapter("Methods", section.title, section.sentences, [table] if rows else [])

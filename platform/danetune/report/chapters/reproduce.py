@@ -1,0 +1,100 @@
+"""The command that repeats a run, from its settings."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from danetune.report.chapters import formatting
+from danetune.report.chapters.subject import Subject
+from danetune.report.pages.blocks import Block, Chapter, Code, Item, Table
+from danetune.report.results import trial_of
+from danetune.runs.records import RunInfo
+from danetune.settings import IN_MEMORY, Settings
+
+# These say where a run happened, or what its table is called, and change no result.
+_INCIDENTAL = ("out", "resume", "address", "data", "source", "optional")
+_SWITCHES = {
+    ("asha", False): "--no-asha",
+    ("refine", False): "--no-refine",
+    ("day_first", False): "--month-first",
+}
+
+
+def repeating(info: RunInfo, subject: Subject | None = None) -> Chapter:
+    """A job's index has no subject."""
+    blocks = list(commands(info.settings))
+    if subject and subject.leaders:
+        blocks.append(_configurations(subject))
+    lead = (
+        "A search under a budget goes by the clock, so a second run will differ a little."
+        if info.settings.seconds
+        else "On CPUs, with --max-concurrent 1 both times, a second run gives the same scores."
+    )
+    return Chapter("Repeat", "How to repeat it", [lead], blocks)
+
+
+def commands(settings: Settings) -> list[Block]:
+    verb = "sweep" if settings.grid else "tune"
+    keys = _given(settings.model_dump(mode="json", exclude_defaults=True, exclude_none=True))
+    tables = [_given(table) for table in keys.pop("tables")]
+    keys |= keys.pop("grid", {})
+    if len(tables) == 1:
+        assignments = tables[0].get("set", {}) | keys.get("set", {})
+        keys = tables[0] | keys | ({"set": assignments} if assignments else {})
+        keys.pop("name", None)
+    else:
+        keys["tables"] = tables
+    if any(IN_MEMORY in table.values() for table in tables):
+        given = (f"    {key}={value!r}," for key, value in keys.items())
+        arguments = [line.replace(repr(IN_MEMORY), "...") for line in given]
+        caption = "The rows were given in Python, and go where the dots are."
+        return [Code("The call", caption, [f"danetune.{verb}(", *arguments, ")"])]
+    if "tables" in keys or any(isinstance(v, dict) for k, v in keys.items() if k != "set"):
+        lines = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True).splitlines()
+        command = Code("The command", "", [f"danetune {verb} --config job.yaml"])
+        return [command, Code("job.yaml", "", lines)]
+    table = keys.pop("table")
+    flags = [part for key, value in keys.items() for part in _flags(key, value)]
+    return [Code("The command", "", [shlex.join(["danetune", verb, table, *flags])])]
+
+
+def _given(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: _public(value) for key, value in keys.items() if key not in _INCIDENTAL}
+
+
+def _public(value: Any) -> Any:
+    """A report is passed around, so a location loses the key and secret that it may hold."""
+    return re.sub(r"^(\w+://)[^/:@]*:[^@]*@", r"\1", value) if isinstance(value, str) else value
+
+
+def _flags(key: str, value: Any) -> Iterator[str]:
+    flag = f"--{key.replace('_', '-')}"
+    if key == "set":
+        for name, own in value.items():
+            written = yaml.safe_dump([own], default_flow_style=True, width=10**6).strip()[1:-1]
+            yield from (flag, f"{name}={written}")
+    elif key in ("categorical", "ignore"):
+        # One flag each, since a column's name may hold a comma.
+        yield from (part for name in value for part in (flag, name))
+    elif isinstance(value, list):
+        yield from (flag, ",".join(map(str, value)))
+    elif isinstance(value, bool) and key != "positive":
+        yield _SWITCHES.get((key, value), flag)
+    elif key == "budget":
+        yield from (flag, f"{value:.1f}".removesuffix(".0") + "s")
+    else:
+        yield from (flag, str(value))
+
+
+def _configurations(subject: Subject) -> Table:
+    rows = []
+    for entry in subject.leaders:
+        params, trial = entry.fit.params, trial_of(entry.fit)
+        written = ", ".join(f"{name}={formatting.setting(value)}" for name, value in params.items())
+        number = Item("student") if trial is None else formatting.count(trial)
+        rows.append([subject.named(entry.name), number, Item(written)])
+    caption = "Rounded. The exact values are in each model's manifest.json."
+    return Table("The chosen configurations", caption, ["Model", "Trial", "Parameters"], rows)

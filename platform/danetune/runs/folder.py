@@ -1,0 +1,177 @@
+"""A job's run folder: where it goes, whether it may be written, and what a resume must match."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from danetune.errors import InputError
+from danetune.families.contract import Files
+from danetune.runs.journal import RUN, Journal, read_info, write_info
+from danetune.runs.locks import LOCK, Check, sole_writer
+from danetune.runs.records import RunInfo, RunStatus, Stored
+from danetune.runs.versions import library_versions
+from danetune.settings import IN_MEMORY, Settings, validated
+from danetune.storage import Folder
+from danetune.tables.dataset import Dataset
+
+# A resumed run may have another budget and other resources, but not another search.
+_FIXED = ("grid", "families", "fixed", "asha", "refine", "preset", "seed", "set")
+_LIMITS = ("seconds", "trials", "trials_per_family", "seeds")
+_RAY_COPY = "working_dir_files"
+
+
+def lasting(run: str) -> str:
+    """Ray deletes a job's uploaded working directory, so a relative path there means the home's."""
+    if "://" in run or _RAY_COPY not in Path.cwd().parts:
+        return run
+    return str(Path.home() / "danetune" / Path(run).expanduser())
+
+
+def choose_folder(settings: Settings) -> Folder:
+    now = datetime.now()
+    if settings.out is None and settings.resume:
+        raise InputError("--resume needs the --out of the run to go on with.")
+    out = (settings.out or f"runs/{now:%Y-%m-%d-%H%M%S}").replace("{date}", f"{now:%Y-%m-%d}")
+    out = lasting(out)
+    if settings.out is not None:
+        return Folder.at(out)
+    folders = (Folder.at(f"{out}-{n}" if n > 1 else out) for n in count(1))
+    return next(folder for folder in folders if not Path(folder.path).exists())
+
+
+def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
+    """A limit that is given replaces the run's own, and lifts the other if that is used up."""
+    info = read_info(Folder.at(lasting(run)))
+    earlier, given = info.settings, {k: v for k, v in changes.items() if v is not None}
+    if any(IN_MEMORY in (table.table, table.valid, table.test) for table in earlier.tables):
+        raise InputError(
+            f"{run} was given its table in Python, so only Python can resume it: make the same "
+            "call again with resume=True."
+        )
+    keys = earlier.model_dump() | {"out": run, "resume": True, "warm_start": None}
+    if info.status == "finished" and {"budget", "trials"} & given.keys():
+        keys |= {"budget": None, "trials": None, "trials_per_family": None}
+    settings = validated(Settings, keys | given)
+    if "budget" in given and settings.budget:
+        return settings.model_copy(update={"budget": info.seconds + settings.budget})
+    return settings
+
+
+def require_same_data(info: RunInfo, dataset: Dataset, run: Folder) -> None:
+    if info.fingerprint != dataset.info.fingerprint:
+        raise InputError(
+            f"The data of {dataset.info.name}, or its split, has changed since {run.location} was "
+            f"started. A new run can still begin from it, with --warm-start {run.location}."
+        )
+
+
+class RunFolder:
+    """The claimed folder. `earlier` is what it held, and `journals` is filled by `open`."""
+
+    def __init__(self, folder: Folder, check: Check) -> None:
+        self.folder, self.check = folder, check
+        self.earlier = read_info(folder) if folder.has(RUN) else None
+        self.spent = self.earlier.seconds if self.earlier else 0.0
+        self.journals: list[Journal] = []
+        self._info: RunInfo | None = None
+
+    def checkpoint(self, table: int, stored: Stored) -> Files:
+        return self.journals[table].files(stored)
+
+    def has_finished(self, settings: Settings) -> bool:
+        """Whether the earlier run came to the end of these very limits."""
+        if self.earlier is None or self.earlier.status != "finished":
+            return False
+        before = self.earlier.settings
+        return all(getattr(before, limit) == getattr(settings, limit) for limit in _LIMITS)
+
+    def verify(self, settings: Settings, tables: Sequence[tuple[Dataset, str]]) -> None:
+        """Refuse tables that would share a folder, and a resume with other data or settings."""
+        if self.earlier is None:
+            _folder_names(tables)
+            return
+        where = self.folder.location
+        before, now = (s.model_dump(mode="json") for s in (self.earlier.settings, settings))
+        for name in _FIXED:
+            if (was := before[name]) != now[name]:
+                raise InputError(f"{where} was run with {name} = {was!r}, which cannot change.")
+        folders = self.earlier.table_folders(self.folder)
+        if len(folders) != len(tables):
+            raise InputError(f"{where} was run on {len(folders)} tables, not {len(tables)}.")
+        for folder, own, (dataset, metric) in zip(folders, now["tables"], tables, strict=True):
+            info = read_info(folder)
+            require_same_data(info, dataset, self.folder)
+            if info.metric != metric:
+                raise InputError(f"{where} was scored by {info.metric}, not {metric}.")
+            if (was := info.settings.tables[0].set) != own["set"]:
+                raise InputError(
+                    f"{folder.location} was run with set = {was!r}, which cannot change."
+                )
+
+    def open(self, settings: Settings, tables: Sequence[tuple[Dataset, str]]) -> None:
+        """`tables` has each dataset and its metric. The job's own `run.json` is written last."""
+        info = RunInfo(settings=settings, versions=library_versions(), seconds=self.spent)
+        several = len(tables) > 1
+        names = self.earlier.folders if self.earlier else _folder_names(tables)
+        for place, (dataset, metric) in enumerate(tables):
+            folder = self.folder / names[place] if several else self.folder
+            own = {
+                "settings": settings.model_copy(update={"tables": (settings.tables[place],)}),
+                "fingerprint": dataset.info.fingerprint,
+                "metric": metric,
+                "in_job": several,
+                "table": dataset.info,
+            }
+            self.journals.append(
+                Journal.start(folder, info.model_copy(update=own), dataset.held_out)
+            )
+        if several:
+            self._info = info.model_copy(update={"folders": tuple(names)})
+            write_info(self.folder, self._info)
+
+    def note(self, seconds: float, status: RunStatus = "running") -> None:
+        """`seconds` is how long this command has run."""
+        self.check()
+        changes = {"seconds": round(self.spent + seconds, 1), "status": status}
+        for journal in self.journals:
+            journal.note(**changes)
+        if self._info is not None:
+            write_info(self.folder, self._info.model_copy(update=changes))
+
+
+@contextmanager
+def claim(folder: Folder, *, resume: bool) -> Iterator[RunFolder]:
+    """A folder that was made for nothing, because the input was bad, is removed again."""
+    existed = folder.local and Path(folder.path).exists()
+    if existed and not Path(folder.path).is_dir():
+        raise InputError(f"{folder.location} is a file. Choose a folder for --out.")
+    held = {name for name in folder.names() if name != LOCK and not name.endswith(".draft")}
+    if RUN in held and not resume:
+        raise InputError(
+            f"{folder.location} already holds a run. Choose another --out, or pass --resume."
+        )
+    if RUN in held and read_info(folder).in_job:
+        raise InputError(
+            f"{folder.location} is one table of a job. Resume {folder.parent.location}."
+        )
+    # A command that was killed before it wrote run.json has left its lock.
+    if held and RUN not in held and not folder.has(LOCK):
+        raise InputError(f"{folder.location} is not empty. Choose another --out.")
+    with sole_writer(folder) as check:
+        try:
+            yield RunFolder(folder, check)
+        finally:
+            if folder.local and not existed and folder.names() in ([], [LOCK]):
+                folder.system.delete_dir(folder.path)
+
+
+def _folder_names(tables: Sequence[tuple[Dataset, str]]) -> list[str]:
+    names = [re.sub(r"[^\w-]+", "_", dataset.info.name) for dataset, _ in tables]
+    for name in names:
+        if sum(other.casefold() == name.casefold() for other in names) > 1:
+            raise InputError(f"Two tables are called {name!r}. Give each its own 'name'.")
+    return names

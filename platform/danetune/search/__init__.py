@@ -1,0 +1,1 @@
+"""Search spaces, their portfolios, fixed configurations and TPE."""

@@ -1,0 +1,64 @@
+"""Refuse settings that do not agree with the families of the run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from danetune.errors import InputError
+from danetune.families import find_family
+from danetune.families.contract import Family
+from danetune.search.spaces import prefixed
+from danetune.settings import Settings
+
+
+def check_lineup(settings: Settings, families: Sequence[Family]) -> None:
+    if settings.grid and (others := [family for family in families if not family.primary]):
+        raise InputError(f"A sweep varies DANet alone, so it cannot run {others[0].name}.")
+    if settings.grid and settings.fixed:
+        raise InputError("A sweep fits its grid, so it takes no 'fixed' configurations.")
+    # These may name a family that the run leaves out, so that --families can narrow any job.
+    for by_family in (settings.gpus_per_trial, settings.trials_per_family, settings.fixed):
+        for name in by_family if isinstance(by_family, dict) else ():
+            find_family(name)
+    for table in settings.tables:
+        for key in table.set:
+            _family_of(key)
+    _check_overrides(settings, families)
+    if not settings.grid:
+        _check_methods(settings, [f.name for f in families if f.name not in settings.fixed])
+
+
+def _family_of(key: str) -> Family:
+    name, dot, _ = key.partition(".")
+    if not dot:
+        raise InputError(f"--set {key} names no family. Write FAMILY.PARAMETER=VALUE.")
+    return find_family(name)
+
+
+def _check_overrides(settings: Settings, families: Sequence[Family]) -> None:
+    """Refuse overrides that no family of the run would read."""
+    for key in settings.set:
+        if (family := _family_of(key)) not in families:
+            raise InputError(
+                f"--set {key} is for {family.name}, which is not among the run's families."
+            )
+    if settings.search_spaces is not None:
+        if not (files := list(Path(settings.search_spaces).glob("*.yaml"))):
+            raise InputError(f"{settings.search_spaces} is not a folder of FAMILY.yaml files.")
+        for file in files:
+            with prefixed(f"{file} is not named for a family. "):
+                find_family(file.stem)
+
+
+def _check_methods(settings: Settings, searched: list[str]) -> None:
+    names = Counter([*searched, *(name for own in settings.fixed.values() for name in own)])
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"Two methods are called {repeated[0]!r}. Rename the one in 'fixed'.")
+    limits = settings.trials_per_family
+    if isinstance(limits, dict) and (unlimited := [n for n in searched if n not in limits]):
+        raise InputError(f"trials_per_family gives no number for {unlimited[0]}.")
+    if searched and settings.seeds > 1 and not settings.counts_trials:
+        raise InputError(
+            "Further seeds follow the search, which a budget alone would never let end. "
+            "Give --trials or --trials-per-family with --seeds."
+        )

@@ -1,0 +1,40 @@
+"""Readers: any table becomes named Arrow columns. What a column means is decided elsewhere."""
+
+import os
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from danetune.errors import InputError
+from danetune.settings import ReadOptions
+from danetune.tables.readers.formats import open_location
+from danetune.tables.readers.source import InMemory, Part, Source, refusing
+
+__all__ = ["Part", "Source", "open_table"]
+
+
+def open_table(table: object, options: ReadOptions, *, expected: Sequence[str] = ()) -> Source:
+    """Open a path, a URI, `sklearn:NAME`, a DataFrame or an Arrow table.
+
+    `expected` are names that should be there. They settle doubts about the separator, the sheet
+    and the header, and give a LIBSVM file its width. That one is absent is the caller's to say.
+    """
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return InMemory("the Arrow table", pa.table(table))
+    if isinstance(table, str | os.PathLike):
+        location = os.fsdecode(table)
+        if location.startswith("sklearn:"):
+            from danetune.tables.readers.frames import open_bundled
+
+            return open_bundled(location.removeprefix("sklearn:"))
+        with refusing(location):
+            return open_location(location, options, expected)
+    import pandas as pd
+
+    from danetune.tables.readers.frames import open_frame
+
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(
+            f"A table is a path, a pandas DataFrame or an Arrow table, not {type(table).__name__}."
+        )
+    return open_frame(table)

@@ -1,0 +1,164 @@
+"""CSV and its kin. Every column arrives as text.
+
+Arrow parses each block of lines that is regular. It cannot name a line, skip the spaces before a
+quote or notice a quote left open, so Python's slower reader takes the other blocks.
+"""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from danetune.errors import InputError
+from danetune.settings import ReadOptions
+from danetune.tables.readers.dialect import find_dialect, first_line
+from danetune.tables.readers.files import File
+from danetune.tables.readers.header import find_layout
+from danetune.tables.readers.limits import MAX_CELL, MAX_LINE
+from danetune.tables.readers.source import Source
+from danetune.tables.readers.text import blocks, shown
+from danetune.tables.readers.totals import ends_in_total, total_notice
+
+
+class Delimited(Source):
+    declared = False
+
+    def __init__(
+        self, file: File, head: str, options: ReadOptions, expected: Sequence[str]
+    ) -> None:
+        start = options.header if isinstance(options.header, int) else first_line(head)
+        dialect = find_dialect(file.name, head, start, options.separator, expected)
+        rows = dialect.sample(head, start)
+        if not rows and len(head) > MAX_CELL and not head.isspace() and start == 1:
+            raise _too_long(file.name, start)
+        layout = find_layout(file.name, rows, options.header, expected)
+        literal = [] if dialect.quoted else [f"The quotes in {file.name} are read as plain text."]
+        super().__init__(file.name, layout.names, layout.notices + literal)
+        self.separator = dialect.separator if len(self.columns) > 1 else None
+        self._file = file
+        self._encoding = options.encoding
+        self._dialect = dialect
+        self._layout = layout
+        self._schema = pa.schema([(name, pa.string()) for name in self.columns])
+
+    def _pieces(self, columns: list[str]) -> Iterator[pa.Table]:
+        last = pa.Table.from_batches([], self._schema)
+        for table in self._tables():
+            if table.num_rows:
+                yield last.select(columns)
+                last = table
+        if ends_in_total(last):
+            last = last.slice(0, last.num_rows - 1)
+            self.notices = tuple(dict.fromkeys([*self.notices, total_notice(self.name)]))
+        yield last.select(columns)
+
+    def _tables(self) -> Iterator[pa.Table]:
+        unfinished = ""  # a row whose quoted cell runs on into the next block
+        for line, block in blocks(self._file, self._encoding):
+            if line < self._layout.start:
+                block = block.split("\n", self._layout.start - line)[-1]
+                line = self._layout.start
+            line, block = line - unfinished.count("\n"), unfinished + block
+            table, unfinished = self._parse_fast(block), ""
+            if table is None:
+                table, unfinished = self._parse_slowly(block, line)
+            yield self._tidy(table)
+        if unfinished:
+            opened = line + block.count("\n") - unfinished.count("\n")
+            raise InputError(f"Line {opened} of {self.name} opens a quote that is never closed.")
+
+    def _parse_fast(self, block: str) -> pa.Table | None:
+        dialect = self._dialect
+        data = block.encode()
+        quotes = dialect.quoted and '"' in block
+        if dialect.separator == " " or (quotes and not self._is_well_quoted(data)):
+            return None
+        try:
+            return arrow_csv.read_csv(
+                pa.BufferReader(data),
+                # Arrow fails on a row longer than two of its blocks, and so on any overlong cell.
+                arrow_csv.ReadOptions(column_names=self.columns, block_size=MAX_CELL // 2),
+                arrow_csv.ParseOptions(
+                    delimiter=dialect.separator,
+                    quote_char=quotes and '"',
+                    newlines_in_values=quotes,
+                ),
+                arrow_csv.ConvertOptions(column_types=self._schema, check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            return None
+
+    def _is_well_quoted(self, data: bytes) -> bool:
+        end = rf"\x{ord(self._dialect.separator):02x}\n"
+        lead, pad = (" *", " ") if self._dialect.padded else ("", "")
+        cell = rf'"(?:[^"]|"")*"|{lead}(?:[^"{pad}{end}][^{end}]*)?'
+        text = pa.scalar(data, pa.binary())
+        return bool(pc.match_substring_regex(text, rf"\A(?:(?:{cell})[{end}])*\z").as_py())
+
+    def _parse_slowly(self, block: str, first: int) -> tuple[pa.Table, str]:
+        """The block's whole rows, and the text of a last row that it leaves open."""
+        lines = io.StringIO(block).readlines()
+        reader = self._dialect.reader(lines)
+        width = len(self.columns)
+        rows: list[list[str]] = []
+        done = 0
+        try:
+            for cells in reader:
+                if len(cells) == width:
+                    rows.append(cells)
+                elif "".join(cells).strip():
+                    rows.append(self._fitted(cells, first + done, lines[done]))
+                done = reader.line_num
+        except csv.Error as error:
+            if "expected after" in str(error):
+                raise InputError(
+                    f"Line {first + done} of {self.name} ({shown(lines[done])}) has a quote that "
+                    "does not close at the end of its cell. A quote inside a quoted cell is "
+                    'written twice ("").'
+                ) from error
+            if "end of data" not in str(error) or sum(map(len, lines[done:])) > MAX_LINE:
+                raise _too_long(self.name, first + done) from error
+        arrays = list(zip(*rows, strict=True)) or [()] * width
+        return pa.table(arrays, schema=self._schema), "".join(lines[done:])
+
+    def _fitted(self, cells: list[str], line: int, text: str) -> list[str]:
+        """Forgive a row only the blanks that lie past the header's last name."""
+        names = self._layout.names
+        short = any(names[len(cells) :]) or (len(cells) < len(names) and not any(names))
+        if short or "".join(cells[len(names) :]).strip():
+            raise InputError(
+                f"Line {line} of {self.name} ({shown(text)}) has {len(cells)} "
+                f"cell{'s' * (len(cells) > 1)}, not {len(names)}. Mend that line or, if the file "
+                "was misjudged, give --separator or --header."
+            )
+        return (cells + [""] * len(names))[: len(names)]
+
+    def _tidy(self, table: pa.Table) -> pa.Table:
+        """Drop blank rows, and the headers that come again where exports were joined."""
+        names = self._layout.names
+        table = _without(table, [""] * len(names))
+        if sum(map(bool, names)) > 1:
+            table = _without(table, names)
+        if self._dialect.padded:
+            return pa.table([pc.ascii_trim(column, " ") for column in table], schema=self._schema)
+        return table
+
+
+def _without(table: pa.Table, row: Sequence[str]) -> pa.Table:
+    """Leave out the rows equal to `row`. The first column nearly always shows there are none."""
+    equal = True
+    for n, cell in enumerate(row):
+        equal = pc.and_(equal, pc.equal(pc.utf8_trim(table[n], " \t\xa0\ufeff"), cell))
+        if not pc.any(equal).as_py():
+            return table
+    return table.filter(pc.invert(equal))
+
+
+def _too_long(table: str, line: int) -> InputError:
+    return InputError(
+        f"Line {line} of {table} has a cell of over {MAX_CELL:,} characters, the limit, or a "
+        "quote that is never closed."
+    )

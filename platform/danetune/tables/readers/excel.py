@@ -1,0 +1,108 @@
+"""Workbooks: xlsx, xlsm, xlsb, xls and ods. A sheet is held in memory."""
+
+import io
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from danetune.errors import InputError, suggest
+from danetune.settings import ReadOptions
+from danetune.tables.readers.cells import kinds_of, to_array
+from danetune.tables.readers.files import File
+from danetune.tables.readers.header import SAMPLE_ROWS, Row, find_layout
+from danetune.tables.readers.source import InMemory, Source, refusing
+from danetune.tables.readers.totals import ends_in_total, total_notice
+
+Grid = list[tuple[int, list[Any]]]  # the rows that are not blank, each with its number
+
+
+class _Sheet(InMemory):
+    declared = False
+
+
+def open_workbook(file: File, options: ReadOptions, expected: Sequence[str]) -> Source:
+    with refusing(f"{file.name} as a workbook", CalamineError), file.open() as stream:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        title = _choose(file.name, book, options.sheet, expected)
+        grid = _grid(book, title)
+    notices = []
+    if len(book.sheet_names) > 1 and options.sheet is None:
+        notices.append(f"Read the sheet {title!r} of {file.name}. --sheet chooses another.")
+    start = options.header if isinstance(options.header, int) else 1
+    layout = find_layout(file.name, _sample(grid, start), options.header, expected)
+    rows = [cells for line, cells in grid if line >= layout.start]
+    table = _table(layout.names, rows)
+    notices += layout.notices
+    if ends_in_total(table):  # build it again, since the word has made its column text
+        table = _table(layout.names, rows[:-1])
+        notices.append(total_notice(file.name))
+    return _Sheet(file.name, table, notices)
+
+
+def _table(header: list[str], rows: list[list[Any]]) -> pa.Table:
+    arrays, names = [], []
+    for n, name in enumerate(header):
+        values = [cells[n] for cells in rows]
+        kinds = kinds_of(values)
+        if name or kinds or not any(header):  # a spacer is not a column
+            arrays.append(to_array(values, kinds))
+            names.append(name)
+    return pa.table(arrays, names=names)
+
+
+def _choose(table: str, book: CalamineWorkbook, sheet: str | None, expected: Sequence[str]) -> str:
+    titles = book.sheet_names
+    if sheet in titles:
+        return str(sheet)
+    if sheet is not None:
+        by_number = {str(n): title for n, title in enumerate(titles, 1)}
+        if sheet in by_number:
+            return by_number[sheet]
+        raise InputError(f"{table} has no sheet {sheet!r} for --sheet. {suggest(sheet, titles)}")
+    titles = [
+        about.name
+        for about in book.sheets_metadata
+        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+    ]
+    if len(titles) == 1:
+        return titles[0]
+    samples = {title: _sample(_grid(book, title, SAMPLE_ROWS), 1) for title in titles}
+    named = {  # a sheet of notes has one column
+        title: (max(len(set(expected) & set(row.cells)) for row in rows), len(rows[0].cells) > 1)
+        for title, rows in samples.items()
+        if rows
+    }
+    if not named:
+        raise InputError(f"{table} is empty.")
+    best = [title for title, score in named.items() if score == max(named.values())]
+    if len(best) > 1:
+        raise InputError(
+            f"{table} has several sheets that could be the table: "
+            f"{', '.join(map(repr, best[:12]))}. Choose one with --sheet."
+        )
+    return best[0]
+
+
+def _grid(book: CalamineWorkbook, title: str, most: int | None = None) -> Grid:
+    sheet = book.get_sheet_by_name(title)
+    top = sheet.start[0] + 1 if sheet.start else 1
+    rows = ([_value(cell) for cell in row] for row in sheet.to_python(nrows=most))
+    return [(n, row) for n, row in enumerate(rows, top) if row.count(None) < len(row)]
+
+
+def _value(cell: object) -> object:
+    """A workbook keeps every number as a float, and an empty or #N/A cell arrives as ""."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53:
+        return int(cell)
+    return None if isinstance(cell, str) and not cell.strip() else cell
+
+
+def _sample(grid: Grid, start: int) -> list[Row]:
+    rows = islice(((line, cells) for line, cells in grid if line >= start), SAMPLE_ROWS)
+    return [
+        Row(line, line + 1, ["" if cell is None else str(cell).strip() for cell in cells])
+        for line, cells in rows
+    ]

@@ -1,0 +1,130 @@
+"""What every reader returns: named columns, and rows that can be streamed or read whole."""
+
+import lzma
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+import pyarrow as pa
+
+from danetune.errors import InputError, suggest
+from danetune.tables.readers.limits import check_width
+
+BATCH_BYTES = 16 * 2**20
+
+_LIBRARY_ERRORS = (
+    pa.ArrowException,
+    OSError,
+    EOFError,
+    UnicodeError,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+class Part(Protocol):
+    """A run of rows that can be pickled, and read in another process without the rest."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table: ...
+
+
+class Source(ABC):
+    """An opened table. `declared` says that its strings are text, whatever they look like.
+
+    `notices` is complete once the rows have been read: only then is a CSV's last row known.
+    """
+
+    declared = True
+    separator: str | None = None
+
+    def __init__(self, name: str, names: Sequence[str], notices: Sequence[str] = ()) -> None:
+        self.name = name
+        self.columns = column_names(name, names)
+        self.notices = tuple(notices)
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """The rows in order, 16 to 32 MB at a time. A table with no rows gives one empty batch."""
+        held: list[pa.Table] = []
+        size = 0
+        for piece in self._checked(columns):
+            weight = piece.nbytes
+            step = max(1, piece.num_rows * BATCH_BYTES // max(weight, BATCH_BYTES))
+            for start in range(0, max(piece.num_rows, 1), step):
+                if size >= BATCH_BYTES:
+                    yield _joined(held)
+                    held, size = [], 0
+                rows = min(step, piece.num_rows - start)
+                held.append(piece.slice(start, rows))
+                size += weight * rows // max(piece.num_rows, 1)
+        yield _joined(held)
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        return _joined(list(self._checked(columns)))
+
+    def parts(self) -> Sequence[Part] | None:
+        """The table in pieces that are read apart, where its format allows that."""
+        return None
+
+    @abstractmethod
+    def _pieces(self, columns: list[str]) -> Iterator[pa.Table]:
+        """One or more tables of just these columns, all with the same schema."""
+
+    def _checked(self, columns: Sequence[str] | None) -> Iterator[pa.Table]:
+        chosen = list(dict.fromkeys(self.columns if columns is None else columns))
+        known = set(self.columns)
+        for column in chosen:
+            if column not in known:
+                hint = suggest(column, self.columns)
+                raise InputError(f"{self.name} has no column {column!r}. {hint}")
+        with refusing(self.name):
+            yield from self._pieces(chosen)
+
+
+class InMemory(Source):
+    def __init__(self, name: str, table: pa.Table, notices: Sequence[str] = ()) -> None:
+        super().__init__(name, table.column_names, notices)
+        self._table = table.rename_columns(self.columns).replace_schema_metadata()
+
+    def _pieces(self, columns: list[str]) -> Iterator[pa.Table]:
+        yield self._table.select(columns)
+
+
+def column_names(table: str, written: Sequence[str]) -> tuple[str, ...]:
+    """Trim the names, and number the blank ones."""
+    if not written:
+        raise InputError(f"{table} has no columns.")
+    check_width(table, len(written))
+    names = tuple(name.strip() or f"column_{n}" for n, name in enumerate(written, 1))
+    if equal := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"{table} has more than one column named {' and '.join(map(repr, equal[:5]))}. "
+            "Give each column its own name."
+        )
+    return names
+
+
+@contextmanager
+def refusing(name: str, *errors: type[BaseException]) -> Iterator[None]:
+    """Turn what the libraries raise for a damaged or unreachable file into one message."""
+    caught: tuple[type[BaseException], ...] = (*_LIBRARY_ERRORS, *errors)
+    try:
+        yield
+    except MemoryError:  # Arrow's is an ArrowException too, but is no fault of the file
+        raise
+    except caught as error:
+        reason = " ".join(str(error).split())[:300].rstrip(".")
+        raise InputError(f"Cannot read {name}: {reason}.") from error
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    # Unlike concat_tables, this keeps the number of rows when no column was asked for.
+    batches = [batch for table in tables for batch in table.to_batches()]
+    return pa.Table.from_batches(batches, tables[0].schema)

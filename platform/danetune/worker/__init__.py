@@ -1,0 +1,1 @@
+"""One fit on a worker: its callback, its teacher and the export of its model."""

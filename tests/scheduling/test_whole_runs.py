@@ -1,0 +1,102 @@
+"""What follows a search, in whole runs of small fits."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from danetune.features.fold import Fold
+from support.commands import rows_of
+from support.runs import mixed_frame
+from support.scheduled_runs import SMALL, planned_run
+
+
+def kinds(board):
+    return Counter((fit.kind, fit.family) for fit in board.journal.fits.values())
+
+
+def only(board, kind):
+    (fit,) = (fit for fit in board.journal.fits.values() if fit.kind == kind)
+    return fit
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return planned_run(tmp_path_factory.mktemp("whole"), mixed_frame())
+
+
+def test_members_are_bagged_and_then_a_student_is_taught_and_the_best_danet_refitted(whole):
+    order = [fit.kind for fit in whole.journal.fits.values()]
+    assert order == ["search"] * 2 + ["fold"] * order.count("fold") + ["student", "refit"]
+    assert all(len(bag.folds) == 3 for bag, _ in whole.ensemble().blend if bag.base.is_trial)
+    danet, refit = whole.models()["danet"], only(whole, "refit")
+    assert (refit.parent, refit.valid) == (danet.fit.number, danet.fit.valid)
+    assert refit.curve[-1].work == refit.work > danet.fit.model.facts["best_work"]
+
+
+def test_a_student_is_taught_only_by_fits_of_its_own_fold(whole):
+    teachers = [n for taught in only(whole, "student").teachers for n in taught.fits]
+    assert {whole.journal.fits[number].fold for number in teachers} == {0}
+
+
+@pytest.mark.parametrize("fits", [3, 6])
+def test_a_resumed_run_refines_as_an_unbroken_one_does(whole, tmp_path, fits):
+    assert len(planned_run(tmp_path, mixed_frame(), fits=fits).journal.fits) == fits
+    resumed = planned_run(tmp_path, mixed_frame())
+    drafts = ([fit.spec for fit in board.journal.fits.values()] for board in (whole, resumed))
+    assert next(drafts) == next(drafts)
+    assert resumed.ensemble().scores == whole.ensemble().scores
+
+
+def test_without_refining_the_trials_are_still_blended(tmp_path):
+    board = planned_run(tmp_path, mixed_frame(), refine=False, families="lightgbm,xgboost", set={})
+    assert kinds(board) == {("search", "lightgbm"): 1, ("search", "xgboost"): 1}
+    assert len(board.ensemble().members) == 2
+
+
+def test_with_one_split_the_members_are_refitted(tmp_path):
+    board = planned_run(tmp_path, mixed_frame(), folds=1)
+    assert ("fold", "lightgbm") not in kinds(board)
+    assert kinds(board)["refit", "lightgbm"] == 1
+
+
+def beyond_chance(out):
+    """Whether each listed AUC lies too many standard errors from 0.5, with shuffled labels."""
+    frame = mixed_frame(1500)
+    frame["label"] = np.random.default_rng(0).permutation(frame["label"])
+    # Able to learn rows by heart, so that a leak would show.
+    sizes = SMALL | {"lightgbm.min_data_in_leaf": 2}
+    board = planned_run(out, frame, set=sizes, holdout=0.2)
+    student = board.leader(only(board, "student")).scores
+    listed = {row["model"]: row for row in rows_of(out / "leaderboard.csv")} | {"student": student}
+    found = {}
+    for split, allowed in (("valid", 4), ("test", 3)):
+        sizes = np.bincount(board.labels[split].y.astype(int))
+        error = np.sqrt((sizes.sum() + 1) / (12 * sizes.prod()))
+        for name, row in listed.items():
+            found[name, split] = abs(float(row[split]) - 0.5) > allowed * error
+    return found
+
+
+def test_shuffled_labels_score_no_better_than_chance(tmp_path):
+    found = beyond_chance(tmp_path)
+    assert {"ensemble", "danet", "lightgbm", "student"} <= {name for name, _ in found}
+    assert not any(found.values())
+
+
+def test_further_folds_that_trained_on_the_test_rows_would_show(tmp_path, monkeypatch):
+    honest = Fold._trains
+
+    def leaking(fold, rows):
+        return honest(fold, rows) | (fold.number > 0)
+
+    monkeypatch.setattr(Fold, "_trains", leaking)
+    assert beyond_chance(tmp_path)["ensemble", "test"]
+
+
+def test_fits_that_trained_on_their_validation_rows_would_show(tmp_path, monkeypatch):
+    honest = Fold._trains
+    monkeypatch.setattr(Fold, "_trains", lambda own, rows: honest(own, rows) | own._validates(rows))
+    found = beyond_chance(tmp_path)
+    assert found["lightgbm", "valid"]
+    assert not found["lightgbm", "test"]

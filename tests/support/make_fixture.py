@@ -1,0 +1,78 @@
+"""Keep today's formats in tests/formats/, for later versions to open.
+
+    cd tests && python -m support.make_fixture
+
+An archive has a run of every family on made-up rows, further rows, and what each of the run's
+bundles predicts for them. A run holds a DANet's weights several times, which xz stores once.
+"""
+
+import contextlib
+import json
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+import danetune
+from danetune.bundles import manifest
+from danetune.runs import records
+from danetune.runs.journal import Journal
+from danetune.storage import Folder
+from support.runs import make_run, mixed_frame, saved
+
+FIXTURES = Path(__file__).parents[1] / "formats"
+# report.html is megabytes of Plotly, and no version reads it.
+LEFT_OUT = ("run/report.html", "run/.lock")
+SMALL = {f"{net}.width": 8 for net in ("fcnn", "fcnn_l1", "tabm", "tabnet")} | {
+    "danet.hidden": 8,
+    "danet.features": 16,
+    "danet.head_first": 16,
+    "danet.head_second": 16,
+    "netdnf.formulas": 4,
+    "node.trees": 8,
+}
+
+
+def every_kind(rows, seed):
+    frame = mixed_frame(rows, seed=seed)
+    days = pd.to_timedelta((100 * frame.x).round(), "D")
+    return frame.assign(day=pd.Timestamp("2024-01-01") + days, noise=frame.noise > 0)
+
+
+def write_files():
+    """Into the working directory. The run gets its table in memory, so it records no path."""
+    make_run("run", every_kind(400, 0), families="all", set=SMALL, folds=2, refined=True)
+    Journal(Folder.at("run")).tidy()
+    rows = saved(every_kind(12, 1), Path("rows.csv"))
+    models = {path.name: danetune.load(path) for path in sorted(Path("run/models").iterdir())}
+    expected = {
+        name: {
+            "prediction": model.predict(rows).tolist(),
+            "probabilities": model.predict_proba(rows).tolist(),
+            "effects": model.explain(rows)[0].to_dict("list"),
+        }
+        for name, model in models.items()
+    }
+    Path("expected.json").write_text(json.dumps(expected))
+
+
+def anonymous(entry):
+    bare = entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+    return None if entry.name in LEFT_OUT else bare
+
+
+def main():
+    name = f"run{records.FORMAT_VERSION}-bundle{manifest.FORMAT_VERSION}.tar.xz"
+    if (path := FIXTURES.absolute() / name).exists():
+        raise SystemExit(f"{path} exists. Users have files like it, so raise a format's version.")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        write_files()
+        with tarfile.open(path, "x:xz") as archive:
+            for own in ("run", "rows.csv", "expected.json"):
+                archive.add(own, filter=anonymous)
+    print(f"{path}: {path.stat().st_size:,} bytes")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""The README and docs/ as data: their examples, commands, links and headings.
+
+As a script, it follows the pages that it is given, in the working directory.
+"""
+
+import re
+import shlex
+import sys
+from unittest.mock import patch
+
+import pytest
+import typer
+from markdown_it import MarkdownIt
+
+from danetune.cli import main
+from danetune.cli.commands import app
+from danetune.settings import make_settings, overlaid, read_config
+from support.commands import REPOSITORY
+
+COMMANDS = typer.main.get_command(app).commands
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in REPOSITORY.glob("docs/*.md"))]
+MAIN_JOB = "jobs/tune_all.yaml"
+SHORT_SEARCH = {"budget": None, "trials": 2, "refine": False, "families": "danet,lightgbm"}
+
+
+def _tokens(page):
+    return MarkdownIt().enable("table").parse((REPOSITORY / page).read_text(encoding="utf-8"))
+
+
+def _inline(page, *kinds):
+    children = (child for token in _tokens(page) for child in token.children or ())
+    return [child for child in children if child.type in kinds]
+
+
+def blocks(page):
+    """Each block's language and text. An indented block is for the shell."""
+    found = (token for token in _tokens(page) if token.type in ("fence", "code_block"))
+    return [(token.info or "sh", token.content) for token in found]
+
+
+def examples(page, language):
+    return [text for own, text in blocks(page) if own == language]
+
+
+def run_python(page):
+    """Runs the page's Python in order, and gives the names that it leaves."""
+    names = {}
+    for example in examples(page, "python"):
+        exec(example, names)
+    return names
+
+
+def _lines(block):
+    lines = block.replace("\\\n", "").splitlines()
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def shell_lines(page):
+    """The words of each command, whether in a block or in a sentence."""
+    spans = (span.content for span in _inline(page, "code_inline"))
+    inline = [span for span in spans if re.match(r"(danetune|make|python|ray) ", span)]
+    return _lines("\n".join([*examples(page, "sh"), *inline]))
+
+
+def parsed(arguments):
+    """What `danetune` makes of its arguments: a search's settings, or else the flags given."""
+    name, *rest = arguments
+    params = COMMANDS[name].make_context(name, rest).params
+    given = {key: value for key, value in params.items() if value not in (None, (), [])}
+    if name not in ("tune", "sweep"):
+        return given
+    keys = {}
+    if config := given.pop("config", None):
+        # The main job stands in for a bare name, which is a file of the reader's own.
+        keys = read_config(REPOSITORY / (config if "/" in config else MAIN_JOB))
+    return make_settings(overlaid(keys, given), sweep=name == "sweep")
+
+
+def links(page):
+    found = _inline(page, "link_open", "image")
+    targets = (link.attrs.get("href") or link.attrs["src"] for link in found)
+    return [target for target in targets if "://" not in target]
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    tokens = _tokens(page)
+    titles = (tokens[n + 1].content for n, t in enumerate(tokens) if t.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def _follow(page, done):
+    """A command that an earlier page gave is not repeated: `tune` would refuse its own folder."""
+    names = {}
+    for language, text in blocks(page):
+        if language == "python":
+            exec(text, names)
+        for words in _lines(text) if language == "sh" else ():
+            if words[0] == "danetune" and words not in done:
+                done.append(words)
+                with pytest.raises(SystemExit, match=r"^0$"):
+                    main(words[1:])
+
+
+if __name__ == "__main__":
+    from danetune.cluster.ray_init import connect
+    from danetune.cluster.scratch import scratch_folder
+
+    def shortened(keys, sweep):
+        return make_settings(keys | SHORT_SEARCH, sweep=sweep)
+
+    # One Ray serves every search.
+    with (
+        scratch_folder() as scratch,
+        connect(None, scratch),
+        patch("danetune.api.make_settings", shortened),
+    ):
+        done = []
+        for page in sys.argv[1:]:
+            _follow(page, done)

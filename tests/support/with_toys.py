@@ -1,0 +1,47 @@
+"""The `danetune` command with the toy families added. Run it as a script.
+
+DIE_WRITING names a file by a pattern: the process is killed in the middle of writing it.
+"""
+
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+TOYS = Path(__file__).parent / "toys"
+NAMES = [f"danetune.families.{path.stem}" for path in TOYS.glob("*.py")]
+
+
+def die_writing(pattern):
+    replace = Path.replace
+
+    def torn(draft, target):
+        if re.search(pattern, str(target)):
+            os.truncate(draft, draft.stat().st_size // 2)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return replace(draft, target)
+
+    Path.replace = torn
+
+
+if __name__ == "__main__":
+    import ray.cloudpickle
+
+    from danetune import families
+    from danetune.cli import main
+    from danetune.runs import locks
+    from danetune.scheduling import planner
+    from danetune.tables import rows
+
+    families.__path__.append(str(TOYS))
+    families.all_families()
+    # Workers have the real package, without the toys.
+    for name in NAMES:
+        ray.cloudpickle.register_pickle_by_value(sys.modules[name])
+    planner.SAVE_SECONDS, locks.LEASE_SECONDS = 0.3, 3.0
+    # Every Parquet input counts as large, and so is read by Ray tasks.
+    rows.LAZY_BYTES = 0
+    if pattern := os.environ.get("DIE_WRITING"):
+        die_writing(pattern)
+    main()
