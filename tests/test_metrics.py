@@ -49,7 +49,7 @@ def test_binary_scores(name, score, positive):
 )
 def test_multiclass_scores(name, score, options):
     (labels, predicted), metric = classified(4), find_metric(name)
-    given = predicted.argmax(axis=1) if metric.reads_classes else predicted
+    given = predicted.argmax(axis=1) if metric.uses_hard_labels else predicted
     expected = score(labels.y, given, sample_weight=labels.weights, **options)
     assert metric(labels, predicted) == pytest.approx(expected)
 
@@ -101,7 +101,7 @@ def test_the_best_threshold_on_validation_rows_is_kept_for_others(name, score, p
         assert metric.weighted(*test, cut)(test[0].weights) == pytest.approx(at(cut, *test))
 
 
-def test_a_threshold_parts_neighbouring_floats():
+def test_a_threshold_separates_neighbouring_floats():
     scores = np.array([0.5, np.nextafter(0.5, 1)])
     predicted, labels = np.c_[1 - scores, scores], Labels(np.arange(2.0), np.ones(2), positive=1)
     assert decide(predicted, 1, find_metric("f1").threshold(labels, predicted)).tolist() == [0, 1]

@@ -60,8 +60,8 @@ def scored(export, family, tmp_path, capfd):
 
     def score(*changes):
         table = saved(pd.DataFrame([BASE | change for change in changes]), tmp_path / "new.csv")
-        said = command(capfd, "predict", export / "models" / family, table)
-        return said.frame().prediction.astype(float).to_numpy(), said.err
+        result = command(capfd, "predict", export / "models" / family, table)
+        return result.frame().prediction.astype(float).to_numpy(), result.err
 
     return score
 
@@ -74,7 +74,7 @@ def predicted(capfd, run, family, table):
     return command(capfd, "predict", run / "models" / family, table).frame()
 
 
-def test_a_title_an_id_blank_labels_and_huge_cells_are_told_at_fit(export):
+def test_a_title_an_id_blank_labels_and_huge_cells_get_notices_at_fit(export):
     notices = " ".join(read_info(Folder.at(export)).table.notices)
     assert "Skipped the line 'Fees by branch'" in notices
     assert "Left out 'ticket' (an id" in notices
@@ -151,14 +151,14 @@ def test_a_moved_and_renamed_bundle_loads(export, family, tmp_path):
         ("2020-03-01 12:00:00", "01/02/2024", "Give --day-first or --month-first"),
     ],
 )
-def test_a_short_row_equal_names_and_a_doubtful_date_are_refused(
+def test_a_short_row_equal_names_and_an_ambiguous_date_are_refused(
     export, tmp_path, capfd, old, new, message
 ):
     table = tmp_path / "new.csv"
     table.write_text(pd.DataFrame([BASE] * 3).to_csv(index=False).replace(old, new, 1))
-    said = command(capfd, "predict", export, table)
-    assert (said.status, said.out) == (2, "")
-    assert message in said.err
+    result = command(capfd, "predict", export, table)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
 
 
 def test_parquet_and_its_csv_twin_give_the_same_models(tmp_path, capfd):
@@ -256,8 +256,8 @@ def test_the_positive_class_is_printed_and_saved(tmp_path, capfd, given, positiv
     frame["label"] = np.where(frame.x > frame.x.quantile(0.97), "churned", "stayed")
     table = saved(frame, tmp_path / "table.csv")
     flags = ["--positive", given] if given else []
-    said = command(capfd, "inspect", table, "--target", "label", *flags)
-    assert f"The positive class is '{positive}'" in said.out
+    result = command(capfd, "inspect", table, "--target", "label", *flags)
+    assert f"The positive class is '{positive}'" in result.out
     run = make_run(tmp_path / "run", table, positive=given)
     target = read_bundle(Folder.at(run / "models/best"))[0].target
     assert target.classes[target.positive] == positive

@@ -1,4 +1,4 @@
-"""How a command can end, other than well. Users see one message, without a traceback."""
+"""The errors that end a command. Users see one message, without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -13,7 +13,7 @@ class RunError(RuntimeError):
 
 
 class AbandonedError(RunError):
-    """The budget ended during work that cannot be interrupted, and which a thread is still at."""
+    """The budget ended during work that cannot be interrupted and still runs in a thread."""
 
 
 class Stopped(KeyboardInterrupt):

@@ -45,38 +45,42 @@ class Labels:
 
 @dataclass(frozen=True)
 class Metric:
-    """`best_cut` scores every threshold at once, for a metric that should choose its own."""
+    """A metric. With `uses_hard_labels`, `formula` takes predicted classes, not probabilities.
+
+    `threshold_objective` is for a metric that tunes its decision threshold. It maps the true and
+    false positives at every threshold to values whose argmax is the best threshold.
+    """
 
     name: str
     needs: Literal["binary", "classes", "regression"]
     higher_is_better: bool
     formula: Callable[[Labels, np.ndarray], Weighted]
-    reads_classes: bool = False
+    uses_hard_labels: bool = False
     needs_groups: bool = False
-    best_cut: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    threshold_objective: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def __call__(self, labels: Labels, predicted: np.ndarray) -> float:
-        """The score on validation rows, which may choose the threshold. NaN for a bad model."""
+        """The score at the best threshold for these rows. NaN if a prediction is not finite."""
         if not np.isfinite(predicted).all():
             return float("nan")
         return self.weighted(labels, predicted, self.threshold(labels, predicted))(labels.weights)
 
     def weighted(self, labels: Labels, predicted: np.ndarray, threshold: float | None) -> Weighted:
-        if self.reads_classes:
+        if self.uses_hard_labels:
             return self.formula(labels, decide(predicted, labels.positive, threshold))
         return self.formula(labels, predicted.astype(np.float64))
 
     def threshold(self, labels: Labels, probabilities: np.ndarray) -> float | None:
-        if self.best_cut is None or labels.positive is None:
+        if self.threshold_objective is None or labels.positive is None:
             return None
-        cuts, counts = _ranking(labels, probabilities)
-        best = int(np.argmax(self.best_cut(*counts(labels.weights))))
-        above, below = cuts[best], cuts[best + 1] if best + 1 < len(cuts) else 0.0
+        scores, counts = _threshold_counts(labels, probabilities)
+        best = int(np.argmax(self.threshold_objective(*counts(labels.weights))))
+        above, below = scores[best], scores[best + 1] if best + 1 < len(scores) else 0.0
         # Between neighbouring floats, the middle may round down to the score that it must exclude.
         return float(max((above + below) / 2, np.nextafter(below, above)))
 
     def loss(self, score: float) -> float:
-        """The score turned so that lower is better."""
+        """The score, signed so that lower is better."""
         return -score if self.higher_is_better else score
 
     def suits(self, task: Task) -> bool:
@@ -90,8 +94,8 @@ def decide(probabilities: np.ndarray, positive: int | None, threshold: float | N
     return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
 
 
-def _ratio(above: float, below: float) -> float:
-    return float(above / below) if below > 0 else float("nan")
+def _ratio(numerator: float, denominator: float) -> float:
+    return float(numerator / denominator) if denominator > 0 else float("nan")
 
 
 def _average(values: np.ndarray) -> float:
@@ -102,12 +106,12 @@ def _mean(values: np.ndarray) -> Weighted:
     return lambda weights: _ratio(values @ weights, weights.sum())
 
 
-def _ranking(
+def _threshold_counts(
     labels: Labels, probabilities: np.ndarray
 ) -> tuple[np.ndarray, Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]]:
-    """The distinct scores, falling, and the true and false positives at or above each."""
-    negated, place = np.unique(-probabilities[:, labels.positive], return_inverse=True)
-    cells = 2 * place + (labels.y != labels.positive)
+    """The distinct scores, descending, and the true and false positives at or above each."""
+    negated, rank = np.unique(-probabilities[:, labels.positive], return_inverse=True)
+    cells = 2 * rank + (labels.y != labels.positive)
 
     def counts(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sums = np.bincount(cells, weights, 2 * len(negated))
@@ -117,23 +121,23 @@ def _ranking(
 
 
 def _auc(labels: Labels, probabilities: np.ndarray) -> Weighted:
-    _, counts = _ranking(labels, probabilities)
+    _, counts = _threshold_counts(labels, probabilities)
 
     def score(weights: np.ndarray) -> float:
-        true, false = counts(weights)
-        heights = true - np.diff(true, prepend=0) / 2
-        return _ratio(heights @ np.diff(false, prepend=0), true[-1] * false[-1])
+        tp, fp = counts(weights)
+        heights = tp - np.diff(tp, prepend=0) / 2
+        return _ratio(heights @ np.diff(fp, prepend=0), tp[-1] * fp[-1])
 
     return score
 
 
 def _average_precision(labels: Labels, probabilities: np.ndarray) -> Weighted:
-    _, counts = _ranking(labels, probabilities)
+    _, counts = _threshold_counts(labels, probabilities)
 
     def score(weights: np.ndarray) -> float:
-        true, false = counts(weights)
-        precision = true / np.maximum(true + false, np.finfo(float).tiny)
-        return _ratio(precision @ np.diff(true, prepend=0), true[-1])
+        tp, fp = counts(weights)
+        precision = tp / np.maximum(tp + fp, np.finfo(float).tiny)
+        return _ratio(precision @ np.diff(tp, prepend=0), tp[-1])
 
     return score
 
@@ -151,8 +155,8 @@ def _brier(labels: Labels, probabilities: np.ndarray) -> Weighted:
     return _mean(squares / 2 if probabilities.shape[1] == 2 else squares)
 
 
-def _by_class(labels: Labels, classes: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-    """For each class, the weight of its rows found, of all its rows, and of rows called so."""
+def _class_totals(labels: Labels, classes: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """For each class, the weight of its true positives, of its rows, and of its predictions."""
     y = labels.y.astype(int)
     size = max(y.max(), classes.max(), 1) + 1
     pairs = [(y, weights * (y == classes)), (y, weights), (classes, weights)]
@@ -161,19 +165,19 @@ def _by_class(labels: Labels, classes: np.ndarray, weights: np.ndarray) -> list[
 
 def _balanced_accuracy(labels: Labels, classes: np.ndarray) -> Weighted:
     def score(weights: np.ndarray) -> float:
-        found, present, _ = _by_class(labels, classes, weights)
-        return _average(found[present > 0] / present[present > 0])
+        correct, actual, _ = _class_totals(labels, classes, weights)
+        return _average(correct[actual > 0] / actual[actual > 0])
 
     return score
 
 
 def _f1(labels: Labels, classes: np.ndarray) -> Weighted:
     def score(weights: np.ndarray) -> float:
-        found, present, called = _by_class(labels, classes, weights)
-        either = present + called
+        correct, actual, predicted_as = _class_totals(labels, classes, weights)
+        either = actual + predicted_as
         if labels.positive is not None:
-            return _ratio(2 * found[labels.positive], either[labels.positive])
-        return _average(2 * found[either > 0] / either[either > 0])
+            return _ratio(2 * correct[labels.positive], either[labels.positive])
+        return _average(2 * correct[either > 0] / either[either > 0])
 
     return score
 
@@ -191,7 +195,7 @@ def _r2(labels: Labels, values: np.ndarray) -> Weighted:
     mse = _mse(labels, values)
 
     def score(weights: np.ndarray) -> float:
-        # Measured from one of them, equal labels have no variance, and not one of rounding.
+        # Subtract one label first, so that equal labels have a variance of exactly 0.
         offsets = labels.y - labels.y[weights.argmax()]
         return 1 - _ratio(mse(weights), _mean((offsets - _mean(offsets)(weights)) ** 2)(weights))
 
@@ -199,23 +203,23 @@ def _r2(labels: Labels, values: np.ndarray) -> Weighted:
 
 
 def _ndcg(depth: int, labels: Labels, values: np.ndarray) -> Weighted:
-    """Gains of 2^label - 1. Ties share their places. Groups with no gain are left out."""
+    """Gains are 2^label - 1. Ties share their mean discount. Groups with no gain are skipped."""
     assert labels.groups is not None
     _, group, sizes = np.unique(labels.groups, return_inverse=True, return_counts=True)
     gains = np.exp2(np.clip(labels.y, 0, 1000)) - 1
-    places = np.arange(len(group)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    discounts = np.where(places < depth, 1 / np.log2(places + 2), 0)
+    ranks = np.arange(len(group)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    discounts = np.where(ranks < depth, 1 / np.log2(ranks + 2), 0)
 
-    def gained(scores: np.ndarray) -> np.ndarray:
+    def dcg(scores: np.ndarray) -> np.ndarray:
         order = np.lexsort((-scores, group))
-        tie = np.cumsum((places == 0) | (np.diff(scores[order], prepend=0) != 0)) - 1
+        tie = np.cumsum((ranks == 0) | (np.diff(scores[order], prepend=0) != 0)) - 1
         shared = (np.bincount(tie, discounts) / np.bincount(tie))[tie]
         return np.bincount(group[order], gains[order] * shared)
 
-    ideal = gained(gains)
-    counted = ideal > 0
-    mean = _mean(gained(values)[counted] / ideal[counted])
-    return lambda weights: mean((np.bincount(group, weights) / sizes)[counted])
+    ideal = dcg(gains)
+    has_gain = ideal > 0
+    mean = _mean(dcg(values)[has_gain] / ideal[has_gain])
+    return lambda weights: mean((np.bincount(group, weights) / sizes)[has_gain])
 
 
 _METRICS = [
@@ -223,26 +227,32 @@ _METRICS = [
     Metric("average_precision", "binary", True, _average_precision),
     Metric("log_loss", "classes", False, _log_loss),
     Metric("brier", "classes", False, _brier),
-    Metric("accuracy", "classes", True, lambda t, c: _mean(t.y == c), reads_classes=True),
+    Metric(
+        "accuracy",
+        "classes",
+        True,
+        lambda labels, classes: _mean(labels.y == classes),
+        uses_hard_labels=True,
+    ),
     Metric(
         "balanced_accuracy",
         "classes",
         True,
         _balanced_accuracy,
-        reads_classes=True,
-        best_cut=lambda true, false: true * false[-1] - false * true[-1],
+        uses_hard_labels=True,
+        threshold_objective=lambda tp, fp: tp * fp[-1] - fp * tp[-1],
     ),
     Metric(
         "f1",
         "classes",
         True,
         _f1,
-        reads_classes=True,
-        best_cut=lambda true, false: true / np.maximum(true + false + true[-1], 1e-300),
+        uses_hard_labels=True,
+        threshold_objective=lambda tp, fp: tp / np.maximum(tp + fp + tp[-1], 1e-300),
     ),
     Metric("rmse", "regression", False, _rmse),
     Metric("mse", "regression", False, _mse),
-    Metric("mae", "regression", False, lambda t, v: _mean(np.abs(v - t.y))),
+    Metric("mae", "regression", False, lambda labels, values: _mean(np.abs(values - labels.y))),
     Metric("r2", "regression", True, _r2),
 ]
 

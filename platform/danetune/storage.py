@@ -1,4 +1,4 @@
-"""A folder on local disk or in an object store, whose files appear whole or not at all."""
+"""A folder on local disk or in an object store, whose files are written atomically."""
 
 import os
 import posixpath
@@ -50,47 +50,48 @@ class Folder:
         return Folder(location, self.system, above)
 
     def has(self, name: str) -> bool:
-        with self._explaining("read", name):
+        with self._translating_errors("read", name):
             return bool(self.system.get_file_info(f"{self.path}/{name}").is_file)
 
     def names(self) -> list[str]:
-        with self._explaining("list", "the files"):
-            found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return sorted(info.base_name for info in found)
+        with self._translating_errors("list", "the files"):
+            entries = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return sorted(info.base_name for info in entries)
 
     def read(self, name: str) -> bytes:
         """Raises FileNotFoundError for a file that is not there."""
         path = f"{self.path}/{name}"
-        with self._explaining("read", name), self.system.open_input_file(path) as file:
+        with self._translating_errors("read", name), self.system.open_input_file(path) as file:
             return bytes(file.read())
 
     def write(self, name: str, content: bytes, *, guest: bool = False) -> None:
-        """An object store shows an object only once it is whole. A disk needs a rename for that.
+        """Write atomically: an object store does so itself, and a disk needs a rename.
 
-        A `guest` is not the folder's one writer, and so has a draft of its own.
+        `guest` is for a process other than the folder's one writer, which needs a temporary file of
+        its own.
         """
         path = f"{self.path}/{name}"
-        with self._explaining("write", name):
+        with self._translating_errors("write", name):
             if not self.local:
                 with self.system.open_output_stream(path, compression=None) as stream:
                     stream.write(content)
                 return
-            own = f".{os.getpid()}" if guest else ""
-            draft = Path(path).with_name(f".{Path(path).name}{own}.draft")
-            draft.parent.mkdir(parents=True, exist_ok=True)
+            suffix = f".{os.getpid()}" if guest else ""
+            temporary = Path(path).with_name(f".{Path(path).name}{suffix}.draft")
+            temporary.parent.mkdir(parents=True, exist_ok=True)
             try:
-                with draft.open("wb") as file:
+                with temporary.open("wb") as file:
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
-                draft.replace(path)
+                temporary.replace(path)
             finally:
-                draft.unlink(missing_ok=True)
+                temporary.unlink(missing_ok=True)
 
     def remove(self, name: str) -> None:
         """Remove a file or a folder, if it is there."""
         path = f"{self.path}/{name}"
-        with self._explaining("remove", name), suppress(FileNotFoundError):
+        with self._translating_errors("remove", name), suppress(FileNotFoundError):
             kind = self.system.get_file_info(path).type
             if kind == fs.FileType.File:
                 self.system.delete_file(path)
@@ -98,7 +99,7 @@ class Folder:
                 self.system.delete_dir(path)
 
     @contextmanager
-    def _explaining(self, verb: str, name: str) -> Iterator[None]:
+    def _translating_errors(self, verb: str, name: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -109,4 +110,4 @@ class Folder:
 
 
 class StorageError(RunError):
-    """A fault of the disk or the store, such as a full disk. What was there is unharmed."""
+    """A failure of the disk or the store, such as a full disk. Existing files are intact."""

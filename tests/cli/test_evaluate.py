@@ -27,8 +27,8 @@ def run(tmp_path_factory):
 def evaluate(tmp_path, capfd):
     def evaluated(model, rows, *flags):
         table = saved(rows, tmp_path / "rows.csv") if isinstance(rows, pd.DataFrame) else rows
-        said = command(capfd, "evaluate", model, table, "--csv", *flags)
-        return said.frame().set_index("slice").replace("", "nan").astype(float), said.err
+        result = command(capfd, "evaluate", model, table, "--csv", *flags)
+        return result.frame().set_index("slice").replace("", "nan").astype(float), result.err
 
     return evaluated
 
@@ -106,8 +106,8 @@ def test_what_a_slice_cannot_show_is_blank_with_the_reason(run, evaluate):
 
 def test_numbers_make_slices_in_their_order(run, evaluate):
     scores, _ = evaluate(run, ROWS.assign(n=["10", "9", "NA", "10.0", "-1", ""] * 20), "--by", "n")
-    wanted = {"all": 120, "n = -1": 20, "n = 9": 20, "n = 10": 40, "n is blank": 40}
-    assert list(scores.rows.items()) == list(wanted.items())
+    expected = {"all": 120, "n = -1": 20, "n = 9": 20, "n = 10": 40, "n is blank": 40}
+    assert list(scores.rows.items()) == list(expected.items())
 
 
 def test_users_text_stays_text(run, tmp_path, capfd):
@@ -131,9 +131,9 @@ def test_users_text_stays_text(run, tmp_path, capfd):
     ],
 )
 def test_bad_input_gets_one_message(run, tmp_path, capfd, rows, flags, message):
-    said = command(capfd, "evaluate", run, saved(rows, tmp_path / "rows.csv"), *flags)
-    assert (said.status, said.out, said.err.count("\n")) == (2, "", 1)
-    assert message in said.err
+    result = command(capfd, "evaluate", run, saved(rows, tmp_path / "rows.csv"), *flags)
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert message in result.err
 
 
 @pytest.mark.parametrize(
@@ -155,8 +155,8 @@ def test_labels_of_each_type_are_found_as_other_programs_write_them(
 def test_a_class_may_be_absent(tmp_path, evaluate):
     run = make_run(tmp_path / "run", mixed_frame(300, "multiclass"))
     rows, model = mixed_frame(60, "multiclass", 1).query("label != 'paused'"), danetune.load(run)
-    wanted = metrics.log_loss(rows.label, model.predict_proba(rows), labels=model.classes_)
-    assert evaluate(run, rows)[0].log_loss["all"] == pytest.approx(wanted)
+    expected = metrics.log_loss(rows.label, model.predict_proba(rows), labels=model.classes_)
+    assert evaluate(run, rows)[0].log_loss["all"] == pytest.approx(expected)
 
 
 def test_a_ranking_is_scored_by_group_and_amounts_are_read_as_written(tmp_path, evaluate, capfd):
@@ -170,5 +170,7 @@ def test_a_ranking_is_scored_by_group_and_amounts_are_read_as_written(tmp_path, 
     found = evaluate(run, rows.assign(label=rows.label.map("${:.2f}".format)))[0].loc["all"]
     assert found["ndcg@3"] == pytest.approx(metrics.ndcg_score(gains, values.reshape(10, 6), k=3))
     assert found.rmse == pytest.approx(metrics.root_mean_squared_error(rows.label, values))
-    said = command(capfd, "evaluate", run, saved(rows.drop(columns="customer"), tmp_path / "a.csv"))
-    assert (said.status, "ndcg@3 cannot be scored without it" in said.err) == (2, True)
+    result = command(
+        capfd, "evaluate", run, saved(rows.drop(columns="customer"), tmp_path / "a.csv")
+    )
+    assert (result.status, "ndcg@3 cannot be scored without it" in result.err) == (2, True)

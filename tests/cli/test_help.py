@@ -23,8 +23,8 @@ def test_it_imports_nothing_heavy(arguments, environment):
 
 
 def test_the_version_is_printed(capfd):
-    said = command(capfd, "--version")
-    assert (said.status, said.out) == (0, f"danetune {danetune.__version__}\n")
+    result = command(capfd, "--version")
+    assert (result.status, result.out) == (0, f"danetune {danetune.__version__}\n")
 
 
 @pytest.mark.parametrize("name", ["", *COMMANDS])

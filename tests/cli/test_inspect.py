@@ -11,9 +11,9 @@ def inspected(tmp_path, capfd):
     """What is printed for a frame saved as CSV, with runs of spaces made one."""
 
     def run(frame, *flags):
-        said = command(capfd, "inspect", saved(frame, tmp_path / "shops.csv"), *flags)
-        assert (said.status, said.err) == (0, "")
-        return re.sub(" +", " ", said.out)
+        result = command(capfd, "inspect", saved(frame, tmp_path / "shops.csv"), *flags)
+        assert (result.status, result.err) == (0, "")
+        return re.sub(" +", " ", result.out)
 
     return run
 
@@ -73,6 +73,6 @@ def test_letters_that_the_locale_lacks_are_written_out(inspected, monkeypatch):
 )
 def test_bad_input_gets_one_message(tmp_path, capfd, name, flags, message):
     saved(mixed_frame(), tmp_path / "shops.csv")
-    said = command(capfd, "inspect", tmp_path / name, *flags)
-    assert (said.status, said.out, said.err.count("\n")) == (2, "", 1)
-    assert message in said.err
+    result = command(capfd, "inspect", tmp_path / name, *flags)
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert message in result.err

@@ -32,9 +32,9 @@ def small_batches(monkeypatch):
 
 @pytest.mark.usefixtures("small_batches")
 def test_standard_output_has_each_row_in_order_and_nothing_else(run, rows, capfd):
-    said = command(capfd, "predict", run, rows, "--id", "id")
-    frame, model = said.frame(), danetune.load(run)
-    assert (list(frame), said.err) == (["id", "prediction", "p_churned", "p_stayed"], "")
+    result = command(capfd, "predict", run, rows, "--id", "id")
+    frame, model = result.frame(), danetune.load(run)
+    assert (list(frame), result.err) == (["id", "prediction", "p_churned", "p_stayed"], "")
     assert frame.id.tolist() == ROWS.id.tolist()
     assert frame.prediction.tolist() == model.predict(ROWS).tolist()
     chances = frame.filter(like="p_").astype(float)
@@ -51,8 +51,8 @@ def test_standard_output_has_each_row_in_order_and_nothing_else(run, rows, capfd
     ],
 )
 def test_the_name_of_out_decides_its_format(run, rows, tmp_path, capfd, name, read):
-    said = command(capfd, "predict", run, rows, "--out", tmp_path / name)
-    assert (said.status, said.out, said.err) == (0, "", "")
+    result = command(capfd, "predict", run, rows, "--out", tmp_path / name)
+    assert (result.status, result.out, result.err) == (0, "", "")
     np.testing.assert_allclose(
         read(tmp_path / name).p_stayed, danetune.load(run).predict_proba(rows)[:, 1]
     )
@@ -73,9 +73,9 @@ def test_a_long_number_in_a_workbook_comes_back_whole(run, tmp_path, capfd):
 def test_an_id_that_csv_cannot_hold_needs_parquet(run, tmp_path, capfd):
     table, out = tmp_path / "rows.parquet", tmp_path / "out.parquet"
     parquet.write_table(pa.table(ROWS).append_column("key", pa.array([[1, 2]] * 40)), table)
-    said = command(capfd, "predict", run, table, "--id", "key")
-    assert said.status == 2
-    assert ".parquet" in said.err
+    result = command(capfd, "predict", run, table, "--id", "key")
+    assert result.status == 2
+    assert ".parquet" in result.err
     command(capfd, "predict", run, table, "--id", "key", "--out", out)
     assert parquet.read_table(out)["key"].to_pylist() == [[1, 2]] * 40
 
@@ -90,8 +90,8 @@ def test_labels_come_back_exactly(tmp_path, rows, capfd):
 
 def test_a_header_alone_gives_a_header_alone(run, tmp_path, capfd):
     table, out = saved(ROWS[:0], tmp_path / "rows.csv"), tmp_path / "out.parquet"
-    said = command(capfd, "predict", run, table, "--id", "id")
-    assert said.out == '"id","prediction","p_churned","p_stayed"\n'
+    result = command(capfd, "predict", run, table, "--id", "id")
+    assert result.out == '"id","prediction","p_churned","p_stayed"\n'
     command(capfd, "predict", run, table, "--out", out)
     assert parquet.read_table(out).shape == (0, 3)
 
@@ -100,9 +100,9 @@ def test_a_header_alone_gives_a_header_alone(run, tmp_path, capfd):
 def test_notices_go_to_standard_error_and_add_up_over_batches(run, tmp_path, capfd):
     table = tmp_path / "rows.csv"
     table.write_text("Export\n" + ROWS.assign(shop="new", x="soon").to_csv(index=False))
-    said = command(capfd, "predict", run, table)
-    assert len(said.frame()) == 40
-    assert said.err.splitlines() == [
+    result = command(capfd, "predict", run, table)
+    assert len(result.frame()) == 40
+    assert result.err.splitlines() == [
         "Skipped the line 'Export' above the table in rows.csv.",
         "40 cells found unreadable, and taken as missing: 40 in 'x'.",
         "40 cells held a level not seen in training: 40 in 'shop' (such as 'new').",
@@ -114,8 +114,8 @@ def test_a_column_that_an_export_has_emptied_is_noticed(run, tmp_path, capfd):
         return command(capfd, "predict", run, saved(rows, tmp_path / "rows.csv")).err
 
     emptied = ROWS.assign(x=np.nan, shop="")
-    wanted = "No row has a value for 'x' and 'shop', although most training rows did.\n"
-    assert notices(emptied) == wanted
+    expected = "No row has a value for 'x' and 'shop', although most training rows did.\n"
+    assert notices(emptied) == expected
     assert notices(emptied[:5]) == notices(pd.concat([emptied, ROWS[:1]])) == ""
 
 
@@ -139,27 +139,27 @@ def test_bad_flags_get_one_message_and_change_nothing(
     table = saved(ROWS.assign(prediction=1), tmp_path / "rows.csv")
     (tmp_path / "link.csv").symlink_to(table)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    said = command(capfd, "predict", run, table, *flags)
-    assert (said.status, said.out, said.err.count("\n")) == (2, "", 1)
-    assert message in said.err
+    result = command(capfd, "predict", run, table, *flags)
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert message in result.err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 @pytest.mark.parametrize("table", ["", "*.parquet"])
 def test_out_cannot_join_a_folder_or_a_glob_of_parts(run, tmp_path, capfd, table):
     ROWS.to_parquet(tmp_path / "part.parquet")
-    said = command(capfd, "predict", run, tmp_path / table, "--out", tmp_path / "out.parquet")
-    assert said.status == 2
-    assert "would change the table" in said.err
+    result = command(capfd, "predict", run, tmp_path / table, "--out", tmp_path / "out.parquet")
+    assert result.status == 2
+    assert "would change the table" in result.err
 
 
 @pytest.mark.usefixtures("small_batches")
 def test_a_late_bad_row_leaves_an_earlier_output_as_it_was(run, rows, tmp_path, capfd):
     rows.write_text(rows.read_text() + "1,2\n")
     (out := tmp_path / "out.csv").write_text("earlier")
-    said = command(capfd, "predict", run, rows, "--out", out)
-    assert (said.status, out.read_text()) == (2, "earlier")
-    assert "Line 42" in said.err
+    result = command(capfd, "predict", run, rows, "--out", out)
+    assert (result.status, out.read_text()) == (2, "earlier")
+    assert "Line 42" in result.err
     assert set(tmp_path.iterdir()) == {rows, out}
 
 

@@ -15,33 +15,33 @@ def use(cache, key, content=b"x" * 100):
         return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
-def held(cache):
+def cached_keys(cache):
     return sorted(path.name for path in cache.folder.iterdir() if path.is_dir())
 
 
-def test_many_askers_get_what_one_of_them_filled(tmp_path):
+def test_concurrent_callers_share_one_fill(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         got = pool.map(lambda asker: use(Cache(tmp_path), "a", bytes([asker])), range(8))
         assert len({files["file"] for files in got}) == 1
 
 
-def test_the_entry_unused_for_longest_goes(tmp_path):
-    cache = Cache(tmp_path, most_bytes=250)
+def test_the_least_recently_used_entry_is_evicted(tmp_path):
+    cache = Cache(tmp_path, max_bytes=250)
     for moment, key in enumerate("ab"):
         use(cache, key)
         os.utime(tmp_path / key, (moment, moment))
     use(cache, "a")
     use(cache, "c")
-    assert held(cache) == ["a", "c"]
+    assert cached_keys(cache) == ["a", "c"]
 
 
-def test_an_entry_in_use_or_just_filled_outlives_the_bound(tmp_path):
-    cache = Cache(tmp_path, most_bytes=1)
+def test_an_entry_in_use_or_just_filled_is_not_evicted(tmp_path):
+    cache = Cache(tmp_path, max_bytes=1)
     with cache.entry("a", lambda folder: (folder / "file").write_text("large")):
         use(cache, "b")
-        assert held(cache) == ["a", "b"]
+        assert cached_keys(cache) == ["a", "b"]
     use(cache, "c")
-    assert held(cache) == ["c"]
+    assert cached_keys(cache) == ["c"]
 
 
 def test_a_filler_that_fails_leaves_nothing(tmp_path):
@@ -51,7 +51,7 @@ def test_a_filler_that_fails_leaves_nothing(tmp_path):
 
     with pytest.raises(InterruptedError), Cache(tmp_path).entry("a", fill):
         pass
-    assert held(Cache(tmp_path)) == []
+    assert cached_keys(Cache(tmp_path)) == []
 
 
 def test_a_filler_that_dies_is_replaced(tmp_path):
@@ -64,4 +64,4 @@ def test_a_filler_that_dies_is_replaced(tmp_path):
         Cache(pathlib.Path()).entry("a", fill).__enter__()"""
     assert subprocess.call([sys.executable, "-c", script], cwd=tmp_path) == 9
     assert use(Cache(tmp_path), "a", b"whole") == {"file": b"whole"}
-    assert held(Cache(tmp_path)) == ["a"]
+    assert cached_keys(Cache(tmp_path)) == ["a"]

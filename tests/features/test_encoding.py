@@ -136,23 +136,23 @@ def encoder_of(folder, values, **encoding):
     ("scaling", "expected"),
     [("robust", 0.5 / np.hypot(1, 0.5 / 3)), ("quantile", 0.674), ("standard", 0.865)],
 )
-def test_numbers_are_scaled_and_a_blank_is_the_centre_with_a_flag(scaling, expected, tmp_path):
+def test_numbers_are_scaled_and_a_blank_is_imputed_with_an_indicator(scaling, expected, tmp_path):
     encode, _ = encoder_of(tmp_path, [*range(1001), np.nan], numbers=scaling)
     np.testing.assert_allclose(encode(500, 750, np.nan), [[0, 0], [expected, 0], [0, 1]], atol=0.01)
 
 
 @pytest.mark.parametrize("scaling", SCALINGS)
-def test_a_column_that_is_constant_but_for_blanks_is_its_flag(scaling, tmp_path):
+def test_a_column_that_is_constant_but_for_blanks_gives_only_its_indicator(scaling, tmp_path):
     encode, _ = encoder_of(tmp_path, [7, 7, np.nan, 7], numbers=scaling)
     assert encode(7, np.nan).tolist() == [[0], [1]]
 
 
-def test_one_wild_value_does_not_flatten_a_column_of_mostly_zeros(tmp_path):
+def test_one_outlier_does_not_flatten_a_column_of_mostly_zeros(tmp_path):
     encode, _ = encoder_of(tmp_path, [*[0] * 90, *range(1, 9), 1e38], numbers="robust")
     assert np.diff(encode(0, 2, 4)[:, 0]).min() > 0.3
 
 
-def test_flags_and_codes(tmp_path):
+def test_one_hot_and_integer_codes(tmp_path):
     levels = ["b", "", "b", "None", "", "b"]
     flags, _ = encoder_of(tmp_path, levels, one_hot=3)
     assert flags("b", "", "None", "new").tolist() == np.eye(4, 3).tolist()
@@ -199,7 +199,7 @@ def test_training_rows_end_with_a_standard_label_and_a_weight_of_about_one(tmp_p
 @pytest.mark.parametrize(
     ("bound", "value"), [("_SAMPLE_ROWS", 100), ("_SAMPLE_CELLS", 100), ("_HISTORY_CELLS", 300)]
 )
-def test_a_large_table_is_fitted_from_all_over_and_encoded_whole(
+def test_a_large_table_is_fitted_from_a_sample_of_every_shard_and_encoded_whole(
     bound, value, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(folds, bound, value)

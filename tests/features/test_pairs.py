@@ -25,7 +25,7 @@ def test_each_known_combination_has_its_own_code_and_any_other_has_zero():
 
 
 @pytest.mark.parametrize("classes", [0, 4])
-def test_pairs_that_act_together_come_first_and_their_number_is_bounded(classes):
+def test_interacting_pairs_come_first_and_their_number_is_bounded(classes):
     labels = 2 * (ODD[1] ^ ODD[3]) + (ODD[0] ^ ODD[4])
     assert sorted(chosen(labels, 2, classes)) == [[0, 4], [1, 3]]
     assert len(chosen(labels, 1, classes)) == 1
@@ -35,7 +35,7 @@ def test_no_pair_is_chosen_where_the_effects_only_add():
     assert chosen(ODD[0] + ODD[1] + np.random.default_rng(1).normal(size=2000)) == []
 
 
-def test_no_pair_is_chosen_for_naming_a_group():
+def test_no_pair_is_chosen_for_identifying_a_group():
     codes = np.random.default_rng(0).integers(1, 30, (200, 2)).repeat(10, axis=0)
     labels = np.random.default_rng(1).normal(size=200).repeat(10)
     assert chosen(labels, codes=codes) == [[0, 1]]

@@ -26,7 +26,7 @@ def numbers(rng, n):
     return x
 
 
-def moments(rng, n):
+def timestamps(rng, n):
     years = rng.choice(["1000", "1600", "1900", "1969", "2000", "2023", "2024", "8999"], (ROWS, n))
     days = rng.choice([-1, 0, 58, 59, 60, 364, 365, rng.integers(365)], (ROWS, n))
     within = rng.choice([0, 86_399.999, rng.uniform(0, 86_400)], (ROWS, n))
@@ -75,7 +75,7 @@ CASES = {
     p.Cap: lambda rng, n: (p.Cap(rng.integers(1, CODES, n)), codes(rng, n)),
     p.Clip: lambda rng, n: (p.Clip(np.array([3.0])), numbers(rng, n)),
     p.Cross: cross,
-    p.DateParts: lambda rng, n: (p.DateParts(), moments(rng, n)),
+    p.DateParts: lambda rng, n: (p.DateParts(), timestamps(rng, n)),
     p.FillMissing: lambda rng, n: (p.FillMissing(), numbers(rng, n)),
     p.Gather: gather,
     p.Interpolate: interpolate,
@@ -93,9 +93,9 @@ def kinds(form):
     return [kind for kind in get_args(p.Primitive) if issubclass(kind, form)]
 
 
-def assert_same(found, wanted):
-    tolerance = 1e-5 if np.float32 in (found.dtype, wanted.dtype) else 1e-12
-    np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=tolerance)
+def assert_same(actual, expected):
+    tolerance = 1e-5 if np.float32 in (actual.dtype, expected.dtype) else 1e-12
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
 
 
 @pytest.mark.parametrize("kind", kinds(Expressible))
@@ -103,12 +103,12 @@ def assert_same(found, wanted):
 @given(seed=SEEDS, n=st.integers(1, 4))
 def test_the_onnx_form_gives_what_the_numpy_form_does(kind, seed, n):
     step, x = CASES[kind](np.random.default_rng(seed), n)
-    graph, wanted = Graph(), step(x)
+    graph, expected = Graph(), step(x)
     columns = {f"x{place}": x[:, [place]] for place in range(n)}
     y = step.onnx(concatenate([graph.input(name, x.dtype) for name in columns]))
-    (found,) = run(serialise(graph, {"y": (y, wanted.shape[1:])}), columns)
-    assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
-    assert_same(found, wanted)
+    (actual,) = run(serialise(graph, {"y": (y, expected.shape[1:])}), columns)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert_same(actual, expected)
 
 
 @pytest.mark.parametrize("kind", kinds(Prunable))

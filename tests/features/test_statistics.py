@@ -1,4 +1,4 @@
-"""Target statistics against literal loops, and against the leak that they are there to stop."""
+"""Target statistics against reference loops, and against the leak that they are there to stop."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,13 +6,13 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from danetune.features.statistics import TargetStatistics, _scatter
+from danetune.features.statistics import TargetStatistics, _hash_to_block
 from danetune.tables.dataset import GROUP, LABEL, ROW, TIME, WEIGHT
 
 ROWS, PRIOR = 150, 2.0
 
 
-def made(roles=(), classes=0):
+def make_columns(roles=(), classes=0):
     rng = np.random.default_rng(0)
     optional = {GROUP: rng.integers(15, size=ROWS), TIME: rng.integers(20, size=ROWS) * 1.0}
     labels = rng.choice(3, ROWS, p=[0.6, 0.3, 0.1]) * 1.0 if classes else rng.normal(size=ROWS)
@@ -20,7 +20,7 @@ def made(roles=(), classes=0):
     return columns | {role: optional[role] for role in roles}, rng.integers(1, 7, (ROWS, 2))
 
 
-def literal(columns, classes, seen):
+def reference_mean(columns, classes, seen):
     """The smoothed mean of the standardised targets of the rows that are `seen`."""
     labels, weights = columns[LABEL][:, None], columns[WEIGHT] / columns[WEIGHT].mean()
     targets = (labels == np.arange(classes)) * 1.0 if classes else labels
@@ -33,33 +33,33 @@ def literal(columns, classes, seen):
 @pytest.mark.parametrize("method", ["ordered", "leave_one_out"])
 @pytest.mark.parametrize("roles", [(), (GROUP,), (TIME,), (GROUP, TIME)], ids=str)
 def test_a_row_sees_only_its_history(roles, method, classes):
-    columns, codes = made(roles, classes)
+    columns, codes = make_columns(roles, classes)
     rows, units = pa.table(columns), columns.get(GROUP, columns[ROW])
     statistics = TargetStatistics(rows, codes, classes, method, 2, PRIOR)
     for permutation in range(statistics.permutations):
         visible = units[:, None] != units
         if TIME in roles or method == "ordered":
-            moments = columns[TIME] if TIME in roles else _scatter(units, permutation)
-            visible &= moments[:, None] > moments
+            blocks = columns[TIME] if TIME in roles else _hash_to_block(units, permutation)
+            visible &= blocks[:, None] > blocks
         expected = [
-            np.hstack([literal(columns, classes, seen & (c == c[row])) for c in codes.T])
+            np.hstack([reference_mean(columns, classes, seen & (c == c[row])) for c in codes.T])
             for row, seen in enumerate(visible)
         ]
         actual = statistics.training(rows, codes, permutation)
         np.testing.assert_allclose(actual, expected, atol=1e-9)
     for table, column in zip(statistics.tables([7, 7]), codes.T, strict=True):
-        expected = [literal(columns, classes, column == code) for code in range(7)]
+        expected = [reference_mean(columns, classes, column == code) for code in range(7)]
         np.testing.assert_allclose(table, expected, atol=1e-9)
 
 
 def test_permutations_differ():
-    columns, codes = made()
+    columns, codes = make_columns()
     statistics = TargetStatistics(rows := pa.table(columns), codes, 0, "ordered", 3, PRIOR)
     assert len({statistics.training(rows, codes, order).tobytes() for order in range(3)}) == 3
 
 
 def test_a_row_outside_the_sample_has_nothing_of_its_own_to_leave_out():
-    columns, codes = made()
+    columns, codes = make_columns()
     rows = pa.table(columns)
     statistics = TargetStatistics(rows[:100], codes[:100], 0, "leave_one_out", 1, PRIOR)
     expected = statistics.tables([7, 7])[0][codes[100:, 0], 0]
@@ -67,15 +67,15 @@ def test_a_row_outside_the_sample_has_nothing_of_its_own_to_leave_out():
 
 
 def test_a_target_that_does_not_vary_gives_zeros():
-    columns, codes = made()
+    columns, codes = make_columns()
     rows = pa.table(columns | {LABEL: np.full(ROWS, 0.1)})
     assert not TargetStatistics(rows, codes, 0, "ordered", 1, PRIOR).training(rows, codes, 0).any()
 
 
 def test_the_plain_mean_fails_on_a_noise_code_and_ordered_statistics_do_not():
     rng = np.random.default_rng(0)
-    signal, luck = rng.normal(size=(2, 4000))
-    labels, codes = signal + 0.7 * luck > 0, rng.integers(1, 4000, (4000, 1))
+    signal, noise = rng.normal(size=(2, 4000))
+    labels, codes = signal + 0.7 * noise > 0, rng.integers(1, 4000, (4000, 1))
     train, new = slice(2000), slice(2000, None)
     rows = pa.table({ROW: np.arange(2000), LABEL: labels[train] * 1.0})
     statistics = TargetStatistics(rows, codes[train], 2, "ordered", 1, 1.0)

@@ -15,10 +15,12 @@ def folds(tmp_path):
     """A table's info, and a function from a fold's number to that fold."""
 
     def make(rows=1000, columns=None, **keys):
-        made = {"x": np.arange(rows) % 13, "y": np.arange(rows) % 10 == 0} | (columns or {})
-        dataset = prepare(TableSettings(table=pa.table(made), target="y", **keys), seed=0)
+        all_columns = {"x": np.arange(rows) % 13, "y": np.arange(rows) % 10 == 0} | (columns or {})
+        dataset = prepare(TableSettings(table=pa.table(all_columns), target="y", **keys), seed=0)
         info, cache = dataset.info, Cache(tmp_path)
-        return info, lambda number, most=None: Fold(info, dataset.shards, cache, number, most)
+        return info, lambda number, max_rows=None: Fold(
+            info, dataset.shards, cache, number, max_rows
+        )
 
     return make
 
@@ -27,13 +29,13 @@ def values(pieces, name=ROW):
     return np.concatenate([piece[name].to_numpy() for piece in pieces])
 
 
-def test_each_deal_validates_every_row_once_and_no_fold_sees_a_test_row(folds):
+def test_each_repeat_validates_every_row_once_and_no_fold_sees_a_test_row(folds):
     info, fold = folds()
     assert (info.folds, info.repeats) == (5, 2)
     used = set(range(1000)) - set(values(fold(0).test_rows()))
     valid = [set(values(fold(number).valid_rows())) for number in range(10)]
-    for deal in (valid[:5], valid[5:]):
-        assert sorted(row for rows in deal for row in rows) == sorted(used)
+    for repeat in (valid[:5], valid[5:]):
+        assert sorted(row for rows in repeat for row in rows) == sorted(used)
     assert not any(rows in valid[:5] for rows in valid[5:])
     for number, rows in enumerate(valid):
         assert set(values(fold(number).train_rows())) == used - rows

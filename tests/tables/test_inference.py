@@ -15,7 +15,7 @@ def with_target(**columns):
     return columns | {"other": np.arange(length) % 7, "y": np.arange(length) % 2}
 
 
-def verdict(info, name):
+def inferred(info, name):
     kinds = {column.name: column.kind for column in info.features.columns}
     return (kinds | {column.name: column.reason for column in info.features.left_out})[name]
 
@@ -38,12 +38,12 @@ def verdict(info, name):
 )
 def test_the_kind_of_text(csv_of, prepared, cells, kind, first):
     info, rows = prepared(csv_of(with_target(x=cells * 10)))
-    assert verdict(info, "x") == kind
+    assert inferred(info, "x") == kind
     np.testing.assert_array_equal(rows["x"][:3].to_pylist(), first)
 
 
 @pytest.mark.parametrize("repeats", [1, 2])
-def test_numbers_with_many_words_are_told(csv_of, prepared, repeats):
+def test_numbers_with_many_words_get_a_notice(csv_of, prepared, repeats):
     cells = [n / 8 for n in range(90)] + [f"about {n}" for n in range(10)]
     info, _ = prepared(csv_of(with_target(x=cells + cells[: 30 * (repeats - 1)])))
     assert any("'x'" in notice and "over 5%" in notice for notice in info.notices)
@@ -80,7 +80,7 @@ def test_declared_strings_are_text(prepared):
 )
 def test_what_is_left_out(prepared, name, cells, expected):
     info, rows = prepared(pa.table(with_target(**{name: cells})))
-    assert verdict(info, name).startswith(expected)
+    assert inferred(info, name).startswith(expected)
     kept = expected in ("number", "category")
     assert (name in rows.column_names) == kept
     assert any(f"Left out {name!r}" in notice for notice in info.notices) != kept
@@ -104,7 +104,7 @@ def test_a_long_table_is_judged_beyond_its_sample(prepared):
 def test_a_kind_shows_in_the_only_filled_cells(csv_of, prepared, monkeypatch):
     monkeypatch.setattr(rows_module, "SAMPLE_ROWS", 20)
     info, rows = prepared(csv_of(with_target(x=[""] * 998 + ["1.5", "2.5"])))
-    assert verdict(info, "x") == "number"
+    assert inferred(info, "x") == "number"
     assert rows["x"][-1].as_py() == 2.5
 
 
@@ -118,7 +118,7 @@ def test_names_with_commas_and_lists_of_names(csv_of, prepared):
 
 def test_categorical_keeps_what_looks_like_an_id(prepared):
     info, _ = prepared(pa.table(with_target(x=np.arange(50))), categorical="x")
-    assert verdict(info, "x") == "category"
+    assert inferred(info, "x") == "category"
 
 
 def test_too_many_levels_are_refused(prepared, monkeypatch):

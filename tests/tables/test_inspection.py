@@ -54,7 +54,7 @@ def test_inspect_shows_what_prepare_does(prepared):
         {"leak": np.exp(X), "x": Y, "y": X},
     ],
 )
-def test_a_column_that_gives_the_target_away(columns):
+def test_a_column_that_leaks_the_target(columns):
     assert "'leak' alone gives the target away" in warnings_of(columns)
 
 
@@ -67,7 +67,7 @@ def test_a_column_that_gives_the_target_away(columns):
         {"y": X + RNG.normal(size=ROWS) / 2},
     ],
 )
-def test_an_honest_table_gets_no_warning(columns):
+def test_a_table_without_leaks_gets_no_warning(columns):
     assert warnings_of(columns) == ""
 
 
@@ -79,9 +79,9 @@ def test_duplicates_across_splits():
 def test_a_likely_group():
     customer = np.arange(ROWS) // 12
     columns = {"who": [f"c{n}" for n in customer], "y": Y[customer]}
-    assert "'who', as groups do" in warnings_of(columns)
+    assert "grouped by 'who', whose" in warnings_of(columns)
     assert warnings_of(columns, group="who") == ""
-    assert "'store_id', as groups do" in warnings_of({"store_id": customer})
+    assert "grouped by 'store_id', whose" in warnings_of({"store_id": customer})
 
 
 def test_a_likely_time():

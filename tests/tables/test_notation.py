@@ -25,7 +25,7 @@ def day(month, number):
         ("\t", "1,234", "1,234,567", 1234),
     ],
 )
-def test_other_columns_and_the_separator_settle_a_mark(
+def test_other_columns_and_the_separator_resolve_the_decimal_mark(
     csv_of, prepared, separator, cell, other, value
 ):
     _, rows = prepared(csv_of({"x": [cell, 5] * 10, "z": [other, 1] * 10, "y": Y}, separator))
@@ -33,20 +33,20 @@ def test_other_columns_and_the_separator_settle_a_mark(
 
 
 @pytest.mark.parametrize(("separator", "cell"), [(";", "1.234"), ("\t", "1,234"), ("\t", "1.234")])
-def test_a_true_doubt_names_the_flag(csv_of, prepared, separator, cell):
+def test_an_ambiguous_decimal_mark_names_the_flag(csv_of, prepared, separator, cell):
     path = csv_of({"x": [cell, 5] * 10, "y": Y}, separator)
     with pytest.raises(InputError, match=f"'{cell}' in column 'x'.*--decimal"):
         prepared(path)
     assert prepared(path, decimal=cell[1])[1]["x"][0].as_py() == 1.234
 
 
-def test_a_column_outranks_the_rest_of_its_file(csv_of, prepared):
+def test_a_column_overrides_the_rest_of_its_file(csv_of, prepared):
     columns = {"x": ["1,234", "0,5"] * 10, "z": ["1,234", "0.5"] * 10, "y": Y}
     _, rows = prepared(csv_of(columns, ";"))
     assert (rows["x"][0].as_py(), rows["z"][0].as_py()) == (1.234, 1234)
 
 
-def test_evidence_in_the_last_batch_settles_the_first(csv_of, prepared, monkeypatch):
+def test_evidence_in_the_last_batch_applies_to_the_first(csv_of, prepared, monkeypatch):
     monkeypatch.setattr(source, "BATCH_BYTES", 64)
     _, rows = prepared(csv_of({"x": ["1.234"] * 199 + ["2,5"], "y": Y * 10}, ";"))
     assert rows["x"][0].as_py() == 1234
@@ -70,7 +70,7 @@ def test_the_target_and_the_weights_follow_the_file(csv_of, prepared):
     assert rows[" label"][1].as_py() == rows[" weight"][1].as_py() == 1100
 
 
-def test_day_and_month_in_doubt_name_the_flags(csv_of, prepared):
+def test_an_ambiguous_date_order_names_the_flags(csv_of, prepared):
     path = csv_of({"at": ["01/02/2024", "03/04/2024"] * 10, "y": Y})
     with pytest.raises(InputError, match=r"'01/02/2024'.*--day-first or --month-first"):
         prepared(path)

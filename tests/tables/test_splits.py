@@ -35,7 +35,7 @@ def test_each_side_has_its_share_of_each_class(prepared):
     assert info.split == "Validation and test rows are drawn at random, stratified by class."
 
 
-def test_the_seed_decides(prepared):
+def test_the_split_depends_on_the_seed(prepared):
     first, again, other = (prepared(table(), seed=seed)[1][FOLD] for seed in (1, 1, 2))
     assert first == again != other
 
@@ -97,7 +97,7 @@ def test_a_class_that_starts_late_still_trains(prepared):
     assert any("out of time order" in notice for notice in info.notices)
 
 
-def test_files_take_the_place_of_drawn_rows(prepared):
+def test_valid_and_test_files_replace_the_random_split(prepared):
     def sizes(**keys):
         info, _ = prepared(table(1000), **keys)
         return info.train_rows, info.valid_rows, info.test_rows
@@ -116,7 +116,7 @@ def test_validation_is_bounded(prepared):
     assert any("sample of 50 of the 400" in notice for notice in info.notices)
 
 
-def test_a_test_file_that_overlaps_training_is_told(prepared):
+def test_a_test_file_that_overlaps_training_gets_a_notice(prepared):
     test = table(4, g=[0, 0, 500, 500], t=[0, 2000, 2000, 2000])
     info, _ = prepared(table(g=ROW // 12, t=ROW), test=test, group="g", time="t")
     assert "The --test file has 2 rows of groups that also train." in info.notices
@@ -157,7 +157,7 @@ def test_the_last_rows_can_be_the_test_rows(prepared):
     assert info.split.endswith("test rows are the file's last 200.")
     with pytest.raises(InputError, match="too few to test on its last 1,200"):
         prepared(table(), holdout_last=1200)
-    with pytest.raises(InputError, match="cannot obey --group"):
+    with pytest.raises(InputError, match="cannot take --group"):
         prepared(table(g=ROW // 4), holdout_last=200, group="g")
 
 

@@ -81,7 +81,7 @@ def test_infinite_and_huge_values_are_missing_and_counted_at_fit_and_predict(
         "1 cell found unreadable, and taken as missing: 1 in 'x'.",
         "2 cells found infinite or out of range, and taken as missing: 2 in 'x'.",
     ]
-    assert all(any(notice in told for told in info.notices) for notice in counts.notices())
+    assert all(any(notice in notices for notices in info.notices) for notice in counts.notices())
 
 
 def test_dates_with_offsets_blanks_and_placeholders(csv_of, prepared):

@@ -12,8 +12,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # The budget runs from here, before anything slow is imported.
     began = time.monotonic()
     if arguments is None:
-        # The process is ours. Looking for garbage would take a fifth of its imports' time, and
-        # most of its exit's.
+        # This is a standalone process, so reduce garbage collection: it would take a fifth of the
+        # import time, and most of the exit time.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
     from danetune.cli.commands import app
@@ -25,11 +25,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (InputError, RunError) as error:
         print(printable(str(error)), file=sys.stderr)
         if isinstance(error, AbandonedError):
-            # An orderly exit would wait for that work.
+            # A normal exit would wait for the thread that is still working.
             sys.stdout.flush()
             os._exit(1)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except BrokenPipeError:
-        # The reader has what it wanted, as `head` does. Python would complain again at exit.
+        # The reader closed the pipe, as `head` does. Python would report that again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -21,11 +21,11 @@ app = typer.Typer(
 )
 
 _TABLE = typer.Argument(metavar="TABLE", help="CSV, Parquet, Excel and more.", show_default=False)
-_MODEL = typer.Argument(metavar="MODEL", help="A bundle, or a run for its best.")
+_MODEL = typer.Argument(metavar="MODEL", help="A model bundle, or a run for its best model.")
 _RUN = typer.Argument(metavar="RUN", help="A run folder.", show_default=False)
 
 
-def _given(flags: dict[str, Any]) -> dict[str, Any]:
+def _without_unset(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value not in (None, [])}
 
 
@@ -59,7 +59,7 @@ def tune(context: typer.Context, table: Annotated[str | None, _TABLE] = None, **
     from danetune.api import start
 
     with suppress(Stopped):
-        start(context.obj, _given({"table": table, **flags}), sweep=False)
+        start(context.obj, _without_unset({"table": table, **flags}), sweep=False)
 
 
 @app.command(epilog=examples("sweep"))
@@ -71,13 +71,13 @@ def sweep(
     from danetune.api import start
 
     with suppress(Stopped):
-        start(context.obj, _given({"table": table, **flags}), sweep=True)
+        start(context.obj, _without_unset({"table": table, **flags}), sweep=True)
 
 
 @app.command(epilog=examples("resume"))
 @with_flags(Options=RESUME)
 def resume(context: typer.Context, run: Annotated[str, _RUN], **flags: Any) -> None:
-    """Go on with a run that was stopped, or extend one that has finished."""
+    """Continue a run that was stopped, or extend one that has finished."""
     from danetune.api import go_on
 
     with suppress(Stopped):
@@ -89,14 +89,14 @@ def resume(context: typer.Context, run: Annotated[str, _RUN], **flags: Any) -> N
 def predict(
     model: Annotated[str, _MODEL],
     table: Annotated[str, _TABLE],
-    carried: Annotated[
+    id_column: Annotated[
         str | None, typer.Option("--id", metavar="COL", help="A column to copy to the output.")
     ] = None,
     explain: Annotated[
         int | None, typer.Option(metavar="N", help="Add each row's N strongest reasons.")
     ] = None,
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="CSV or Parquet. Else standard output.")
+        str | None, typer.Option(metavar="FILE", help="CSV or Parquet. Default: standard output.")
     ] = None,
     **flags: Any,
 ) -> None:
@@ -107,8 +107,8 @@ def predict(
     from danetune.bundles.scorer import PredictionWarnings, Scorer
     from danetune.settings import ReadOptions, validated
 
-    options, input_warnings = validated(ReadOptions, _given(flags)), PredictionWarnings()
-    scorer, columns = Scorer(*find_bundle(model)), [carried.strip()] if carried else []
+    options, input_warnings = validated(ReadOptions, _without_unset(flags)), PredictionWarnings()
+    scorer, columns = Scorer(*find_bundle(model)), [id_column.strip()] if id_column else []
     tables = prediction_tables(scorer, table, options, input_warnings, columns, explain)
     write_predictions(tables, out, source=table)
     _notify(input_warnings.notices())
@@ -133,7 +133,7 @@ def evaluate(
     from danetune.selection.evaluation import score_slices
     from danetune.settings import ReadOptions, validated
 
-    options, scorer = validated(ReadOptions, _given(flags)), Scorer(*find_bundle(model))
+    options, scorer = validated(ReadOptions, _without_unset(flags)), Scorer(*find_bundle(model))
     labelled = read_labelled(scorer, table, options, by.strip() if by else None)
     rows, notices = score_slices(scorer.manifest, labelled)
     sheet = Sheet(list(rows[0]), rows)
@@ -149,22 +149,22 @@ def evaluate(
 @app.command(epilog=examples("inspect"))
 @with_flags(Table=TABLE, Reading=READING)
 def inspect(table: Annotated[str, _TABLE], **flags: Any) -> None:
-    """Show how a table would be read, and what to beware of."""
+    """Show how a table would be read, and warn of leaks and other problems."""
     from danetune.metrics import find_metric
     from danetune.report.inspection import show_inspection
     from danetune.report.terminal import Terminal
     from danetune.settings import make_settings
     from danetune.tables.inspection import inspect_table
 
-    settings = make_settings({"table": table, "target": "", **_given(flags)})
-    (own,) = settings.tables
-    hint = find_metric(own.metric).needs if own.metric else None
-    show_inspection(inspect_table(own, seed=settings.seed, task_hint=hint), Terminal())
+    settings = make_settings({"table": table, "target": "", **_without_unset(flags)})
+    (table_settings,) = settings.tables
+    hint = find_metric(table_settings.metric).needs if table_settings.metric else None
+    show_inspection(inspect_table(table_settings, seed=settings.seed, task_hint=hint), Terminal())
 
 
 @app.command(epilog=examples("report"))
 def report(run: Annotated[str, _RUN]) -> None:
-    """Write a run's tables, report and models again from its records."""
+    """Rebuild a run's tables, report and models from its records."""
     from danetune.api.rebuild import report
 
     report(run)

@@ -18,10 +18,10 @@ EXAMPLES = {
         "Try three depths, with three seeds each": (
             "sweep churn.csv --target churn --depth 2,8,20 --seeds 3"
         ),
-        "See what the shortcut is worth": "sweep churn.csv --target churn --shortcut raw,none",
+        "Try it with and without a shortcut": "sweep churn.csv --target churn --shortcut raw,none",
     },
     "resume": {
-        "Go on for what is left of the budget": "resume runs/churn",
+        "Continue with the remaining budget": "resume runs/churn",
         "Search for half an hour more": "resume runs/churn --budget 30m",
     },
     "predict": {

@@ -47,36 +47,36 @@ READING = (
     Flag("day_first", None, "How to read 01/02/2026.", spelling="--day-first/--month-first"),
 )
 TABLE = (
-    Flag("data", "FOLDER", "Where the relative paths of tables start."),
+    Flag("data", "FOLDER", "The base folder for relative paths of tables."),
     Flag("target", "COL", "The column to predict."),
     Flag("task", "TASK", "binary, multiclass or regression. Guessed if not given."),
     Flag("metric", "NAME", "Such as auc, log_loss, accuracy, f1, rmse, mae or ndcg@10."),
-    Flag("valid", "FILE", "Rows to choose models on, in place of a fifth of the table."),
-    Flag("test", "FILE", "Rows for the final scores, in place of a holdout."),
-    Flag("holdout", "FRACTION", "The share set aside for the final scores: 0.1, or 0 for none."),
+    Flag("valid", "FILE", "Validation rows, in place of a fifth of the table."),
+    Flag("test", "FILE", "Test rows for the final scores, in place of a holdout."),
+    Flag("holdout", "FRACTION", "The share of rows to test on. Default: 0.1. 0 for none."),
     Flag("holdout_last", "ROWS", "Test on the file's last rows, in place of a share."),
     Flag("max_rows", "N", "Sample the training, validation and test rows down to this many each."),
-    Flag("max_valid_rows", "N", "The most validation rows of a fold: 20,000."),
-    Flag("folds", "N", "The folds that models may be bagged over: 5, or 1 for one split."),
+    Flag("max_valid_rows", "N", "The limit on a fold's validation rows. Default: 20,000."),
+    Flag("folds", "N", "Cross-validation folds for bagging. Default: 5. 1 for one split."),
     Flag("group", "COL", "Rows that share this value stay on one side of every split."),
     Flag("time", "COL", "Validate and test on the latest rows by this column."),
     Flag("weight", "COL", "Each row's weight, in training and in scoring."),
-    Flag("categorical", "COLS", "Columns of codes that look like numbers.", many=True),
+    Flag("categorical", "COLS", "Numeric columns to treat as categories.", many=True),
     Flag("ignore", "COLS", "Columns to leave out.", many=True),
     Flag("positive", "LABEL", "The positive class, if it is not the rarer one."),
     Flag("seed", "N", "Seeds the splits, the search and the fits."),
 )
 SEARCH = (
-    Flag("config", "JOB.yaml", "A file of these settings, for one table or many. Flags win."),
+    Flag("config", "JOB.yaml", "These settings as YAML, for one table or many. Flags override it."),
     Flag("budget", "90s|10m|2h", "Wall-clock time, start to exit. 5m unless --trials is given."),
     Flag("trials", "N", "How many trials a table gets, over all families."),
     Flag("trials_per_family", "N", "How many trials each searched family gets on a table."),
-    Flag("seeds", "N", "Fits of each family's best, each fixed configuration or each sweep cell."),
-    Flag("asha", None, "Whether to stop poor trials early. On.", spelling="--asha/--no-asha"),
+    Flag("seeds", "N", "Seeds for each family's best, fixed configuration or sweep cell."),
+    Flag("asha", None, "Stop poor trials early. Default: on.", spelling="--asha/--no-asha"),
     Flag(
         "refine",
         None,
-        "Whether further folds, a distilled DANet and refits follow the search. On.",
+        "Follow the search with more folds, a distilled DANet and refits. Default: on.",
         spelling="--refine/--no-refine",
     ),
     Flag("families", "NAMES", "Such as danet,xgboost,catboost,lightgbm, or all."),
@@ -85,14 +85,14 @@ SEARCH = (
     Flag("set", "FAMILY.PARAMETER=VALUE", "Fix a parameter, or give it choices.", many=True),
     Flag("warm_start", "RUN", "Try an earlier run's best configurations first."),
     Flag("out", "RUN", "The run folder, local or s3://. It may hold {date}."),
-    Flag("resume", None, "If --out holds a run, go on with it."),
+    Flag("resume", None, "If --out holds a run, resume it."),
     Flag("log_to", "tensorboard,mlflow", "Also send curves, parameters and scores there."),
 )
 ADDRESS = Flag("address", "RAY", "auto, or the head's HOST:PORT. Without it, Ray is embedded.")
 CLUSTER = (
     Flag("gpus_per_trial", "FRACTION", "Chosen from each family's memory if not given."),
     Flag("cpus_per_trial", "N", "The threads of each trial."),
-    Flag("max_concurrent", "N", "The most trials at once."),
+    Flag("max_concurrent", "N", "The limit on trials that run at once."),
     ADDRESS,
 )
 GRID = (
@@ -112,10 +112,10 @@ def with_flags(**panels: tuple[Flag, ...]) -> Callable[[Command], Command]:
 
     def add(command: Command) -> Command:
         signature = inspect.signature(command)
-        own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+        declared = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
         added = [flag.parameter(panel) for panel, flags in panels.items() for flag in flags]
-        vars(command)["__signature__"] = signature.replace(parameters=[*own, *added])
-        command.__annotations__ = {p.name: p.annotation for p in [*own, *added]}
+        vars(command)["__signature__"] = signature.replace(parameters=[*declared, *added])
+        command.__annotations__ = {p.name: p.annotation for p in [*declared, *added]}
         return command
 
     return add

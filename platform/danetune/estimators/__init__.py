@@ -42,7 +42,8 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         preset: "default", or "paper" for the paper's recipe.
         params: any other parameter of DANet's search space, such as {"learning_rate": 0.02}.
         categorical_features: columns of numbers that are codes, as names, positions or a mask.
-        validation_fraction: the rows that choose the best epoch. 0 trains on all, to the last.
+        validation_fraction: the share of rows that picks the best epoch. 0 keeps the last epoch
+            and trains on all rows.
         n_jobs: threads. None is one, and -1 is all.
         device: where to train: "cpu", "cuda" or "cuda:N". Prediction needs no GPU.
         random_state: seeds the split and the fit.
@@ -71,7 +72,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is an array or a frame, which may hold text, dates and blanks."""
-        # A fit that fails must not leave the last model behind the new columns.
+        # If this fit fails, the previous model must not remain with the new columns.
         self.__dict__.pop("_trained", None)
         options, source = Options.of(self.get_params(deep=False)), as_source(X)
         validate_data(self, X, y, skip_check_array=True)
@@ -118,13 +119,13 @@ class DANetClassifier(ClassifierMixin, _DANet):  # type: ignore[misc]
 
 
 class DANetRegressor(RegressorMixin, _DANet):  # type: ignore[misc]
-    """A DANet for one number. Its parameters are described in `__init__`.
+    """A DANet for regression. Its parameters are described in `__init__`.
 
     After `fit` it has `feature_importances_`, `params_` and `best_epoch_`.
     """
 
     def predict(self, X: Any) -> np.ndarray:
-        """One value a row."""
+        """One predicted value for each row."""
         return self._predict(X)
 
     def _examples(self, y: Any, sample_weight: Any, rows: int) -> Examples:

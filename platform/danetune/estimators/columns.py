@@ -43,17 +43,17 @@ def type_features(source: Source, categorical: Any) -> tuple[pa.Table, Schema]:
     """The columns to learn from. Warns of those left out, and of cells taken as missing."""
     raw, settings = source.read(), TableSettings(table=IN_MEMORY, target="")
     codes = {field.name for field in raw.schema if pa.types.is_dictionary(field.type)}
-    codes.update(_named(categorical, source.columns))
+    codes.update(_selected_names(categorical, source.columns))
     inferred = infer_schema(Rows(source, source.columns), settings, codes, {})
-    # The caller chose these columns, so one of numbers stays even if it seems to count the rows.
-    found = {
+    # The caller chose these columns, so a numeric one is kept even if it looks like an id.
+    kept = {
         name: Column(name=name, kind="number", reason="numbers")
         for name in source.columns
         if name not in codes and _is_numeric(plain(raw[name][:0]).type)
     } | {column.name: column for column in inferred.columns}
     schema = Schema(
-        columns=tuple(found[name] for name in source.columns if name in found),
-        left_out=tuple(column for column in inferred.left_out if column.name not in found),
+        columns=tuple(kept[name] for name in source.columns if name in kept),
+        left_out=tuple(column for column in inferred.left_out if column.name not in kept),
     )
     notices = schema_notices(schema)
     if not schema.columns:
@@ -62,19 +62,19 @@ def type_features(source: Source, categorical: Any) -> tuple[pa.Table, Schema]:
     rows, counts = type_columns(raw, schema.columns, notation)
     for notice in (*notices, *counts.notices()):
         warnings.warn(notice, stacklevel=3)
-    return rows, notation.settled_schema(schema)
+    return rows, notation.resolved_schema(schema)
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
-def _named(chosen: Any, names: tuple[str, ...]) -> list[str]:
+def _selected_names(chosen: Any, names: tuple[str, ...]) -> list[str]:
     """The columns meant by names, by positions or by a mask."""
     entries = [] if chosen is None else np.atleast_1d(np.array(chosen, object)).tolist()
     if all(isinstance(entry, str) for entry in entries):
-        require_columns(NAME, names, wanted := [entry.strip() for entry in entries])
-        return wanted
+        require_columns(NAME, names, stripped := [entry.strip() for entry in entries])
+        return stripped
     try:
         return list(np.array(names, object)[entries])
     except IndexError as error:

@@ -17,12 +17,12 @@ from danetune.tables.background import with_background
 from danetune.tables.dataset import FOLD, LABEL, TRAIN, WEIGHT, Dataset, TableInfo
 from danetune.tables.sampling import by_class
 from danetune.tables.schema import Schema
-from danetune.tables.shards import ReadyShard, beside, role_table
+from danetune.tables.shards import ReadyShard, join_columns, role_table
 from danetune.tables.splits import VALID
 from danetune.tables.target import Target
 from danetune.tables.wording import counted
 
-_WATCHED_ROWS = 512
+_MONITORING_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -59,19 +59,19 @@ def number_examples(y: Any, sample_weight: Any, rows: int) -> Examples:
 
 
 def to_dataset(rows: pa.Table, schema: Schema, examples: Examples, options: Options) -> Dataset:
-    """Rows of no weight are left out. The others are split as a run's are, by the same seed."""
+    """Rows of zero weight are left out. The rest are split as in a run with the same seed."""
     target, pool = examples.target, examples.weights > 0
     rng = np.random.default_rng(options.random_state)
     if fraction := options.validation_fraction:
         strata = examples.labels.astype(int) if target.classes else np.zeros(len(pool), int)
-        wanted = max(round(fraction * pool.sum()), 1)
-        drawn = by_class(pool, strata, wanted, rng, each=target.task == "binary")
-        train, valid = np.flatnonzero(pool & ~drawn), np.flatnonzero(drawn)
+        valid_size = max(round(fraction * pool.sum()), 1)
+        is_valid = by_class(pool, strata, valid_size, rng, at_least_one=target.task == "binary")
+        train, valid = np.flatnonzero(pool & ~is_valid), np.flatnonzero(is_valid)
         split = "Validation rows are drawn at random."
     else:
         # The trainer needs rows on which to notice divergence and check the compressed net.
         train = np.flatnonzero(pool)
-        valid, split = rng.permutation(train)[:_WATCHED_ROWS], "All rows train."
+        valid, split = rng.permutation(train)[:_MONITORING_ROWS], "All rows train."
     if len(train) < 2 or not len(valid):
         raise InputError(
             f"{NAME} has {counted(int(pool.sum()), 'sample')} to learn from, which is too few "
@@ -81,7 +81,7 @@ def to_dataset(rows: pa.Table, schema: Schema, examples: Examples, options: Opti
     for side, chosen in ((TRAIN, train), (VALID, valid)):
         folds = np.full(len(pool), side, np.int8)
         roles = role_table({LABEL: examples.labels, WEIGHT: examples.weights, FOLD: folds}, chosen)
-        shards.append(ReadyShard(beside(rows.take(chosen), roles)))
+        shards.append(ReadyShard(join_columns(rows.take(chosen), roles)))
     info = TableInfo(
         name=NAME,
         features=with_background(schema, shards[0]()),
@@ -104,20 +104,20 @@ def _labels(y: Any, rows: int, dtype: type | None) -> np.ndarray:
     values = column_or_1d(y, warn=True)
     if blanks := int(pd.isna(values).sum()):
         raise InputError(f"y has {counted(blanks, 'blank')} (NaN). Leave those rows out.")
-    return _one_a_row("y", values, rows, dtype)
+    return _one_per_row("y", values, rows, dtype)
 
 
 def _weights(sample_weight: Any, rows: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(rows)
-    weights = _one_a_row("sample_weight", sample_weight, rows, np.float64)
+    weights = _one_per_row("sample_weight", sample_weight, rows, np.float64)
     if weights.min() < 0 or not weights.any():
-        raise InputError("sample_weight can be neither negative nor zero in every row.")
+        raise InputError("sample_weight must have no negative value, and not be all zero.")
     return weights
 
 
-def _one_a_row(name: str, given: Any, rows: int, dtype: type | None) -> np.ndarray:
-    values = np.asarray(check_array(given, dtype=dtype, ensure_2d=False, input_name=name))
+def _one_per_row(name: str, array: Any, rows: int, dtype: type | None) -> np.ndarray:
+    values = np.asarray(check_array(array, dtype=dtype, ensure_2d=False, input_name=name))
     if values.shape != (rows,):
         raise InputError(
             f"{NAME} has {counted(rows, 'row')}, but {name} has the shape {values.shape}."

@@ -1,4 +1,4 @@
-"""How much a model's predictions rest on each column."""
+"""Permutation importance, measured on a model's predictions and not on its loss."""
 
 from collections.abc import Sequence
 
@@ -9,26 +9,28 @@ from danetune.families.contract import Predictor
 from danetune.features.perturbation import predict_mixed
 
 # Every column costs a prediction of every row, so a wide table gets fewer rows.
-_FEWEST_ROWS, _MOST_ROWS, _PREDICTIONS = 32, 512, 30_000
+_MIN_ROWS, _MAX_ROWS, _MAX_PREDICTIONS = 32, 512, 30_000
 
 
 def importances(predict: Predictor, rows: pa.Table, names: Sequence[str]) -> np.ndarray:
-    """Each column's share of how far predictions move when its cells trade rows.
+    """Each column's mean absolute change in prediction when it is permuted, scaled to sum to 1.
 
-    It reads no labels, so it is as sound on training rows as on others.
+    It uses no labels, so it is as valid on training rows as on held-out rows.
     """
-    read = [name for name in names if name in predict.encoder.columns]
-    most = np.clip(_PREDICTIONS // len(read), _FEWEST_ROWS, _MOST_ROWS)
-    rows = rows.select(read).take(np.random.default_rng(0).permutation(len(rows))[:most])
-    moves = dict(zip(read, _moves(predict, rows), strict=True))
-    found = np.array([moves.get(name, 0.0) for name in names])
-    return np.asarray(found / (found.sum() or 1.0))
+    used = [name for name in names if name in predict.encoder.columns]
+    row_count = np.clip(_MAX_PREDICTIONS // len(used), _MIN_ROWS, _MAX_ROWS)
+    rows = rows.select(used).take(np.random.default_rng(0).permutation(len(rows))[:row_count])
+    changes = dict(zip(used, _mean_changes(predict, rows), strict=True))
+    by_column = np.array([changes.get(name, 0.0) for name in names])
+    return np.asarray(by_column / (by_column.sum() or 1.0))
 
 
-def _moves(predict: Predictor, rows: pa.Table) -> np.ndarray:
-    """[columns]: the mean move when that column alone is moved on by a row."""
+def _mean_changes(predict: Predictor, rows: pa.Table) -> np.ndarray:
+    """[columns]: the mean absolute change when that column alone is shifted by one row."""
     (count, width), before = rows.shape, predict(rows)
-    own, changed = np.tile(np.arange(count), width), np.arange(width).repeat(count)[:, None]
-    moves = predict_mixed(predict, rows, own, (own - 1) % count, changed).reshape(width, -1)
-    moves -= before.ravel()
-    return np.asarray(np.abs(moves, out=moves).mean(axis=1))
+    base_rows, changed = np.tile(np.arange(count), width), np.arange(width).repeat(count)[:, None]
+    changes = predict_mixed(predict, rows, base_rows, (base_rows - 1) % count, changed).reshape(
+        width, -1
+    )
+    changes -= before.ravel()
+    return np.asarray(np.abs(changes, out=changes).mean(axis=1))

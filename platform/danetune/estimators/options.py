@@ -1,4 +1,4 @@
-"""An estimator's parameters, validated at fit, and the DANet's that follow from them."""
+"""An estimator's parameters, validated at fit, and the DANet hyperparameters they imply."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -32,26 +32,26 @@ class Options(Frozen):
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
-        given = {name: arguments[name] for name in cls.model_fields}
-        if isinstance(state := given["random_state"], np.random.RandomState | None):
-            given["random_state"] = check_random_state(state).randint(2**31)
-        if isinstance(params := given["params"] or {}, Mapping):
+        values = {name: arguments[name] for name in cls.model_fields}
+        if isinstance(state := values["random_state"], np.random.RandomState | None):
+            values["random_state"] = check_random_state(state).randint(2**31)
+        if isinstance(params := values["params"] or {}, Mapping):
             named = {name: arguments[name] for name in _NAMED if arguments[name] is not None}
             if twice := sorted(named.keys() & params.keys()):
                 raise InputError(f"{twice[0]} is given both by itself and in params. Give it once.")
-            given["params"] = _plain({**params, **named})
-        return validated(cls, _plain(given))
+            values["params"] = _plain({**params, **named})
+        return validated(cls, _plain(values))
 
     @field_validator("n_jobs")
     @classmethod
-    def _some_threads(cls, n_jobs: int | None) -> int | None:
+    def _check_n_jobs(cls, n_jobs: int | None) -> int | None:
         if n_jobs == 0:
             raise ValueError("give a number of threads, or -1 for all")
         return n_jobs
 
     @field_validator("device")
     @classmethod
-    def _numbered(cls, device: str) -> str:
+    def _check_device(cls, device: str) -> str:
         kind, _, number = device.partition(":")
         if device not in ("cpu", "cuda") and not (kind == "cuda" and number.isdecimal()):
             raise ValueError("give cpu, cuda or cuda:N")
@@ -63,12 +63,12 @@ class Options(Frozen):
 
 
 def choose_params(options: Options, table: TableInfo) -> Params:
-    """The preset's recipe for these columns, under what the user fixed."""
+    """The preset's recipe for these columns, overridden by what the user fixed."""
     settings = make_settings({"table": IN_MEMORY, "target": "", "preset": options.preset})
     space = load_space(FAMILY, settings, table)
     return space.complete({**space.recipe, **options.params})
 
 
 def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A search draws NumPy's numbers."""
+    """NumPy scalars, as a scikit-learn search samples them, to Python numbers."""
     return {name: v.item() if isinstance(v, np.generic) else v for name, v in values.items()}

@@ -58,7 +58,7 @@ class Trained:
         # Writing a bundle clears its folder.
         if others := sorted(set(folder.names()) - {MANIFEST, GRAPH, BACKGROUND, *self.files}):
             raise InputError(
-                f"{path} holds {others[0]}, which is no part of a DANet's bundle. "
+                f"{path} holds {others[0]}, which is not part of a DANet's bundle. "
                 "Name a new or empty folder."
             )
         export = save_bundle(folder, self.manifest, self.files).onnx
@@ -68,7 +68,7 @@ class Trained:
 
 def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, ...]) -> Trained:
     info, validates = dataset.info, options.validation_fraction > 0
-    # AUC would be content with an epoch that ranks the rows well but calls them all one class.
+    # Not AUC: it would accept an epoch that ranks rows well but predicts one class for all.
     metric = find_metric("log_loss" if info.target.classes else "rmse")
     with TemporaryDirectory() as cache, threadpool_limits(options.threads):
         fold = Fold(info, dataset.shards, Cache(Path(cache)))

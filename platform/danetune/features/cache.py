@@ -1,4 +1,4 @@
-"""A folder of bounded size that the fits on one node share."""
+"""A size-bounded LRU cache on disk, shared by the fits on one node."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -11,10 +11,10 @@ from filelock import FileLock, Timeout
 
 @dataclass(frozen=True)
 class Cache:
-    """Past `most_bytes`, the entries unused for longest go. A file that is open outlives that."""
+    """Above `max_bytes`, the least recently used entries are evicted. Open files stay readable."""
 
     folder: Path
-    most_bytes: int = 8 * 2**30
+    max_bytes: int = 8 * 2**30
 
     @contextmanager
     def entry(self, key: str, fill: Callable[[Path], None]) -> Iterator[Path]:
@@ -23,13 +23,13 @@ class Cache:
         entry = self.folder / key
         with self._lock(entry):
             if not entry.exists():
-                draft = _cleared_draft(entry)
-                draft.mkdir()
+                staging = _clear_staging(entry)
+                staging.mkdir()
                 try:
-                    fill(draft)
-                    draft.rename(entry)
+                    fill(staging)
+                    staging.rename(entry)
                 finally:
-                    _cleared_draft(entry)
+                    _clear_staging(entry)
                 self._trim(keep=entry)
             entry.touch()
             yield entry
@@ -43,18 +43,18 @@ class Cache:
             with suppress(FileNotFoundError, NotADirectoryError):
                 size = sum(file.stat().st_size for file in entry.iterdir())
                 entries.append((entry.stat().st_mtime, size, entry))
-        excess = sum(size for _, size, _ in entries) - self.most_bytes
+        excess = sum(size for _, size, _ in entries) - self.max_bytes
         for _, size, entry in sorted(entries):
             if excess > 0 and entry != keep:
                 with suppress(Timeout), self._lock(entry).acquire(blocking=False):
-                    # By way of its draft, so that a killed process leaves no half of an entry.
+                    # Rename before deleting, so that a killed process leaves no partial entry.
                     with suppress(FileNotFoundError):
-                        entry.rename(_cleared_draft(entry))
-                    _cleared_draft(entry)
+                        entry.rename(_clear_staging(entry))
+                    _clear_staging(entry)
                     excess -= size
 
 
-def _cleared_draft(entry: Path) -> Path:
-    draft = entry.with_suffix(".draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    return draft
+def _clear_staging(entry: Path) -> Path:
+    staging = entry.with_suffix(".draft")
+    shutil.rmtree(staging, ignore_errors=True)
+    return staging

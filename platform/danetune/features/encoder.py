@@ -37,18 +37,18 @@ class Block:
     sizes: tuple[int, ...] = ()
 
     def pruned(self, outputs: np.ndarray) -> "Block":
-        """Each step, from the last back, is cut to what the steps after it still take."""
-        wanted, steps, columns = outputs, list[Primitive](), self.columns
-        for place, step in reversed(list(enumerate(self.steps))):
+        """The block for these outputs only. Each step, last first, keeps what later steps need."""
+        needed, steps, columns = outputs, list[Primitive](), self.columns
+        for index, step in reversed(list(enumerate(self.steps))):
             if not isinstance(step, Prunable):
-                steps[:0] = [*self.steps[: place + 1], Pick(wanted)]
+                steps[:0] = [*self.steps[: index + 1], Pick(needed)]
                 break
-            inputs, own = step.pruned(wanted)
-            wanted, places = np.unique(inputs, return_inverse=True)
-            steps[:0] = [*picking(places, len(wanted)), *own]
+            inputs, pruned_steps = step.pruned(needed)
+            needed, positions = np.unique(inputs, return_inverse=True)
+            steps[:0] = [*picking(positions, len(needed)), *pruned_steps]
         else:
-            columns = tuple(columns[place] for place in wanted)
-        sizes = tuple(self.sizes[place] for place in outputs) if self.sizes else ()
+            columns = tuple(columns[index] for index in needed)
+        sizes = tuple(self.sizes[index] for index in outputs) if self.sizes else ()
         return Block(columns, tuple(steps), self.role, len(outputs), sizes)
 
     def onnx(self, x: Symbol) -> Symbol:
@@ -68,7 +68,7 @@ def chain(steps: Iterable[Primitive], x: np.ndarray) -> np.ndarray:
     return x
 
 
-def side_by_side(columns: Iterable[str], values: Mapping[str, np.ndarray]) -> np.ndarray:
+def stack_columns(columns: Iterable[str], values: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.array([values[name] for name in columns]).T
 
 
@@ -111,7 +111,7 @@ class Encoder:
 
     @cached_property
     def vocabularies(self) -> dict[str, Vocabulary]:
-        return {name: Vocabulary(own) for name, own in self.levels.items()}
+        return {name: Vocabulary(levels) for name, levels in self.levels.items()}
 
     def values(self, rows: pa.Table) -> Tensors:
         return column_values(rows, self.columns, self.vocabularies)
@@ -121,13 +121,15 @@ class Encoder:
         values = self.values(rows)
         matrix = np.empty((len(rows), self.width), np.float32)
         for block, span in zip(self.blocks, self.spans, strict=True):
-            matrix[:, span] = chain(block.steps, side_by_side(block.columns, values))
+            matrix[:, span] = chain(block.steps, stack_columns(block.columns, values))
         return matrix
 
     def onnx(self, inputs: Inputs) -> Symbol:
-        """What a call gives, as part of a graph."""
+        """The ONNX form of `__call__`."""
         used = self.columns
-        codes = {name: inputs.codes(name, own) for name, own in self.levels.items() if name in used}
+        codes = {
+            name: inputs.codes(name, levels) for name, levels in self.levels.items() if name in used
+        }
         parts = []
         for block in self.blocks:
             if block.columns[0] in codes:
@@ -139,15 +141,15 @@ class Encoder:
     def pruned(self, outputs: np.ndarray) -> Self:
         """An encoder of these outputs alone, which are ascending. It holds only what they need.
 
-        A category that is still read keeps all its levels, by which a new one is told and counted.
+        A category that is still read keeps all its levels, so that unseen ones can be counted.
         """
         blocks = tuple(
-            block.pruned(own.astype(np.int64) - span.start)
+            block.pruned(in_block.astype(np.int64) - span.start)
             for block, span in zip(self.blocks, self.spans, strict=True)
-            if len(own := outputs[(span.start <= outputs) & (outputs < span.stop)])
+            if len(in_block := outputs[(span.start <= outputs) & (outputs < span.stop)])
         )
         used = replace(self, blocks=blocks).columns
-        levels = {name: own for name, own in self.levels.items() if name in used}
+        levels = {name: values for name, values in self.levels.items() if name in used}
         return replace(self, blocks=blocks, levels=levels)
 
     def restore_target(self, standardised: np.ndarray) -> np.ndarray:

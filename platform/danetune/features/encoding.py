@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from danetune.errors import InputError
-from danetune.features.encoder import Block, Encoder, Tensors, chain, column_values, side_by_side
+from danetune.features.encoder import Block, Encoder, Tensors, chain, column_values, stack_columns
 from danetune.features.numbers import Scaling, number_blocks, to_normal
 from danetune.features.pairs import choose_pairs
 from danetune.features.primitives import Cap, Cross, Gather, OneHot, Primitive, Scale, SmoothClip
@@ -23,11 +23,11 @@ from danetune.tables.schema import Schema
 
 
 class Encoding(Frozen):
-    """How to encode. A category of up to `one_hot` levels becomes flags, and nothing else.
+    """Encoding options. A category of up to `one_hot` levels is only one-hot encoded.
 
-    Each other category gives its target `statistics`, its log `counts` and its `codes`, as chosen.
-    Levels seen under `min_count` times share code 0 with those never seen. Up to `pairs` pairs of
-    categories give statistics and counts too.
+    Each other category gives its target `statistics`, its log `counts` and its integer `codes`, as
+    chosen. Levels seen under `min_count` times share code 0 with those never seen. Up to `pairs`
+    pairs of categories give statistics and counts too.
     """
 
     numbers: Scaling = "raw"
@@ -41,36 +41,37 @@ class Encoding(Frozen):
     pairs: NonNegativeInt = 0
 
     def history_cells(self, info: TableInfo) -> int:
-        """At most how many numbers the statistics keep for each row that they are fitted from."""
+        """An upper bound on the floats that target statistics store for each training row."""
         if self.statistics == "none":
             return 0
         categories = len(info.features.names("category"))
         columns = categories + min(self.pairs, math.comb(categories, 2))
-        # Leave-one-out keeps each row's own sums beside its level's.
+        # Leave-one-out stores two sums: the level's and the row's own.
         histories = self.permutations if self.statistics == "ordered" else 2
         return columns * histories * (2 + statistics_per_column(len(info.target.classes)))
 
 
 @dataclass(frozen=True)
 class TrainingEncoder:
-    """An encoder for new rows, and what training rows get, which it was counted from.
+    """Encodes the training rows, whose counts and target statistics differ from a new row's.
 
-    `own` gives their outputs up to the encoder's last block, if that is the `statistics`.
+    `encoder` is for new rows. `training_blocks` is its counterpart for training rows, without the
+    last block if that is the target statistics, which `statistics` computes.
     """
 
     encoder: Encoder
-    own: Encoder
+    training_blocks: Encoder
     statistics: TargetStatistics | None = None
 
     def __call__(self, rows: pa.Table) -> np.ndarray:
         """[rows, width], with the statistics of each further permutation appended."""
-        matrix = self.own(rows)
+        matrix = self.training_blocks(rows)
         if self.statistics is None:
             return matrix
         block = self.encoder.blocks[-1]
         cross, _, *scaling = block.steps
         values = column_values(rows, block.columns, self.encoder.vocabularies)
-        codes = cross(side_by_side(block.columns, values))
+        codes = cross(stack_columns(block.columns, values))
         permutations = [
             chain(scaling, self.statistics.training(rows, codes, permutation))
             for permutation in range(self.statistics.permutations)
@@ -81,17 +82,19 @@ class TrainingEncoder:
 def fit_encoding(rows: pa.Table, info: TableInfo, encoding: Encoding) -> TrainingEncoder:
     schema, classes = info.features, len(info.target.classes)
     levels = {name: _levels(rows[name]) for name in schema.names("category")}
-    values = column_values(rows, schema.names(), {n: Vocabulary(own) for n, own in levels.items()})
+    values = column_values(rows, schema.names(), {n: Vocabulary(v) for n, v in levels.items()})
     blocks = _plain_blocks(schema, values, levels, encoding)
-    own, statistics = list(blocks), None
+    training_blocks, statistics = list(blocks), None
     if levels and (encoding.counts or encoding.statistics != "none"):
-        names, codes = tuple(levels), side_by_side(levels, values)
-        many = [place for place, name in enumerate(names) if len(levels[name]) > encoding.one_hot]
+        names, codes = tuple(levels), stack_columns(levels, values)
+        many = [index for index, name in enumerate(names) if len(levels[name]) > encoding.one_hot]
         cross = Cross.of(codes, many, choose_pairs(rows, codes, classes, encoding.pairs))
         codes = cross(codes)
         if codes.size and encoding.counts:
-            for listed, gather in zip((own, blocks), _count_tables(codes), strict=True):
-                listed.append(Block(names, (cross, gather), "plain", codes.shape[1]))
+            for block_list, gather in zip(
+                (training_blocks, blocks), _count_tables(codes), strict=True
+            ):
+                block_list.append(Block(names, (cross, gather), "plain", codes.shape[1]))
         if codes.size and (method := encoding.statistics) != "none":
             statistics = TargetStatistics(
                 rows, codes, classes, method, encoding.permutations, encoding.prior_weight
@@ -101,7 +104,7 @@ def fit_encoding(rows: pa.Table, info: TableInfo, encoding: Encoding) -> Trainin
     if not blocks:
         raise InputError(f"No column of {info.name} varies in its training rows, as encoded.")
     encoder = Encoder(levels, tuple(blocks), *_target_scale(rows, info))
-    return TrainingEncoder(encoder, replace(encoder, blocks=tuple(own)), statistics)
+    return TrainingEncoder(encoder, replace(encoder, blocks=tuple(training_blocks)), statistics)
 
 
 def _plain_blocks(
@@ -111,7 +114,7 @@ def _plain_blocks(
     blocks = []
     for names, dates in ((schema.names("number", "boolean"), False), (schema.names("date"), True)):
         if names:
-            x = side_by_side(names, values)
+            x = stack_columns(names, values)
             blocks += number_blocks(names, x, encoding.numbers, dates=dates)
     if few := tuple(name for name in levels if len(levels[name]) <= encoding.one_hot):
         sizes = np.array([len(levels[name]) for name in few])
@@ -131,21 +134,21 @@ def _levels(column: pa.ChunkedArray) -> pa.Array:
 
 
 def _count_tables(codes: np.ndarray) -> tuple[Gather, Gather]:
-    """Log counts by code: for training rows, and for new rows.
+    """Standardised log counts by code: a table for training rows, and one for new rows.
 
-    A training row is in its level's count, so a new row is added to it. Otherwise a count of one
-    would mean "no other row" in training, and "one other row" afterwards. A count that is the
-    same in every training row stays 0 in new ones, since a net has not learned its weights.
+    A level's count includes the training row itself, so a new row gets count + 1. Otherwise a count
+    of one would mean "no other row" in training, and "one other row" at prediction. A count that is
+    constant in training is 0 for new rows too, since a net has not learned its weights.
     """
-    own, new = [], []
+    training, new = [], []
     for column in codes.T:
         counts = np.bincount(column)[:, None]
         logs = np.log(np.maximum(counts, 1))
         centre, spread = logs[column].mean(), max(logs[column].std(), 1.0)
         varies = np.ptp(counts[column]) > 0
-        own.append(varies * (logs - centre) / spread)
+        training.append(varies * (logs - centre) / spread)
         new.append(varies * (np.log1p(counts) - centre) / spread)
-    return Gather.of(own), Gather.of(new)
+    return Gather.of(training), Gather.of(new)
 
 
 def _statistics_steps(
@@ -153,11 +156,12 @@ def _statistics_steps(
 ) -> list[Primitive]:
     gather = Gather.of(statistics.tables((codes.max(axis=0) + 1).tolist()))
     if scaling == "quantile":
-        # Knots from the training values would pull apart the two that a level takes under
-        # leave-one-out, and so show each row its label. Those of new rows have one a level.
+        # Fit the quantiles to the values for new rows, of which each level has one. Under
+        # leave-one-out a level has two training values, one per label, and quantiles fitted to
+        # those would pull them apart and leak the label.
         ordered = np.sort(gather(codes), axis=0)
         return [gather, *to_normal(ordered, np.full(statistics.width, len(codes)))]
-    # The floor keeps a column that says nothing in training from being magnified on new rows.
+    # The floor stops a column that is nearly constant in training from being magnified on new rows.
     spread = np.maximum(statistics.training(rows, codes, 0).std(axis=0), 0.1)
     return [gather, Scale(np.zeros(statistics.width), spread), SmoothClip()]
 

@@ -1,4 +1,4 @@
-"""One fold of a table as a fit sees it: typed rows, and encoded rows that its node shares."""
+"""One fold of a table: its typed rows, and its encoded rows, cached for the fits on a node."""
 
 import hashlib
 import json
@@ -58,9 +58,9 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Fold:
-    """With `most_rows` it trains on a sample, which is the same for every fit.
+    """One fold's rows. With `most_rows`, it trains on a sample that is the same for every fit.
 
-    The fold WHOLE is given fold 0's validation rows, although it trains on them too.
+    Fold WHOLE, the full fit, gets fold 0's validation rows, although it trains on them too.
     """
 
     info: TableInfo
@@ -108,7 +108,7 @@ class Fold:
         return hashlib.sha256(named.encode()).hexdigest()[:24]
 
     def _held_out(self, split: str) -> Iterator[pa.Table]:
-        """Gathered once, since they lie in every shard, and a large table's shards are on disk."""
+        """Collected once and cached: these rows are in every shard, and shards may be on disk."""
         with self.cache.entry(self._key("held out"), self._gather) as folder:
             batches = pa.ipc.open_stream(pa.memory_map(str(folder / split)))
         return (pa.table(batch) for batch in batches)
@@ -119,8 +119,8 @@ class Fold:
             pa.ipc.new_stream(str(folder / "valid"), schema) as valid,
             pa.ipc.new_stream(str(folder / "test"), schema) as test,
         ):
-            for rows in self._pieces(lambda rows: _tests(rows) | self._validates(rows)):
-                tested = _tests(rows)
+            for rows in self._pieces(lambda rows: _is_test(rows) | self._validates(rows)):
+                tested = _is_test(rows)
                 for writer, chosen in ((valid, ~tested), (test, tested)):
                     if chosen.any():
                         writer.write_table(rows.filter(chosen))
@@ -137,26 +137,26 @@ class Fold:
         return validates(rows, self.info, 0 if self.number == WHOLE else self.number)
 
     def _trains(self, rows: pa.Table) -> np.ndarray:
-        trains = ~_tests(rows) & (self.number == WHOLE or ~self._validates(rows))
+        trains = ~_is_test(rows) & (self.number == WHOLE or ~self._validates(rows))
         if self.most_rows and len(rows):
             numbers = rows[ROW].to_numpy()
-            draws = np.random.default_rng([1, numbers[0]]).random(len(rows))
-            trains &= draws < self.most_rows / self.info.train_rows
+            uniform = np.random.default_rng([1, numbers[0]]).random(len(rows))
+            trains &= uniform < self.most_rows / self.info.train_rows
         return np.asarray(trains)
 
     def _sample(self, encoding: Encoding) -> pa.Table:
-        """All the training rows, or a seeded draw from every shard."""
-        most = min(
+        """All the training rows, or a seeded sample from every shard."""
+        max_rows = min(
             _SAMPLE_ROWS,
             _SAMPLE_CELLS // len(self.info.features.columns),
             _HISTORY_CELLS // max(encoding.history_cells(self.info), 1),
         )
-        share, rng = most / (self.most_rows or self.info.train_rows), np.random.default_rng(0)
+        share, rng = max_rows / (self.most_rows or self.info.train_rows), np.random.default_rng(0)
 
-        def drawn(rows: pa.Table) -> np.ndarray:
+        def sampled(rows: pa.Table) -> np.ndarray:
             return np.asarray(self._trains(rows) & (rng.random(len(rows)) < share))
 
-        return pa.concat_tables(self._pieces(drawn))
+        return pa.concat_tables(self._pieces(sampled))
 
     def _encode(self, encoding: Encoding, folder: Path) -> None:
         sample = self._sample(encoding)
@@ -180,7 +180,7 @@ class Fold:
         safetensors.numpy.save_file(_roles(self.valid_rows()), folder / "roles")
 
 
-def _tests(rows: pa.Table) -> np.ndarray:
+def _is_test(rows: pa.Table) -> np.ndarray:
     return np.asarray(rows[FOLD].to_numpy() == TEST)
 
 

@@ -11,7 +11,7 @@ Operand = Union["Symbol", np.ndarray, float]
 
 
 class InexpressibleError(Exception):
-    """A model that no graph would match. The message says which part of it, and why."""
+    """A model that cannot be exported to ONNX. The message says which part of it, and why."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ class Graph:
         **attributes: Any,
     ) -> list["Symbol"]:
         """A node, with an output of each of `dtypes`."""
-        inputs = [self.held(operand).number for operand in operands]
+        inputs = [self.as_symbol(operand).number for operand in operands]
         outputs = [self.symbol(dtype) for dtype in dtypes]
         self.nodes.append(Node(operator, inputs, [each.number for each in outputs], attributes))
         return outputs
 
-    def held(self, operand: Operand, dtype: DTypeLike | None = None) -> "Symbol":
+    def as_symbol(self, operand: Operand, dtype: DTypeLike | None = None) -> "Symbol":
         """The operand as a symbol, of `dtype` if that is given."""
         if isinstance(operand, Symbol):
             return operand if dtype is None else operand.astype(dtype)
@@ -93,7 +93,7 @@ class Symbol:
 
     def index(self, table: np.ndarray) -> "Symbol":
         """table[self]."""
-        return self.graph.held(table).op("Gather", self, axis=0)
+        return self.graph.as_symbol(table).op("Gather", self, axis=0)
 
     def unsqueeze(self, axis: int) -> "Symbol":
         return self.op("Unsqueeze", np.array([axis], np.int64))
@@ -102,34 +102,34 @@ class Symbol:
         return self.op("IsNaN", dtype=bool)
 
     def equals(self, other: Operand) -> "Symbol":
-        return self._pair("Equal", other, bool)
+        return self._binary_op("Equal", other, bool)
 
     def below(self, other: Operand) -> "Symbol":
-        return self._pair("Less", other, bool)
+        return self._binary_op("Less", other, bool)
 
     def above(self, other: Operand) -> "Symbol":
-        return self._pair("Greater", other, bool)
+        return self._binary_op("Greater", other, bool)
 
     def clip(self, low: Operand, high: Operand) -> "Symbol":
-        # ONNX does not say what its own Clip makes of NaN.
+        # ONNX does not say how its own Clip treats NaN.
         return self.below(low).where(low, self.above(high).where(high, self))
 
     def where(self, true: Operand, false: Operand) -> "Symbol":
         dtype = _promoted(true, false)
-        choices = (self.graph.held(choice, dtype) for choice in (true, false))
+        choices = (self.graph.as_symbol(choice, dtype) for choice in (true, false))
         return self.op("Where", *choices, dtype=dtype)
 
     def __add__(self, other: Operand) -> "Symbol":
-        return self._pair("Add", other)
+        return self._binary_op("Add", other)
 
     def __sub__(self, other: Operand) -> "Symbol":
-        return self._pair("Sub", other)
+        return self._binary_op("Sub", other)
 
     def __mul__(self, other: Operand) -> "Symbol":
-        return self._pair("Mul", other)
+        return self._binary_op("Mul", other)
 
     def __truediv__(self, other: Operand) -> "Symbol":
-        return self._pair("Div", other)
+        return self._binary_op("Div", other)
 
     def __floordiv__(self, other: Operand) -> "Symbol":
         """For floats."""
@@ -140,14 +140,16 @@ class Symbol:
         return self - self // other * other
 
     def __matmul__(self, other: Operand) -> "Symbol":
-        return self._pair("MatMul", other)
+        return self._binary_op("MatMul", other)
 
     def __or__(self, other: Operand) -> "Symbol":
-        return self._pair("Or", other)
+        return self._binary_op("Or", other)
 
-    def _pair(self, operator: str, other: Operand, result: DTypeLike | None = None) -> "Symbol":
+    def _binary_op(
+        self, operator: str, other: Operand, result: DTypeLike | None = None
+    ) -> "Symbol":
         dtype = _promoted(self, other)
-        return self.astype(dtype).op(operator, self.graph.held(other, dtype), dtype=result)
+        return self.astype(dtype).op(operator, self.graph.as_symbol(other, dtype), dtype=result)
 
 
 def concatenate(symbols: Sequence[Symbol], axis: int = 1) -> Symbol:

@@ -11,7 +11,7 @@ from danetune.tables.cells.levels import read_levels
 from danetune.tables.schema import Schema
 from danetune.tables.typed import limits
 
-# What programs commonly write for a boolean or a blank. A graph cannot parse, but it can list.
+# Common spellings of booleans and blanks. A graph cannot parse text, so it looks these up.
 _SPELLINGS = ("True", "TRUE", "False", "FALSE", "NA", "<NA>", "nan", "NaN", "None", "null", "NULL")
 
 
@@ -37,23 +37,23 @@ class Inputs:
 
     def codes(self, name: str, levels: pa.Array) -> Symbol:
         """[rows, 1]: 1 for the first level, 2 for the next, and 0 for any other."""
-        whole = levels.filter(pc.match_substring_regex(levels, r"^-?\d+$")).to_pylist()
-        others = pa.array([*_SPELLINGS, *(f"{level}.0" for level in whole)])
-        written = pc.unique(pa.concat_arrays([levels, others]))
-        read = read_levels(written, codes=self._columns[name].codes).cast(pa.string())
-        places = pc.index_in(read, value_set=levels)
+        integers = levels.filter(pc.match_substring_regex(levels, r"^-?\d+$")).to_pylist()
+        others = pa.array([*_SPELLINGS, *(f"{level}.0" for level in integers)])
+        spellings = pc.unique(pa.concat_arrays([levels, others]))
+        canonical = read_levels(spellings, codes=self._columns[name].codes).cast(pa.string())
+        indices = pc.index_in(canonical, value_set=levels)
         return _trimmed(self._symbols[name]).op(
             "LabelEncoder",
             dtype=np.int64,
-            keys_strings=written.filter(places.is_valid()).to_pylist(),
-            values_int64s=(places.drop_null().to_numpy() + 1).tolist(),
+            keys_strings=spellings.filter(indices.is_valid()).to_pylist(),
+            values_int64s=(indices.drop_null().to_numpy() + 1).tolist(),
             default_int64=0,
         )
 
 
 def _trimmed(text: Symbol) -> Symbol:
     """[rows, 1] without the spaces around each cell, which a split into one word removes."""
-    # If every cell were blank there would be no words, and no column. A further row has one.
+    # If every cell were blank, the split would have no column. A padding row ensures one.
     padded = text.op("Concat", np.array([["word"]], object), axis=0)
     words, _ = text.graph.add("StringSplit", [padded], [object, np.int64], maxsplit=0)
     return words.op("Flatten").between(0, -1, axis=0)

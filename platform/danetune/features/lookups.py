@@ -10,12 +10,12 @@ from danetune.features.primitives import Cross, Gather, Pick, Primitive, Recode
 
 
 def with_one_lookup(encoder: Encoder) -> Encoder:
-    """Look a level up once for its count and statistics, so that the pairs' keys are held once."""
+    """Merge the count and statistics blocks into one lookup, so the pairs' keys are stored once."""
     crossed = [b for b in encoder.blocks[-2:] if b.steps and isinstance(b.steps[0], Cross)]
     if len(crossed) < 2:
         return encoder
     counts, statistics = crossed
-    tables = [np.hstack(own) for own in zip(_tables(counts), _tables(statistics), strict=True)]
+    tables = [np.hstack(pair) for pair in zip(_tables(counts), _tables(statistics), strict=True)]
     places = np.arange(counts.width + statistics.width).reshape(len(tables), -1)
     steps = counts.steps[0], Gather.of(tables), Pick(np.append(places[:, 0], places[:, 1:]))
     joined = Block(counts.columns, steps, "plain", places.size)
@@ -29,21 +29,23 @@ def _tables(block: Block) -> list[np.ndarray]:
     tables, width = np.split(gather.table, gather.starts[1:]), gather.table.shape[1]
     outputs = np.arange(block.width).reshape(-1, width)
     return [
-        chain((own for step in scaling for own in step.pruned(places).steps), table)
+        chain((pruned for step in scaling for pruned in step.pruned(places).steps), table)
         for table, places in zip(tables, outputs, strict=True)
     ]
 
 
 def without_repeats(encoder: Encoder) -> Encoder:
-    """Levels with equal rows share one. Most pairs are rare, and so alike in counts and classes."""
+    """Deduplicate the rows of lookup tables. Most pairs are rare, so many rows are equal."""
     blocks = tuple(
-        replace(block, steps=tuple(own for step in block.steps for own in _shared(step)))
+        replace(
+            block, steps=tuple(new_step for step in block.steps for new_step in _deduplicated(step))
+        )
         for block in encoder.blocks
     )
     return replace(encoder, blocks=blocks)
 
 
-def _shared(step: Primitive) -> tuple[Primitive, ...]:
+def _deduplicated(step: Primitive) -> tuple[Primitive, ...]:
     if not isinstance(step, Gather):
         return (step,)
     codes, rows = zip(*map(_distinct, np.split(step.table, step.starts[1:])), strict=True)
@@ -53,7 +55,7 @@ def _shared(step: Primitive) -> tuple[Primitive, ...]:
 
 
 def _distinct(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's place among the distinct rows, and those rows. Arrow hashes where NumPy sorts."""
+    """Each row's index among the distinct rows, and those rows. Arrow hashes where NumPy sorts."""
     buffers = [None, pa.py_buffer(table.tobytes())]
     rows = pa.Array.from_buffers(pa.binary(table[0].nbytes), len(table), buffers)
     places = rows.dictionary_encode().indices.to_numpy()

@@ -20,17 +20,17 @@ from danetune.features.primitives import (
 
 Scaling = Literal["raw", "robust", "quantile", "standard"]
 _KNOTS = 256
-# A standardised value stays within reach of float32 arithmetic, whatever a new row holds.
-_FARTHEST = 1e4
-# The largest float32 over this can still be squared in float64.
-_LEAST_SPREAD = 1e-100
+# Standardised values are clipped to this, so that no new row overflows float32 arithmetic.
+_MAX_Z_SCORE = 1e4
+# The largest float32, divided by this, can still be squared in float64.
+_MIN_SPREAD = 1e-100
 
 
 def number_blocks(names: list[str], x: np.ndarray, scaling: Scaling, *, dates: bool) -> list[Block]:
     """x: training rows, [rows, len(names)].
 
-    `raw` is for trees, and keeps NaN. Otherwise a blank becomes the centre, and a column that has
-    blanks gets a flag for them.
+    `raw` is for trees, and keeps NaN. Otherwise a missing value is imputed with the centre, and a
+    column that has any gets a missing-value indicator.
     """
     first: tuple[Primitive, ...] = (DateParts(),) if dates else ()
     x = chain(first, x)
@@ -46,7 +46,7 @@ def number_blocks(names: list[str], x: np.ndarray, scaling: Scaling, *, dates: b
     ordered = np.sort(x, axis=0)
     present = (~np.isnan(x)).sum(axis=0)
     distinct = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
-    # An embedding of a two-valued column would cost inputs and say nothing more.
+    # An embedding of a two-valued column would add inputs but no information.
     roles: list[tuple[Role, np.ndarray]] = [("number", distinct > 2), ("plain", distinct == 2)]
     blocks = [
         block(chosen, role, *_SCALINGS[scaling](ordered[:, chosen], present[chosen]), FillMissing())
@@ -66,21 +66,22 @@ def _quantiles(ordered: np.ndarray, present: np.ndarray, shares: np.ndarray) -> 
 
 def _robust(ordered: np.ndarray, present: np.ndarray) -> list[Primitive]:
     low, median, high = _quantiles(ordered, present, np.array([0.25, 0.5, 0.75]))
-    # Where most values are equal the quartiles meet. The others' median distance then serves,
-    # which one wild value does not move.
+    # If most values are equal, the interquartile range is 0. Use half the median distance of the
+    # other values from the median, which is robust to an outlier.
     spread = high - low
     for column in np.flatnonzero(spread == 0):
         distances = np.abs(ordered[: present[column], column] - median[column])
         spread[column] = np.median(distances[distances > 0]) / 2
-    return [Scale(median, np.maximum(spread, _LEAST_SPREAD)), SmoothClip()]
+    return [Scale(median, np.maximum(spread, _MIN_SPREAD)), SmoothClip()]
 
 
 def _standard(ordered: np.ndarray, _: np.ndarray) -> list[Primitive]:
-    spread = np.maximum(np.nanstd(ordered, axis=0), _LEAST_SPREAD)
-    return [Scale(np.nanmean(ordered, axis=0), spread), Clip(np.array([_FARTHEST]))]
+    spread = np.maximum(np.nanstd(ordered, axis=0), _MIN_SPREAD)
+    return [Scale(np.nanmean(ordered, axis=0), spread), Clip(np.array([_MAX_Z_SCORE]))]
 
 
 def to_normal(ordered: np.ndarray, present: np.ndarray) -> list[Primitive]:
+    """A quantile transform to the standard normal distribution, piecewise linear."""
     shares = (np.arange(_KNOTS) + 0.5) / _KNOTS
     shares[[0, -1]] = 0, 1
     knots = _quantiles(ordered, present, shares).T

@@ -11,17 +11,20 @@ _PIECE_CELLS = 4_000_000
 def predict_mixed(
     predict: Callable[[pa.Table], np.ndarray],
     rows: pa.Table,
-    own: np.ndarray,
+    bases: np.ndarray,
     donors: np.ndarray,
     changed: np.ndarray,
 ) -> np.ndarray:
-    """own, donors: [n], both places among `rows`. changed: [n, k], the columns donated."""
+    """Predict n rows: row i is `bases[i]`, with the columns `changed[i]` from `donors[i]`.
+
+    bases, donors: [n], indices into `rows`. changed: [n, k], indices of columns.
+    """
     columns, names, parts = rows.columns, rows.column_names, []
     size = max(_PIECE_CELLS // len(names), 1)
-    for start in range(0, len(own), size):
-        some = slice(start, start + size)
-        places = np.tile(own[some], (len(names), 1))
-        places[changed[some].T, np.arange(places.shape[1])] = donors[some]
-        mixed = [column.take(place) for column, place in zip(columns, places, strict=True)]
+    for start in range(0, len(bases), size):
+        chunk = slice(start, start + size)
+        indices = np.tile(bases[chunk], (len(names), 1))
+        indices[changed[chunk].T, np.arange(indices.shape[1])] = donors[chunk]
+        mixed = [column.take(index) for column, index in zip(columns, indices, strict=True)]
         parts.append(predict(pa.table(mixed, names)))
     return np.concatenate(parts)

@@ -20,12 +20,14 @@ class Vocabulary:
         codes = [self._codes(chunk.dictionary)[chunk.indices.to_numpy()] for chunk in column.chunks]
         return codes[0] if len(codes) == 1 else np.concatenate([np.empty(0, np.int32), *codes])
 
-    def _codes(self, written: pa.Array) -> np.ndarray:
-        if len(written) <= _FEW_LEVELS:
+    def _codes(self, chunk_levels: pa.Array) -> np.ndarray:
+        if len(chunk_levels) <= _FEW_LEVELS:
             return np.array(
-                [self._by_level.get(level, 0) for level in written.to_pylist()], np.int32
+                [self._by_level.get(level, 0) for level in chunk_levels.to_pylist()], np.int32
             )
-        return np.asarray(pc.index_in(written, value_set=self.levels).fill_null(-1).to_numpy() + 1)
+        return np.asarray(
+            pc.index_in(chunk_levels, value_set=self.levels).fill_null(-1).to_numpy() + 1
+        )
 
     @cached_property
     def _by_level(self) -> dict[str, int]:

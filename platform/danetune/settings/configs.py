@@ -26,16 +26,16 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
 
 def read_config(path: str | Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
     """The file's keys, over those of the file that it `extends`, which is found from its folder."""
-    if (place := Path(path).resolve()) in extended_by:
+    if (resolved := Path(path).resolve()) in extended_by:
         raise InputError(f"{path} extends itself.")
     keys = read_yaml(path)
     if (base := keys.pop("extends", None)) is None:
         return keys
-    return overlaid(read_config(Path(path).parent / str(base), (*extended_by, place)), keys)
+    return overlaid(read_config(Path(path).parent / str(base), (*extended_by, resolved)), keys)
 
 
 def overlaid(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """A key replaces its namesake whole, except that `set` adds to it."""
+    """Merge settings: a key in `over` replaces the one in `base`, but `set` is merged by key."""
     replaced = {"table", "tables"} if over.keys() & {"table", "tables"} else set()
     keys = {key: value for key, value in base.items() if key not in replaced} | dict(over)
     if base.get("set") and over.get("set"):

@@ -1,4 +1,4 @@
-"""What can be set: about a file, about a table, and about a whole job."""
+"""The settings models: for reading a file, for one table, and for a whole job."""
 
 import posixpath
 import re
@@ -35,13 +35,13 @@ IN_MEMORY = "<in memory>"
 
 
 def _is_path(table: object) -> bool:
-    """Whether a table is named by a path, and not by a URI, by `sklearn:` or as itself."""
+    """Whether a table is a local path, and not a URI, a `sklearn:` name or a table in memory."""
     named = isinstance(table, str | Path) and table != IN_MEMORY
     return named and not re.match(r"\w{2,}:", str(table))
 
 
 class ReadOptions(Frozen):
-    """What settles a doubt about a file. None leaves the choice to the reader."""
+    """How to read a file. None means that the reader detects it."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -56,7 +56,7 @@ class ReadOptions(Frozen):
 class TableSettings(ReadOptions):
     """One table and what to learn from it. Tables are paths, DataFrames or Arrow tables.
 
-    `set` holds only the table's own assignments. The job's outrank them.
+    `set` holds only the table's own assignments. The job's override them.
     """
 
     data: Location | None = None
@@ -84,8 +84,8 @@ class TableSettings(ReadOptions):
 
     @field_validator("table", "valid", "test")
     @classmethod
-    def _inside_data(cls, table: object, known: ValidationInfo) -> object:
-        if (data := known.data.get("data")) is None or not _is_path(table):
+    def _inside_data(cls, table: object, info: ValidationInfo) -> object:
+        if (data := info.data.get("data")) is None or not _is_path(table):
             return table
         # Absolute, so that validating the result again changes nothing.
         folder = Path(data).expanduser().absolute() if _is_path(data) else data
@@ -173,12 +173,12 @@ class Settings(Frozen):
 
     @property
     def refines(self) -> bool:
-        """Whether further folds, a student and refits follow the search. A study has none."""
+        """Whether follow-up fits run after the search. A sweep or a comparison has none."""
         return self.refine and self.preset == "default" and not (self.grid or self.compares)
 
     @property
     def seconds(self) -> float | None:
-        """The budget in force. None means that no decision may read a clock."""
+        """The effective time budget. None means that no decision may depend on a clock."""
         if self.grid:
             return None
         return self.budget or (None if self.counts_trials or self.all_fixed else DEFAULT_BUDGET)

@@ -1,4 +1,4 @@
-"""From flat keys to validated settings, or to one sentence about the first fault."""
+"""From flat keys to validated settings, or to a one-sentence message about the first error."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from danetune.frozen import Frozen
 from danetune.settings.models import Grid, Settings, TableSettings
 
 _Model = TypeVar("_Model", bound=Frozen)
-_BRANCHES = ("bool", "int", "float", "str")
+_UNION_BRANCHES = ("bool", "int", "float", "str")
 
 
 def make_settings(keys: Mapping[str, Any], *, sweep: bool = False) -> Settings:
@@ -38,10 +38,10 @@ def make_settings(keys: Mapping[str, Any], *, sweep: bool = False) -> Settings:
         "grid": chosen(Grid.model_fields) if sweep else None,
     }
     settings = validated(Settings, fields)
-    return settings.model_copy(update={"tables": _told_apart(settings.tables)})
+    return settings.model_copy(update={"tables": _disambiguate_names(settings.tables)})
 
 
-def _told_apart(tables: tuple[TableSettings, ...]) -> tuple[TableSettings, ...]:
+def _disambiguate_names(tables: tuple[TableSettings, ...]) -> tuple[TableSettings, ...]:
     """Files of one name, such as a/train.csv and b/train.csv, are named for their folders."""
     paths = {n: Path(t.table) for n, t in enumerate(tables) if isinstance(t.table, str | Path)}
     stems = Counter(path.stem for n, path in paths.items() if tables[n].name is None)
@@ -62,7 +62,7 @@ def _refuse_unknown(keys: Mapping[str, Any], known: list[str], where: str) -> No
 
 
 def validated(model: type[_Model], fields: Mapping[str, Any]) -> _Model:
-    """Build a settings model, or raise the first fault as one sentence."""
+    """Build a settings model, or raise the first error as one sentence."""
     try:
         return model.model_validate(fields)
     except ValidationError as error:
@@ -70,7 +70,7 @@ def validated(model: type[_Model], fields: Mapping[str, Any]) -> _Model:
         reason = fault["msg"].removeprefix("Value error, ")
         # A location also names the branch of a union, which would mean nothing to the user.
         keys = [key for key in fault["loc"] if re.fullmatch(r"[A-Za-z_][\w.]*", str(key))]
-        name = next((key for key in reversed(keys) if key not in _BRANCHES), None)
+        name = next((key for key in reversed(keys) if key not in _UNION_BRANCHES), None)
         if name is None:
             raise InputError(reason) from error
         if fault["type"] == "extra_forbidden":

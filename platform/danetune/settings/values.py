@@ -26,7 +26,7 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
 
 
 def _listed(value: object) -> object:
-    """Let `a,b` and a lone value stand for a list."""
+    """Accept `a,b` or a single value as a list."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return [value] if isinstance(value, int) else value

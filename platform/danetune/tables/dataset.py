@@ -20,17 +20,18 @@ TIME = " time"  # float64, only with --time
 
 TEST = -2
 TRAIN = -1
-# The number of the fold that trains on every row but the test rows.
+# The fold number of a full fit, which trains on every row but the test rows.
 WHOLE = -4
 
 Shard = Callable[[], pa.Table]
 
 
 class TableInfo(Frozen):
-    """All that is known of a table without its rows. A run folder keeps it.
+    """A table's metadata, without its rows. It is stored in the run folder.
 
-    `hazards` repeats those of the notices that put the scores in doubt.
-    The row counts are fold 0's. Folds from `folds` up, if there are `repeats`, follow REFOLD.
+    `hazards` holds the warnings of the data checks, which are also in `notices`.
+    The row counts are those of fold 0. With repeated cross-validation (`repeats` > 1), the folds
+    numbered from `folds` up are read from the REFOLD column.
     """
 
     name: str
@@ -49,12 +50,12 @@ class TableInfo(Frozen):
 
 @dataclass(frozen=True)
 class Dataset:
-    """Each shard loads the feature columns and the columns named above for some of the rows.
+    """A prepared table. Each shard loads the features and the role columns above for some rows.
 
-    `held_out` has only the latter, for every fold's validation rows and the test rows, in
-    the shards' order.
+    `held_out` has only the role columns, for every fold's validation rows and the test rows, in the
+    shards' order.
     `lazy` shards are small to pickle and read their own part of a Parquet input when called; the
-    others hold their rows. `local` says that they read this machine's disk.
+    others hold their rows. `local` is true if lazy shards read this machine's disk.
     """
 
     info: TableInfo

@@ -10,22 +10,22 @@ from danetune.tables.readers.files import File
 
 def digest(typed: pa.Table) -> bytes:
     """A hash of a typed table's values."""
-    hashed = hashlib.sha256()
+    hasher = hashlib.sha256()
     for column in typed.columns:
         for values in column.chunks:
             if pa.types.is_dictionary(values.type):
-                hashed.update(repr(values.dictionary.to_pylist()).encode())
-                hashed.update(values.indices.to_numpy())
+                hasher.update(repr(values.dictionary.to_pylist()).encode())
+                hasher.update(values.indices.to_numpy())
             else:
-                hashed.update(values.to_numpy())
-    return hashed.digest()
+                hasher.update(values.to_numpy())
+    return hasher.digest()
 
 
 def digest_footers(files: Iterable[File]) -> bytes:
     """A hash of Parquet footers, which hold the size and the range of each column's chunks."""
-    hashed = hashlib.sha256()
+    hasher = hashlib.sha256()
     for file in files:
         with file.open() as stream:
             length = int.from_bytes(stream.read_at(4, file.size - 8), "little")
-            hashed.update(stream.read_at(length, file.size - 8 - length))
-    return hashed.digest()
+            hasher.update(stream.read_at(length, file.size - 8 - length))
+    return hasher.digest()

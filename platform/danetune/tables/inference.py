@@ -1,4 +1,4 @@
-"""Choosing the features: each column's kind, or the reason to leave it out."""
+"""Schema inference: each column's kind, or the reason to leave it out of the features."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -12,7 +12,7 @@ from danetune.settings import ReadOptions, TableSettings
 from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.text import Floats, is_readable, plain
 from danetune.tables.kinds import DATES_AS_TEXT, MIXED, find_kind
-from danetune.tables.names import names_a_key
+from danetune.tables.names import is_key_name
 from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column, LeftOut, Schema
@@ -21,7 +21,7 @@ from danetune.tables.wording import listed
 
 MAX_LEVELS = 1_000_000
 # In fewer rows, any column may have no repeats by chance.
-_ID_ROWS = 20
+_MIN_ID_ROWS = 20
 _CONSTANT = "the same in every row"
 _ID = "an id: nearly every row has its own value"
 
@@ -30,16 +30,16 @@ def infer_schema(
     rows: Rows, settings: TableSettings, categorical: Collection[str], excluded: Mapping[str, str]
 ) -> Schema:
     """`excluded` gives the reason for each column that the settings keep out of the features."""
-    found = [
+    inferred = [
         LeftOut(name=name, reason=excluded[name])
         if name in excluded
-        else _judge(rows, name, forced=name in categorical, is_time=name == settings.time)
+        else _infer_column(rows, name, forced=name in categorical, is_time=name == settings.time)
         for name in rows.source.columns
         if name != settings.target
     ]
     return Schema(
-        columns=tuple(item for item in found if isinstance(item, Column)),
-        left_out=tuple(item for item in found if isinstance(item, LeftOut)),
+        columns=tuple(item for item in inferred if isinstance(item, Column)),
+        left_out=tuple(item for item in inferred if isinstance(item, LeftOut)),
         separator=rows.source.separator,
     )
 
@@ -57,58 +57,62 @@ def schema_notices(schema: Schema) -> list[str]:
     return notices
 
 
-def _judge(rows: Rows, name: str, *, forced: bool, is_time: bool) -> Column | LeftOut:
+def _infer_column(rows: Rows, name: str, *, forced: bool, is_time: bool) -> Column | LeftOut:
     kind = plain(rows.sample[name][:0]).type
     if not is_readable(kind):
         return LeftOut(name=name, reason=f"cells of the type {kind}")
-    cells = rows.telling_cells(name)
+    cells = rows.informative_cells(name)
     column = find_kind(name, cells, declared=rows.source.declared and not is_time)
     if forced:
         codes = column.codes or column.kind == "number"
         column = Column(name=name, kind="category", reason="named by --categorical", codes=codes)
     if column.kind == "category":
-        fault = _fault_of_levels(read_levels(cells, codes=column.codes), rows, name, forced)
-        if fault == _ID and column.reason in (DATES_AS_TEXT, MIXED):
-            fault = column.reason
+        drop_reason = _reason_to_drop_levels(
+            read_levels(cells, codes=column.codes), rows, name, forced
+        )
+        if drop_reason == _ID and column.reason in (DATES_AS_TEXT, MIXED):
+            drop_reason = column.reason
     elif column.kind == "date":
-        fault = _CONSTANT if len(pc.unique(cells)) == 1 else None
+        drop_reason = _CONSTANT if len(pc.unique(cells)) == 1 else None
     else:
-        # Either reading of a doubtful cell tells values apart, and a doubt must not stop us here:
-        # the column may yet be left out.
+        # Use the default notation. Either reading of an ambiguous cell keeps distinct values
+        # distinct, and an ambiguity must not raise here, since the column may still be left out.
         values = read_values(cells, column, Notation(None, ReadOptions(), ()), Counts())
-        counter = column.kind == "number" and not is_time and _is_id(name, values, rows.count)
-        fault = _ID if counter else _fault_of_values(values)
-    return LeftOut(name=name, reason=fault) if fault else column
+        is_id = column.kind == "number" and not is_time and _is_id(name, values, rows.count)
+        drop_reason = _ID if is_id else _reason_to_drop_values(values)
+    return LeftOut(name=name, reason=drop_reason) if drop_reason else column
 
 
-def _fault_of_values(values: Floats) -> str | None:
+def _reason_to_drop_values(values: Floats) -> str | None:
     if np.isnan(values).all():
         return "empty"
     return _CONSTANT if (values == values[0]).all() else None
 
 
 def _is_id(name: str, values: Floats, rows: int) -> bool:
-    """Whole numbers that never repeat are a measurement, unless they are a key or count rows."""
-    if len(values) < _ID_ROWS or not (values == np.round(values)).all():
+    """Unique integers are an id only if the name suggests a key, or if they count the rows."""
+    if len(values) < _MIN_ID_ROWS or not (values == np.round(values)).all():
         return False
     _, sizes = np.unique(values, return_counts=True)
-    if names_a_key(name):
-        return _levels_in_all(sizes, rows) >= 0.9 * rows
+    if is_key_name(name):
+        return _estimate_level_count(sizes, rows) >= 0.9 * rows
     low, span = values.min(), np.ptp(values) + 1
-    # A short run that starts elsewhere than at 0 or 1 may be years or ages.
+    # A short range that does not start at 0 or 1 may be years or ages.
     counts_rows = 0.99 * rows <= span <= rows and (low in (0, 1) or rows > 500)
     return bool(counts_rows and sizes.max() == 1)
 
 
-def _fault_of_levels(levels: pa.DictionaryArray, rows: Rows, name: str, forced: bool) -> str | None:
+def _reason_to_drop_levels(
+    levels: pa.DictionaryArray, rows: Rows, name: str, forced: bool
+) -> str | None:
     names = levels.dictionary
     if len(names) == 1:
         return _CONSTANT if names[0].as_py() else "empty"
     filled = pc.not_equal(names, "").to_numpy(zero_copy_only=False)
     sizes = np.bincount(levels.indices.to_numpy())[filled]
     cells = rows.count * sizes.sum() / len(levels)
-    expected = _levels_in_all(sizes, cells)
-    if not forced and sizes.sum() >= _ID_ROWS:
+    expected = _estimate_level_count(sizes, cells)
+    if not forced and sizes.sum() >= _MIN_ID_ROWS:
         words = pc.mean(pc.count_substring(names.filter(filled), " ")).as_py() + 1
         if words >= 5 and expected >= 0.5 * cells:
             return "free text"
@@ -122,10 +126,11 @@ def _fault_of_levels(levels: pa.DictionaryArray, rows: Rows, name: str, forced: 
     return None
 
 
-def _levels_in_all(sizes: np.ndarray, cells: float) -> float:
-    """The levels among all `cells`, from their sizes in a sample drawn without replacement.
+def _estimate_level_count(sizes: np.ndarray, cells: float) -> float:
+    """Estimate the distinct levels among all `cells`, from their `sizes` in a sample.
 
-    This is Chao and Lin's estimate. A real category may hardly repeat in a sample of a long table.
+    This is Chao and Lin's estimator for sampling without replacement. Counting is not enough: the
+    levels of a real category may hardly repeat in a sample of a long table.
     """
     share = sizes.sum() / cells
     once, twice = int((sizes == 1).sum()), int((sizes == 2).sum())

@@ -7,10 +7,10 @@ import pyarrow.compute as pc
 
 from danetune.frozen import Frozen
 from danetune.settings import TableSettings
-from danetune.tables.data_checks import find_hazards, suggest_codes
+from danetune.tables.data_checks import run_data_checks, suggest_codes
 from danetune.tables.dataset import TRAIN
 from danetune.tables.inference import schema_notices
-from danetune.tables.layout import lay_out, read_features
+from danetune.tables.layout import build_layout, read_features
 from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows, blocks
 from danetune.tables.schema import Schema
@@ -21,8 +21,11 @@ from danetune.tables.typed import Counts, type_columns
 
 
 class Inspection(Frozen):
-    """`missing` counts each feature's missing cells in all rows, and `codes` are the columns that
-    --categorical perhaps should name. The task, its reason and the class balance are in `target`.
+    """The result of inspecting a table.
+
+    `missing` counts each feature's missing cells in all rows. `codes` are the numeric columns that
+    may be categories, for --categorical. The task, its reason and the class balance are in
+    `target`.
     """
 
     name: str
@@ -41,26 +44,26 @@ def inspect_table(
 ) -> Inspection:
     """With a blank target, every column is a feature and no row is split."""
     if settings.target:
-        layout = lay_out(settings, seed, task_hint)
+        layout = build_layout(settings, seed, task_hint)
         rows, notation = layout.files[TRAIN].rows, layout.files[TRAIN].notation
-        schema, found = layout.schema, layout.target
+        schema, target = layout.schema, layout.target
         notices, sample = layout.notices, layout.sample()
     else:
         rows, schema = read_features(settings)
-        notation, found = Notation(rows.source, settings, schema.columns), None
+        notation, target = Notation(rows.source, settings, schema.columns), None
         notices = [*rows.source.notices, *schema_notices(schema)]
         sample, _ = type_columns(rows.sample, schema.columns, notation)
     missing, counts = _count_cells(rows, schema, notation)
     return Inspection(
         name=rows.source.name,
         rows=rows.count,
-        features=notation.settled_schema(schema),
+        features=notation.resolved_schema(schema),
         missing={name: missing[name] for name in schema.names()},
         codes=tuple(suggest_codes(sample, schema)),
-        target=found,
-        split=describe_split(settings, found) if found else None,
+        target=target,
+        split=describe_split(settings, target) if target else None,
         notices=(*notices, *counts.notices()),
-        warnings=tuple(find_hazards(sample, schema, found, settings)),
+        warnings=tuple(run_data_checks(sample, schema, target, settings)),
     )
 
 
@@ -69,8 +72,8 @@ def _count_cells(rows: Rows, schema: Schema, notation: Notation) -> tuple[Counte
     for part in rows.parts:
         for block in blocks(part, schema.columns):
             raw = part.read([column.name for column in block])
-            typed, more = type_columns(raw, block, notation)
-            counts += more
+            typed, block_counts = type_columns(raw, block, notation)
+            counts += block_counts
             for name, values in zip(typed.column_names, typed.columns, strict=True):
                 text = pa.types.is_dictionary(values.type)
                 missing[name] += pc.sum(pc.equal(values, "") if text else pc.is_nan(values)).as_py()

@@ -9,15 +9,15 @@ from danetune.tables.cells.numbers import read_numbers
 from danetune.tables.cells.text import is_missing, is_text, matches, trimmed
 from danetune.tables.schema import Column
 
-# The share of cells that may be stray words in a column of numbers or dates.
-STRAYS = 0.05
-_PROBE = 200
-MIXED = f"numbers, but with other text in over {STRAYS:.0%} of the cells"
+# The share of cells that may be strays (unparseable text) in a column of numbers or dates.
+MAX_STRAY_SHARE = 0.05
+_PROBE_CELLS = 200
+MIXED = f"numbers, but with other text in over {MAX_STRAY_SHARE:.0%} of the cells"
 DATES_AS_TEXT = "declared as text, though it looks like dates"
 
 
 def find_kind(name: str, cells: pa.Array, *, declared: bool) -> Column:
-    """Strings in a format that declares types are text, whatever they look like."""
+    """With `declared`, the format stores types, so strings are text whatever they look like."""
     kind = cells.type
     if pa.types.is_boolean(kind):
         return Column(name=name, kind="boolean", reason="true or false")
@@ -35,41 +35,41 @@ def find_kind(name: str, cells: pa.Array, *, declared: bool) -> Column:
 
 
 def holds_numbers(text: pa.Array) -> bool:
-    # Whichever the mark, the same cells are readable.
+    # The same cells parse under either decimal mark.
     values, strays = read_numbers(text, lambda: ".")
-    return _nearly_all(int(np.count_nonzero(~np.isnan(values))), strays)
+    return _nearly_all_parsed(int(np.count_nonzero(~np.isnan(values))), strays)
 
 
 def _from_text(name: str, text: pa.Array) -> Column:
-    # The patterns are slow, so a kind is tried in full only if a few cells speak for it.
+    # The regexes are slow, so a kind is tried on all cells only if it fits a small subsample.
     probe = text.filter(pc.binary_length(text).to_numpy() > 0)
-    probe = probe.take(np.arange(0, len(probe), max(1, len(probe) // _PROBE)))
+    probe = probe.take(np.arange(0, len(probe), max(1, len(probe) // _PROBE_CELLS)))
     values, strays = read_numbers(probe, lambda: ".")
-    if _mostly(strays, probe) and holds_numbers(text):
+    if _mostly_parsed(strays, probe) and holds_numbers(text):
         if matches(text, r"^0\d+$").any() and not matches(text, r"\d[.,]\d*[1-9]").any():
             return Column(name=name, kind="category", reason="codes with leading zeros", codes=True)
         return Column(name=name, kind="number", reason="numbers")
     filled = text.filter(~is_missing(text))
     if len(filled) and matches(filled, "(?i)^(true|false)$").all():
         return Column(name=name, kind="boolean", reason="true or false")
-    if _mostly(_not_dates(probe), probe):
-        strays = _not_dates(filled)
-        if _nearly_all(len(filled) - strays, strays):
+    if _mostly_parsed(_count_non_dates(probe), probe):
+        strays = _count_non_dates(filled)
+        if _nearly_all_parsed(len(filled) - strays, strays):
             return Column(name=name, kind="date", reason="dates")
-    mixed = len(np.unique(values)) > len(probe) / 2 > _PROBE / 20
+    mixed = len(np.unique(values)) > len(probe) / 2 > _PROBE_CELLS / 20
     return Column(name=name, kind="category", reason=MIXED if mixed else "text")
 
 
-def _not_dates(text: pa.Array) -> int:
-    """How many cells hold something that is a date in neither order of day and month."""
+def _count_non_dates(text: pa.Array) -> int:
+    """Count the non-missing cells that parse as a date neither day first nor month first."""
     rest = text.filter(np.isnan(read_dates(text, lambda: True)[0]))
     return read_dates(rest, lambda: False)[1]
 
 
-def _mostly(strays: int, cells: pa.Array) -> bool:
+def _mostly_parsed(strays: int, cells: pa.Array) -> bool:
     return 2 * strays < len(cells)
 
 
-def _nearly_all(read: int, strays: int) -> bool:
-    """One stray is let pass in a short column too, unless it is one of a handful of cells."""
-    return read > 4 * strays and strays <= max(1, STRAYS * (read + strays))
+def _nearly_all_parsed(parsed: int, strays: int) -> bool:
+    """One stray is allowed even in a short column, if at least five other cells parse."""
+    return parsed > 4 * strays and strays <= max(1, MAX_STRAY_SHARE * (parsed + strays))

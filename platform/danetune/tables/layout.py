@@ -14,7 +14,7 @@ from danetune.tables.readers import Source, open_table
 from danetune.tables.roles import Roles, add_groups, find_role_columns, read_roles, role_names
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Schema
-from danetune.tables.shards import beside, role_table
+from danetune.tables.shards import join_columns, role_table
 from danetune.tables.splits import UNUSED, VALID, split
 from danetune.tables.target import Target
 from danetune.tables.tasks import TaskHint, find_target
@@ -22,7 +22,9 @@ from danetune.tables.typed import Counts, type_columns
 
 
 @dataclass(frozen=True)
-class File:
+class InputFile:
+    """The training, validation or test file, opened."""
+
     rows: Rows
     notation: Notation
     roles: Roles
@@ -32,20 +34,20 @@ class File:
 
 @dataclass(frozen=True)
 class Layout:
-    """`files` is keyed by TRAIN, and by VALID and TEST where those have their own file."""
+    """A table, typed and split. `files` has TRAIN, and VALID and TEST if they are separate."""
 
     schema: Schema
     target: Target
-    files: dict[int, File]
+    files: dict[int, InputFile]
     notices: list[str]
 
     def sample(self) -> pa.Table:
-        """Some used rows of each file, in the form of a shard."""
+        """The sampled rows of each file that are not UNUSED, with the columns of a shard."""
         tables = []
         for file in self.files.values():
             used = file.roles[FOLD][file.rows.sampled] != UNUSED
             tables.append(
-                beside(file.sample, role_table(file.roles, file.rows.sampled)).filter(used)
+                join_columns(file.sample, role_table(file.roles, file.rows.sampled)).filter(used)
             )
         return pa.concat_tables(tables)
 
@@ -70,7 +72,7 @@ def read_features(settings: TableSettings) -> tuple[Rows, Schema]:
     return rows, infer_schema(rows, settings, set(categorical), excluded)
 
 
-def lay_out(settings: TableSettings, seed: int, hint: TaskHint | None) -> Layout:
+def build_layout(settings: TableSettings, seed: int, hint: TaskHint | None) -> Layout:
     main, schema = read_features(settings)
     source = main.source
     require_columns(source.name, source.columns, [settings.target])
@@ -82,27 +84,36 @@ def lay_out(settings: TableSettings, seed: int, hint: TaskHint | None) -> Layout
     notices = [*source.notices, *schema_notices(schema)]
     if not schema.columns:
         raise InputError(f"{source.name} has no column to learn from. {' '.join(notices)}".strip())
-    roles, more = read_roles(main, target, columns, notation)
-    notices += more
-    # Typing the sample settles the notation, which the other files then inherit.
+    roles, role_notices = read_roles(main, target, columns, notation)
+    notices += role_notices
+    # Typing the sample resolves the notation, which the other files then inherit.
     files = {
-        TRAIN: File(main, notation, roles, *type_columns(main.sample, schema.columns, notation))
+        TRAIN: InputFile(
+            main, notation, roles, *type_columns(main.sample, schema.columns, notation)
+        )
     }
-    schema, columns = notation.settled_schema(schema), columns.settled(notation)
+    schema, columns = notation.resolved_schema(schema), columns.resolved(notation)
     schema = schema.model_copy(update={"weight": columns.weight, "group": settings.group})
     for side, table in ((VALID, settings.valid), (TEST, settings.test)):
         if table is not None:
             names = [*schema.names(), *role_names(settings)]
             other = _open_other(table, settings, names)
-            own = Notation(other, settings, [*schema.columns, *columns], schema.separator)
+            other_notation = Notation(
+                other, settings, [*schema.columns, *columns], schema.separator
+            )
             rows = Rows(other, names)
-            roles, more = read_roles(rows, target, columns, own)
-            files[side] = File(rows, own, roles, *type_columns(rows.sample, schema.columns, own))
-            notices += [*other.notices, *more]
+            roles, role_notices = read_roles(rows, target, columns, other_notation)
+            files[side] = InputFile(
+                rows,
+                other_notation,
+                roles,
+                *type_columns(rows.sample, schema.columns, other_notation),
+            )
+            notices += [*other.notices, *role_notices]
     all_roles = {side: file.roles for side, file in files.items()}
     if settings.group:
         add_groups([file.rows for file in files.values()], list(all_roles.values()), settings.group)
-    # The split is NumPy's work, which cannot reuse what Arrow's pool has kept from reading.
+    # Free Arrow's pool: the split allocates with NumPy, which cannot reuse that memory.
     pa.default_memory_pool().release_unused()
     notices += split(all_roles, target, settings, seed, source.name)
     return Layout(schema, target, files, notices)

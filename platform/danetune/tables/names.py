@@ -11,18 +11,18 @@ _COUNTERS = {"index", "idx", "row", "rownames", "unnamed"}
 _CODES = {"code", "zip", "zipcode", "postcode", "sku", "type", "category", "region"}
 
 
-def require_columns(table: str, present: Sequence[str], wanted: Iterable[str]) -> None:
-    known, wanted = set(present), list(dict.fromkeys(wanted))
-    missing = [name for name in wanted if name not in known]
+def require_columns(table: str, present: Sequence[str], required: Iterable[str]) -> None:
+    known, required = set(present), list(dict.fromkeys(required))
+    missing = [name for name in required if name not in known]
     if len(missing) > 1:
         folded = {name.casefold() for name in missing}
-        alike = [repr(name) for name in present if name.casefold() in folded]
-        hint = f" It has {listed(alike)}, but capitals matter." if alike else ""
+        other_case = [repr(name) for name in present if name.casefold() in folded]
+        hint = f" It has {listed(other_case)}, but capitals matter." if other_case else ""
         names = listed(map(repr, missing), len(missing))
         raise InputError(f"{table} has no columns {names}.{hint}")
     if missing:
-        spare = [name for name in present if name not in wanted]
-        hint = suggest(missing[0], spare) if spare else ""
+        candidates = [name for name in present if name not in required]
+        hint = suggest(missing[0], candidates) if candidates else ""
         raise InputError(f"{table} has no column {missing[0]!r}. {hint}".rstrip())
 
 
@@ -33,14 +33,14 @@ def split_names(entries: Iterable[str], present: Sequence[str]) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def names_a_key(name: str) -> bool:
-    """As do id, customer_id, PassengerId, order no. and a frame's unnamed index."""
+def is_key_name(name: str) -> bool:
+    """True for names such as id, customer_id, PassengerId, order no. or an unnamed index."""
     words = _words(name)
     return bool(words) and (words[-1] in _KEYS or words[0] == "id" or set(words) <= _COUNTERS)
 
 
-def names_a_code(name: str) -> bool:
-    return names_a_key(name) or not _CODES.isdisjoint(_words(name)[-1:])
+def is_code_name(name: str) -> bool:
+    return is_key_name(name) or not _CODES.isdisjoint(_words(name)[-1:])
 
 
 def _words(name: str) -> list[str]:

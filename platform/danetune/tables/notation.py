@@ -1,4 +1,4 @@
-"""How a file writes numbers and dates, where a cell alone cannot tell: 1,234 and 01/02/2024."""
+"""Resolve a file's decimal mark and date order, for ambiguous cells: 1,234 and 01/02/2024."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from danetune.tables.readers import Source
 from danetune.tables.schema import Column, Kind, Mark, Schema
 
 _FIRST_CELLS = 500
-_WITNESSES: dict[Kind, Callable[[pa.Array], tuple[Counter[Any], str | None]]] = {
+_VOTE_COUNTERS: dict[Kind, Callable[[pa.Array], tuple[Counter[Any], str | None]]] = {
     "number": decimal_evidence,
     "date": order_evidence,
 }
@@ -27,25 +27,30 @@ _WITNESSES: dict[Kind, Callable[[pa.Array], tuple[Counter[Any], str | None]]] = 
 
 @dataclass
 class _Evidence:
+    """`votes` counts the cells that fit only one notation. `ambiguous` is a cell that fits both."""
+
     votes: Counter[Any] = field(default_factory=Counter)
-    doubtful: str | None = None
+    ambiguous: str | None = None
 
     @property
-    def verdict(self) -> Any:
-        """What nearly all of the telling cells say, or None."""
-        return next((way for way, n in self.votes.items() if n >= 0.9 * self.votes.total()), None)
+    def consensus(self) -> Any:
+        """The notation that has at least 90% of the votes, or None."""
+        return next(
+            (notation for notation, n in self.votes.items() if n >= 0.9 * self.votes.total()), None
+        )
 
 
-_Survey = tuple[dict[str, _Evidence], _Evidence]
-# A file is surveyed once, so that all of its batches are read alike.
-_surveys: WeakKeyDictionary[Source, dict[tuple[str, ...], _Survey]] = WeakKeyDictionary()
-_surveying = Lock()
+_Scan = tuple[dict[str, _Evidence], _Evidence]
+# Each file is scanned once, so that all of its batches are parsed the same way.
+_scans: WeakKeyDictionary[Source, dict[tuple[str, ...], _Scan]] = WeakKeyDictionary()
+_scan_lock = Lock()
 
 
 class Notation:
-    """Settles doubts about `columns` in one file, and notes the answers for the schema.
+    """Resolves the notation of `columns` in one file, and records the results for the schema.
 
-    `separator` is that of the training file. With no source, the columns' own rules decide.
+    `separator` is that of the training file. With no source, the notation stored in each column
+    applies.
     """
 
     def __init__(
@@ -56,44 +61,44 @@ class Notation:
         separator: str | None = None,
     ) -> None:
         self._source, self._options, self._separator = source, options, separator
-        self._names = {kind: [c.name for c in columns if c.kind == kind] for kind in _WITNESSES}
-        self._answers: dict[str, dict[str, object]] = {}
+        self._names = {kind: [c.name for c in columns if c.kind == kind] for kind in _VOTE_COUNTERS}
+        self._resolved: dict[str, dict[str, object]] = {}
 
     def decimal(self, column: Column) -> Mark:
         mark = self._options.decimal or self._find_decimal(column)
-        self._answers[column.name] = {"decimal": mark}
+        self._resolved[column.name] = {"decimal": mark}
         return mark
 
     def day_first(self, column: Column) -> bool:
-        given = self._options.day_first
-        first = self._find_order(column) if given is None else given
-        self._answers[column.name] = {"day_first": first}
+        option = self._options.day_first
+        first = self._find_order(column) if option is None else option
+        self._resolved[column.name] = {"day_first": first}
         return bool(first)
 
-    def settled(self, column: Column) -> Column:
-        """The column with the rule that was used to read it."""
-        return column.model_copy(update=self._answers.get(column.name))
+    def resolved(self, column: Column) -> Column:
+        """The column, with the decimal mark or date order that was used to read it."""
+        return column.model_copy(update=self._resolved.get(column.name))
 
-    def settled_schema(self, schema: Schema) -> Schema:
-        return schema.model_copy(update={"columns": tuple(map(self.settled, schema.columns))})
+    def resolved_schema(self, schema: Schema) -> Schema:
+        return schema.model_copy(update={"columns": tuple(map(self.resolved, schema.columns))})
 
     def _find_decimal(self, column: Column) -> Mark:
-        # The decimal mark belongs to the file's dialect, so the file outranks the training table.
-        own, whole = self._evidence(column)
-        mark: Mark | None = own.verdict if own.votes else whole.verdict
-        if mark or not own.doubtful or self._source is None:
+        # The decimal mark is part of a file's dialect, so this file overrides the training table.
+        in_column, in_file = self._evidence(column)
+        mark: Mark | None = in_column.consensus if in_column.votes else in_file.consensus
+        if mark or not in_column.ambiguous or self._source is None:
             return mark or column.decimal or "."
         separator = self._source.separator
-        if not own.votes:
+        if not in_column.votes:
             if column.decimal and separator == self._separator:
                 return column.decimal
-            if separator == "," or (separator is None and "." in own.doubtful):
+            if separator == "," or (separator is None and "." in in_column.ambiguous):
                 return "."
-            if separator == ";" and "," in own.doubtful:
+            if separator == ";" and "," in in_column.ambiguous:
                 return ","
         raise InputError(
-            f"{self._source.name} has {own.doubtful!r} in column {column.name!r}, and does not "
-            "show whether that mark is for decimals or thousands. "
+            f"{self._source.name} has {in_column.ambiguous!r} in column {column.name!r}, and "
+            "does not show whether that mark is for decimals or thousands. "
             "Give the decimal mark with --decimal . or --decimal ,"
         )
 
@@ -101,22 +106,23 @@ class Notation:
         """None if it makes no difference, as in a column of New Year's Days."""
         if self._source is None:
             return column.day_first
-        own, whole = self._evidence(column)
+        in_column, in_file = self._evidence(column)
         where = f"column {column.name!r} of {self._source.name}"
         if column.day_first is not None:
-            if own.verdict in (None, column.day_first):
+            if in_column.consensus in (None, column.day_first):
                 return column.day_first
             raise InputError(
                 f"The dates in {where} have day and month the other way round from the training "
-                f"table. If that is meant, give --{'day' if own.verdict else 'month'}-first."
+                "table. If that is meant, give "
+                f"--{'day' if in_column.consensus else 'month'}-first."
             )
-        first: bool | None = own.verdict if own.votes else whole.verdict
-        if first is None and own.doubtful:
+        first: bool | None = in_column.consensus if in_column.votes else in_file.consensus
+        if first is None and in_column.ambiguous:
             raise InputError(
-                f"Day and month cannot be told apart in {where}, as in {own.doubtful!r}. "
+                f"Day and month cannot be told apart in {where}, as in {in_column.ambiguous!r}. "
                 "Give --day-first or --month-first."
             )
-        if first is None and own.votes:
+        if first is None and in_column.votes:
             raise InputError(
                 f"Some dates in {where} put the day first and others the month. "
                 "Give --day-first or --month-first."
@@ -124,36 +130,39 @@ class Notation:
         return first
 
     def _evidence(self, column: Column) -> tuple[_Evidence, _Evidence]:
-        """What the column shows, and what all columns of its kind do."""
+        """The evidence from this column, and from all columns of its kind in the file."""
         if self._source is None:
             return _Evidence(), _Evidence()
-        with _surveying:
-            done = _surveys.setdefault(self._source, {})
-            alike = self._names[column.kind]
-            key = (column.kind, *(alike if column.name in alike else [*alike, column.name]))
-            if key not in done:
-                done[key] = _survey(self._source, key[1:], column.kind)
-            by_name, whole = done[key]
-        return by_name[column.name], whole
+        with _scan_lock:
+            scans = _scans.setdefault(self._source, {})
+            same_kind = self._names[column.kind]
+            key = (
+                column.kind,
+                *(same_kind if column.name in same_kind else [*same_kind, column.name]),
+            )
+            if key not in scans:
+                scans[key] = _scan(self._source, key[1:], column.kind)
+            by_name, in_file = scans[key]
+        return by_name[column.name], in_file
 
 
-def _survey(source: Source, names: Sequence[str], kind: Kind) -> _Survey:
-    """Read on until the file has shown its way, and so has each column with a doubtful cell."""
-    monitor = {name: _Evidence() for name in names}
+def _scan(source: Source, names: Sequence[str], kind: Kind) -> _Scan:
+    """Read batches until some column has votes, and so has each with an ambiguous cell."""
+    by_name = {name: _Evidence() for name in names}
     for batch in source.batches(list(names)):
-        for name, evidence in monitor.items():
+        for name, evidence in by_name.items():
             if not evidence.votes and is_text(cells := plain(batch[name])):
-                _witness(evidence, cells, kind)
-        found = monitor.values()
-        if any(e.votes for e in found) and not any(e.doubtful and not e.votes for e in found):
+                _add_votes(evidence, cells, kind)
+        seen = by_name.values()
+        if any(e.votes for e in seen) and not any(e.ambiguous and not e.votes for e in seen):
             break
-    return monitor, _Evidence(sum((evidence.votes for evidence in monitor.values()), Counter()))
+    return by_name, _Evidence(sum((evidence.votes for evidence in by_name.values()), Counter()))
 
 
-def _witness(evidence: _Evidence, cells: pa.Array, kind: Kind) -> None:
-    for some in (cells[:_FIRST_CELLS], cells[_FIRST_CELLS:]):
-        votes, doubtful = _WITNESSES[kind](pc.unique(some))
+def _add_votes(evidence: _Evidence, cells: pa.Array, kind: Kind) -> None:
+    for chunk in (cells[:_FIRST_CELLS], cells[_FIRST_CELLS:]):
+        votes, ambiguous = _VOTE_COUNTERS[kind](pc.unique(chunk))
         evidence.votes += votes
-        evidence.doubtful = evidence.doubtful or doubtful
+        evidence.ambiguous = evidence.ambiguous or ambiguous
         if votes.total() >= 10:
             return

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from danetune.settings import TableSettings
 from danetune.tables.background import with_background
-from danetune.tables.data_checks import find_hazards
+from danetune.tables.data_checks import run_data_checks
 from danetune.tables.dataset import TEST, TRAIN, Dataset, Shard, TableInfo
 from danetune.tables.fingerprints import digest, digest_footers
-from danetune.tables.folds import deal_folds, scored_rows
-from danetune.tables.layout import File, lay_out
+from danetune.tables.folds import assign_folds, scored_rows
+from danetune.tables.layout import InputFile, build_layout
 from danetune.tables.readers.files import find_files
 from danetune.tables.schema import Schema
 from danetune.tables.shards import cut_shards, load_shards, role_table
@@ -21,32 +21,32 @@ from danetune.tables.tasks import TaskHint
 
 
 def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = None) -> Dataset:
-    """Read, type and split a table. `task_hint` is what the metric needs; --task outranks it."""
-    layout = lay_out(settings, seed, task_hint)
+    """Read, type and split a table. `task_hint` is what the metric needs; --task overrides it."""
+    layout = build_layout(settings, seed, task_hint)
     files, schema, target = layout.files, layout.schema, layout.target
     sample = layout.sample()
-    warnings = find_hazards(sample, schema, target, settings)
+    warnings = run_data_checks(sample, schema, target, settings)
     schema = with_background(schema, sample)
     roles = {side: file.roles for side, file in files.items()}
     counts = [count_rows(roles, side) for side in (TRAIN, VALID, TEST)]
-    scheme = deal_folds(roles, target, settings, seed)
+    scheme = assign_folds(roles, target, settings, seed)
     fingerprint = hashlib.sha256(
         repr((schema.names(), target.name, target.classes, target.positive)).encode()
     )
     shards: list[Shard] = []
     notices = [*layout.notices, *scheme.notices]
     for file in files.values():
-        more, about_cells, hashed = _make_shards(file, schema)
-        shards += more
-        notices += about_cells
-        fingerprint.update(hashed)
+        file_shards, cell_notices, file_hash = _make_shards(file, schema)
+        shards += file_shards
+        notices += cell_notices
+        fingerprint.update(file_hash)
     tables = {TRAIN: settings.table, VALID: settings.valid, TEST: settings.test}
     lazy = [os.fsdecode(tables[side]) for side, file in files.items() if file.rows.lazy]
-    unread = [file for location in lazy for file in find_files(location)[1]]
-    fingerprint.update(digest_footers(unread))
+    lazy_files = [file for location in lazy for file in find_files(location)[1]]
+    fingerprint.update(digest_footers(lazy_files))
     info = TableInfo(
         name=settings.name or _stem(settings.table, files[TRAIN].rows.source.name),
-        features=files[TRAIN].notation.settled_schema(schema),
+        features=files[TRAIN].notation.resolved_schema(schema),
         target=target,
         train_rows=counts[0],
         valid_rows=counts[1],
@@ -58,18 +58,20 @@ def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = 
         folds=scheme.folds,
         repeats=scheme.repeats,
     )
-    held_out = pa.concat_tables(role_table(own, scored_rows(own)) for own in roles.values())
-    local = any(file.system.type_name == "local" for file in unread)
-    return Dataset(info, shards, held_out.combine_chunks(), lazy=bool(unread), local=local)
+    held_out = pa.concat_tables(
+        role_table(file_roles, scored_rows(file_roles)) for file_roles in roles.values()
+    )
+    local = any(file.system.type_name == "local" for file in lazy_files)
+    return Dataset(info, shards, held_out.combine_chunks(), lazy=bool(lazy_files), local=local)
 
 
-def _make_shards(file: File, schema: Schema) -> tuple[list[Shard], list[str], bytes]:
+def _make_shards(file: InputFile, schema: Schema) -> tuple[list[Shard], list[str], bytes]:
     """A file's shards, notices about its cells, and a hash of its values."""
     rows = file.rows
     shards: list[Shard]
     if rows.lazy:
         sample, counts = file.sample, file.sample_counts
-        shards = list(cut_shards(rows, file.roles, file.notation.settled_schema(schema).columns))
+        shards = list(cut_shards(rows, file.roles, file.notation.resolved_schema(schema).columns))
         hashed = digest(sample) + digest(pa.table(file.roles))
         where = f"In a sample of {len(sample):,} rows of {rows.source.name}"
     else:

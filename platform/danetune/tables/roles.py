@@ -1,4 +1,4 @@
-"""The columns that are not features but steer a fit: label, weight, group and time."""
+"""Role columns, which a fit uses but not as features: label, weight, group and time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,9 +32,9 @@ class RoleColumns:
     def __iter__(self) -> Iterator[Column]:
         return (column for column in (self.target, self.weight, self.time) if column)
 
-    def settled(self, notation: Notation) -> "RoleColumns":
-        weight, time = (c and notation.settled(c) for c in (self.weight, self.time))
-        return RoleColumns(notation.settled(self.target), weight, time)
+    def resolved(self, notation: Notation) -> "RoleColumns":
+        weight, time = (c and notation.resolved(c) for c in (self.weight, self.time))
+        return RoleColumns(notation.resolved(self.target), weight, time)
 
 
 def role_names(settings: TableSettings) -> list[str]:
@@ -44,7 +44,7 @@ def role_names(settings: TableSettings) -> list[str]:
 
 def find_role_columns(rows: Rows, settings: TableSettings) -> RoleColumns:
     def kind_of(name: str, declared: bool) -> Column:
-        return find_kind(name, rows.telling_cells(name), declared=declared)
+        return find_kind(name, rows.informative_cells(name), declared=declared)
 
     target = kind_of(settings.target, rows.source.declared)
     weight = Column(name=settings.weight, kind="number") if settings.weight else None
@@ -62,22 +62,22 @@ def find_role_columns(rows: Rows, settings: TableSettings) -> RoleColumns:
 def read_roles(
     rows: Rows, target: Target, columns: RoleColumns, notation: Notation
 ) -> tuple[Roles, list[str]]:
-    """All but the groups. A row that cannot be used gets NaN for its label."""
+    """Read every role but the group. A row that cannot be used gets NaN for its label."""
 
     def values(column: Column) -> Floats:
         parts = (
             read_values(cells, column, notation, Counts()) for cells in rows.cells(column.name)
         )
-        return _joined(parts, rows.count)
+        return _concatenate(parts, rows.count)
 
     name = rows.source.name
     labels, notices = _labels(rows, target, columns.target, notation)
     roles = {LABEL: labels}
     if columns.time:
         roles[TIME] = values(columns.time)
-        timeless = np.isnan(roles[TIME]) & ~np.isnan(labels)
-        if count := int(timeless.sum()):
-            labels[timeless] = np.nan
+        no_time = np.isnan(roles[TIME]) & ~np.isnan(labels)
+        if count := int(no_time.sum()):
+            labels[no_time] = np.nan
             notices.append(f"Left out {counted(count, 'row')} of {name} with no time.")
     if columns.weight:
         roles[WEIGHT] = values(columns.weight)
@@ -85,7 +85,7 @@ def read_roles(
         if len(bad):
             raise InputError(
                 f"Weights must be finite numbers and not negative, but column "
-                f"{columns.weight.name!r} of {name} has {counted(len(bad), 'other cell')}, "
+                f"{columns.weight.name!r} of {name} has {counted(len(bad), 'invalid cell')}, "
                 f"the first in row {bad[0] + 1:,} of the data."
             )
     if np.isnan(labels).all():
@@ -96,17 +96,17 @@ def read_roles(
 
 
 def add_groups(files: Sequence[Rows], roles: Sequence[Roles], name: str) -> None:
-    """Number the groups by first appearance, alike in all files. Blanks are one group."""
+    """Number the groups by first appearance, consistently across files. Blanks are one group."""
     levels = [read_levels(cells) for rows in files for cells in rows.cells(name)]
     chunks = iter(pa.chunked_array(levels).unify_dictionaries().chunks)
-    for rows, own in zip(files, roles, strict=True):
-        own[GROUP] = np.concatenate([next(chunks).indices.to_numpy() for _ in rows.parts])
+    for rows, file_roles in zip(files, roles, strict=True):
+        file_roles[GROUP] = np.concatenate([next(chunks).indices.to_numpy() for _ in rows.parts])
 
 
 def _labels(
     rows: Rows, target: Target, column: Column, notation: Notation
 ) -> tuple[Floats, list[str]]:
-    strange: dict[str, None] = {}
+    unknown_labels: dict[str, None] = {}
     numeric = not target.classes or not isinstance(target.classes[0], str | bool)
     number = column.model_copy(update={"kind": "number", "decimal": target.decimal})
 
@@ -114,20 +114,20 @@ def _labels(
         read = pa.array(read_values(cells, number, notation, Counts())) if numeric else cells
         labels = target.encode(read)
         text = trimmed(cells.filter(np.isnan(labels)).unique().cast(pa.string()))
-        strange.update(dict.fromkeys(text.filter(~is_missing(text))[:100].to_pylist()))
+        unknown_labels.update(dict.fromkeys(text.filter(~is_missing(text))[:100].to_pylist()))
         return labels
 
-    labels = _joined(map(encoded, rows.cells(target.name)), rows.count)
+    labels = _concatenate(map(encoded, rows.cells(target.name)), rows.count)
     if not (count := int(np.isnan(labels).sum())):
         return labels, []
     notice = f"Left out {counted(count, 'row')} of {rows.source.name} with no label"
-    if strange:
+    if unknown_labels:
         what = "that training never saw" if target.classes else "that is no finite number"
-        notice += f", or with one {what}: {listed(map(repr, strange), 5)}"
+        notice += f", or with one {what}: {listed(map(repr, unknown_labels), 5)}"
     return labels, [f"{notice}."]
 
 
-def _joined(parts: Iterable[Floats], count: int) -> Floats:
+def _concatenate(parts: Iterable[Floats], count: int) -> Floats:
     """Concatenate without holding the column twice."""
     whole, start = np.empty(count), 0
     for part in parts:

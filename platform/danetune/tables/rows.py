@@ -17,13 +17,13 @@ SHARD_BYTES = 64 * 2**20
 LAZY_BYTES = 256 * 2**20
 SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 2_000_000
-# The most that is decoded to draw the sample from a table that stays on disk.
+# The most bytes that are decoded to sample a table that stays on disk.
 _SAMPLE_BYTES = 2**30
 _Column = TypeVar("_Column")
 
 
 @dataclass(frozen=True)
-class _Held:
+class _InMemoryPart:
     table: pa.Table
 
     @property
@@ -45,7 +45,9 @@ class Rows:
         self.lazy = row_bytes * sum(part.rows for part in self.parts) > LAZY_BYTES
         if not self.lazy:
             table, step = source.read(self.names), self.shard_rows
-            self.parts = [_Held(table.slice(n, step)) for n in range(0, table.num_rows, step)]
+            self.parts = [
+                _InMemoryPart(table.slice(n, step)) for n in range(0, table.num_rows, step)
+            ]
         self.count = sum(part.rows for part in self.parts)
         if not self.count:
             raise InputError(f"{source.name} has no rows.")
@@ -56,19 +58,21 @@ class Rows:
 
     @cached_property
     def sampled(self) -> np.ndarray:
-        """The numbers of the sample's rows. They are random, as a stride would miss repeats."""
+        """The indices of the sampled rows. Random, because a fixed stride would miss repeats."""
         sizes = np.array([part.rows for part in self.parts])
-        visits = len(sizes)
+        part_count = len(sizes)
         if self.lazy:
-            visits = min(visits, max(3, _SAMPLE_BYTES // (8 * len(self.names) * sizes.max())))
-        chosen = np.linspace(0, len(sizes) - 1, visits).round().astype(int)
+            part_count = min(
+                part_count, max(3, _SAMPLE_BYTES // (8 * len(self.names) * sizes.max()))
+            )
+        chosen = np.linspace(0, len(sizes) - 1, part_count).round().astype(int)
         ends = sizes[chosen].cumsum()
-        wanted = np.clip(_SAMPLE_CELLS // len(self.names), SAMPLE_ROWS // 10, SAMPLE_ROWS)
+        sample_size = np.clip(_SAMPLE_CELLS // len(self.names), SAMPLE_ROWS // 10, SAMPLE_ROWS)
         # The schema must not depend on the run's seed.
         rng = np.random.default_rng(0)
-        drawn = np.sort(rng.choice(ends[-1], min(wanted, ends[-1]), replace=False))
+        indices = np.sort(rng.choice(ends[-1], min(sample_size, ends[-1]), replace=False))
         skipped = sizes.cumsum()[chosen] - ends
-        return np.asarray(drawn + skipped[np.searchsorted(ends, drawn, side="right")])
+        return np.asarray(indices + skipped[np.searchsorted(ends, indices, side="right")])
 
     @cached_property
     def sample(self) -> pa.Table:
@@ -80,24 +84,24 @@ class Rows:
             start += part.rows
         return pa.concat_tables(tables).combine_chunks()
 
-    def telling_cells(self, name: str) -> pa.Array:
-        """The column's sample and, if that is all one value, some cells that differ from it."""
+    def informative_cells(self, name: str) -> pa.Array:
+        """The column's sample and, if that is constant, some cells of other rows that differ."""
         cells = readable(self.sample[name], name)
         if len(cells) < self.count and len(seen := pc.unique(cells)) == 1:
-            for more in self.cells(name):
-                if len(others := more.filter(pc.invert(pc.is_in(more, seen)))):
+            for part_cells in self.cells(name):
+                if len(others := part_cells.filter(pc.invert(pc.is_in(part_cells, seen)))):
                     return pa.concat_arrays([cells, others[:SAMPLE_ROWS]])
         return cells
 
 
 def blocks(part: Part, columns: Sequence[_Column]) -> Iterator[Sequence[_Column]]:
-    """The columns in runs that fit in memory, however many rows the part has."""
+    """The columns in blocks that fit in memory, however many rows the part has."""
     width = max(1, SHARD_BYTES // (8 * part.rows))
     return (columns[first : first + width] for first in range(0, len(columns), width))
 
 
 def take(part: Part, names: Sequence[str], rows: np.ndarray) -> pa.Table:
-    """Some rows of a part, by rising number."""
+    """The given rows of a part. `rows` is ascending."""
     columns = {}
     for block in blocks(part, names):
         table = part.read(block)

@@ -11,7 +11,7 @@ Mark = Literal[".", ","]
 
 
 class Column(Frozen):
-    """`decimal` and `day_first` say how the training file wrote the column, where that showed.
+    """A feature. `decimal` and `day_first` are the training file's notation, if it showed one.
 
     `codes` marks a category of numbers, in which a word such as NA is missing and not a level.
     """

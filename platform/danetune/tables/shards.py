@@ -1,4 +1,4 @@
-"""Typed shards: made at once from rows in memory, or when called from a large Parquet input."""
+"""Typed shards: built at once from rows in memory, or on demand from a large Parquet input."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -45,10 +45,10 @@ class LazyShard:
         used = np.flatnonzero(self.roles[FOLD] != UNUSED)
         raw = take(self.part, [column.name for column in self.columns], self.offset + used)
         typed, counts = type_columns(raw, self.columns, notation)
-        return beside(typed, role_table(self.roles, used, self.first)), counts
+        return join_columns(typed, role_table(self.roles, used, self.first)), counts
 
 
-def beside(left: pa.Table, right: pa.Table) -> pa.Table:
+def join_columns(left: pa.Table, right: pa.Table) -> pa.Table:
     return pa.table(left.columns + right.columns, left.column_names + right.column_names)
 
 
@@ -65,16 +65,18 @@ def cut_shards(rows: Rows, roles: Roles, columns: tuple[Column, ...]) -> Iterato
         pieces = -(-part.rows // rows.shard_rows)
         edges = np.linspace(0, part.rows, pieces + 1).astype(int).tolist()
         for low, high in pairwise(edges):
-            own = {name: values[start + low : start + high] for name, values in roles.items()}
-            if (own[FOLD] != UNUSED).any():
-                yield LazyShard(part, low, start + low, own, columns)
+            shard_roles = {
+                name: values[start + low : start + high] for name, values in roles.items()
+            }
+            if (shard_roles[FOLD] != UNUSED).any():
+                yield LazyShard(part, low, start + low, shard_roles, columns)
         start += part.rows
 
 
-def load_shards(waiting: list[LazyShard], notation: Notation) -> tuple[list[Shard], Counts, bytes]:
-    """Type the shards on all cores. Empties `waiting`, so that raw rows are freed as it goes."""
-    queue = dict(enumerate(waiting))
-    waiting.clear()
+def load_shards(pending: list[LazyShard], notation: Notation) -> tuple[list[Shard], Counts, bytes]:
+    """Type the shards on all cores. Empties `pending`, so that raw rows are freed as it goes."""
+    queue = dict(enumerate(pending))
+    pending.clear()
 
     def load(position: int) -> tuple[Shard, Counts, bytes]:
         table, counts = queue.pop(position).load(notation)

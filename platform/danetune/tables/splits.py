@@ -1,4 +1,4 @@
-"""Which rows train, validate and test. The result rests on the seed and the rows' order alone."""
+"""Split rows into training, validation and test. Depends only on the seed and the row order."""
 
 import numpy as np
 
@@ -33,33 +33,33 @@ def split(
         raise InputError(
             f"{name} has only {counted(usable, 'usable row')}, and at least {MIN_ROWS} are needed."
         )
-    lost = 0
+    dropped = 0
     if TEST not in files and settings.holdout_last:
         _hold_out_last(main, settings.holdout_last, name)
     elif TEST not in files and settings.holdout:
-        lost += _set_aside(main, TEST, round(settings.holdout * usable), target, rng)
+        dropped += _set_aside(main, TEST, round(settings.holdout * usable), target, rng)
     if VALID not in files:
         parts = settings.folds if settings.folds and settings.folds > 1 else FOLDS
-        wanted = min(round(count_rows(files, TRAIN) / parts), settings.max_valid_rows)
-        lost += _set_aside(main, VALID, wanted, target, rng)
-    elif (given := count_rows(files, VALID)) > settings.max_valid_rows:
-        _shorten(files[VALID], VALID, settings.max_valid_rows, target, rng)
+        valid_size = min(round(count_rows(files, TRAIN) / parts), settings.max_valid_rows)
+        dropped += _set_aside(main, VALID, valid_size, target, rng)
+    elif (available := count_rows(files, VALID)) > settings.max_valid_rows:
+        _subsample(files[VALID], VALID, settings.max_valid_rows, target, rng)
         notices.append(
-            f"Validating on a sample of {count_rows(files, VALID):,} of the {given:,} rows "
+            f"Validating on a sample of {count_rows(files, VALID):,} of the {available:,} rows "
             "given by --valid."
         )
-    if lost:
+    if dropped:
         notices.append(
-            f"Left out {counted(lost, 'row')} whose group lies on the other side of a cut in time. "
-            "With only one of --group and --time, all rows are used."
+            f"Left out {counted(dropped, 'row')} whose group lies on the other side of a cut in "
+            "time. With only one of --group and --time, all rows are used."
         )
     for side, word in _SIDES.items():
-        if settings.max_rows and (whole := count_rows(files, side)) > settings.max_rows:
-            _shorten(files.get(side, main), side, settings.max_rows, target, rng)
-            notices.append(f"Using {count_rows(files, side):,} of the {whole:,} {word} rows.")
-    notices += _keep_classes(main, target)
-    _check(files, target, name)
-    return notices + _cautions(files, target)
+        if settings.max_rows and (total := count_rows(files, side)) > settings.max_rows:
+            _subsample(files.get(side, main), side, settings.max_rows, target, rng)
+            notices.append(f"Using {count_rows(files, side):,} of the {total:,} {word} rows.")
+    notices += _ensure_classes_train(main, target)
+    _check_split(files, target, name)
+    return notices + _split_notices(files, target)
 
 
 def count_rows(files: dict[int, Roles], side: int) -> int:
@@ -67,18 +67,18 @@ def count_rows(files: dict[int, Roles], side: int) -> int:
 
 
 def describe_split(settings: TableSettings, target: Target) -> str:
-    given = {"validation": settings.valid, "test": settings.test}
+    files = {"validation": settings.valid, "test": settings.test}
     last = settings.holdout_last if settings.test is None else None
-    drawn = [side for side, file in given.items() if file is None]
-    drawn = [side for side in drawn if side != "test" or (settings.holdout and not last)]
+    split_off = [side for side, file in files.items() if file is None]
+    split_off = [side for side in split_off if side != "test" or (settings.holdout and not last)]
     how = "drawn at random" + (", stratified by class" if target.classes else "")
     if settings.time:
-        how = f"the latest by {settings.time!r}" + (", test last" if len(drawn) == 2 else "")
+        how = f"the latest by {settings.time!r}" + (", test last" if len(split_off) == 2 else "")
     if settings.group:
         how += f", with no {settings.group!r} on two sides"
-    clauses = [f"{' and '.join(drawn)} rows are {how}"] if drawn else []
+    clauses = [f"{' and '.join(split_off)} rows are {how}"] if split_off else []
     clauses += [
-        f"{side} rows come from their own file" for side in given if given[side] is not None
+        f"{side} rows come from their own file" for side in files if files[side] is not None
     ]
     if last:
         clauses.append(f"test rows are the file's last {last:,}")
@@ -95,41 +95,42 @@ def _strata(roles: Roles, pool: Mask, target: Target) -> np.ndarray:
     return strata
 
 
-def draw(roles: Roles, pool: Mask, wanted: int, target: Target, rng: np.random.Generator) -> Mask:
-    strata, each = _strata(roles, pool, target), target.task == "binary"
+def sample_rows(
+    roles: Roles, pool: Mask, size: int, target: Target, rng: np.random.Generator
+) -> Mask:
+    """About `size` rows of the pool, stratified by class, in whole groups if there are groups."""
+    strata, at_least_one = _strata(roles, pool, target), target.task == "binary"
     if GROUP in roles:
-        return sampling.by_group(pool, strata, roles[GROUP], wanted, rng, each=each)
-    return sampling.by_class(pool, strata, wanted, rng, each=each)
+        return sampling.by_group(pool, strata, roles[GROUP], size, rng, at_least_one=at_least_one)
+    return sampling.by_class(pool, strata, size, rng, at_least_one=at_least_one)
 
 
-def _set_aside(
-    roles: Roles, side: int, wanted: int, target: Target, rng: np.random.Generator
-) -> int:
-    """Move training rows to a side. Returns how many others can no longer be used."""
-    fold, wanted = roles[FOLD], max(wanted, 1)
+def _set_aside(roles: Roles, side: int, size: int, target: Target, rng: np.random.Generator) -> int:
+    """Move training rows to VALID or TEST. Returns how many other rows had to be dropped."""
+    fold, size = roles[FOLD], max(size, 1)
     pool = fold == TRAIN
     if not pool.any():
         return 0
     if TIME in roles and GROUP in roles:
-        drawn, lost = sampling.by_time_and_group(pool, roles[TIME], roles[GROUP], wanted, rng)
-        fold[drawn], fold[lost] = side, UNUSED
-        return int(lost.sum())
+        chosen, dropped = sampling.by_time_and_group(pool, roles[TIME], roles[GROUP], size, rng)
+        fold[chosen], fold[dropped] = side, UNUSED
+        return int(dropped.sum())
     if TIME in roles:
-        fold[sampling.by_time(pool, roles[TIME], wanted)] = side
+        fold[sampling.by_time(pool, roles[TIME], size)] = side
         return 0
-    drawn = draw(roles, pool, wanted, target, rng)
+    chosen = sample_rows(roles, pool, size, target, rng)
     if side == TEST and target.task == "binary":
-        # Validation cannot do without a class, so it has the first claim on a scarce one.
-        left = class_sizes(roles, pool & ~drawn, target)
+        # Validation needs both classes, so the test set gets none of a class that is too rare.
+        left = class_sizes(roles, pool & ~chosen, target)
         for scarce in np.flatnonzero(left < 2):
-            drawn &= ~_with_groups(roles, pool & (roles[LABEL] == scarce))
-    fold[drawn] = side
+            chosen &= ~_expand_to_groups(roles, pool & (roles[LABEL] == scarce))
+    fold[chosen] = side
     return 0
 
 
 def _hold_out_last(roles: Roles, count: int, name: str) -> None:
     if GROUP in roles or TIME in roles:
-        raise InputError("--holdout-last cuts by position, so it cannot obey --group or --time.")
+        raise InputError("--holdout-last cuts by position, so it cannot take --group or --time.")
     if count >= len(roles[FOLD]):
         raise InputError(
             f"{name} has {counted(len(roles[FOLD]), 'row')}, too few to test on its last {count:,}."
@@ -138,24 +139,26 @@ def _hold_out_last(roles: Roles, count: int, name: str) -> None:
     last[last == TRAIN] = TEST
 
 
-def _shorten(roles: Roles, side: int, most: int, target: Target, rng: np.random.Generator) -> None:
+def _subsample(
+    roles: Roles, side: int, limit: int, target: Target, rng: np.random.Generator
+) -> None:
     pool = roles[FOLD] == side
-    drawn = draw(roles, pool, most, target, rng)
-    if not drawn.any():  # the file is one group
-        drawn = draw({LABEL: roles[LABEL]}, pool, most, target, rng)
-    roles[FOLD][pool & ~drawn] = UNUSED
+    kept = sample_rows(roles, pool, limit, target, rng)
+    if not kept.any():  # the file is one group
+        kept = sample_rows({LABEL: roles[LABEL]}, pool, limit, target, rng)
+    roles[FOLD][pool & ~kept] = UNUSED
 
 
 def class_sizes(roles: Roles, rows: Mask, target: Target) -> np.ndarray:
-    return sampling.tally(_strata(roles, rows, target), rows, len(target.classes))
+    return sampling.masked_bincount(_strata(roles, rows, target), rows, len(target.classes))
 
 
-def _with_groups(roles: Roles, rows: Mask) -> Mask:
+def _expand_to_groups(roles: Roles, rows: Mask) -> Mask:
     return np.isin(roles[GROUP], roles[GROUP][rows]) if GROUP in roles else rows
 
 
-def _keep_classes(roles: Roles, target: Target) -> list[str]:
-    """Give training the first row of each class that it lacks, with the rest of its group."""
+def _ensure_classes_train(roles: Roles, target: Target) -> list[str]:
+    """Move the first row of each class that training lacks into training, with its group."""
     if target.task != "multiclass":
         return []
     fold, moved = roles[FOLD], []
@@ -164,14 +167,14 @@ def _keep_classes(roles: Roles, target: Target) -> list[str]:
         if len(members) and not (fold[members] == TRAIN).any():
             first = np.zeros(len(fold), bool)
             first[members[roles[TIME][members].argmin() if TIME in roles else 0]] = True
-            fold[_with_groups(roles, first) & ~np.isnan(roles[LABEL])] = TRAIN
+            fold[_expand_to_groups(roles, first) & ~np.isnan(roles[LABEL])] = TRAIN
             moved.append(repr(target.labels[absent]))
     if not moved or TIME not in roles:
         return []
     return [f"Training had no row of {listed(moved)}, so it takes the earliest, out of time order."]
 
 
-def _check(files: dict[int, Roles], target: Target, name: str) -> None:
+def _check_split(files: dict[int, Roles], target: Target, name: str) -> None:
     main = files[TRAIN]
     kinds = [word for word, role in (("groups", GROUP), ("times", TIME)) if role in main]
     advice = (
@@ -196,7 +199,7 @@ def _check(files: dict[int, Roles], target: Target, name: str) -> None:
             raise InputError(f"The weights of the {word} rows of {name} are all zero.")
 
 
-def _cautions(files: dict[int, Roles], target: Target) -> list[str]:
+def _split_notices(files: dict[int, Roles], target: Target) -> list[str]:
     main, notices = files[TRAIN], []
     sizes = zip(target.labels, target.counts, strict=True)
     if rare := [f"{label!r} ({counted(n, 'row')})" for label, n in sizes if n < RARE_ROWS]:

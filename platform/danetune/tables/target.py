@@ -16,7 +16,7 @@ from danetune.tables.schema import Mark
 class Target(Frozen):
     """`classes` is sorted, and empty for regression. `positive` indexes it in a binary task.
 
-    `counts` has the labelled rows of each class in the training file, and `decimal` its mark.
+    `counts` has each class's rows in the training file, and `decimal` is that file's decimal mark.
     """
 
     name: str
@@ -39,7 +39,7 @@ class Target(Frozen):
         return pa.array(self.classes).take(np.asarray(indices, np.int64))
 
     def encode(self, column: pa.Array | pa.ChunkedArray, decimal: Mark | None = None) -> Floats:
-        """Each row's class index or value. NaN for a blank, and for a label that is no class."""
+        """Each row's class index or value. NaN for a blank, and for an unknown label."""
         cells = readable(column, self.name)
         if self.classes and isinstance(self.classes[0], str):
             return self._encode_text(cells)
@@ -62,9 +62,9 @@ class Target(Frozen):
         index = pc.index_in(trimmed(cells.cast(pa.string())), classes)
         if index.null_count:
             # Another export may write the class True as true, or 10 as 10.0.
-            levels, known = (read_levels(some).cast(pa.string()) for some in (cells, classes))
+            levels, known = (read_levels(array).cast(pa.string()) for array in (cells, classes))
             index = pc.coalesce(index, pc.index_in(levels, known))
-            # People type Yes for yes, which is safe unless only capitals tell two classes apart.
+            # Then match ignoring case (Yes for yes), unless two classes differ only in case.
             if len(pc.unique(lowered := pc.utf8_lower(known))) == len(known):
                 index = pc.coalesce(index, pc.index_in(pc.utf8_lower(levels), lowered))
         return floats(index)

@@ -30,27 +30,27 @@ def find_target(
 ) -> Target:
     """`column` is the target's kind, found as a feature's would be."""
     where = f"The target {column.name!r} of {rows.source.name}"
-    wanted = settings.task or hint
+    requested = settings.task or hint
     cells, sizes = _distinct_cells(rows, column.name)
-    if wanted == "regression" and column.kind != "number":
-        sample = rows.telling_cells(column.name)
+    if requested == "regression" and column.kind != "number":
+        sample = rows.informative_cells(column.name)
         if column.kind == "date" or (is_text(sample) and not holds_numbers(sample)):
             raise InputError(f"{where} does not hold numbers, so it cannot be a regression.")
         column = Column(name=column.name, kind="number")
-    tally: Counter[Value] = Counter()
-    for value, size in zip(_values(cells, column, notation, wanted), sizes, strict=True):
+    label_counts: Counter[Value] = Counter()
+    for value, size in zip(_values(cells, column, notation, requested), sizes, strict=True):
         if value is not None:
-            tally[value] += size
-    if len(tally) < 2:
-        holds = f"only one value, {next(iter(tally))!r}" if tally else "no values"
+            label_counts[value] += size
+    if len(label_counts) < 2:
+        holds = f"only one value, {next(iter(label_counts))!r}" if label_counts else "no values"
         raise InputError(f"{where} has {holds}, so there is nothing to learn.")
-    task, reason = _choose(tally, wanted, "--task" if settings.task else "--metric")
-    decimal = notation.settled(column).decimal
+    task, reason = _choose_task(label_counts, requested, "--task" if settings.task else "--metric")
+    decimal = notation.resolved(column).decimal
     target = Target(name=column.name, task=task, reason=reason, decimal=decimal)
     if task != "regression":
-        _check_classes(tally, task, where)
-        classes = tuple(sorted(tally))
-        counts = tuple(tally[value] for value in classes)
+        _check_classes(label_counts, task, where)
+        classes = tuple(sorted(label_counts))
+        counts = tuple(label_counts[value] for value in classes)
         target = target.model_copy(update={"classes": classes, "counts": counts})
     return _with_positive(target, settings.positive, where)
 
@@ -58,36 +58,43 @@ def find_target(
 def _distinct_cells(rows: Rows, name: str) -> tuple[pa.Array, list[int]]:
     """The distinct cells and their counts. Stops once there are too many for classes."""
     kind = plain(rows.sample[name]).type
-    found = pa.table({"values": pa.array([], kind), "counts": pa.array([], pa.int64())})
+    distinct = pa.table({"values": pa.array([], kind), "counts": pa.array([], pa.int64())})
     for cells in rows.cells(name):
-        more = pa.Table.from_struct_array(pc.value_counts(cells.drop_null()))
-        merged = pa.concat_tables([found, more]).group_by("values", use_threads=False)
-        found = merged.aggregate([("counts", "sum")]).rename_columns({"counts_sum": "counts"})
-        found = found.select(["values", "counts"])
-        if len(found) > 10 * MAX_CLASSES:
-            found = found[: 10 * MAX_CLASSES]
+        part_counts = pa.Table.from_struct_array(pc.value_counts(cells.drop_null()))
+        merged = pa.concat_tables([distinct, part_counts]).group_by("values", use_threads=False)
+        distinct = merged.aggregate([("counts", "sum")]).rename_columns({"counts_sum": "counts"})
+        distinct = distinct.select(["values", "counts"])
+        if len(distinct) > 10 * MAX_CLASSES:
+            distinct = distinct[: 10 * MAX_CLASSES]
             break
-    return plain(found["values"]), found["counts"].to_pylist()
+    return plain(distinct["values"]), distinct["counts"].to_pylist()
 
 
 def _values(
-    cells: pa.Array, column: Column, notation: Notation, wanted: str | None
+    cells: pa.Array, column: Column, notation: Notation, requested: str | None
 ) -> list[Value | None]:
     """Each cell in the type that predictions will have, or None for no label."""
     text = trimmed(cells.cast(pa.string()))
     if column.kind == "number":
         numbers, strays = read_numbers(cells, lambda: notation.decimal(column))
-        real = np.abs(numbers) <= LARGEST
-        # Beside a few numbers, a word such as "3+" or "other" is one more class.
-        # So is a code too long for a float to tell from the next.
-        exact = (np.abs(numbers[real]) < 2**53).all()
-        if (exact and not strays) or wanted == "regression" or real.sum() > FEW_VALUES:
-            marked = pa.types.is_floating(cells.type) or matches(text.filter(real), "[.,]").any()
-            own = int if exact and not marked and (numbers[real] % 1 == 0).all() else float
-            return [own(number) if ok else None for number, ok in zip(numbers, real, strict=True)]
+        finite = np.abs(numbers) <= LARGEST
+        # With only a few distinct numbers, a word such as "3+" or "other" is one more class, so the
+        # labels stay text. They also do if a code is too long for a float to hold exactly.
+        exact = (np.abs(numbers[finite]) < 2**53).all()
+        if (exact and not strays) or requested == "regression" or finite.sum() > FEW_VALUES:
+            has_decimals = (
+                pa.types.is_floating(cells.type) or matches(text.filter(finite), "[.,]").any()
+            )
+            number_type = (
+                int if exact and not has_decimals and (numbers[finite] % 1 == 0).all() else float
+            )
+            return [
+                number_type(number) if ok else None
+                for number, ok in zip(numbers, finite, strict=True)
+            ]
     if column.kind != "category" or column.codes:
         text = pc.if_else(is_missing(text), "", text)
-    # An accent may be stored with its letter or apart. The first spelling stands for both.
+    # Labels that are equal under Unicode NFC are one class, which keeps its first spelling.
     first: dict[str, str] = {}
     spellings = zip(pc.utf8_normalize(text, "NFC").to_pylist(), text.to_pylist(), strict=True)
     labels: list[Value | None] = [
@@ -99,54 +106,62 @@ def _values(
     return labels
 
 
-def _choose(tally: Counter[Value], wanted: str | None, flag: str) -> tuple[Task, str]:
-    by_count: Task = "binary" if len(tally) == 2 else "multiclass"
-    match wanted:
+def _choose_task(
+    label_counts: Counter[Value], requested: str | None, flag: str
+) -> tuple[Task, str]:
+    by_count: Task = "binary" if len(label_counts) == 2 else "multiclass"
+    match requested:
         case "binary" | "multiclass" | "regression":
-            return wanted, f"set by {flag}"
+            return requested, f"set by {flag}"
         case "classes":
-            return by_count, f"classes were asked for, and the target has {len(tally)} values"
-    numbers = [value for value in tally if not isinstance(value, str)]
-    if len(tally) == 2:
+            return (
+                by_count,
+                f"classes were asked for, and the target has {len(label_counts)} values",
+            )
+    numbers = [value for value in label_counts if not isinstance(value, str)]
+    if len(label_counts) == 2:
         return "binary", "the target has two values"
     if not numbers:
-        return "multiclass", f"the target has {len(tally)} labels"
+        return "multiclass", f"the target has {len(label_counts)} labels"
     if any(value % 1 for value in numbers):
         return "regression", "the target has numbers with fractions"
-    if len(tally) > FEW_VALUES:
+    if len(label_counts) > FEW_VALUES:
         return "regression", f"the target has more than {FEW_VALUES} different numbers"
-    if tally.total() < 3 * len(tally):
+    if label_counts.total() < 3 * len(label_counts):
         return "regression", "the target has numbers that hardly repeat"
     return "multiclass", (
-        f"the target has only {len(tally)} whole numbers, from {min(numbers):.0f} to "
+        f"the target has only {len(label_counts)} whole numbers, from {min(numbers):.0f} to "
         f"{max(numbers):.0f}; give --task regression if they are amounts or ratings"
     )
 
 
-def _check_classes(tally: Counter[Value], task: Task, where: str) -> None:
-    if len(tally) > MAX_CLASSES:
+def _check_classes(label_counts: Counter[Value], task: Task, where: str) -> None:
+    if len(label_counts) > MAX_CLASSES:
         raise InputError(
             f"{where} has more than {MAX_CLASSES:,} values, which is the limit for classes. "
             "If they are amounts, give --task regression."
         )
-    if len(tally) > max(FEW_VALUES, 0.9 * tally.total()):
-        raise InputError(f"{where} has another label in nearly every row, so none can be learned.")
-    if task == "binary" and len(tally) > 2:
+    if len(label_counts) > max(FEW_VALUES, 0.9 * label_counts.total()):
         raise InputError(
-            f"{where} has {counted(len(tally), 'value')} ({listed(map(repr, sorted(tally)))}), "
+            f"{where} has a different label in nearly every row, so none can be learned."
+        )
+    if task == "binary" and len(label_counts) > 2:
+        raise InputError(
+            f"{where} has {counted(len(label_counts), 'value')} "
+            f"({listed(map(repr, sorted(label_counts)))}), "
             "but a binary task and its metrics need two."
         )
 
 
-def _with_positive(target: Target, given: Value | None, where: str) -> Target:
+def _with_positive(target: Target, positive: Value | None, where: str) -> Target:
     if target.task != "binary":
-        if given is not None:
+        if positive is not None:
             raise InputError(f"--positive is for a binary task, and this one is {target.task}.")
         return target
-    if given is None:
+    if positive is None:
         return target.model_copy(update={"positive": int(target.counts[1] <= target.counts[0])})
-    index = target.encode(pa.array([given]))[0]
+    index = target.encode(pa.array([positive]))[0]
     if np.isnan(index):
         choices = " or ".join(map(repr, target.labels))
-        raise InputError(f"{where} has no class {given!r}. --positive can be {choices}.")
+        raise InputError(f"{where} has no class {positive!r}. --positive can be {choices}.")
     return target.model_copy(update={"positive": int(index)})

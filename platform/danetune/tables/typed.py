@@ -22,7 +22,7 @@ from danetune.tables.wording import counted, listed
 
 @dataclass(frozen=True)
 class Counts:
-    """By column, the cells that became missing although they held something. Counts add up."""
+    """By column, how many non-blank cells were taken as missing. Instances can be added."""
 
     unreadable: Counter[str] = field(default_factory=Counter)
     out_of_range: Counter[str] = field(default_factory=Counter)
@@ -32,9 +32,9 @@ class Counts:
 
     def notices(self) -> list[str]:
         return [
-            f"{counted(cells.total(), 'cell')} {fault}, and taken as missing: "
+            f"{counted(cells.total(), 'cell')} {problem}, and taken as missing: "
             f"{listed(f'{n:,} in {name!r}' for name, n in cells.most_common())}."
-            for cells, fault in (
+            for cells, problem in (
                 (self.unreadable, "found unreadable"),
                 (self.out_of_range, "found infinite or out of range"),
             )
@@ -51,12 +51,12 @@ def convert(
 ) -> tuple[pa.Table, Counts]:
     """Type some rows of `source`. Columns are matched by name, and others are ignored.
 
-    The `unread` features may be absent. If present, they still show how the file is written.
+    The `unread` features may be absent. If present, they help to resolve the file's notation.
     """
     columns = [column for column in schema.columns if column.name not in unread]
     require_columns(source.name, raw.column_names, (column.name for column in columns))
-    given = set(source.columns)
-    present = [column for column in schema.columns if column.name in given]
+    available = set(source.columns)
+    present = [column for column in schema.columns if column.name in available]
     return type_columns(raw, columns, Notation(source, options, present, schema.separator))
 
 

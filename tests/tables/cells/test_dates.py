@@ -32,7 +32,7 @@ def read(cells, day_first=True):
     return read_dates(pa.array(cells), lambda: day_first)
 
 
-def test_each_spelling_gives_the_same_moment_alone_and_mixed():
+def test_each_spelling_gives_the_same_timestamp_alone_and_mixed():
     expected = [MARCH_5 + seconds for seconds in CLEAR.values()]
     assert_array_equal(read(list(CLEAR))[0], expected)
     assert_array_equal([read([cell], False)[0][0] for cell in CLEAR], expected)

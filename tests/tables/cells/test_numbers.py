@@ -45,12 +45,12 @@ def read(cells, mark="."):
         ("-Inf", -np.inf),
     ],
 )
-def test_a_clear_cell_has_one_value_under_either_mark(cell, value, mark):
+def test_an_unambiguous_cell_has_one_value_under_either_mark(cell, value, mark):
     values, unreadable = read([cell], mark)
     assert (values[0], unreadable) == (value, 0)
 
 
-def test_the_mark_decides_only_doubtful_cells():
+def test_the_mark_decides_only_ambiguous_cells():
     assert_array_equal(read(["1.234", "1,234"], ".")[0], [1.234, 1234])
     assert_array_equal(read(["1.234", "1,234"], ",")[0], [1234, 1.234])
 

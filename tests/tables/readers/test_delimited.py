@@ -83,7 +83,7 @@ def test_a_skipped_total_gets_one_notice(opened):
     assert source.notices == ("Skipped the row of totals at the end of t.csv.",)
 
 
-def test_two_fitting_separators_are_a_question(grid):
+def test_an_ambiguous_separator_is_an_error(grid):
     text = "name,first;age\nRoe,Jo;31\nDoe,Al;45\n"
     with pytest.raises(InputError, match="--separator"):
         grid(text)

@@ -50,13 +50,13 @@ def test_no_header(grid):
     assert grid(workbook(s=TABLE[1:])) == [["column_1", "column_2"], *TABLE[1:]]
 
 
-def test_notes_and_empty_sheets_are_passed_over(opened):
+def test_notes_and_empty_sheets_are_skipped(opened):
     source = opened(workbook(notes=[["Read me"]], data=TABLE, blank=[]))
     assert source.columns == ("a", "b")
     assert "sheet 'data'" in source.notices[0]
 
 
-def test_two_tables_are_a_question(grid):
+def test_two_candidate_sheets_are_an_error(grid):
     data = workbook(first=[["c", "d"], [1, 2]], second=TABLE)
     with pytest.raises(InputError, match=r"'first', 'second'\. Choose one with --sheet"):
         grid(data)

@@ -75,7 +75,7 @@ def test_a_value_that_spells_an_expected_name_is_not_a_header(grid):
         ("Report, first quarter\na,b\n1,2\n3,4\n5,6\n", "b"),
     ],
 )
-def test_a_doubt_is_a_question_that_a_name_settles(opened, text, name):
+def test_an_ambiguous_header_is_an_error_unless_an_expected_name_resolves_it(opened, text, name):
     with pytest.raises(InputError, match=r"Cannot tell whether line \d .*--header"):
         opened(text)
     assert name in opened(text, expected=[name]).columns

@@ -8,20 +8,20 @@ import numpy as np
 from danetune.features.graph import Symbol, concatenate
 from danetune.features.primitives.forms import Columnwise, Pruned, flat
 
-# More than any column has levels, so that a pair and its two codes pack into one int64.
+# Above any column's number of levels, so that a pair's index and two codes fit one int64.
 _RADIX = 2**24
 
 
 @dataclass(frozen=True)
 class OneHot:
-    """Flags: for each output, whether its column holds its code."""
+    """One-hot encoding: output i is 1 where the column `columns[i]` has the code `codes[i]`."""
 
     columns: np.ndarray
     codes: np.ndarray
 
     @classmethod
     def of(cls, sizes: np.ndarray) -> "OneHot":
-        """A flag for each code from 1 up to the column's size."""
+        """An indicator for each code from 1 up to the column's size."""
         columns = np.repeat(np.arange(len(sizes)), sizes)
         return cls(columns, np.concatenate([np.arange(1, size + 1) for size in sizes]))
 
@@ -38,7 +38,7 @@ class OneHot:
 
 @dataclass(frozen=True)
 class Gather:
-    """Codes to rows of one table, in which each column has its own stretch.
+    """Look codes up in one table, in which each column has its own segment of rows.
 
     table: [all codes, k]. starts: [n]. Gives [rows, n * k].
     """
@@ -57,17 +57,17 @@ class Gather:
         return (codes + self.starts).index(self.table).op("Flatten")
 
     def pruned(self, outputs: np.ndarray) -> Pruned:
-        """Stretches must be equally wide, so a column that keeps more is looked up again."""
-        columns, places = np.divmod(outputs, self.table.shape[1])
+        """Segments must be equally wide, so a column with more outputs gets several lookups."""
+        columns, positions = np.divmod(outputs, self.table.shape[1])
         width = np.gcd.reduce(np.bincount(columns))
-        stretches = np.split(self.table, self.starts[1:])
-        looks = zip(columns[::width], places.reshape(-1, width), strict=True)
-        return Pruned(columns[::width], (Gather.of([stretches[c][:, own] for c, own in looks]),))
+        segments = np.split(self.table, self.starts[1:])
+        lookups = zip(columns[::width], positions.reshape(-1, width), strict=True)
+        return Pruned(columns[::width], (Gather.of([segments[c][:, kept] for c, kept in lookups]),))
 
 
 @dataclass(frozen=True)
 class Recode:
-    """Codes to other codes, by one table in which each column has its own stretch.
+    """Codes to other codes, by one table in which each column has its own segment.
 
     table: [all codes], of the narrowest type that holds them. starts: [n].
     """
@@ -87,13 +87,13 @@ class Recode:
         return (codes + self.starts).index(self.table).astype(np.int64)
 
     def pruned(self, outputs: np.ndarray) -> Pruned:
-        stretches = np.split(self.table, self.starts[1:])
-        return Pruned(outputs, (Recode.of([stretches[column] for column in outputs]),))
+        segments = np.split(self.table, self.starts[1:])
+        return Pruned(outputs, (Recode.of([segments[column] for column in outputs]),))
 
 
 @dataclass(frozen=True)
 class Cap(Columnwise):
-    """Codes from the column's size upward, which are its rarest levels, to 0."""
+    """Map rare levels, whose codes are at or above the column's size, to code 0."""
 
     sizes: np.ndarray
 

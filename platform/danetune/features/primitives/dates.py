@@ -9,8 +9,8 @@ from danetune.features.primitives.forms import Pruned, flat, picking
 
 _DAY = 86_400
 _PARTS = 7
-# About 30,000 years, which is past any date and within reach of whole numbers.
-_FARTHEST_SECONDS = 1e12
+# About 30,000 years: beyond any real date, and safe to cast to integers.
+_MAX_SECONDS = 1e12
 # The calendar repeats every 400 years. One such era began on 1 March of the year 0.
 _ERA_DAYS = 146_097
 _DAYS_BEFORE_1970 = 719_468
@@ -22,7 +22,7 @@ class DateParts:
 
     def __call__(self, seconds: np.ndarray) -> np.ndarray:
         missing = np.isnan(seconds)
-        seconds = np.where(missing, 0, seconds).clip(-_FARTHEST_SECONDS, _FARTHEST_SECONDS)
+        seconds = np.where(missing, 0, seconds).clip(-_MAX_SECONDS, _MAX_SECONDS)
         whole_days, rest = np.divmod(seconds, _DAY)
         days = whole_days.astype("datetime64[D]")
         months, years = days.astype("datetime64[M]"), days.astype("datetime64[Y]")
@@ -39,7 +39,7 @@ class DateParts:
 
     def onnx(self, seconds: Symbol) -> Symbol:
         """In floats throughout, which hold these whole numbers exactly and carry NaN along."""
-        seconds = seconds.clip(-_FARTHEST_SECONDS, _FARTHEST_SECONDS)
+        seconds = seconds.clip(-_MAX_SECONDS, _MAX_SECONDS)
         days = seconds // _DAY
         year, month, day = _civil(days)
         past = year - 1

@@ -21,14 +21,14 @@ class Pruned(NamedTuple):
 
 @runtime_checkable
 class Expressible(Protocol):
-    """An encoder with any other primitive has no ONNX graph."""
+    """A primitive with an ONNX form. An encoder with any other cannot be exported to ONNX."""
 
     def onnx(self, x: Symbol, /) -> Symbol: ...
 
 
 @runtime_checkable
 class Prunable(Protocol):
-    """Any other primitive is kept whole, with all that comes before it."""
+    """A primitive that can drop outputs. Any other is kept whole, with all steps before it."""
 
     def pruned(self, outputs: np.ndarray) -> Pruned:
         """`outputs` is ascending, and not empty."""
@@ -36,7 +36,7 @@ class Prunable(Protocol):
 
 @dataclass(frozen=True)
 class Columnwise:
-    """Each output rests on the input in its place, and on that place's row of each field."""
+    """A primitive whose output i depends only on input i and on row i of each field."""
 
     def pruned(self, outputs: np.ndarray) -> Pruned:
         rows = {field.name: getattr(self, field.name)[outputs] for field in fields(self)}
@@ -45,6 +45,8 @@ class Columnwise:
 
 @dataclass(frozen=True)
 class Pick:
+    """Select the columns at the indices `places`."""
+
     places: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:

@@ -30,11 +30,11 @@ class Periodic:
         embedded[:, 0], outputs[n * (1 + k) :] = x.T[:n], x.T[n:]
         step = max(_TILE_CELLS // (cosines * max(rows, 1)), 1)
         for start in range(0, n, step):
-            some = slice(start, start + step)
-            waves = embedded[some, :1] * self.frequencies[some, :, None]
-            waves += self.phases[some, :, None]
+            tile = slice(start, start + step)
+            waves = embedded[tile, :1] * self.frequencies[tile, :, None]
+            waves += self.phases[tile, :, None]
             np.cos(waves, out=waves)
-            np.matmul(self.mixtures[some].transpose(0, 2, 1), waves, out=embedded[some, 1:])
+            np.matmul(self.mixtures[tile].transpose(0, 2, 1), waves, out=embedded[tile, 1:])
         return outputs.T
 
     def onnx(self, x: Symbol) -> Symbol:
@@ -54,19 +54,21 @@ class Periodic:
         if not mixed.any():
             return Pruned(columns, ())
         owners = columns[mixed]
-        waved, others = np.unique(owners), np.setdiff1d(columns, owners)
+        with_cosines, others = np.unique(owners), np.setdiff1d(columns, owners)
         # Each number's wanted mixtures move to the front, and zeros fill the rest.
         slots = np.arange(len(owners)) - owners.searchsorted(owners)
-        most = int(slots.max()) + 1
-        mixtures = np.zeros((len(waved), cosines, most), np.float32)
-        wanted = self.mixtures[owners, :, outputs[mixed] % (1 + k) - 1]
-        mixtures[waved.searchsorted(owners), :, slots] = wanted
-        span = len(waved) * (1 + most)
+        max_mixtures = int(slots.max()) + 1
+        mixtures = np.zeros((len(with_cosines), cosines, max_mixtures), np.float32)
+        kept_mixtures = self.mixtures[owners, :, outputs[mixed] % (1 + k) - 1]
+        mixtures[with_cosines.searchsorted(owners), :, slots] = kept_mixtures
+        span = len(with_cosines) * (1 + max_mixtures)
         places = np.where(
-            np.isin(columns, waved),
-            waved.searchsorted(columns) * (1 + most),
+            np.isin(columns, with_cosines),
+            with_cosines.searchsorted(columns) * (1 + max_mixtures),
             span + others.searchsorted(columns),
         )
         places[mixed] += 1 + slots
-        step = Periodic(self.frequencies[waved], self.phases[waved], mixtures)
-        return Pruned(np.concatenate([waved, others]), (step, *picking(places, span + len(others))))
+        step = Periodic(self.frequencies[with_cosines], self.phases[with_cosines], mixtures)
+        return Pruned(
+            np.concatenate([with_cosines, others]), (step, *picking(places, span + len(others)))
+        )

@@ -84,8 +84,8 @@ class Interpolate(Columnwise):
         knots, values = self.knots.astype(np.float64), self.values.astype(np.float64)
         count = knots.shape[1]
         x = x.astype(np.float64).clip(knots[:, 0], knots[:, -1])
-        table, first = x.graph.held(knots.ravel()), count * np.arange(len(knots))
-        place = x.graph.held(first)
+        table, first = x.graph.as_symbol(knots.ravel()), count * np.arange(len(knots))
+        place = x.graph.as_symbol(first)
         for power in reversed(range((count - 1).bit_length())):
             further = (place + 2**power).op("Min", first + count - 1)
             place = x.below(table.op("Gather", further)).where(place, further)

@@ -1,1 +1,1 @@
-"""From the cells of one raw column to the values of one kind. No cell's value rests on another."""
+"""Parsers from one raw column to values of one kind. Each cell is parsed independently."""

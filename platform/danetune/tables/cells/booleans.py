@@ -5,10 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danetune.tables.cells.levels import read_levels
-from danetune.tables.cells.text import Floats, Reading, floats, matches, read_distinct
+from danetune.tables.cells.text import Floats, Parsed, floats, matches, read_distinct
 
 
-def read_booleans(cells: pa.Array) -> Reading:
+def read_booleans(cells: pa.Array) -> Parsed:
     """Only true and false make a column boolean, but a later export may spell them otherwise."""
     if pa.types.is_boolean(cells.type):
         return floats(cells), 0

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danetune.tables.cells.text import Floats, Reading, floats, is_text, read_distinct, trimmed
+from danetune.tables.cells.text import Floats, Parsed, floats, is_text, read_distinct, trimmed
 
 # Databases write 0001-01-01 and 9999-12-31 for "never". As values they would swamp any scale.
 EARLIEST, LATEST = (float(np.datetime64(year, "s").astype(np.int64)) for year in ("1000", "9000"))
@@ -17,25 +17,27 @@ _MONTH_NAMES = [name[:length] for length in (3, 4, 9) for name in _MONTHS.split(
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _CLOCK = (
     r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<east>\d\d):?(?P<past>\d\d)?)?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
+    r"(?:(?P<sign>[+-])(?P<offset_hours>\d\d):?(?P<offset_minutes>\d\d)?)?)?"
 )
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)"
 _NAME = r"(?P<month>[a-z]{3,9})\.?"
-_CLEAR = (
+_UNAMBIGUOUS = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
     rf"{_DAY}\.?[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
     rf"{_NAME}[- ]{_DAY},?[- ]{_YEAR}",
 )
-# Written day first. With dots and a short year all parts have two digits: 1.2.10 is a version.
-_EITHER = (
+# These name the first part `day`, but it may be the month. With dots and a short year, all parts
+# must have two digits: 1.2.10 is a version.
+_AMBIGUOUS = (
     rf"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/]{_YEAR}",
     r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
     r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
 )
 
 
-def read_dates(cells: pa.Array, day_first: Callable[[], bool]) -> Reading:
-    """`day_first` is asked only if some cell puts the year last and the month in digits."""
+def read_dates(cells: pa.Array, day_first: Callable[[], bool]) -> Parsed:
+    """`day_first` is called only if some cell puts the year last and the month in digits."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _seconds(cells), 0
     if not is_text(cells):
@@ -45,13 +47,13 @@ def read_dates(cells: pa.Array, day_first: Callable[[], bool]) -> Reading:
 
 
 def order_evidence(text: pa.Array) -> tuple[Counter[bool], str | None]:
-    """How many cells are dates only day first (True) or month first, and one that fits both."""
+    """Count the cells valid only day first (True) or month first, and give an ambiguous one."""
     text = trimmed(text)
     by_day, by_month = _by_pattern(text, lambda: True), _by_pattern(text, lambda: False)
     day, month = ~np.isnan(by_day), ~np.isnan(by_month)
     votes = Counter({True: int((day & ~month).sum()), False: int((month & ~day).sum())})
-    doubtful = text.filter(day & month & (by_day != by_month))
-    return +votes, doubtful[0].as_py() if len(doubtful) else None
+    ambiguous = text.filter(day & month & (by_day != by_month))
+    return +votes, ambiguous[0].as_py() if len(ambiguous) else None
 
 
 def _seconds(stamps: pa.Array) -> Floats:
@@ -76,56 +78,57 @@ def _parse(text: pa.Array, day_first: Callable[[], bool]) -> Floats:
 
 def _by_pattern(text: pa.Array, day_first: Callable[[], bool]) -> Floats:
     values = np.full(len(text), np.nan)
-    for rows, parts, either in _matches(pc.utf8_lower(text)):
+    for rows, parts, ambiguous in _matches(pc.utf8_lower(text)):
         day, month = parts.field("day"), parts.field("month")
-        if either and not day_first():
+        if ambiguous and not day_first():
             day, month = month, day
-        values[rows] = (_days(parts.field("year"), month, day) * 864e8 + _clock(parts)) / 1e6
+        values[rows] = (_days(parts.field("year"), month, day) * 864e8 + _time_of_day(parts)) / 1e6
     return values
 
 
 def _matches(text: pa.Array) -> Iterator[tuple[np.ndarray, pa.StructArray, bool]]:
     rows = np.arange(len(text))
-    for pattern in (*_CLEAR, *_EITHER):
+    for pattern in (*_UNAMBIGUOUS, *_AMBIGUOUS):
         if not len(rows):
             return
         parts = pc.extract_regex(text, f"^{_WEEKDAY}{pattern}{_CLOCK}$")
-        found = parts.is_valid().to_numpy(zero_copy_only=False)
-        if found.any():
-            yield rows[found], parts.filter(found), pattern in _EITHER
-            rows, text = rows[~found], text.filter(~found)
+        matched = parts.is_valid().to_numpy(zero_copy_only=False)
+        if matched.any():
+            yield rows[matched], parts.filter(matched), pattern in _AMBIGUOUS
+            rows, text = rows[~matched], text.filter(~matched)
 
 
-def _whole(digits: pa.Array) -> Floats:
+def _digits_to_floats(digits: pa.Array) -> Floats:
     return floats(pc.utf8_lpad(digits, 1, "0"))
 
 
 def _days(years: pa.Array, months: pa.Array, days: pa.Array) -> Floats:
     """Days since 1970, or NaN for a day that the calendar lacks."""
-    year, day = _whole(years), _whole(days)
+    year, day = _digits_to_floats(years), _digits_to_floats(days)
     # POSIX's rule for a year of two digits.
     year += (pc.binary_length(years).to_numpy() == 2) * np.where(year < 69, 2000, 1900)
     if months[0].as_py().isdigit():
-        month = _whole(months) - 1
+        month = _digits_to_floats(months) - 1
     else:
         month = floats(pc.index_in(months, pa.array(_MONTH_NAMES))) % 12
     first = ((year - 1970) * 12 + np.nan_to_num(month)).astype(np.int64).astype("datetime64[M]")
     start, end = (edge.astype("datetime64[D]").astype(np.float64) for edge in (first, first + 1))
-    real = (month >= 0) & (month < 12) & (day >= 1) & (day <= end - start)
-    return np.where(real, start + day - 1, np.nan)
+    valid = (month >= 0) & (month < 12) & (day >= 1) & (day <= end - start)
+    return np.where(valid, start + day - 1, np.nan)
 
 
-def _clock(parts: pa.StructArray) -> Floats:
+def _time_of_day(parts: pa.StructArray) -> Floats:
     """Microseconds since the day began in UTC."""
-    hour, minute, second, east, past = (
-        _whole(parts.field(name)) for name in ("hour", "minute", "second", "east", "past")
+    hour, minute, second, offset_hours, offset_minutes = (
+        _digits_to_floats(parts.field(name))
+        for name in ("hour", "minute", "second", "offset_hours", "offset_minutes")
     )
     am, pm, west = (
         pc.equal(parts.field(name), value).to_numpy(zero_copy_only=False)
         for name, value in (("half", "am"), ("half", "pm"), ("sign", "-"))
     )
-    real = (hour <= 24) & (minute < 60) & (second <= 60)
+    valid = (hour <= 24) & (minute < 60) & (second <= 60)
     hour = np.where(am | pm, hour % 12 + 12 * pm, hour)
-    minutes = hour * 60 + minute - np.where(west, -1, 1) * (east * 60 + past)
+    minutes = hour * 60 + minute - np.where(west, -1, 1) * (offset_hours * 60 + offset_minutes)
     micros = floats(pc.utf8_rpad(pc.utf8_slice_codeunits(parts.field("part"), 0, 6), 6, "0"))
-    return np.where(real, (minutes * 60 + second) * 1e6 + micros, np.nan)
+    return np.where(valid, (minutes * 60 + second) * 1e6 + micros, np.nan)

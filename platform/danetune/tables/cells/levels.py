@@ -12,7 +12,7 @@ _WHOLE = r"^(-?(?:0|[1-9]\d*))"
 
 
 def read_levels(cells: pa.Array, *, codes: bool = False) -> pa.DictionaryArray:
-    """Levels in order of appearance, with "" for missing. Among `codes`, so is a word like NA."""
+    """Levels in order of appearance, with "" for missing. With `codes`, NA is missing too."""
     if len(cells) == 1 and (is_text(cells) or pa.types.is_integer(cells.type)):
         return _one_level(cells[0].as_py(), cells.type, codes)
     return _levels(cells, codes)
@@ -20,7 +20,7 @@ def read_levels(cells: pa.Array, *, codes: bool = False) -> pa.DictionaryArray:
 
 @lru_cache(maxsize=4096)
 def _one_level(cell: str | int | None, kind: pa.DataType, codes: bool) -> pa.DictionaryArray:
-    """A service asks about the same levels again and again, and each reading compiles patterns."""
+    """Cached: a service scores the same levels repeatedly, and each parse compiles regexes."""
     return _levels(pa.array([cell], kind), codes)
 
 
@@ -28,7 +28,7 @@ def _levels(cells: pa.Array, codes: bool) -> pa.DictionaryArray:
     if pa.types.is_decimal(cells.type):
         cells = pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+$|(\.\d*?)0+$", r"\1")
     encoded = cells.dictionary_encode(null_encoding="encode")
-    text = _spelled(encoded.dictionary)
+    text = _canonical_text(encoded.dictionary)
     if codes:
         text = pc.if_else(is_missing(text), "", text)
     merged = text.dictionary_encode()
@@ -37,7 +37,7 @@ def _levels(cells: pa.Array, codes: bool) -> pa.DictionaryArray:
     )
 
 
-def _spelled(distinct: pa.Array) -> pa.Array:
+def _canonical_text(distinct: pa.Array) -> pa.Array:
     text = trimmed(distinct.cast(pa.string()))
     if pa.types.is_floating(distinct.type):
         # Arrow writes large floats with an exponent, which no code has.
@@ -47,7 +47,7 @@ def _spelled(distinct: pa.Array) -> pa.Array:
         return pc.if_else(np.isnan(values), "", pc.if_else(whole, digits, text))
     if pa.types.is_temporal(distinct.type):
         return pc.replace_substring_regex(text, r"\.0+$", "")
-    # macOS stores an accent apart from its letter.
+    # NFC, because macOS stores an accent apart from its letter.
     text = pc.replace_substring(pc.utf8_normalize(text, "NFC"), "\N{NO-BREAK SPACE}", " ")
     # One blank turns a frame's whole numbers into floats, and its export then writes 10.0.
     text = pc.replace_substring_regex(text, _WHOLE + r"[.,]00?$", r"\1")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from danetune.tables.cells.text import (
     Floats,
-    Reading,
+    Parsed,
     floats,
     is_text,
     matches,
@@ -21,8 +21,8 @@ from danetune.tables.schema import Mark
 # Some learners hold their inputs as float32, where anything larger is infinite.
 LARGEST = float(np.finfo(np.float32).max)
 
-_DOUBTFUL = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_GAP = r"[ '\x{2019}\x{a0}\x{2009}\x{202f}]"
+_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_THOUSANDS_GAP = r"[ '\x{2019}\x{a0}\x{2009}\x{202f}]"
 _MONEY = r"[\s\x{a0}\x{202f}]*\p{Sc}[\s\x{a0}\x{202f}]*"
 
 
@@ -35,10 +35,10 @@ def _pattern(decimal: str, thousands: str) -> str:
 _POINT, _COMMA = _pattern(".", ","), _pattern(",", ".")
 
 
-def read_numbers(cells: pa.Array, decimal: Callable[[], Mark]) -> Reading:
-    """`decimal` is asked only if the cells have marks, and decides only those such as 1,234."""
+def read_numbers(cells: pa.Array, decimal: Callable[[], Mark]) -> Parsed:
+    """`decimal` is called only if a cell has . or , and decides only ambiguous ones like 1,234."""
     if pa.types.is_decimal(cells.type):
-        # Arrow's direct cast is not correctly rounded, so it would differ from the CSV twin.
+        # Arrow's direct cast is not correctly rounded, so it would differ from the same CSV.
         return floats(cells.cast(pa.string())), 0
     if pa.types.is_duration(cells.type):
         return floats(cells.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6, 0
@@ -51,20 +51,20 @@ def read_numbers(cells: pa.Array, decimal: Callable[[], Mark]) -> Reading:
 
 def decimal_evidence(text: pa.Array) -> tuple[Counter[Mark], str | None]:
     """How many cells can be read under only one decimal mark, and a cell that fits both."""
-    bare = _bare(trimmed(text.filter(matches(text, "[.,]"))))
+    bare = _strip_symbols(trimmed(text.filter(matches(text, "[.,]"))))
     point, comma = matches(bare, _POINT), matches(bare, _COMMA)
     votes = Counter[Mark]({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
-    doubtful = bare.filter(point & comma)
-    return +votes, doubtful[0].as_py() if len(doubtful) else None
+    ambiguous = bare.filter(point & comma)
+    return +votes, ambiguous[0].as_py() if len(ambiguous) else None
 
 
-def _read_text(text: pa.Array, decimal: Callable[[], Mark]) -> Reading:
+def _read_text(text: pa.Array, decimal: Callable[[], Mark]) -> Parsed:
     offsets, data = _buffers(text)
     if b" " in data:
         text = pc.ascii_trim_whitespace(text)
         offsets, data = _buffers(text)
     mark = decimal() if b"." in data or b"," in data else "."
-    quick = _cast(text, offsets, data, mark)
+    quick = _fast_cast(text, offsets, data, mark)
     if quick is None:
         return read_distinct(text, lambda distinct: _parse(distinct, mark))
     rest = np.isnan(quick)
@@ -83,7 +83,7 @@ def _buffers(text: pa.Array) -> tuple[np.ndarray, bytes]:
     return bounds - bounds[0], data[int(bounds[0]) : int(bounds[-1])].to_pybytes()
 
 
-def _cast(text: pa.Array, offsets: np.ndarray, data: bytes, mark: Mark) -> Floats | None:
+def _fast_cast(text: pa.Array, offsets: np.ndarray, data: bytes, mark: Mark) -> Floats | None:
     """Arrow's own parser, 30 times as fast as the patterns, on the cells that end in a digit.
 
     The others, usually blanks and words, are left as NaN. None if a cell needs the patterns.
@@ -97,14 +97,14 @@ def _cast(text: pa.Array, offsets: np.ndarray, data: bytes, mark: Mark) -> Float
     buffers = np.packbits(tried, bitorder="little"), offsets, data.replace(b",", b".")
     cells = pa.Array.from_buffers(pa.string(), len(text), [pa.py_buffer(b) for b in buffers])
     try:
-        # A cast goes on after a failure, slowly, so a few cells go first.
+        # A failing cast is slow and does not stop early, so try a few cells first.
         floats(cells[:32])
         return floats(cells)
     except pa.ArrowInvalid:
         return None
 
 
-def _bare(text: pa.Array) -> pa.Array:
+def _strip_symbols(text: pa.Array) -> pa.Array:
     """Drop what surrounds a number, and the thousands marks that cannot be decimal marks."""
     if not matches(text, r"[^\w.,+-]|\d-$").any():
         return text
@@ -115,14 +115,14 @@ def _bare(text: pa.Array) -> pa.Array:
         (rf"^([+-]?){_MONEY}|({_MONEY}|[\s\x{{a0}}\x{{202f}}]*%)$", r"\1"),
     ):
         text = pc.replace_substring_regex(text, pattern, replacement)
-    spaced = matches(text, rf"^[+-]?[1-9]\d{{0,2}}({_GAP}\d{{3}})+([.,]\d+)?$")
-    return pc.if_else(spaced, pc.replace_substring_regex(text, _GAP, ""), text)
+    spaced = matches(text, rf"^[+-]?[1-9]\d{{0,2}}({_THOUSANDS_GAP}\d{{3}})+([.,]\d+)?$")
+    return pc.if_else(spaced, pc.replace_substring_regex(text, _THOUSANDS_GAP, ""), text)
 
 
 def _parse(text: pa.Array, mark: Mark) -> Floats:
-    bare = _bare(text)
+    bare = _strip_symbols(text)
     point, comma = matches(bare, _POINT), matches(bare, _COMMA)
-    comma &= ~point if mark == "." else ~point | matches(bare, _DOUBTFUL)
+    comma &= ~point if mark == "." else ~point | matches(bare, _AMBIGUOUS)
     point &= ~comma
     values = np.full(len(text), np.nan)
     values[point] = floats(pc.replace_substring(bare.filter(point), ",", ""))

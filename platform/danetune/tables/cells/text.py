@@ -12,7 +12,7 @@ from danetune.errors import InputError
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 # The values, with NaN for missing, and how many cells held something that could not be read.
-Reading = tuple[Floats, int]
+Parsed = tuple[Floats, int]
 
 _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
 _MISSING = (
@@ -56,13 +56,13 @@ def trimmed(text: pa.Array) -> pa.Array:
 
 
 def matches(text: pa.Array, pattern: str) -> Mask:
-    found = pc.match_substring_regex(text, pattern)
-    found = found.fill_null(False) if found.null_count else found
-    return np.asarray(found.to_numpy(zero_copy_only=False))
+    mask = pc.match_substring_regex(text, pattern)
+    mask = mask.fill_null(False) if mask.null_count else mask
+    return np.asarray(mask.to_numpy(zero_copy_only=False))
 
 
 def is_missing(text: pa.Array) -> Mask:
-    """Blanks and the words that stand for one, among trimmed cells that are not categories."""
+    """Blanks and words such as NA, among trimmed cells. In a text category these are levels."""
     return matches(text, _MISSING)
 
 
@@ -74,7 +74,7 @@ def floats(cells: pa.Array) -> Floats:
     return np.array(cells.to_numpy(zero_copy_only=False), np.float64)
 
 
-def read_distinct(text: pa.Array, parse: Callable[[pa.Array], Floats]) -> Reading:
+def read_distinct(text: pa.Array, parse: Callable[[pa.Array], Floats]) -> Parsed:
     """Parse each distinct cell once, which makes the slow and general patterns affordable."""
     encoded = text.fill_null("").dictionary_encode()
     distinct = trimmed(encoded.dictionary)

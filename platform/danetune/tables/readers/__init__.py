@@ -16,8 +16,8 @@ __all__ = ["Part", "Source", "open_table"]
 def open_table(table: object, options: ReadOptions, *, expected: Sequence[str] = ()) -> Source:
     """Open a path, a URI, `sklearn:NAME`, a DataFrame or an Arrow table.
 
-    `expected` are names that should be there. They settle doubts about the separator, the sheet
-    and the header, and give a LIBSVM file its width. That one is absent is the caller's to say.
+    `expected` are column names that should be there. They help to detect the separator, the sheet
+    and the header, and give a LIBSVM file its width. The caller reports any that are missing.
     """
     if isinstance(table, pa.Table | pa.RecordBatch):
         return InMemory("the Arrow table", pa.table(table))

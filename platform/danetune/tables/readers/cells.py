@@ -1,4 +1,4 @@
-"""Columns of Python values, as spreadsheets, JSON and object columns hold them, made Arrow."""
+"""Convert columns of Python values, from spreadsheets, JSON and object columns, to Arrow."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,11 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-_EXACT = 2**53  # the whole numbers that a float holds
+_EXACT = 2**53  # the largest magnitude up to which a float holds every integer
 
 
 class _Long:
-    """Stands for a whole number that fits int64 but not a float."""
+    """A marker type for an integer that fits int64 but is not exact as a float."""
 
 
 _TYPES: list[tuple[set[type], pa.DataType]] = [
@@ -24,7 +24,7 @@ _TYPES: list[tuple[set[type], pa.DataType]] = [
 
 
 def kinds_of(values: Sequence[Any]) -> set[type]:
-    """The kinds of value present. Those of two runs of rows merge by union."""
+    """The Python types present. The sets of two batches can be merged by union."""
     kinds = set(map(type, values)) - {type(None)}
     if int in kinds:
         largest = max(abs(value) for value in values if type(value) is int)
@@ -34,7 +34,7 @@ def kinds_of(values: Sequence[Any]) -> set[type]:
 
 def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
     """A typed array where one type holds every value exactly, and text otherwise."""
-    kind = next((arrow for held, arrow in _TYPES if kinds and kinds <= held), None)
+    kind = next((arrow for types, arrow in _TYPES if kinds and kinds <= types), None)
     if kind is None:
         return to_texts(values)
     if kinds == {date, datetime}:

@@ -1,7 +1,7 @@
-"""CSV and its kin. Every column arrives as text.
+"""CSV and other delimited text. Every column is read as text.
 
-Arrow parses each block of lines that is regular. It cannot name a line, skip the spaces before a
-quote or notice a quote left open, so Python's slower reader takes the other blocks.
+Arrow parses each well-formed block of lines. It cannot report a line number, skip the spaces before
+a quote or detect an unclosed quote, so Python's slower reader parses the other blocks.
 """
 
 import csv
@@ -110,7 +110,7 @@ class Delimited(Source):
                 if len(cells) == width:
                     rows.append(cells)
                 elif "".join(cells).strip():
-                    rows.append(self._fitted(cells, first + done, lines[done]))
+                    rows.append(self._pad_or_trim(cells, first + done, lines[done]))
                 done = reader.line_num
         except csv.Error as error:
             if "expected after" in str(error):
@@ -124,20 +124,20 @@ class Delimited(Source):
         arrays = list(zip(*rows, strict=True)) or [()] * width
         return pa.table(arrays, schema=self._schema), "".join(lines[done:])
 
-    def _fitted(self, cells: list[str], line: int, text: str) -> list[str]:
-        """Forgive a row only the blanks that lie past the header's last name."""
+    def _pad_or_trim(self, cells: list[str], line: int, text: str) -> list[str]:
+        """Fit a row to the header's width. Only blanks past the last name may be added or cut."""
         names = self._layout.names
         short = any(names[len(cells) :]) or (len(cells) < len(names) and not any(names))
         if short or "".join(cells[len(names) :]).strip():
             raise InputError(
                 f"Line {line} of {self.name} ({shown(text)}) has {len(cells)} "
-                f"cell{'s' * (len(cells) > 1)}, not {len(names)}. Mend that line or, if the file "
-                "was misjudged, give --separator or --header."
+                f"cell{'s' * (len(cells) > 1)}, not {len(names)}. Fix that line or, if the format "
+                "was detected wrongly, give --separator or --header."
             )
         return (cells + [""] * len(names))[: len(names)]
 
     def _tidy(self, table: pa.Table) -> pa.Table:
-        """Drop blank rows, and the headers that come again where exports were joined."""
+        """Drop blank rows, and repeats of the header left by concatenating exports."""
         names = self._layout.names
         table = _without(table, [""] * len(names))
         if sum(map(bool, names)) > 1:

@@ -1,7 +1,7 @@
-"""How a delimited file is written: its separator, its quoting and its padding.
+"""Detect a delimited file's dialect: its separator, its quoting and its padding.
 
-Each usual separator splits the first rows, and the results are compared. A sniffer gives one answer
-and no doubt; here a tie becomes a question for the user.
+The first rows are split with each common separator, and the results are scored. Unlike csv.Sniffer,
+which always answers, a tie raises an error that asks for --separator.
 """
 
 import csv
@@ -15,12 +15,12 @@ from itertools import islice
 from typing import Any
 
 from danetune.errors import InputError
-from danetune.tables.readers.header import SAMPLE_ROWS, Row, is_figure, usual_width
+from danetune.tables.readers.header import SAMPLE_ROWS, Row, is_number_like, usual_width
 from danetune.tables.readers.limits import MAX_CELL
 
-_USUAL = ",;\t|"
-_SPELLED = {"tab": "\t", "\\t": "\t", "space": " "}
-_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # the line that Excel obeys
+_COMMON_SEPARATORS = ",;\t|"
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # Excel's separator line
 _AMOUNT = re.compile(r"[^,]*,\d[^,]*|\D*\d{1,3}(,\d{3})+(\.\d+)?")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
@@ -46,7 +46,7 @@ class Dialect:
         )
 
     def rows(self, head: str, start: int) -> Iterator[Row]:
-        """The rows from line `start` on. Faults are left for the reading proper to name."""
+        """The rows from line `start` on. Errors are ignored here: the full read reports them."""
         reader = self.reader(islice(io.StringIO(head), start - 1, None), strict=False)
         line = start
         with suppress(csv.Error):
@@ -65,25 +65,25 @@ def find_dialect(
     """`head` is the top of the file, where lines before `start` do not count."""
     if separator is None:
         hint = _HINT.match(head)
-        separator = hint[1] if hint else _choose(table, head, start, expected)
-    separator = _SPELLED.get(separator, separator)
+        separator = hint[1] if hint else _choose_separator(table, head, start, expected)
+    separator = _SEPARATOR_NAMES.get(separator, separator)
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
         raise InputError(
             f"The separator cannot be {separator!r}. Give --separator one ASCII character, "
             "'tab' or 'space'."
         )
     rows = islice(Dialect(separator).rows(head, start), SAMPLE_ROWS)
-    # Only the second cell is sure to be one: a space before a quote tears those after it.
+    # Look only at the second cell: a space before a quote splits the later ones wrongly.
     spaced = [cell[0] == " " for row in rows for cell in row.cells[1:2] if cell]
     padded = separator == " " or sum(spaced) * 2 > len(spaced)
-    return Dialect(separator, padded, separator != "\t" or _obeys_quotes(head, padded))
+    return Dialect(separator, padded, separator != "\t" or _uses_quoting(head, padded))
 
 
 def first_line(head: str) -> int:
     return 2 if _HINT.match(head) else 1
 
 
-def _obeys_quotes(head: str, padded: bool) -> bool:
+def _uses_quoting(head: str, padded: bool) -> bool:
     """Many writers of tab-separated text never quote, so a cell may start with a quotation."""
     try:
         deque(Dialect("\t", padded).reader(io.StringIO(head)) if '"' in head else (), maxlen=0)
@@ -92,12 +92,12 @@ def _obeys_quotes(head: str, padded: bool) -> bool:
     return True
 
 
-def _choose(table: str, head: str, start: int, expected: Sequence[str]) -> str:
-    samples = {mark: Dialect(mark, padded=True).sample(head, start) for mark in _USUAL}
+def _choose_separator(table: str, head: str, start: int, expected: Sequence[str]) -> str:
+    samples = {mark: Dialect(mark, padded=True).sample(head, start) for mark in _COMMON_SEPARATORS}
     scores = {mark: _score(rows, set(expected)) for mark, rows in samples.items()}
-    named, even, _ = best = max(scores.values())
+    named, regular_share, _ = best = max(scores.values())
     leaders = [mark for mark, score in scores.items() if score == best]
-    if not even:  # one column, unless spaces part every row alike
+    if not regular_share:  # one column, unless spaces split every row into equally many cells
         rows = Dialect(" ", padded=True).sample(head, start)
         spaces = _score(rows, set(expected))
         return " " if spaces[0] >= named and spaces[1] == 1 else leaders[0]
@@ -116,18 +116,18 @@ def _choose(table: str, head: str, start: int, expected: Sequence[str]) -> str:
 
 
 def _score(rows: Sequence[Row], expected: set[str]) -> tuple[int, float, int]:
-    """Names found, then the share of rows of one width, then the fewest cells split at quotes."""
+    """(expected names found, share of rows of the usual width, -cells with an unpaired quote)."""
     if not rows:
         return 0, 0.0, 0
     width = usual_width(rows)
-    even = [row for row in rows if len(row.cells) == width]
+    regular = [row for row in rows if len(row.cells) == width]
     named = max(len(expected.intersection(row.cells)) for row in rows if len(row.cells) >= width)
     if width == 1:
         return named, 0.0, 0
-    torn = sum(cell.count('"') % 2 for row in even for cell in row.cells)
-    return named, len(even) / len(rows), -torn
+    unpaired = sum(cell.count('"') % 2 for row in regular for cell in row.cells)
+    return named, len(regular) / len(rows), -unpaired
 
 
 def _commas_are_decimal(rows: Sequence[Row]) -> bool:
     cells = [cell for row in rows[len(rows) // 2 :] for cell in row.cells if "," in cell]
-    return bool(cells) and all(is_figure(cell) and _AMOUNT.fullmatch(cell) for cell in cells)
+    return bool(cells) and all(is_number_like(cell) and _AMOUNT.fullmatch(cell) for cell in cells)

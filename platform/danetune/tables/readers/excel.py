@@ -26,7 +26,7 @@ class _Sheet(InMemory):
 def open_workbook(file: File, options: ReadOptions, expected: Sequence[str]) -> Source:
     with refusing(f"{file.name} as a workbook", CalamineError), file.open() as stream:
         book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        title = _choose(file.name, book, options.sheet, expected)
+        title = _choose_sheet(file.name, book, options.sheet, expected)
         grid = _grid(book, title)
     notices = []
     if len(book.sheet_names) > 1 and options.sheet is None:
@@ -36,7 +36,7 @@ def open_workbook(file: File, options: ReadOptions, expected: Sequence[str]) -> 
     rows = [cells for line, cells in grid if line >= layout.start]
     table = _table(layout.names, rows)
     notices += layout.notices
-    if ends_in_total(table):  # build it again, since the word has made its column text
+    if ends_in_total(table):  # build it again, since "Total" made its column text
         table = _table(layout.names, rows[:-1])
         notices.append(total_notice(file.name))
     return _Sheet(file.name, table, notices)
@@ -53,7 +53,9 @@ def _table(header: list[str], rows: list[list[Any]]) -> pa.Table:
     return pa.table(arrays, names=names)
 
 
-def _choose(table: str, book: CalamineWorkbook, sheet: str | None, expected: Sequence[str]) -> str:
+def _choose_sheet(
+    table: str, book: CalamineWorkbook, sheet: str | None, expected: Sequence[str]
+) -> str:
     titles = book.sheet_names
     if sheet in titles:
         return str(sheet)
@@ -86,10 +88,10 @@ def _choose(table: str, book: CalamineWorkbook, sheet: str | None, expected: Seq
     return best[0]
 
 
-def _grid(book: CalamineWorkbook, title: str, most: int | None = None) -> Grid:
+def _grid(book: CalamineWorkbook, title: str, max_rows: int | None = None) -> Grid:
     sheet = book.get_sheet_by_name(title)
     top = sheet.start[0] + 1 if sheet.start else 1
-    rows = ([_value(cell) for cell in row] for row in sheet.to_python(nrows=most))
+    rows = ([_value(cell) for cell in row] for row in sheet.to_python(nrows=max_rows))
     return [(n, row) for n, row in enumerate(rows, top) if row.count(None) < len(row)]
 
 

@@ -1,4 +1,4 @@
-"""Where a table's bytes are: a file, a folder or a glob on any file system, packed or not."""
+"""Locate a table's bytes: a file, a folder or a glob on any file system, compressed or not."""
 
 import bz2
 import gzip
@@ -53,7 +53,7 @@ class File:
 
     @contextmanager
     def unpacked(self) -> Iterator[IO[bytes]]:
-        """The content, out of its gzip, bzip2, xz or zip wrapping if it has one."""
+        """The content, decompressed if it is gzip, bzip2, xz or zip."""
         magic = self.magic()
         unpack = next((call for key, call in _UNPACKERS.items() if magic.startswith(key)), None)
         if magic.startswith(ZIP):
@@ -62,7 +62,7 @@ class File:
             yield stream
 
     def members(self) -> list[zipfile.ZipInfo]:
-        """The files in a zip archive, less those that an operating system slips in."""
+        """The files in a zip archive, without hidden files and __MACOSX."""
         with refusing(self.name, RuntimeError), self.open() as raw, zipfile.ZipFile(raw) as archive:
             return [
                 member
@@ -84,7 +84,7 @@ class File:
 
 
 def find_files(location: str) -> tuple[str, list[File]]:
-    """A name for messages, and the files that a path, a glob or a URI stands for."""
+    """A name for messages, and the files that a path, a glob or a URI refers to."""
     if "://" in location:
         system, path = fs.FileSystem.from_uri(location)
     else:
@@ -104,7 +104,7 @@ def find_files(location: str) -> tuple[str, list[File]]:
         raise AbsentError(f"There is no file {location}.")
     if not files:
         raise AbsentError(f"There are no files in {location}.")
-    return whole.name, sorted(files, key=_natural)
+    return whole.name, sorted(files, key=_natural_sort_key)
 
 
 def _is_folder(system: fs.FileSystem, path: PurePosixPath) -> bool:
@@ -120,19 +120,23 @@ def _matches(system: fs.FileSystem, root: PurePosixPath, pattern: tuple[str, ...
         parts = PurePosixPath(info.path).relative_to(root).parts
         # Spark and Hive leave _SUCCESS, .crc and _temporary beside the data.
         hidden = any(part[0] in "._" and "=" not in part for part in parts)
-        if info.is_file and not hidden and _fits(parts, pattern):
+        if info.is_file and not hidden and _matches_glob(parts, pattern):
             files.append(File(system, info.path, info.size, parts[:-1]))
     return files
 
 
-def _fits(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+def _matches_glob(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
     if not pattern or not parts:
         return not pattern and not parts
     if pattern[0] == "**":
-        return len(pattern) == 1 or _fits(parts, pattern[1:]) or _fits(parts[1:], pattern)
-    return fnmatchcase(parts[0], pattern[0]) and _fits(parts[1:], pattern[1:])
+        return (
+            len(pattern) == 1
+            or _matches_glob(parts, pattern[1:])
+            or _matches_glob(parts[1:], pattern)
+        )
+    return fnmatchcase(parts[0], pattern[0]) and _matches_glob(parts[1:], pattern[1:])
 
 
-def _natural(file: File) -> list[str | int]:
+def _natural_sort_key(file: File) -> list[str | int]:
     """Put part-2 before part-10."""
     return [int(run) if n % 2 else run for n, run in enumerate(re.split(r"(\d+)", file.path))]

@@ -46,10 +46,10 @@ def _open_text(file: File, options: ReadOptions, expected: Sequence[str]) -> Sou
 
     with file.unpacked() as stream:
         if stream.read(8).startswith((_PARQUET, _FEATHER, _XLS, ZIP)):
-            raise InputError(f"Only text tables are read while packed. Unpack {file.name} first.")
+            raise InputError(f"Only text tables can be read compressed. Unpack {file.name} first.")
     with closing(blocks(file, options.encoding)) as text:
         _, head = next(text, (1, ""))
-    if "\0" in head[: head.find("\n")]:  # UTF-16 without a mark, or not text at all
+    if "\0" in head[: head.find("\n")]:  # UTF-16 without a BOM, or not text at all
         raise undecodable(file, options.encoding)
     if not head:
         raise InputError(f"{file.name} is empty.")

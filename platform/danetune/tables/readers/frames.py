@@ -57,7 +57,7 @@ def _array(series: Any) -> pa.Array:
 
 
 def _unwrapped(series: Any) -> object:
-    """For one row, Arrow takes several times as long over a series as over the array in it."""
+    """The array inside a series: for one row, Arrow converts it several times as fast."""
     if isinstance(dtype := series.dtype, pd.StringDtype):
         return series.array
     return series.to_numpy() if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else series

@@ -13,9 +13,9 @@ from danetune.tables.readers.text import shown
 
 SAMPLE_ROWS = 100
 
-# Digits with the marks of an amount, a date or a time: what a column's name hardly ever is.
-_FIGURE = re.compile(r"[-+\u2212($€£¥ ]*[.,]?\d([\d\s.,:/'+-]|[eET](?=[-+\d]))*[%)Z$€£¥]?")
-_GAP = re.compile(r"\W*|[-+#]?(n/?a|nan|null|none|inf)|\\n", re.IGNORECASE)
+# An amount, a date or a time, which a column's name hardly ever is.
+_NUMBER_LIKE = re.compile(r"[-+\u2212($€£¥ ]*[.,]?\d([\d\s.,:/'+-]|[eET](?=[-+\d]))*[%)Z$€£¥]?")
+_MISSING = re.compile(r"\W*|[-+#]?(n/?a|nan|null|none|inf)|\\n", re.IGNORECASE)
 _NUMBERED = re.compile(r"column_\d+")
 
 
@@ -50,17 +50,17 @@ def find_layout(
     sample = _Sample(table, rows)
     check_width(table, sample.width)
     if isinstance(header, int):
-        return sample.under(0)
+        return sample.with_header(0)
     if header == "none":
-        return sample.headless(sure=True)
+        return sample.without_header(sure=True)
     names = set(expected)
-    # A title may mention a column too, but it seldom reaches the table's last one.
-    hits = [(len(names.intersection(row.cells)), sample.is_whole(row)) for row in rows]
+    # A title may mention a column's name too, but it seldom fills the full width.
+    hits = [(len(names.intersection(row.cells)), sample.is_full_width(row)) for row in rows]
     if (best := max(hits))[0]:
         at = hits.index(best)
         # A lone match below the top may be a value that happens to spell a column's name.
         if best[0] > 1 or not any(map(sample.is_data, rows[:at])):
-            return sample.under(at)
+            return sample.with_header(at)
     return sample.guess(bool(expected) and all(map(_NUMBERED.fullmatch, expected)))
 
 
@@ -70,12 +70,12 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def is_figure(cell: str) -> bool:
-    return _FIGURE.fullmatch(cell) is not None
+def is_number_like(cell: str) -> bool:
+    return _NUMBER_LIKE.fullmatch(cell) is not None
 
 
 def _is_word(cell: str) -> bool:
-    return not is_figure(cell) and not _GAP.fullmatch(cell)
+    return not is_number_like(cell) and not _MISSING.fullmatch(cell)
 
 
 def _filled(row: Row) -> int:
@@ -102,61 +102,71 @@ class _Sample:
         return [
             n
             for n, cells in enumerate(zip(*self.body[-20:], strict=True))
-            if sum(map(is_figure, cells)) >= max(1, sum(map(_is_word, cells)))
+            if sum(map(is_number_like, cells)) >= max(1, sum(map(_is_word, cells)))
         ]
 
-    def is_whole(self, row: Row) -> bool:
+    def is_full_width(self, row: Row) -> bool:
         return len(row.cells) == self.width and bool(row.cells[self.used[-1]])
 
     def is_data(self, row: Row) -> bool:
-        return self.is_whole(row) and any(is_figure(row.cells[n]) for n in self.numeric)
+        return self.is_full_width(row) and any(is_number_like(row.cells[n]) for n in self.numeric)
 
-    def is_labels(self, row: Row) -> bool:
-        """Words, and no figures, over the columns of figures."""
+    def looks_like_names(self, row: Row) -> bool:
+        """Whether the row has words, and no numbers, in the numeric columns."""
         cells = [row.cells[n] for n in self.numeric if n < len(row.cells)]
-        return any(map(_is_word, cells)) and not any(map(is_figure, cells))
+        return any(map(_is_word, cells)) and not any(map(is_number_like, cells))
 
     def is_title(self, row: Row) -> bool:
         comment = row.cells[0].startswith("#") and len(row.cells) != self.width
-        return comment or (not self.is_whole(row) and _filled(row) * 2 <= len(self.used))
+        return comment or (not self.is_full_width(row) and _filled(row) * 2 <= len(self.used))
 
-    def guess(self, headless: bool) -> Layout:
-        """`headless` says that the caller's names are those of a file without a header."""
+    def guess(self, expects_no_header: bool) -> Layout:
+        """With `expects_no_header`, the expected names are column_1, column_2 and so on."""
         rows = self.rows
-        at = next((n for n, row in enumerate(rows) if self.is_whole(row)), 0)
-        if not self.is_labels(rows[at]):
+        at = next((n for n, row in enumerate(rows) if self.is_full_width(row)), 0)
+        if not self.looks_like_names(rows[at]):
             at = next((n for n, row in enumerate(rows) if not self.is_title(row)), 0)
         first, below = rows[at], [row for row in rows[at + 1 :] if row.cells != rows[at].cells]
-        figures = [cell for cell in first.cells if is_figure(cell)]
-        if self.is_labels(first) and not figures and not (headless and self._repeats(first, below)):
-            if below and self.is_labels(below[0]) and _filled(below[0]) == _filled(first) > 1:
-                raise self.doubt(below[0], "is the header, or the row above it is")
-            return self.under(at)
-        if headless:
-            return self.headless(sure=True)
+        numbers = [cell for cell in first.cells if is_number_like(cell)]
+        if (
+            self.looks_like_names(first)
+            and not numbers
+            and not (expects_no_header and self._repeats(first, below))
+        ):
+            if (
+                below
+                and self.looks_like_names(below[0])
+                and _filled(below[0]) == _filled(first) > 1
+            ):
+                raise self.ambiguity_error(below[0], "is the header, or the row above it is")
+            return self.with_header(at)
+        if expects_no_header:
+            return self.without_header(sure=True)
         repeats = self._repeats(first, below)
-        if not figures and not repeats:
-            return self.under(at)
-        return self._weigh(at, figures, repeats, below)
+        if not numbers and not repeats:
+            return self.with_header(at)
+        return self._header_or_data(at, numbers, repeats, below)
 
-    def _weigh(self, at: int, figures: list[str], repeats: int, below: list[Row]) -> Layout:
-        """Judge a first row that looks in some way like data."""
+    def _header_or_data(
+        self, at: int, numbers: list[str], repeats: int, below: list[Row]
+    ) -> Layout:
+        """Decide on a first row that has numbers, or words that recur below it."""
         first = self.rows[at]
         values = {cell for row in below for cell in row.cells}
-        labels = sum(
+        names = sum(
             _is_word(cell) and cell not in values
             for cell in (first.cells[n] for n in self.numeric if n < len(first.cells))
         )
-        if labels > len(figures) + repeats:
-            return self.under(at)
-        # Years, or the 0, 1, 2 of an unnamed frame, are names as often as values.
-        counting = len(figures) > 2 and any(
-            figures == [str(start + n) for n in range(len(figures))]
-            for start in (0, *(int(cell) for cell in figures[:1] if re.fullmatch(r"\d{4}", cell)))
+        if names > len(numbers) + repeats:
+            return self.with_header(at)
+        # Consecutive years, or the 0, 1, 2 of an unnamed frame, may be either names or values.
+        counting = len(numbers) > 2 and any(
+            numbers == [str(start + n) for n in range(len(numbers))]
+            for start in (0, *(int(cell) for cell in numbers[:1] if re.fullmatch(r"\d{4}", cell)))
         )
-        if labels or counting or (not figures and repeats * 2 < _filled(first)):
-            raise self.doubt(first, "is the header or a row of data")
-        return self.headless(sure=False)
+        if names or counting or (not numbers and repeats * 2 < _filled(first)):
+            raise self.ambiguity_error(first, "is the header or a row of data")
+        return self.without_header(sure=False)
 
     def _repeats(self, first: Row, below: Sequence[Row]) -> int:
         """How many of the row's words come again in their own column."""
@@ -165,7 +175,7 @@ class _Sample:
             for n, cell in enumerate(first.cells)
         )
 
-    def under(self, at: int) -> Layout:
+    def with_header(self, at: int) -> Layout:
         header, below = self.rows[at], self.rows[at + 1 :]
         names = list(header.cells)
         width = usual_width(below) if below else len(names)
@@ -175,11 +185,11 @@ class _Sample:
             names += [""] * (width - len(names))
         return Layout(names, header.end, self._skipped(at))
 
-    def headless(self, *, sure: bool) -> Layout:
+    def without_header(self, *, sure: bool) -> Layout:
         at = next((n for n, row in enumerate(self.rows) if not self._is_caption(row)), 0)
         first = self.rows[at]
         if not sure and (self.is_title(first) or (at and self.width == 2)):
-            raise self.doubt(self.rows[0], "is a title, the header or a row of data")
+            raise self.ambiguity_error(self.rows[0], "is a title, the header or a row of data")
         notices = self._skipped(at)
         if not sure:
             notices.append(
@@ -189,7 +199,7 @@ class _Sample:
         return Layout([""] * self.width, first.line, notices)
 
     def _is_caption(self, row: Row) -> bool:
-        """A title that cannot be data. With no header below it, no other may be skipped."""
+        """A title that cannot be data: the only kind of row skipped in a file with no header."""
         alone = _filled(row) == 1 or row.cells[0].startswith("#")
         misplaced = len(row.cells) != self.width or (self.width > 1 and 0 in self.numeric)
         return alone and misplaced and _is_word(row.cells[0])
@@ -201,7 +211,7 @@ class _Sample:
         more = f" and {count - 1} more" if count > 1 else ""
         return [f"Skipped the line {title}{more} above the table in {self.table}."]
 
-    def doubt(self, row: Row, question: str) -> InputError:
+    def ambiguity_error(self, row: Row, question: str) -> InputError:
         return InputError(
             f"Cannot tell whether line {row.line} of {self.table} "
             f"({shown(', '.join(row.cells))}) {question}. "

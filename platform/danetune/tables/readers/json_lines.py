@@ -1,7 +1,7 @@
 """JSON Lines: one object a line.
 
-Arrow's reader refuses a column of mixed values, and rewrites dates and long ids, so Python's
-parses. Opening reads the file once, since any line may bring a new key or a new kind of value.
+Python's parser is used, because Arrow's refuses a column of mixed types and rewrites dates and long
+ids. Opening reads the whole file once, since any line may add a key or a type of value.
 """
 
 import json
@@ -26,11 +26,11 @@ class JsonLines(Source):
         self._encoding = encoding
         self._kinds: dict[str, set[type]] = {}
         for records in self._records():
-            found: dict[str, list[Any]] = {}
+            by_key: dict[str, list[Any]] = {}
             for record in records:
                 for key, value in record.items():
-                    found.setdefault(key, []).append(value)
-            for key, values in found.items():
+                    by_key.setdefault(key, []).append(value)
+            for key, values in by_key.items():
                 self._kinds.setdefault(key, set()).update(kinds_of(values))
             check_width(file.name, len(self._kinds))
         super().__init__(file.name, list(self._kinds))
@@ -59,9 +59,9 @@ class JsonLines(Source):
                 except InputError:
                     raise
                 except (ValueError, RecursionError) as error:
-                    raise self._refusal(line, text) from error
+                    raise self._invalid_line(line, text) from error
                 if not isinstance(record, dict):
-                    raise self._refusal(line, text)
+                    raise self._invalid_line(line, text)
                 records.append(record)
             yield records
 
@@ -71,7 +71,7 @@ class JsonLines(Source):
             column_names(self._file.name, [key for key, _ in pairs])
         return record
 
-    def _refusal(self, line: int, text: str) -> InputError:
+    def _invalid_line(self, line: int, text: str) -> InputError:
         return InputError(
             f"Line {line} of {self._file.name} ({shown(text)}) is not a JSON object. "
             "JSON Lines has one whole object on each line."

@@ -26,7 +26,7 @@ def is_libsvm(head: str, expected: Sequence[str]) -> bool:
     fitting = [line for line in lines if _LINE.fullmatch(line)]
     if any(re.search(r"\s\w+:", line) for line in fitting):
         return len(fitting) * 2 > len(lines)
-    # Rows of zeros are bare labels, which only a model's numbered columns can tell from a CSV.
+    # All-zero rows are bare labels and look like a CSV, unless the expected names are indices.
     numbered = len(expected) > 1 and all(map(_INDEX.fullmatch, expected))
     return numbered and len(fitting) == len(lines) > 0 and "," not in "".join(lines)
 
@@ -36,7 +36,7 @@ def _first_lines(head: str) -> list[str]:
 
 
 class Libsvm(Source):
-    """A feature is named by its index as written, so no guess at the base can shift it."""
+    """A feature is named by its index as written, so zero- or one-based is never guessed."""
 
     def __init__(self, file: File, head: str, encoding: str, expected: Sequence[str]) -> None:
         self._file = file
@@ -45,12 +45,14 @@ class Libsvm(Source):
         self._labelled = ":" not in first[0]
         self._grouped = any(word.startswith("qid:") for word in first)
         saved = [int(name) for name in expected if _INDEX.fullmatch(name)]
-        low, high, self._whole = 1, max(saved, default=0), True
+        low, high, self._integer_labels = 1, max(saved, default=0), True
         for features, labels, _ in self._parsed():
             low = min(low, features.indices.min(initial=1))
             high = max(high, features.indices.max(initial=0))
             check_width(file.name, high)
-            self._whole &= bool(np.all((labels == np.rint(labels)) & (np.abs(labels) < 2**53)))
+            self._integer_labels &= bool(
+                np.all((labels == np.rint(labels)) & (np.abs(labels) < 2**53))
+            )
         notices = []
         if low == 0 and saved and 0 not in saved:
             notices.append(f"{file.name} counts from index 0, which the model does not use.")
@@ -65,7 +67,7 @@ class Libsvm(Source):
         for features, labels, groups in self._parsed():
             features.resize(len(labels), self._width)
             features = features[:, [int(name) for name in names]]
-            labels = labels.astype(np.int64) if self._whole else labels
+            labels = labels.astype(np.int64) if self._integer_labels else labels
             for start in range(0, len(labels), step):
                 rows = slice(start, start + step)
                 arrays = dict(zip(names, features[rows].toarray(order="F").T, strict=True))

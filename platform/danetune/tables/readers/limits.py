@@ -16,8 +16,8 @@ def check_width(name: str, columns: int) -> None:
         raise InputError(f"{name} has {columns:,} columns. The limit is {MAX_COLUMNS:,}.")
 
 
-def check_unpacked(name: str, packed: int, unpacked: int, most: int = MAX_UNPACKED) -> None:
-    limit = min(most, max(RATIO_FREE, MAX_RATIO * packed))
+def check_unpacked(name: str, packed: int, unpacked: int, max_bytes: int = MAX_UNPACKED) -> None:
+    limit = min(max_bytes, max(RATIO_FREE, MAX_RATIO * packed))
     if unpacked > limit:
         raise InputError(
             f"{name} unpacks to more than {limit // 2**20:,} MB, the limit for a file of its "

@@ -31,9 +31,9 @@ class _Span:
         with refusing(self.file.name), self.file.open() as stream:
             reader = pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
             stored = stored_columns(self.file.name, reader.schema_arrow)
-            wanted = [stored[name].name for name in schema.names if name in stored]
+            stored_names = [stored[name].name for name in schema.names if name in stored]
             rows = max(1, self.rows * BATCH_BYTES // max(self.size, BATCH_BYTES))
-            for batch in reader.iter_batches(rows, self.groups, wanted):
+            for batch in reader.iter_batches(rows, self.groups, stored_names):
                 batch.validate(full=True)
                 arrays = [
                     batch[stored[name].name] if name in stored else pa.repeat(key, batch.num_rows)
@@ -83,17 +83,17 @@ def open_parquet(name: str, files: Sequence[File]) -> Source:
             spans += _spans(file, {key: keys[key][n] for key in keys}, reader.metadata)
         types = {column: field.type for column, field in stored.items()}
         schemas.append(pa.schema(types | {key: keys[key].type for key in keys if key not in types}))
-        if odd := set(schemas[0].names) ^ set(schemas[-1].names):
+        if mismatched := set(schemas[0].names) ^ set(schemas[-1].names):
             raise InputError(
                 f"{files[0].name} and {file.name} are not parts of one table: only one of them "
-                f"has the column {min(odd)!r}."
+                f"has the column {min(mismatched)!r}."
             )
     with refusing(name):
         return Parquet(name, spans, pa.unify_schemas(schemas, promote_options="permissive"))
 
 
 def stored_columns(table: str, schema: pa.Schema) -> dict[str, pa.Field]:
-    """Each column's field by its trimmed name, less the row numbers that pandas saves."""
+    """Each column's field by its trimmed name, without the index columns that pandas saves."""
     fields = [field for field in schema if not re.fullmatch(r"__index_level_\d+__", field.name)]
     return dict(zip(column_names(table, [field.name for field in fields]), fields, strict=True))
 
@@ -124,7 +124,7 @@ def _runs(sizes: Sequence[int]) -> list[list[int]]:
 
 def _partition_keys(files: Sequence[File]) -> dict[str, pa.Array]:
     """Each key's value for each file."""
-    found = [
+    per_file = [
         {
             unquote(key).strip(): None if value == _HIVE_NULL else unquote(value)
             for key, sign, value in (folder.partition("=") for folder in file.folders)
@@ -132,8 +132,10 @@ def _partition_keys(files: Sequence[File]) -> dict[str, pa.Array]:
         }
         for file in files
     ]
-    keys = dict.fromkeys(key for pairs in found for key in pairs)
-    return {key: _typed(pa.array([pairs.get(key) for pairs in found], pa.string())) for key in keys}
+    keys = dict.fromkeys(key for pairs in per_file for key in pairs)
+    return {
+        key: _typed(pa.array([pairs.get(key) for pairs in per_file], pa.string())) for key in keys
+    }
 
 
 def _typed(texts: pa.Array) -> pa.Array:

@@ -37,7 +37,7 @@ class Part(Protocol):
 
 
 class Source(ABC):
-    """An opened table. `declared` says that its strings are text, whatever they look like.
+    """An opened table. If `declared`, the format stores types, so strings are always text.
 
     `notices` is complete once the rows have been read: only then is a CSV's last row known.
     """
@@ -52,25 +52,25 @@ class Source(ABC):
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """The rows in order, 16 to 32 MB at a time. A table with no rows gives one empty batch."""
-        held: list[pa.Table] = []
+        pending: list[pa.Table] = []
         size = 0
         for piece in self._checked(columns):
-            weight = piece.nbytes
-            step = max(1, piece.num_rows * BATCH_BYTES // max(weight, BATCH_BYTES))
+            piece_bytes = piece.nbytes
+            step = max(1, piece.num_rows * BATCH_BYTES // max(piece_bytes, BATCH_BYTES))
             for start in range(0, max(piece.num_rows, 1), step):
                 if size >= BATCH_BYTES:
-                    yield _joined(held)
-                    held, size = [], 0
+                    yield _joined(pending)
+                    pending, size = [], 0
                 rows = min(step, piece.num_rows - start)
-                held.append(piece.slice(start, rows))
-                size += weight * rows // max(piece.num_rows, 1)
-        yield _joined(held)
+                pending.append(piece.slice(start, rows))
+                size += piece_bytes * rows // max(piece.num_rows, 1)
+        yield _joined(pending)
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         return _joined(list(self._checked(columns)))
 
     def parts(self) -> Sequence[Part] | None:
-        """The table in pieces that are read apart, where its format allows that."""
+        """The table as parts that can be read independently, if its format allows that."""
         return None
 
     @abstractmethod
@@ -103,9 +103,9 @@ def column_names(table: str, written: Sequence[str]) -> tuple[str, ...]:
         raise InputError(f"{table} has no columns.")
     check_width(table, len(written))
     names = tuple(name.strip() or f"column_{n}" for n, name in enumerate(written, 1))
-    if equal := [name for name, count in Counter(names).items() if count > 1]:
+    if duplicates := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
-            f"{table} has more than one column named {' and '.join(map(repr, equal[:5]))}. "
+            f"{table} has more than one column named {' and '.join(map(repr, duplicates[:5]))}. "
             "Give each column its own name."
         )
     return names

@@ -11,7 +11,7 @@ BLOCK = 4_000_000  # characters; below MAX_LINE, so only a block's last line can
 
 
 def blocks(file: File, encoding: str) -> Generator[tuple[int, str]]:
-    """Runs of whole lines, each with its first line's number. Every line ends in a line feed."""
+    """Blocks of whole lines, each with its first line's number. Every line ends in a line feed."""
     line, size = 1, 0
     try:
         with file.unpacked() as raw, io.TextIOWrapper(raw, encoding) as stream:

@@ -4,13 +4,13 @@ import re
 
 import pyarrow as pa
 
-from danetune.tables.readers.header import is_figure
+from danetune.tables.readers.header import is_number_like
 
 _LABEL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
 
 def ends_in_total(table: pa.Table) -> bool:
-    """Whether the last row is "Total" and then figures. If the word comes above, it is a level."""
+    """Whether the last row is "Total" and then numbers. A word that also occurs above is data."""
     if table.num_rows < 2:
         return False
     last = ((column, column[-1].as_py()) for column in table.columns)
@@ -20,7 +20,7 @@ def ends_in_total(table: pa.Table) -> bool:
     (column, label), *rest = filled
     return (
         _LABEL.fullmatch(str(label)) is not None
-        and all(is_figure(str(cell).strip()) for _, cell in rest)
+        and all(is_number_like(str(cell).strip()) for _, cell in rest)
         and column.to_pylist().count(label) == 1
     )
 
