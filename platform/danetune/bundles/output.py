@@ -13,6 +13,8 @@ from danetune.tables.target import Target
 _LEAST_PROBABILITY = float(np.finfo(np.float64).tiny)
 # Of the log odds. Past these is rounding, which differs by CPU and would break the AUC's ties.
 _DECIMALS = 10
+# The float64 values in the widest SIMD register.
+_LANES = 8
 
 
 class Output(Frozen):
@@ -53,7 +55,11 @@ class Output(Frozen):
         if self.calibrates:
             logs = probabilities.op("Max", _LEAST_PROBABILITY).op("Log")
             shifts = np.where(indices == indices[-1], self.shift, 0.0)
-            probabilities = (logs * self.scale + shifts).op("Softmax")
+            logits = logs * self.scale + shifts
+            log_odds = logits - logits.op("ReduceMax", np.array([1]), keepdims=1)
+            # The steps of `np.round`, since ONNX's Round has no decimals. They need float64.
+            rounded = (log_odds * 10.0**_DECIMALS).op("Round") / 10.0**_DECIMALS
+            probabilities = _padded_softmax(rounded, len(indices))
         if self.threshold is None or target.positive is None:
             chosen = probabilities.op("ArgMax", dtype=np.int64, axis=1, keepdims=0)
         else:
@@ -66,6 +72,16 @@ class Output(Frozen):
         return {"prediction": self.choose(calibrated, target)} | {
             f"p_{label}": pa.array(calibrated[:, k]) for k, label in enumerate(target.labels)
         }
+
+
+def _padded_softmax(logits: Symbol, classes: int) -> Symbol:
+    """Softmax that gives equal rows equal bits, wherever they are in a batch.
+
+    onnxruntime's `exp` rounds differently for values left over after the last full SIMD register,
+    so each row is padded with -inf to whole registers.
+    """
+    padded = logits.op("Pad", np.array([0, 0, 0, -classes % _LANES]), -np.inf)
+    return padded.op("Softmax").between(0, classes, axis=1)
 
 
 def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
