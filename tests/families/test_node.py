@@ -18,13 +18,13 @@ def seed():
 def assert_same_function(ours, theirs, x):
     pulled = torch.randn_like(x.requires_grad_())
     results = [(y := f(x), *torch.autograd.grad(y, x, pulled)) for f in (ours, theirs)]
-    torch.testing.assert_close(*results, atol=5e-4, rtol=1e-4)
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("choices", [1, 2, 11, 3000])
 @pytest.mark.parametrize("spread", [0, 0.3, 3, 100])
 def test_entmax_is_that_of_its_authors(choices, spread):
-    logits = spread * torch.randn(choices, 20)
+    logits = spread * torch.randn(choices, 20, dtype=torch.float64)
     assert_same_function(entmax, lambda x: entmax15(x, dim=0), logits)
 
 
