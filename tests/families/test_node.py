@@ -24,8 +24,14 @@ def assert_same_function(ours, theirs, x):
 @pytest.mark.parametrize("choices", [1, 2, 11, 3000])
 @pytest.mark.parametrize("spread", [0, 0.3, 3, 100])
 def test_entmax_is_that_of_its_authors(choices, spread):
-    logits = spread * torch.randn(choices, 20, dtype=torch.float64)
+    logits = spread * torch.randn(choices, 20)
     assert_same_function(entmax, lambda x: entmax15(x, dim=0), logits)
+
+
+def test_entmax_keeps_exact_zeros_while_other_columns_converge():
+    logits = 3 * torch.randn(3000, 200)
+    far_below_the_support = logits < logits.amax(0) - 3
+    assert not entmax(logits)[far_below_the_support].any()
 
 
 def literal_gate(t):

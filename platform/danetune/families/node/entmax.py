@@ -34,7 +34,8 @@ class _Entmax(torch.autograd.Function):
             total = torch.square(roots, out=squares).sum(0)
             if not total.max() > 1 + _TOLERANCE:
                 break
-            roots.sub_((total - total.sqrt()) / roots.sum(0)).relu_()
+            # A converged column can sum to just under 1. A negative step would lift all its zeros.
+            roots.sub_((total - total.sqrt()).relu_() / roots.sum(0)).relu_()
         ctx.save_for_backward(roots)
         return squares.div_(total)
 
