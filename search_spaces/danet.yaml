@@ -38,7 +38,7 @@ default:
     - {depth: 2, width: 2, features: 128, head_first: 256, head_second: 256, epochs: 12,
        weight_decay: 0.05, swap: 0.1, only: {tasks: [multiclass]}}
     - {depth: 4, width: 2, features: 64, epochs: 12, curves: 4, pieces: 256, weight_decay: 0.05}
-  # Curves, Muon and masks that start all alive would each multiply a wide table's cost.
+  # Curves, Muon and masks that start dense would each multiply a wide table's cost.
   wide:
     columns: 200
     space: {curves: 0, optimizer: adamw, mask_spread: 1.0, hidden: 32, features: 64}

@@ -15,7 +15,7 @@ default:
     pairs: {choices: [0, 32], needs: category, when: {categories: statistics}}
     derived: {choices: [0, 12], needs: number}
   first:
-    # One of the next six suits any table.
+    # Every table matches one of the next six.
     - {learning_rate: 0.05, num_leaves: 16, min_data_in_leaf: 5, feature_fraction: 0.1,
        lambda_l2: 2, only: {min_columns: 201}}
     - {learning_rate: 0.08, num_leaves: 8, max_bin: 63, min_data_in_leaf: 5, feature_fraction: 0.4,

@@ -23,7 +23,7 @@ default:
     columns: 200
     space: {periodic: 0, frequency: 1.0}
 
-# Popov et al. (2019). Their trees of 2 or 3 outputs have 1 or 2 more than a regression needs.
+# Popov et al. (2019). Their trees have 2 or 3 outputs, so 1 or 2 extra for a regression.
 paper:
   space:
     layers: [2, 4, 8]

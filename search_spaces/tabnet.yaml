@@ -15,7 +15,7 @@ default:
     - {width: 32, steps: 2, epochs: 16}
     - {width: 32, steps: 3, epochs: 40}
 
-# After Arik and Pfister (2019). Their momentum is 1 less this one.
+# After Arik and Pfister (2019). Their momentum is 1 - this one.
 paper:
   space:
     width: [8, 16, 24, 32, 64, 128]

@@ -21,7 +21,7 @@ default:
     - {learning_rate: 0.1, max_depth: 7, subsample: 0.8, colsample_bylevel: 0.4, derived: 12,
        categories: statistics, only: {min_rows: 5001, tasks: [regression]}}
 
-# The space of the NODE paper, which the DANet paper follows. Its ends are powers of e.
+# The space of the NODE paper, which the DANet paper follows. Its bounds are powers of e.
 paper:
   space:
     rounds: 2048

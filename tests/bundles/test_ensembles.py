@@ -65,7 +65,7 @@ def test_its_reasons_add_up_to_its_prediction(runs, tmp_path, capfd, task):
     assert effects.abs().idxmax(axis=1).tolist() == frame.reason_1.tolist()
 
 
-def test_a_level_that_only_some_folds_saw_is_not_called_unseen(tmp_path, capfd):
+def test_a_level_that_only_some_folds_saw_is_not_reported_as_unseen(tmp_path, capfd):
     frame = mixed_frame(300)
     frame.loc[::10, "colour"] = [f"rare {n}" for n in range(30)]
     run = make_run(tmp_path / "run", frame, refined=True, folds=3, holdout=0)
@@ -98,11 +98,11 @@ def replayed(run):
 def test_each_member_is_written_once_and_none_is_left_behind(run, monkeypatch):
     best, written, write = run / "models/best", [], Folder.write
 
-    def noted(folder, name, content, **keys):
+    def recording_write(folder, name, content, **keys):
         written.append(f"{folder.path}/{name}")
         write(folder, name, content, **keys)
 
-    monkeypatch.setattr(Folder, "write", noted)
+    monkeypatch.setattr(Folder, "write", recording_write)
     for publisher in replayed(run):
         before = {str(path) for path in best.glob("*/*")}
         written.clear()
@@ -121,11 +121,11 @@ def test_each_member_is_written_once_and_none_is_left_behind(run, monkeypatch):
     assert member_folders(best) == {None}
 
 
-def test_a_write_that_fails_at_any_file_leaves_a_whole_ensemble_and_is_made_good(run, monkeypatch):
+def test_a_failed_write_leaves_a_valid_ensemble_and_a_retry_completes_it(run, monkeypatch):
     best, write, failed = run / "models/best", Folder.write, set()
-    wanted = danetune.load(best).predict_proba(ROWS)
+    expected = danetune.load(best).predict_proba(ROWS)
 
-    def once_in_vain(folder, name, content, **keys):
+    def fail_once(folder, name, content, **keys):
         if folder.path == str(best) and (name, content) not in failed:
             failed.add((name, content))
             raise StorageError("The disk is full.")
@@ -133,7 +133,7 @@ def test_a_write_that_fails_at_any_file_leaves_a_whole_ensemble_and_is_made_good
 
     steps = replayed(run)
     next(steps).publish()
-    monkeypatch.setattr(Folder, "write", once_in_vain)
+    monkeypatch.setattr(Folder, "write", fail_once)
     for publisher in steps:
         while True:
             try:
@@ -142,12 +142,12 @@ def test_a_write_that_fails_at_any_file_leaves_a_whole_ensemble_and_is_made_good
             except StorageError:
                 read_bundle(Folder.at(best))
     assert len(failed) > 6
-    np.testing.assert_array_equal(danetune.load(best).predict_proba(ROWS), wanted)
+    np.testing.assert_array_equal(danetune.load(best).predict_proba(ROWS), expected)
 
 
 def test_a_missing_member_is_named(run, tmp_path, capfd):
     folder = min(member_folders(run / "models/best"))
     shutil.rmtree(run / "models/best" / folder)
-    said = command(capfd, "predict", run / "models/best", saved(ROWS, tmp_path / "rows.csv"))
-    assert (said.status, said.out) == (2, "")
-    assert f"is damaged: {folder}/" in said.err
+    result = command(capfd, "predict", run / "models/best", saved(ROWS, tmp_path / "rows.csv"))
+    assert (result.status, result.out) == (2, "")
+    assert f"is damaged: {folder}/" in result.err

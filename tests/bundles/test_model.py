@@ -63,7 +63,7 @@ def test_a_regression_has_no_classes(tmp_path):
 
 def test_a_batch_is_cut_to_bound_its_probabilities(run, monkeypatch):
     whole = danetune.load(run).predict_proba(ROWS)
-    monkeypatch.setattr(scorer, "_MOST_PROBABILITIES", 40)
+    monkeypatch.setattr(scorer, "_MAX_PROBABILITIES", 40)
     loaded = scorer.Scorer(*read_bundle(Folder.at(run / "models/best")))
     options, input_warnings = scorer.ReadOptions(), scorer.PredictionWarnings()
     batches = list(prediction_tables(loaded, ROWS, options, input_warnings, ["id"]))

@@ -79,8 +79,8 @@ def test_raw_rows_get_the_bundles_classes_and_probabilities(saved, output, tmp_p
         Folder.at(tmp_path), manifest.model_copy(update={"output": output}), files
     )
     model, rows = danetune.load(tmp_path), new_rows()
-    chosen, chances = served(tmp_path, rows)
-    np.testing.assert_allclose(chances, model.predict_proba(rows), atol=1e-5)
+    chosen, probabilities = served(tmp_path, rows)
+    np.testing.assert_allclose(probabilities, model.predict_proba(rows), atol=1e-5)
     assert chosen.tolist() == model.predict(rows).tolist()
     blank = rows[4:5]
     np.testing.assert_allclose(served(tmp_path, blank)[1], model.predict_proba(blank), atol=1e-5)
@@ -105,8 +105,10 @@ def test_other_tasks_and_scalings(task, scaling, tmp_path):
     chosen = {"danet.scaling": scaling}
     run = make_run(tmp_path / "run", frame(300, task), families="danet", set=chosen)
     model, rows = danetune.load(run), new_rows()
-    wanted = model.predict(rows) if task == "regression" else model.predict_proba(rows)
-    np.testing.assert_allclose(served(run / "models/best", rows)[-1], wanted, rtol=1e-5, atol=1e-5)
+    expected = model.predict(rows) if task == "regression" else model.predict_proba(rows)
+    np.testing.assert_allclose(
+        served(run / "models/best", rows)[-1], expected, rtol=1e-5, atol=1e-5
+    )
 
 
 def test_the_file_is_standard_onnx_with_an_input_for_each_column(run, saved):
@@ -124,14 +126,14 @@ def test_members_are_blended(saved, tmp_path):
     members = tuple(manifest.members[0].model_copy(update={"weight": w}) for w in (0.25, 0.75))
     both = manifest.model_copy(update={"members": members, "output": Output()})
     onnx_export.save_bundle(Folder.at(tmp_path), both, files)
-    wanted = danetune.load(tmp_path).predict_proba(new_rows())
-    np.testing.assert_allclose(served(tmp_path, new_rows())[1], wanted, atol=1e-5)
+    expected = danetune.load(tmp_path).predict_proba(new_rows())
+    np.testing.assert_allclose(served(tmp_path, new_rows())[1], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
     ("form", "reason"),
     [
-        (lambda self, x: x / self.spread, "on made-up rows it differs from the bundle by"),
+        (lambda self, x: x / self.spread, "on synthetic rows it differs from the bundle by"),
         (lambda _, x: x.op("Unheard"), "onnxruntime refuses it"),
     ],
 )
@@ -170,8 +172,8 @@ def test_a_column_that_no_mask_reads_is_not_needed_but_is_declared(tmp_path, mon
     monkeypatch.setattr(train, "_TOLERANCE", 1)
     run = make_run(tmp_path / "run", mixed_frame(200), families="danet")
     model, rows = danetune.load(run), mixed_frame(20, seed=1).drop(columns=["id", "label"])
-    chances = model.predict_proba(rows.drop(columns="noise"))
-    np.testing.assert_allclose(served(run / "models/danet", rows)[1], chances, atol=1e-5)
+    probabilities = model.predict_proba(rows.drop(columns="noise"))
+    np.testing.assert_allclose(served(run / "models/danet", rows)[1], probabilities, atol=1e-5)
     effects, _ = model.explain(rows.drop(columns="noise"))
     assert effects.any().to_dict() == {name: name != "noise" for name in rows}
     with pytest.raises(danetune.InputError, match=r"has no columns 'x' and 'shop'\.$"):

@@ -31,8 +31,8 @@ def tangled(rows):
     return np.tanh(a + b + kind)[:, None]
 
 
-def sampled(function, background, rows, most_rows=10**6):
-    explain = Shapley(function, background, most_rows)
+def sampled(function, background, rows, max_rows=10**6):
+    explain = Shapley(function, background, max_rows)
     return explain(rows, np.zeros(len(rows), int), function(rows)[:, 0])
 
 
@@ -57,10 +57,10 @@ def test_values_are_exact_for_pairs_and_near_for_more(function, tolerance):
     assert not values[:, 1].any()
 
 
-def test_pieces_are_bounded_and_change_nothing(monkeypatch):
+def test_batches_are_bounded_and_do_not_change_the_values(monkeypatch):
     background, rows, sizes = table(5, 0), table(9, 1), []
     whole = sampled(tangled, background, rows)
-    monkeypatch.setattr(shapley, "_CELLS", 90)
+    monkeypatch.setattr(shapley, "_MAX_CELLS", 90)
 
     def watched(some):
         sizes.append(len(some))

@@ -41,7 +41,7 @@ def test_the_plan_follows_the_rate_unless_rounds_are_set():
         ({"learning_rate": 0.8}, 0.5, 0.8, None),
     ],
 )
-def test_pacing_moves_the_rate_within_bounds(family, given, factor, rate, rounds):
+def test_scale_budget_moves_the_rate_within_bounds(family, given, factor, rate, rounds):
     scale_budget = family.scale_budget(given, factor)
     assert (scale_budget["learning_rate"], scale_budget.get("rounds")) == (
         pytest.approx(rate),
@@ -72,7 +72,7 @@ def test_an_overfitting_fit_stops_and_saves_its_best_round(family, tmp_path):
 
 @CODED
 @pytest.mark.parametrize("categories", ["native", "one_hot", "statistics"])
-def test_each_way_with_categories_learns_loads_and_resumes(name, categories, tmp_path):
+def test_each_category_encoding_learns_loads_and_resumes(name, categories, tmp_path):
     shop = np.random.default_rng(0).integers(12, size=900)
     fold = make_fold(tmp_path, {"shop": shop.astype(str)}, shop % 3, "multiclass")
     family, params = find_family(name), {"categories": categories, "learning_rate": 0.15}
@@ -134,7 +134,7 @@ def test_only_numbers_and_the_flags_that_are_on_are_stored():
 
 
 def test_a_sample_is_seeded_and_drawn_from_every_piece(tmp_path, monkeypatch):
-    monkeypatch.setattr(booster_rows, "MOST_CELLS", 400)
+    monkeypatch.setattr(booster_rows, "MAX_CELLS", 400)
     monkeypatch.setattr(booster_rows, "_PIECE_CELLS", 90)
     x = np.arange(1000)
     fold = make_fold(tmp_path, {"x": x}, x % 2)
@@ -147,8 +147,8 @@ def test_a_sample_is_seeded_and_drawn_from_every_piece(tmp_path, monkeypatch):
     assert not np.array_equal(first.train, other.train)
 
 
-def test_a_fit_on_a_sample_says_so(family, tmp_path, monkeypatch):
-    monkeypatch.setattr(booster_rows, "MOST_CELLS", 800)
+def test_a_fit_on_a_sample_has_a_note(family, tmp_path, monkeypatch):
+    monkeypatch.setattr(booster_rows, "MAX_CELLS", 800)
     x = np.arange(600)
     outcome = run_fit(family, make_fold(tmp_path, {"x": x}, x > 300), steps=even_steps(4))
     assert outcome.fitted.facts["notes"] == ["Trained on a sample of 200 of the 360 rows."]

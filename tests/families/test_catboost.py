@@ -28,7 +28,7 @@ def test_steps_and_checkpoints_give_the_trees_of_an_uninterrupted_fit(boosting, 
 
 
 @pytest.mark.parametrize("role", [None, GROUP, TIME])
-def test_its_own_statistics_are_used_only_where_no_split_binds_them(role, tmp_path):
+def test_its_own_statistics_are_not_used_with_a_group_or_time_split(role, tmp_path):
     roles = {role: np.arange(600) // 3} if role else {}
     fold = make_fold(tmp_path, *mixed_columns(), roles=roles)
     outcome = run_fit(FAMILY, fold, steps=even_steps(40))

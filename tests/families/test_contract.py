@@ -59,7 +59,7 @@ def test_steps_end_at_the_whole_plan_and_track_the_best(trained):
     assert trained.taken == ENOUGH
     assert not any(step.shortened for step in steps)
     assert all(loss(step.best_score) <= loss(step.score) for step in steps)
-    # The last model replaces a preview, even a luckier one.
+    # The final model replaces a preview, even one that scored better.
     ranked = steps[:-1] if trained.previewed else steps
     assert all(loss(b.best_score) <= loss(a.best_score) for a, b in itertools.pairwise(ranked))
     assert contract.PREVIEW not in trained.fitted.facts
@@ -124,26 +124,26 @@ def test_an_expired_deadline_still_gives_a_model(family, fold):
     assert outcome.loaded_score() == pytest.approx(outcome.score, abs=1e-4)
 
 
-def test_it_keeps_a_deadline_and_its_steps_repeat_the_fit(family, fold, monkeypatch):
+def test_it_meets_a_deadline_and_its_steps_replay_the_fit(family, fold, monkeypatch):
     clock = SimpleNamespace(monotonic=itertools.count(0, 0.02).__next__)
     monkeypatch.setattr(step_schedule, "time", clock)
     monkeypatch.setattr(contract, "time", clock)
-    hurried = run_fit(family, fold, deadline=Deadline(1.5, reserve=0.3))
+    shortened = run_fit(family, fold, deadline=Deadline(1.5, reserve=0.3))
     assert clock.monotonic() < 1.5
-    assert hurried.steps[-1].shortened
-    assert hurried.steps[-1].progress == 1
-    again = run_fit(family, fold, steps=hurried.taken)
-    assert (again.taken, again.score) == (hurried.taken, hurried.score)
-    assert again.same_as(hurried)
+    assert shortened.steps[-1].shortened
+    assert shortened.steps[-1].progress == 1
+    again = run_fit(family, fold, steps=shortened.taken)
+    assert (again.taken, again.score) == (shortened.taken, shortened.score)
+    assert again.same_as(shortened)
 
 
-def test_a_seed_repeats_whether_or_not_models_are_taken_on_the_way(family, fold):
+def test_a_seed_reproduces_a_fit_with_or_without_intermediate_exports(family, fold):
     first = run_fit(family, fold, steps=even_steps(12, 3), seed=1)
     assert first.same_as(run_fit(family, fold, steps=first.taken, seed=1, keep=True))
     assert not first.same_as(run_fit(family, fold, steps=first.taken, seed=2))
 
 
-def test_it_goes_on_from_a_checkpoint(trained):
+def test_it_resumes_from_a_checkpoint(trained):
     family, job = trained.family, trained.job
     if (checkpoint := trained.checkpoints[1]) is None:
         pytest.skip("This family gives no checkpoints.")
@@ -153,13 +153,13 @@ def test_it_goes_on_from_a_checkpoint(trained):
     assert resumed.score == pytest.approx(trained.score, abs=0.03)
     assert resumed.loaded_score() == pytest.approx(resumed.score, abs=1e-4)
     # One more unit of work could not reach this score from nothing.
-    hurried = run_fit(family, job.fold, deadline=Deadline(0), **same)
-    assert job.metric.loss(hurried.score) <= job.metric.loss(trained.steps[1].best_score) + 1e-6
+    shortened = run_fit(family, job.fold, deadline=Deadline(0), **same)
+    assert job.metric.loss(shortened.score) <= job.metric.loss(trained.steps[1].best_score) + 1e-6
 
 
-@pytest.mark.parametrize("name", [name for name, own in FAMILIES.items() if own.refits])
+@pytest.mark.parametrize("name", [name for name, family in FAMILIES.items() if family.refits])
 def test_a_refit_does_the_work_given_and_keeps_its_last_step(name, tmp_path):
-    """The validation labels are reversed, so a fit that heeded them would keep its start."""
+    """The validation labels are reversed, so a fit that used them would keep its first step."""
     columns, label = mixed_columns()
     held = np.arange(len(label)) % 4 == 0
     roles = {FOLD: np.where(held, 0, TRAIN).astype(np.int8)}
@@ -205,16 +205,16 @@ def test_a_column_that_is_constant_but_for_two_blanks(family, tmp_path):
 
 @pytest.mark.parametrize("grouped", [False, True], ids=["rows", "groups"])
 def test_a_noise_code_does_not_hide_the_signal(family, grouped, tmp_path):
-    """With groups, the code names the customer, whose label is fixed and who is on one side."""
+    """With groups, the code identifies a customer, who has one label and is in only one split."""
     rng = np.random.default_rng(0)
     unit = np.arange(1500) // (5 if grouped else 1)
-    x, luck = rng.normal(size=(2, 1500))[:, unit]
+    x, noise = rng.normal(size=(2, 1500))[:, unit]
     code = unit if grouped else rng.integers(700, size=1500)
     columns = {"x": x + rng.normal(0, 0.3, 1500), "code": code.astype(str)}
     roles = {FOLD: np.where(unit % 3, TRAIN, 0).astype(np.int8)} | (
         {GROUP: unit} if grouped else {}
     )
-    label = x + 0.5 * luck > 0
+    label = x + 0.5 * noise > 0
     outcome = run_fit(family, make_fold(tmp_path, columns, label, roles=roles), steps=ENOUGH)
     # The last step's score too, because the best could be from before the code was learned.
     assert outcome.score > 0.85
@@ -260,8 +260,8 @@ def varied_fold(tmp_path_factory):
 @pytest.mark.parametrize("preset", get_args(Preset))
 def test_each_searched_dimension_changes_predictions(family, preset, varied_fold):
     space = shipped_space(family, varied_fold, preset)
-    # Cheapest first. A dimension that sets the plan's length shows only where no steps are given,
-    # and a penalty on a hard mask only once it has moved a weight across the mask's edge.
+    # Cheapest first. A dimension that sets the amount of work has an effect only if no steps are
+    # given, and a penalty on a hard mask only once it has moved a weight across the threshold.
     jobs = [{"steps": ((1, 1.0),)}, {"steps": ((6, 1.0),)}, {"until": 0}, {"steps": ((40, 1.0),)}]
 
     @functools.cache

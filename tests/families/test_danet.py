@@ -82,7 +82,7 @@ def test_a_large_batch_is_charged_far_less_memory_on_a_cpu(tmp_path):
     assert 0 < 10 * DANET.need(params, info, gpu=False) < DANET.need(params, info, gpu=True)
 
 
-def test_rounding_in_a_step_that_predicts_wildly_is_no_fault(tmp_path, monkeypatch):
+def test_the_export_tolerance_grows_with_extreme_predictions(tmp_path, monkeypatch):
     export = train.export
 
     def magnified(job, network, encoder, valid):

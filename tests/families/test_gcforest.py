@@ -11,7 +11,7 @@ from danetune.families.contract import FitJob
 from danetune.families.gcforest.cascade import Cascade
 from danetune.families.gcforest.level import Level
 from danetune.families.gcforest.params import GCForestParams
-from danetune.families.gcforest.rows import Rows, deal_rows
+from danetune.families.gcforest.rows import Rows, split_rows
 from danetune.metrics import find_metric
 from danetune.tables.dataset import GROUP
 from danetune.tables.target import Target
@@ -47,7 +47,7 @@ def test_the_next_level_gets_the_features_and_class_vectors_from_trees_that_neve
         np.vstack([mean_answer(trees[place::3], X[fold]) for place, fold in enumerate(FOLDS)])
         for trees in level.trees
     ]
-    np.testing.assert_allclose(level.following(9).rows.x, np.hstack([X, *vectors]), atol=1e-6)
+    np.testing.assert_allclose(level.next_level(9).rows.x, np.hstack([X, *vectors]), atol=1e-6)
     # The labels are noise, so only a tree that saw a row can know its label.
     assert (np.argmax(vectors, 2) == labels).mean() < 0.56
     assert (level.valid_vectors.argmax(2) == labels).mean() > 0.85
@@ -89,7 +89,7 @@ def test_the_trees_stay_near_their_bound_in_size(tmp_path):
 def test_a_groups_rows_share_a_fold(tmp_path):
     groups, (_, label) = np.arange(600) // 20, mixed_columns()
     fold, params = make_fold(tmp_path, {"g": groups}, label, roles={GROUP: groups}), FAMILY.params()
-    rows = deal_rows(FitJob({}, fold, find_metric("auc")), params, fold.encoded(params.encoding))
+    rows = split_rows(FitJob({}, fold, find_metric("auc")), params, fold.encoded(params.encoding))
     assert [len(np.unique(rows.x[part])) for part in rows.folds] == [10, 10, 10]
     assert len(np.unique(rows.x)) == 30
 

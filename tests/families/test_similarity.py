@@ -20,7 +20,7 @@ def family(request):
     return find_family(request.param)
 
 
-def slopes(function, at):
+def numerical_gradient(function, at):
     """By central differences."""
     nudges = 1e-6 * np.eye(at.size).reshape(-1, *at.shape)
     return np.reshape([(function(at + d) - function(at - d)) / 2e-6 for d in nudges], at.shape)
@@ -41,27 +41,31 @@ def test_the_neighbours_gradient_is_that_of_their_objective(classes):
         return -weights @ (votes @ labels - labels) ** 2 / 2
 
     batch = Rows(points, labels, weights, units, None, None, classes)
-    found = 2 * likelihood_gradient(points, batch)
-    np.testing.assert_allclose(found, slopes(objective, points), atol=1e-6)
+    gradient = 2 * likelihood_gradient(points, batch)
+    np.testing.assert_allclose(gradient, numerical_gradient(objective, points), atol=1e-6)
 
 
 @pytest.mark.parametrize("smooth", [True, False])
 def test_the_kernels_gradients_are_those_of_the_marginal_likelihood(smooth):
     rng = np.random.default_rng(0)
-    x, wanted, weights = rng.normal(size=(12, 3)), rng.normal(size=(12, 2)), rng.uniform(1, 2, 12)
+    x, y, weights = rng.normal(size=(12, 3)), rng.normal(size=(12, 2)), rng.uniform(1, 2, 12)
 
     def evidence(logs):
-        points, (curved, straight, noise) = x * np.exp(logs[:3]), np.exp(logs[3:])
-        apart = np.linalg.norm(points[:, None] - points, axis=2)
-        covariance = curved * matern(apart, smooth=smooth) + straight * points @ points.T
+        points, (matern_variance, linear_variance, noise) = x * np.exp(logs[:3]), np.exp(logs[3:])
+        r = np.linalg.norm(points[:, None] - points, axis=2)
+        covariance = (
+            matern_variance * matern(r, smooth=smooth) + linear_variance * points @ points.T
+        )
         covariance += np.diag(noise / weights)
-        misfit = (wanted * np.linalg.solve(covariance, wanted)).sum(axis=0).mean()
+        misfit = (y * np.linalg.solve(covariance, y)).sum(axis=0).mean()
         return -(misfit + np.linalg.slogdet(covariance)[1]) / 2
 
     logs = rng.normal(0, 0.5, 6)
     points, variances = x * np.exp(logs[:3]), np.exp(logs[3:])
-    found = kernel.evidence_gradients(points, wanted, weights, variances, smooth=smooth)
-    np.testing.assert_allclose(np.concatenate(found), slopes(evidence, logs), atol=1e-5)
+    gradient = kernel.evidence_gradients(points, y, weights, variances, smooth=smooth)
+    np.testing.assert_allclose(
+        np.concatenate(gradient), numerical_gradient(evidence, logs), atol=1e-5
+    )
 
 
 def test_a_point_is_at_no_distance_from_itself_despite_rounding():
@@ -69,7 +73,7 @@ def test_a_point_is_at_no_distance_from_itself_despite_rounding():
     np.testing.assert_allclose(np.diag(distances(points @ points.T, points, points)), 0, atol=1e-6)
 
 
-def test_the_distance_learns_to_pass_over_noise(family, tmp_path):
+def test_the_distance_learns_to_ignore_noise_columns(family, tmp_path):
     x = np.random.default_rng(0).normal(size=(12, 900))
     columns = {f"x{place}": column for place, column in enumerate(x)}
     fold = make_fold(tmp_path, columns, np.sin(3 * x[0]), "regression")
@@ -78,7 +82,7 @@ def test_the_distance_learns_to_pass_over_noise(family, tmp_path):
     assert run_fit(family, fold, metric="r2").score > 0.9
 
 
-def test_neighbours_of_a_rows_own_group_do_not_make_it_sure(tmp_path):
+def test_neighbours_from_the_same_group_do_not_make_it_overconfident(tmp_path):
     """A group's rows are alike and share a label, which says nothing of another group's."""
     rng, group = np.random.default_rng(0), np.arange(1500) // 5
     x = rng.normal(size=(3, 300))[:, group] + rng.normal(0, 0.01, (3, 1500))
@@ -95,9 +99,9 @@ def test_the_axes_of_a_wide_table_span_its_rows():
     np.testing.assert_allclose(x @ axes @ axes.T, x, atol=1e-3)
 
 
-def test_a_model_of_some_rows_and_fewer_columns_says_so_and_loads(tmp_path, monkeypatch):
-    monkeypatch.setattr(kernel, "MOST_ROWS", 200)
-    monkeypatch.setattr(kernel, "MOST_COLUMNS", 6)
+def test_a_model_of_sampled_rows_and_reduced_columns_has_a_note_and_loads(tmp_path, monkeypatch):
+    monkeypatch.setattr(kernel, "MAX_ROWS", 200)
+    monkeypatch.setattr(kernel, "MAX_COLUMNS", 6)
     outcome = run_fit(find_family("kernel"), mixed_fold(tmp_path), steps=((5, 1.0),))
     assert outcome.fitted.facts["notes"] == ["Holds a sample of 200 of the 360 rows."]
     assert outcome.predictor().model.cells.shape == (200, 6)
@@ -112,14 +116,12 @@ def test_no_rows_give_no_predictions(family, task, tmp_path):
     assert predictor(rows.slice(0, 0)).shape == predictor(rows)[:0].shape
 
 
-def test_pacing_shortens_a_fit_and_never_lengthens_it(family):
-    scale_budget = [
-        family.scale_budget({"batches": 100}, factor)["batches"] for factor in (0.1, 0.5, 4)
-    ]
-    assert scale_budget == [30, 50, 100]
+def test_scale_budget_shortens_a_fit_and_never_lengthens_it(family):
+    batches = [family.scale_budget({"batches": 100}, factor)["batches"] for factor in (0.1, 0.5, 4)]
+    assert batches == [30, 50, 100]
 
 
-def test_a_wild_cell_moves_no_prediction_far_beyond_the_labels(family, tmp_path):
+def test_an_outlier_is_predicted_within_the_range_of_the_labels(family, tmp_path):
     x, y = np.random.default_rng(0).normal(size=(2, 400))
     fold = make_fold(tmp_path, {"x": x, "y": y}, x + y, "regression")
     predictor = run_fit(family, fold, {"scaling": "standard"}).predictor()
@@ -127,8 +129,8 @@ def test_a_wild_cell_moves_no_prediction_far_beyond_the_labels(family, tmp_path)
     assert np.abs(wild).max() < np.abs(x + y).max()
 
 
-def test_the_model_of_all_the_rows_is_sent_even_if_a_preview_was_luckier(family, tmp_path):
-    sent, lucky = [], 0
+def test_the_final_model_is_sent_even_if_a_preview_scored_better(family, tmp_path):
+    sent, better_previews = [], 0
     for seed in range(4):
         x, label = np.random.default_rng(seed).normal(size=(2, 100))
         fold = make_fold(tmp_path, {"x": x}, label, "regression")
@@ -136,5 +138,5 @@ def test_the_model_of_all_the_rows_is_sent_even_if_a_preview_was_luckier(family,
         worker.run_fit(worker.FitTask(0, fit, family, "rmse"), fold, "cpu", sent.append)
         fit = sent[-1].fit
         assert (fit.model.facts["best_work"], fit.valid) == (9, fit.curve[-1].score)
-        lucky += min(fit.rungs) < fit.valid
-    assert lucky
+        better_previews += min(fit.rungs) < fit.valid
+    assert better_previews

@@ -47,7 +47,7 @@ def test_with_time_enough_the_whole_plan_is_done(planned, deadline, work):
 
 
 @pytest.mark.parametrize(("latest", "seconds"), [(9, 3), (2, 2)])
-def test_training_has_its_least_time_even_if_setting_up_took_all(latest, seconds, work):
+def test_training_gets_its_minimum_time_after_a_slow_setup(latest, seconds, work):
     done = work(10**6, deadline=Deadline(0, least=3, latest=latest))
     assert done.seconds == pytest.approx(seconds, abs=0.05)
 
@@ -66,7 +66,7 @@ def test_a_plan_that_cannot_finish_is_shortened_and_not_cut_off(planned, scoring
     assert np.diff(done.progress).max() < 0.01
 
 
-def test_dear_scoring_is_done_less_often(work):
+def test_expensive_validation_is_done_less_often(work):
     done = work(10**6, scoring=3, deadline=Deadline(60))
     assert 3 * len(done.steps) < 0.25 * 60
 

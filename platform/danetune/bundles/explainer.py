@@ -1,4 +1,4 @@
-"""Why a bundle predicts what it does for a row, by the user's own columns."""
+"""Explain a bundle's predictions by Shapley values of the user's own columns."""
 
 from dataclasses import dataclass
 
@@ -33,28 +33,28 @@ class Explainer:
         )
 
     def __call__(self, rows: pa.Table, predicted: np.ndarray) -> Explanation:
-        """Of two classes the positive is explained, so that a sign means the same in every row."""
+        """A binary model explains its positive class, so a sign means the same in every row."""
         predicted, positive = _by_output(predicted), self._scorer.manifest.target.positive
         outputs = predicted.argmax(axis=1) if positive is None else np.full(len(rows), positive)
         effects = self._shapley(rows, outputs, predicted[np.arange(len(rows)), outputs])
         return Explanation(outputs, self._shapley.baselines[outputs], effects)
 
     def columns(self, rows: pa.Table, predicted: np.ndarray, count: int) -> dict[str, pa.Array]:
-        """Each row's `count` strongest reasons, and all that it takes to add them up."""
-        found, manifest = self(rows, predicted), self._scorer.manifest
+        """Each row's `count` largest effects, with the baseline and the sum of the others."""
+        explanation, manifest = self(rows, predicted), self._scorer.manifest
         explained = [f"p_{label}" for label in manifest.target.labels] or ["prediction"]
         columns = {
-            "explained": pa.array(explained).take(found.outputs),
-            "baseline": pa.array(found.baseline),
+            "explained": pa.array(explained).take(explanation.outputs),
+            "baseline": pa.array(explanation.baseline),
         }
         # Every model of a table gives the same columns, whichever features it reads.
         count = min(count, len(manifest.features.columns))
-        effects = np.pad(found.effects, [(0, 0), (0, max(count - rows.num_columns, 0))])
+        effects = np.pad(explanation.effects, [(0, 0), (0, max(count - rows.num_columns, 0))])
         order = np.argsort(-np.abs(effects), axis=1, kind="stable")
         effects, names = np.take_along_axis(effects, order, 1), pa.array(self._scorer.needed)
         for rank in range(count):
-            places = pa.array(order[:, rank], mask=effects[:, rank] == 0)
-            columns[f"reason_{rank + 1}"] = names.take(places)
+            indices = pa.array(order[:, rank], mask=effects[:, rank] == 0)
+            columns[f"reason_{rank + 1}"] = names.take(indices)
             columns[f"effect_{rank + 1}"] = pa.array(effects[:, rank])
         return columns | {"effect_rest": pa.array(effects[:, count:].sum(axis=1))}
 

@@ -1,4 +1,4 @@
-"""Labelled rows, read by the rules of a run's own test file, beside a bundle's predictions."""
+"""Read labelled rows as a run reads its test file, and predict them with a bundle."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ from danetune.tables.slices import find_slices
 
 @dataclass(frozen=True)
 class Labelled:
-    """The rows that have a usable label. `slices` has those of each value of a column, by title."""
+    """The rows that have a usable label. `slices` maps each slice's title to its rows."""
 
     labels: Labels
     predicted: np.ndarray
@@ -32,13 +32,13 @@ class Labelled:
 def read_labelled(scorer: Scorer, table: object, options: ReadOptions, by: str | None) -> Labelled:
     manifest, input_warnings = scorer.manifest, PredictionWarnings()
     features, target = manifest.features, manifest.target
-    named = [target.name, *filter(None, [by])]
-    source = scorer.open(table, options, named)
+    required = [target.name, *filter(None, [by])]
+    source = scorer.open(table, options, required)
     weight, group, notices = _weight_and_group(manifest, source)
-    rows = Rows(source, [*named, *filter(None, [weight.name if weight else None, group])])
+    rows = Rows(source, [*required, *filter(None, [weight.name if weight else None, group])])
     columns = RoleColumns(Column(name=target.name, kind="number"), weight, None)
-    witnesses = [c for c in (*features.columns, *columns) if c.name in source.columns]
-    notation = Notation(source, options, witnesses, features.separator)
+    known_columns = [c for c in (*features.columns, *columns) if c.name in source.columns]
+    notation = Notation(source, options, known_columns, features.separator)
     roles, left_out = read_roles(rows, target, columns, notation)
     if group:
         add_groups([rows], [roles], group)
@@ -55,12 +55,12 @@ def read_labelled(scorer: Scorer, table: object, options: ReadOptions, by: str |
 def _weight_and_group(
     manifest: Manifest, source: Source
 ) -> tuple[Column | None, str | None, list[str]]:
-    """Those of the run's two columns that the table has, and what follows if it lacks one."""
+    """The run's weight and group columns if the table has them, and a notice for each it lacks."""
     weight, group, notices = manifest.features.weight, manifest.features.group, []
     if weight and weight.name not in source.columns:
         notices.append(
             f"The run weighted its rows by {weight.name!r}, which {source.name} lacks, "
-            "so here they all count alike."
+            "so here all rows have equal weight."
         )
         weight = None
     if group and group not in source.columns:

@@ -31,7 +31,7 @@ FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
 class Member(Frozen):
-    """`files` has each file's SHA-256. They lie in `folder`, or beside the manifest."""
+    """`files` has each file's SHA-256. The files are in `folder`, or beside the manifest."""
 
     predictor: str
     weight: FiniteFloat = 1.0
@@ -54,7 +54,7 @@ class Export(Frozen):
 
 
 class Manifest(Frozen):
-    """On disk the background is a file of its own, which can be looked at or withheld."""
+    """On disk the background rows are a separate file, which a user can inspect or remove."""
 
     format_version: PositiveInt = FORMAT_VERSION
     features: Schema
@@ -66,7 +66,7 @@ class Manifest(Frozen):
     background_sha256: str | None = None
 
     @model_validator(mode="after")
-    def _agrees_with_itself(self) -> Self:
+    def _check_consistency(self) -> Self:
         target, count = self.target, len(self.target.classes)
         suited = {"regression": count == 0, "binary": count == 2, "multiclass": count >= 2}
         positives = (0, 1) if target.task == "binary" else (None,)
@@ -98,7 +98,7 @@ def checksums(files: Files) -> dict[str, str]:
 
 
 def by_member(manifest: Manifest, files: Files) -> Bundle:
-    """From a bundle's files by path."""
+    """Group a bundle's files, given by path, by member."""
     return manifest, [{name: files[m.path(name)] for name in m.files} for m in manifest.members]
 
 
@@ -110,12 +110,12 @@ def write_bundle(folder: Folder, manifest: Manifest, files: Mapping[str, bytes])
     if manifest.features.background:
         files = {**files, BACKGROUND: b64decode(manifest.features.background)}
         manifest = manifest.model_copy(update={"background_sha256": checksum(files[BACKGROUND])})
-    # A graph is read without the manifest, so one must never lie beside another model's files.
+    # `model.onnx` is used without the manifest, so an old one must not outlive its model's files.
     folder.remove(GRAPH)
     for path in sorted(files, key=GRAPH.__eq__):
         folder.write(path, files[path])
-    described = manifest.model_dump_json(indent=1, exclude={"features": {"background"}})
-    folder.write(MANIFEST, described.encode())
+    manifest_json = manifest.model_dump_json(indent=1, exclude={"features": {"background"}})
+    folder.write(MANIFEST, manifest_json.encode())
     for stale in set(folder.names()) - {MANIFEST, *files, *(m.folder for m in manifest.members)}:
         folder.remove(stale)
 
@@ -149,10 +149,13 @@ def read_bundle(folder: Folder) -> Bundle:
             "not have. If a newer one wrote it, upgrade danetune."
         )
     files: list[Files] = [
-        {name: _read(folder, member.path(name), wanted) for name, wanted in member.files.items()}
+        {
+            name: _read(folder, member.path(name), expected_sha256)
+            for name, expected_sha256 in member.files.items()
+        }
         for member in manifest.members
     ]
-    # Predictions need neither of these two, so they may be left behind, but not be spoiled.
+    # Prediction needs neither of these two files, so they may be absent, but not corrupt.
     if manifest.onnx and manifest.onnx.sha256 and folder.has(GRAPH):
         _read(folder, GRAPH, manifest.onnx.sha256)
     if manifest.background_sha256 and folder.has(BACKGROUND):
@@ -172,10 +175,10 @@ def _validated(folder: Folder, keys: dict[str, Any]) -> Manifest:
         raise damaged(folder, f"{MANIFEST} is not a bundle's manifest ({cause})") from error
 
 
-def _read(folder: Folder, path: str, wanted: str) -> bytes:
+def _read(folder: Folder, path: str, expected_sha256: str) -> bytes:
     _require_inside(folder, path)
     content = folder.read(path)
-    if checksum(content) != wanted:
+    if checksum(content) != expected_sha256:
         raise damaged(folder, f"{path} is not the file that was saved")
     return content
 

@@ -18,7 +18,7 @@ def load_member(manifest: Manifest, member: Member, files: Files, threads: int) 
         predicted = predictor(_blank_row(manifest.features))
         if predicted.shape != ((1, classes) if classes else (1,)):
             raise ValueError(f"it gives {predicted.size} outputs, not {classes or 1}")
-    except (ImportError, MemoryError, OSError, Warning):  # faults of the machine, not the model
+    except (ImportError, MemoryError, OSError, Warning):  # not a sign of a damaged model
         raise
     except Exception as error:  # each learner has errors of its own
         cause = " ".join(str(error).split())[:200].rstrip(".")

@@ -1,4 +1,4 @@
-"""A loaded bundle as Python sees it, which predicts for tables in any form that danetune reads."""
+"""The Python API of a loaded bundle. It predicts for tables in any form that danetune reads."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -31,14 +31,16 @@ class Model:
 
     def predict(self, table: object, **reading: Any) -> np.ndarray:
         """One prediction a row, in the target's own values."""
-        chosen = self._scorer.manifest.output.choose(self._whole(table, reading), self._target)
+        chosen = self._scorer.manifest.output.choose(
+            self._predict_all(table, reading), self._target
+        )
         return np.array(chosen.to_numpy(zero_copy_only=False))
 
     def predict_proba(self, table: object, **reading: Any) -> np.ndarray:
         """[rows, classes]."""
         if not self._target.classes:
             raise InputError("This model predicts a number, so it has no probabilities.")
-        return self._whole(table, reading)
+        return self._predict_all(table, reading)
 
     def explain(self, table: object, **reading: Any) -> "tuple[pd.DataFrame, np.ndarray]":
         """Each feature's Shapley value for each row, and each row's baseline.
@@ -65,7 +67,7 @@ class Model:
     def _explainer(self) -> Explainer:
         return Explainer(self._scorer)
 
-    def _whole(self, table: object, reading: dict[str, Any]) -> np.ndarray:
+    def _predict_all(self, table: object, reading: dict[str, Any]) -> np.ndarray:
         input_warnings = PredictionWarnings()
         predicted = self._scorer.whole(table, validated(ReadOptions, reading), input_warnings)
         input_warnings.warn(stacklevel=3)

@@ -1,4 +1,4 @@
-"""A graph as the bytes of an ONNX file, and those bytes run. Only an export imports this."""
+"""Serialise a graph as an ONNX file, and run such a file. Only an export imports this."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from danetune.features.graph import Graph, InexpressibleError, Node, Symbol
 
-# The oldest that can trim text.
+# The oldest opsets that can trim text.
 _OPSETS = {"": 20, "ai.onnx.ml": 3}
 _IR_VERSION = 9
 _LISTS = {int: onnx.AttributeProto.INTS, str: onnx.AttributeProto.STRINGS}
@@ -51,27 +51,27 @@ def serialise(graph: Graph, outputs: Outputs) -> bytes:
 
 
 def _node(node: Node, names: Mapping[int, str]) -> onnx.NodeProto:
-    made = helper.make_node(
+    proto = helper.make_node(
         node.operator,
         [names[number] for number in node.inputs],
         [names[number] for number in node.outputs],
         domain="ai.onnx.ml" if node.operator == "LabelEncoder" else None,
     )
-    made.attribute.extend(_attribute(*item) for item in node.attributes.items())
-    return made
+    proto.attribute.extend(_attribute(*item) for item in node.attributes.items())
+    return proto
 
 
 def _attribute(name: str, value: Any) -> onnx.AttributeProto:
     if isinstance(value, np.dtype):
         return helper.make_attribute(name, helper.np_dtype_to_tensor_dtype(value))
-    # Left to itself, onnx looks at every item of a list to find its type.
+    # Without a type, onnx inspects every item of a list to infer one.
     kind = _LISTS[type(value[0])] if isinstance(value, list) else None
     return helper.make_attribute(name, value, attr_type=kind)
 
 
 def run(saved: bytes, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
     """The outputs in order, from onnxruntime on one thread."""
-    # Its official builds otherwise report to their maker, from the moment of the import.
+    # onnxruntime's official builds otherwise send telemetry, starting at import.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
@@ -80,5 +80,5 @@ def run(saved: bytes, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
     try:
         session = onnxruntime.InferenceSession(saved, options, ["CPUExecutionProvider"])
         return list(session.run(None, dict(inputs)))
-    except Exception as error:  # its errors have no base of their own
+    except Exception as error:  # its exceptions share no narrower base class
         raise InexpressibleError(f"onnxruntime refuses it: {str(error).rstrip('. ')}") from error

@@ -9,18 +9,19 @@ from danetune.frozen import Frozen
 from danetune.metrics import decide
 from danetune.tables.target import Target
 
-# Any higher floor would tie the surest rows, and so change the AUC.
-_LEAST_PROBABILITY = float(np.finfo(np.float64).tiny)
-# Of the log odds. Past these is rounding, which differs by CPU and would break the AUC's ties.
+# A higher floor would tie the most confident rows, and so change the AUC.
+_MIN_PROBABILITY = float(np.finfo(np.float64).tiny)
+# Log odds are rounded to this many decimals. Further digits are floating-point error, which differs
+# by CPU and would split rows that the AUC should count as tied.
 _DECIMALS = 10
 # The float64 values in the widest SIMD register.
 _LANES = 8
 
 
 class Output(Frozen):
-    """Log probabilities are multiplied by `scale`, and the last class's gains `shift`.
+    """Calibrated probabilities are softmax(scale * log(p)), with `shift` added to the last logit.
 
-    With a `threshold`, the positive class is predicted from that probability up.
+    With a `threshold`, the positive class is predicted where its probability is at least that.
     """
 
     scale: FiniteFloat = Field(default=1.0, gt=0)
@@ -53,7 +54,7 @@ class Output(Frozen):
         """Each row's class, as `choose` gives it, and the calibrated probabilities."""
         indices = np.arange(len(target.classes))
         if self.calibrates:
-            logs = probabilities.op("Max", _LEAST_PROBABILITY).op("Log")
+            logs = probabilities.op("Max", _MIN_PROBABILITY).op("Log")
             shifts = np.where(indices == indices[-1], self.shift, 0.0)
             logits = logs * self.scale + shifts
             log_odds = logits - logits.op("ReduceMax", np.array([1]), keepdims=1)
@@ -85,4 +86,4 @@ def _padded_softmax(logits: Symbol, classes: int) -> Symbol:
 
 
 def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
-    return np.asarray(np.log(np.maximum(probabilities, _LEAST_PROBABILITY)))
+    return np.asarray(np.log(np.maximum(probabilities, _MIN_PROBABILITY)))

@@ -21,9 +21,9 @@ _WRITERS: dict[str, Writer] = {
     ".pq": parquet.ParquetWriter,
     ".tsv": partial(csv.CSVWriter, write_options=csv.WriteOptions(delimiter="\t")),
 }
-# Arrow packs a stream by the suffix of its name.
-_PACKED = (".gz", ".bz2")
-# CSV under one of these names would be a file that nothing opens.
+# Arrow compresses a stream according to its file suffix.
+_COMPRESSED = (".gz", ".bz2")
+# Refused, because CSV written under one of these suffixes would not open.
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".zip", ".xz")
 
 
@@ -35,30 +35,30 @@ def write_predictions(tables: Iterator[pa.Table], out: str | None, *, source: st
     if out is None or out == "-":
         _write(csv.CSVWriter, sys.stdout.buffer, tables)
         return
-    system, path = _located(out)
-    writer, draft = _writer(Path(out)), path.with_name(f".draft.{path.name}")
+    system, path = _resolve(out)
+    writer, temporary = _writer(Path(out)), path.with_name(f".draft.{path.name}")
     try:
-        _check_place(out, source)
+        _check_destination(out, source)
         if isinstance(system, fs.LocalFileSystem):
             path.parent.mkdir(parents=True, exist_ok=True)
-        with system.open_output_stream(str(draft)) as stream:
+        with system.open_output_stream(str(temporary)) as stream:
             _write(writer, stream, tables)
-        system.move(str(draft), str(path))
+        system.move(str(temporary), str(path))
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror or error}.") from error
     finally:
         with suppress(OSError):
-            system.delete_file(str(draft))
+            system.delete_file(str(temporary))
 
 
-def _located(location: str) -> tuple[fs.FileSystem, Path]:
+def _resolve(location: str) -> tuple[fs.FileSystem, Path]:
     """Links are followed, so that two names for one file compare equal."""
-    place = Folder.at(location)
-    return place.system, Path(place.path).resolve() if place.local else Path(place.path)
+    folder = Folder.at(location)
+    return folder.system, Path(folder.path).resolve() if folder.local else Path(folder.path)
 
 
-def _check_place(out: str, source: str) -> None:
-    (system, path), (source_system, source_path) = _located(out), _located(source)
+def _check_destination(out: str, source: str) -> None:
+    (system, path), (source_system, source_path) = _resolve(out), _resolve(source)
     if system.get_file_info(str(path)).type not in (fs.FileType.File, fs.FileType.NotFound):
         raise InputError(f"--out {out} is a folder or a device. Name a file.")
     # A file in the input's folder or glob would be read as part of the table from then on.
@@ -68,7 +68,7 @@ def _check_place(out: str, source: str) -> None:
 
 
 def _writer(path: Path) -> Writer:
-    suffix = (path.with_suffix("") if path.suffix in _PACKED else path).suffix.lower()
+    suffix = (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise InputError(f"Predictions cannot be written as {suffix}. Use .csv or .parquet.")
     return _WRITERS.get(suffix, csv.CSVWriter)

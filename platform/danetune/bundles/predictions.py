@@ -10,7 +10,7 @@ from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.errors import InputError
 from danetune.settings import ReadOptions
 
-# Reasons take a thousand predictions a row, and whoever reads the output should not wait long.
+# Explaining a row takes about a thousand predictions, so batches are small to keep output flowing.
 _EXPLAINED_ROWS = 1024
 
 
@@ -28,11 +28,11 @@ def prediction_tables(
     manifest, explainer = scorer.manifest, Explainer(scorer) if reasons else None
     size = math.ceil(_EXPLAINED_ROWS / len(manifest.members)) if reasons else None
     source = scorer.open(table, options, carried)
-    for kept, rows in scorer.typed(source, options, input_warnings, carried, size):
+    for raw, rows in scorer.typed(source, options, input_warnings, carried, size):
         predicted = scorer.predict(rows)
         columns = manifest.output.columns(predicted, manifest.target)
         if explainer and reasons:
             columns |= explainer.columns(rows, predicted, reasons)
         if taken := columns.keys() & carried:
             raise InputError(f"--id cannot be {taken.pop()!r}: the predictions have that name.")
-        yield pa.table({name: kept[name] for name in carried} | columns)
+        yield pa.table({name: raw[name] for name in carried} | columns)

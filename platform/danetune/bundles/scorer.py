@@ -22,27 +22,27 @@ from danetune.tables.readers import Source, open_table
 from danetune.tables.typed import Counts, convert
 from danetune.tables.wording import counted, listed
 
-# A batch of a narrow table has so many rows that a thousand classes would take gigabytes.
-_MOST_PROBABILITIES = 2_000_000
-# In fewer rows than these, a column that is blank throughout may be chance.
-_TELLING_ROWS = 20
+# Limits rows * classes per batch. A narrow table with a thousand classes would take gigabytes.
+_MAX_PROBABILITIES = 2_000_000
+# With fewer rows, a column may be entirely blank by chance.
+_MIN_ROWS_FOR_BLANK_WARNING = 20
 
 
 @dataclass
 class PredictionWarnings:
-    """What the reader skipped or assumed, and what new rows held that the model could not use.
+    """What the reader skipped or assumed, and the input values that the model could not use.
 
-    `examples` has an unseen level of each column, which often shows how the export has changed.
+    `examples` has one unseen level per column, which often shows how the data source has changed.
     """
 
-    reading: Sequence[str] = ()
+    reader_notices: Sequence[str] = ()
     cells: Counts = field(default_factory=Counts)
     unseen: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
-    emptied: Sequence[str] = ()
+    all_blank: Sequence[str] = ()
 
     def notices(self) -> list[str]:
-        notices = [*self.reading, *self.cells.notices()]
+        notices = [*self.reader_notices, *self.cells.notices()]
         if self.unseen:
             where = listed(
                 f"{count:,} in {name!r} (such as {self.examples[name]!r})"
@@ -50,8 +50,8 @@ class PredictionWarnings:
             )
             cells = counted(self.unseen.total(), "cell")
             notices.append(f"{cells} held a level not seen in training: {where}.")
-        if self.emptied:
-            names = listed(map(repr, self.emptied))
+        if self.all_blank:
+            names = listed(map(repr, self.all_blank))
             notices.append(f"No row has a value for {names}, although most training rows did.")
         return notices
 
@@ -72,8 +72,8 @@ class Scorer:
     ) -> None:
         self.manifest = manifest
         self._predictors = [
-            load_member(manifest, member, own, threads or pa.cpu_count())
-            for member, own in zip(manifest.members, files, strict=True)
+            load_member(manifest, member, member_files, threads or pa.cpu_count())
+            for member, member_files in zip(manifest.members, files, strict=True)
         ]
         self.encoders = [predictor.encoder for predictor in self._predictors]
         read = set().union(*(encoder.columns for encoder in self.encoders))
@@ -84,7 +84,7 @@ class Scorer:
     @property
     def most_rows(self) -> int:
         """How many rows to predict at once."""
-        return _MOST_PROBABILITIES // max(len(self.manifest.target.classes), 1)
+        return _MAX_PROBABILITIES // max(len(self.manifest.target.classes), 1)
 
     @cached_property
     def background(self) -> pa.Table | None:
@@ -104,23 +104,24 @@ class Scorer:
         carried: Sequence[str] = (),
         size: int | None = None,
     ) -> Iterator[tuple[pa.Table, pa.Table]]:
-        """For each batch, at least one: the `carried` columns as written, and the typed rows."""
+        """Yields at least one batch: the `carried` columns as written, and the typed rows."""
         size, seen, empty = size or self.most_rows, 0, self.needed
         for raw in source.batches([*self.needed, *carried]):
             rows, counts = convert(raw, self.manifest.features, source, options, self._unread)
             input_warnings.cells += counts
             self._count_unseen(rows, input_warnings)
             seen += len(rows)
-            empty = [n for n in empty if seen >= _TELLING_ROWS and _blanks(rows[n]).all()]
+            enough_rows = seen >= _MIN_ROWS_FOR_BLANK_WARNING
+            empty = [name for name in empty if enough_rows and _is_blank(rows[name]).all()]
             for start in range(0, max(len(rows), 1), size):
                 yield raw.select(carried).slice(start, size), rows.slice(start, size)
-        input_warnings.reading = source.notices
-        input_warnings.emptied = [
+        input_warnings.reader_notices = source.notices
+        input_warnings.all_blank = [
             name
             for name in empty
             if name not in input_warnings.cells.unreadable
             and self.background is not None
-            and _blanks(self.background[name]).mean() < 0.5
+            and _is_blank(self.background[name]).mean() < 0.5
         ]
 
     def _count_unseen(self, rows: pa.Table, input_warnings: PredictionWarnings) -> None:
@@ -151,15 +152,15 @@ class Scorer:
 
 
 def _known_levels(encoders: Sequence[Encoder], read: set[str]) -> dict[str, Vocabulary]:
-    """Those that any member has seen, since each fold trains on other rows."""
-    found: dict[str, list[pa.Array]] = {}
+    """The levels that any member has seen, since each fold trains on different rows."""
+    levels: dict[str, list[pa.Array]] = {}
     for encoder in encoders:
         for name in filter(read.__contains__, encoder.levels):
             # A blank is missing, not a new level, even if training had none.
-            found.setdefault(name, [pa.array([""])]).append(encoder.levels[name])
-    return {name: Vocabulary(pa.concat_arrays(own).unique()) for name, own in found.items()}
+            levels.setdefault(name, [pa.array([""])]).append(encoder.levels[name])
+    return {name: Vocabulary(pa.concat_arrays(arrays).unique()) for name, arrays in levels.items()}
 
 
-def _blanks(typed: pa.ChunkedArray) -> np.ndarray:
-    found = pc.is_nan(typed) if pa.types.is_floating(typed.type) else pc.equal(typed, "")
-    return np.asarray(found)
+def _is_blank(typed: pa.ChunkedArray) -> np.ndarray:
+    blank = pc.is_nan(typed) if pa.types.is_floating(typed.type) else pc.equal(typed, "")
+    return np.asarray(blank)

@@ -25,7 +25,7 @@ class BankShape:
 
 
 class Sizes(Frozen):
-    """What a DANet can be told before its table is known.
+    """The hyperparameters of a DANet that do not depend on its table.
 
     `width`, `hidden` and `features` are the paper's K, d0 and d1. `depth` counts the main path's
     layers, two a block. The head's hidden layers have the paper's sizes, and 0 drops the second.

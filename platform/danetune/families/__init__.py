@@ -8,9 +8,9 @@ from danetune.families.contract import Family
 
 
 def all_families() -> dict[str, Family]:
-    """By name, the flagship first. No family's library is imported until that family runs."""
+    """By name, the primary family first. A family's library is imported only when it runs."""
     modules = [
-        import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
+        import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)
     ]
     families = [module.FAMILY for module in modules if hasattr(module, "FAMILY")]
     return {family.name: family for family in sorted(families, key=lambda f: not f.primary)}

@@ -22,9 +22,10 @@ from danetune.tables.target import Target
 Files = Mapping[str, bytes]
 Params = Mapping[str, Value]
 
-# The shares of a fit's own planned work at which ASHA compares it with others.
+# ASHA's rungs, as fractions of each fit's planned work.
 RUNGS = (1 / 9, 1 / 3)
-# The fact of a model that only stands in for its fit's last, which replaces it even if it is worse.
+# The key in `Fitted.facts` that marks a provisional model. The fit's final model replaces it even
+# if that scores worse.
 PREVIEW = "preview"
 
 
@@ -38,9 +39,11 @@ class DivergedError(ArithmeticError):
 
 @dataclass
 class Deadline:
-    """`at` is on `time.monotonic`'s clock. Whoever takes the model keeps `reserve` up to date.
+    """When a fit must end. `at` and `latest` are `time.monotonic` values, and the rest are seconds.
 
-    However long setting up takes, training gets `least` seconds, unless that passes `latest`.
+    reserve: time kept before `at` for exporting the model. The caller keeps it up to date.
+    least: the minimum training time. `at` is postponed if setup leaves less than this.
+    latest: the hard limit on postponing `at`.
     """
 
     at: float
@@ -59,7 +62,7 @@ class Deadline:
 
 @dataclass(frozen=True)
 class Teacher:
-    """An ensemble that has trained on no row which the fit may not train on."""
+    """An ensemble to distil. It was trained only on rows that the student may train on too."""
 
     predict: Callable[[pa.Table], np.ndarray]
     rows_per_second: float
@@ -67,11 +70,13 @@ class Teacher:
 
 @dataclass(frozen=True)
 class FitJob:
-    """`steps` repeats a fit that a deadline shaped: it is the (work, progress) of each step.
+    """Everything that one fit is given.
 
-    `teacher` gives soft targets, for rows that are made from the training rows.
-    With `keeps_last`, the best step is the latest, and the validation rows decide nothing.
-    `work` is the plan, in batches or trees, in place of the one that the parameters give.
+    steps: the (work, progress) of each step of an earlier fit, to replay its schedule exactly.
+    checkpoint: files from `Step.checkpoint`, to resume from.
+    teacher: gives the soft targets of augmented rows, for distillation.
+    keeps_last: keep the last step, not the best, so that the validation rows decide nothing.
+    work: the planned batches or trees, overriding what `params` implies.
     """
 
     params: Params
@@ -90,7 +95,7 @@ class FitJob:
 
 
 class Mask(Frozen):
-    """A learned choice of columns: the share of its weight that each of the heaviest has."""
+    """A learned feature mask. `shares` has the fraction of its weight on each top column."""
 
     layer: str
     group: int
@@ -101,7 +106,7 @@ class Mask(Frozen):
 class Fitted:
     """A model as files, its predictions for the validation rows, and facts for its manifest.
 
-    `masks` is for a model that chooses among its columns. It is called only for a report.
+    `masks` gives the model's learned feature masks, if it has any. Only a report calls it.
     """
 
     files: Files
@@ -112,11 +117,16 @@ class Fitted:
 
 @dataclass(frozen=True)
 class Step:
-    """`work` counts batches or trees, and `progress` is its share of the plan: 1 on the last step.
+    """A fit's state at one evaluation on the validation rows.
 
-    `score` is this step's and `best_score` that of `best()`. `shortened` is true once the deadline
-    has taken work from the plan. `best` and `checkpoint` hold only until `on_step` returns.
-    `cut_at` is the progress that a schedule had reached, if the deadline came before its end.
+    work: the batches or trees done so far.
+    progress: the fraction of the schedule that is done. It is 1 on the last step.
+    score: this step's validation score.
+    best_score: the validation score of `best()`.
+    shortened: whether the deadline has reduced the planned work.
+    best: exports the best model so far. Valid only until `on_step` returns.
+    checkpoint: saves the training state. Valid only until `on_step` returns.
+    cut_at: the progress reached, if the deadline interrupted the schedule before its end.
     """
 
     work: int
@@ -129,7 +139,7 @@ class Step:
     cut_at: float | None = None
 
 
-# Answers True to go on. It may also raise, so a fit frees what it holds in a `finally`.
+# Returns True to continue training. It may raise, so a fit frees its resources in a `finally`.
 OnStep = Callable[[Step], bool]
 
 
@@ -141,7 +151,7 @@ class Predictor(Protocol):
         """Typed rows to float64: probabilities of [rows, classes], or values of [rows]."""
 
 
-# From a model's files and a graph's inputs, to what its predictor gives.
+# Adds a saved model to an ONNX graph, and returns the symbol of its predictions.
 GraphOf = Callable[[Files, Inputs], Symbol]
 
 
@@ -150,20 +160,23 @@ class Family:
     """A kind of model, and what it can do.
 
     params: validates a configuration, and holds the defaults.
+    fit: trains one configuration, and calls `on_step` at each evaluation.
     load: takes a model's files, its target and a number of threads. It needs no GPU.
-    memory: about how many bytes a fit needs on its device.
+    memory: estimates the bytes that a fit needs on its device.
     cpu_memory: the same for a CPU, if that takes much less.
-    gpu_cells: the table size, as training rows times columns, from which a GPU pays. None for a
-        family that cannot use one.
+    gpu_cells: the table size, as training rows times columns, from which a GPU is faster. None for
+        a family that cannot use one.
     package: the distribution whose version matters, and whose build can use a GPU.
-    flagship: the family that every run is for. It gets more time, and sweeps vary it.
-    cost: the relative work of a configuration, by which a sweep starts its dearest cells first.
-    graph: a model as part of an ONNX graph, for a family whose bundles have `model.onnx`.
-    prior: its claim on the time, beside a booster's, until the ensemble shows what it is worth.
-    paced: a configuration changed to take about so many times the work.
-    refits: whether it obeys a job's `keeps_last` and `work`, and has the fact `best_work`.
-    net: whether the shared trainer fits it. Its schedule then bends to the time that it is given,
-        and it can learn from a job's `teacher`.
+    default: whether a run includes it when no families are named.
+    primary: the family that every run must deliver. It gets more time, and sweeps vary it.
+    cost: the relative cost of a configuration. A sweep starts its most expensive cells first.
+    graph: adds a model to an ONNX graph, for a family whose bundles have `model.onnx`.
+    time_weight: its initial share of the time budget, relative to LightGBM's, used until its
+        contribution to the ensemble is known.
+    scale_budget: changes a configuration to take about `factor` times the work.
+    refits: whether it obeys a job's `keeps_last` and `work`, and reports the fact `best_work`.
+    net: whether the shared neural trainer fits it. If so, its learning-rate schedule adapts to the
+        deadline, and it can be distilled from a job's `teacher`.
     """
 
     name: str
@@ -185,16 +198,17 @@ class Family:
     net: bool = False
 
     def need(self, params: Params, info: TableInfo, *, gpu: bool) -> int:
+        """The estimated bytes of memory for a fit, on a GPU or on a CPU."""
         return (self.memory if gpu else self.cpu_memory or self.memory)(params, info)
 
     def fitted(self, job: FitJob, work: float = math.inf) -> Fitted:
         """Fit to the end, or to the step that reaches `work`, and give the best model by then."""
-        found: list[Fitted] = []
+        models: list[Fitted] = []
 
         def on_step(step: Step) -> bool:
             if step.work >= work or step.progress >= 1:
-                found.append(step.best())
-            return not found
+                models.append(step.best())
+            return not models
 
         self.fit(job, on_step)
-        return found[0]
+        return models[0]

@@ -32,7 +32,7 @@ def trees():
 
 @pytest.fixture(scope="module")
 def forest(trees):
-    return Forest.joined([Forest.of_tree(tree) for tree in trees])
+    return Forest.joined([Forest.from_sklearn(tree) for tree in trees])
 
 
 @pytest.mark.parametrize("rows", [1, 500, 6000])
@@ -42,15 +42,15 @@ def test_a_forest_adds_up_its_trees_class_shares(trees, forest, rows):
     np.testing.assert_allclose(answers(forest, x), expected, atol=1e-6)
 
 
-def test_no_rows_give_no_answers(forest):
+def test_no_rows_give_no_predictions(forest):
     assert answers(forest, table(0, 1)).shape == (0, CLASSES)
 
 
-def test_neighbouring_floats_part_as_they_did_in_training():
+def test_adjacent_floats_are_split_as_in_training():
     """Halfway between two of them is no float32, and rounds up every other time."""
     x = (1024 + np.arange(8, dtype=np.float32) * np.spacing(np.float32(1024)))[:, None]
     tree = DecisionTreeRegressor().fit(x, values := np.arange(-3.0, 5))
-    assert answers(Forest.of_tree(tree), x, 1)[:, 0].tolist() == values.tolist()
+    assert answers(Forest.from_sklearn(tree), x, 1)[:, 0].tolist() == values.tolist()
 
 
 def test_a_saved_forest_gives_the_same_bits_whole_as_tree_by_tree(forest):

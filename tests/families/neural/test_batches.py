@@ -32,7 +32,7 @@ ENDS = batch_ends(ROWS, 64, 256)
         (2, 2, [2]),
     ],
 )
-def test_no_batch_ends_in_a_few_spare_rows(rows, size, ends):
+def test_no_batch_ends_in_a_tiny_ghost_batch(rows, size, ends):
     assert batch_ends(rows, size, 256) == ends
 
 

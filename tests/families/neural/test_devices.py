@@ -15,7 +15,7 @@ def networks():
 
 
 @pytest.mark.parametrize("ending", [SystemExit, MemoryError])
-def test_a_fit_that_is_stopped_or_out_of_memory_lets_go_of_its_tensors(tmp_path, ending):
+def test_a_fit_that_is_stopped_or_out_of_memory_frees_its_tensors(tmp_path, ending):
     job, before = FitJob({"depth": 2}, mixed_fold(tmp_path), find_metric("auc")), networks()
 
     def on_step(_):

@@ -23,7 +23,7 @@ SMALL = {"depth": 2, "width": 2}
 
 
 def by_noise(task):
-    """A teacher that goes by the one column that the labels do not."""
+    """A teacher that predicts from the one column that the labels do not depend on."""
 
     def predict(rows):
         share = 1 / (1 + np.exp(-2 * rows["noise"].to_numpy()))
@@ -34,15 +34,15 @@ def by_noise(task):
 
 @pytest.mark.parametrize("task", ["binary", "regression"])
 @pytest.mark.parametrize(("family", "params"), [("danet", SMALL), ("tabm", {})])
-def test_a_student_learns_what_its_teacher_says(family, params, task, tmp_path):
+def test_a_student_learns_its_teachers_predictions(family, params, task, tmp_path):
     fold, teacher = make_fold(tmp_path, *mixed_columns(task=task), task), by_noise(task)
     job = {"work": 60, "teacher": teacher, "keeps_last": True}
     learned = run_fit(find_family(family), fold, params, **job).fitted.valid
-    taught = teacher.predict(valid_rows(fold))
-    assert np.abs(learned - taught).mean() < 0.1 * np.ptp(taught)
+    soft_targets = teacher.predict(valid_rows(fold))
+    assert np.abs(learned - soft_targets).mean() < 0.1 * np.ptp(soft_targets)
 
 
-def test_a_resumed_student_is_the_unbroken_one(tmp_path):
+def test_a_resumed_student_equals_an_uninterrupted_one(tmp_path):
     fold = mixed_fold(tmp_path)
     job = {"teacher": by_noise("binary"), "work": 12, "steps": even_steps(12), "keep": True}
     whole = run_fit(DANET, fold, SMALL, **job)
@@ -58,8 +58,8 @@ def numbered(tmp_path):
     return make_fold(tmp_path, columns, np.zeros(500), "regression", roles=roles)
 
 
-def taught(fold, *, window=2**30, rate=1e6, on_call=lambda: None, swap=0.2, **job):
-    """DistillationBatches from a teacher that always says 7, and all the rows that it was shown."""
+def make_batches(fold, *, window=2**30, rate=1e6, on_call=lambda: None, swap=0.2, **job):
+    """Batches from a teacher that always predicts 7, and all the rows that it was shown."""
     shown, params = [], NetParams(batch_size=64, swap=swap)
 
     def predict(rows):
@@ -68,27 +68,27 @@ def taught(fold, *, window=2**30, rate=1e6, on_call=lambda: None, swap=0.2, **jo
         return np.full(len(rows), 7.0)
 
     job = FitJob({}, fold, None, **job)
-    given = DistillationBatches(
+    stream = DistillationBatches(
         job, Teacher(predict, rate), fold.encoded(params.encoding), params, window
     )
-    return given, pa.concat_tables(shown)
+    return stream, pa.concat_tables(shown)
 
 
 def test_the_teacher_is_shown_only_features_and_only_the_cells_of_training_rows(numbered):
-    _, shown = taught(numbered, work=100)
+    _, shown = make_batches(numbered, work=100)
     assert shown.column_names == ["a", "b"]
     assert all(set(column.to_numpy() % 5) == {0, 1, 2} for column in shown.columns)
 
 
-def test_a_made_row_has_about_the_share_of_others_cells_that_was_asked_for(numbered):
-    make = RowAugmenter(pa.concat_tables(numbered.train_rows()), numbered.info.features, 0.3)
-    made = make(np.zeros(4000, int), np.random.default_rng(0))
-    assert (made["a"].to_numpy() != 0).mean() == pytest.approx(0.3, abs=0.03)
+def test_augmentation_swaps_the_requested_fraction_of_cells(numbered):
+    augment = RowAugmenter(pa.concat_tables(numbered.train_rows()), numbered.info.features, 0.3)
+    augmented = augment(np.zeros(4000, int), np.random.default_rng(0))
+    assert (augmented["a"].to_numpy() != 0).mean() == pytest.approx(0.3, abs=0.03)
 
 
-def test_a_batch_has_both_kinds_of_row_throughout_and_each_keeps_its_weight(numbered):
-    given, _ = taught(numbered, work=100, swap=0)
-    batches = list(islice(given.starting_at(0), 20))
+def test_real_and_augmented_rows_are_mixed_and_keep_their_weights(numbered):
+    stream, _ = make_batches(numbered, work=100, swap=0)
+    batches = list(islice(stream.starting_at(0), 20))
     for batch in batches:
         assert all(set(half.tolist()) == {0, 7} for half in batch.labels.chunk(2))
     x, weights = (
@@ -98,16 +98,16 @@ def test_a_batch_has_both_kinds_of_row_throughout_and_each_keeps_its_weight(numb
     assert (weights[x[:, 0].argsort()].diff() > -1e-6).all()
 
 
-def test_a_longer_plan_makes_more_rows_and_so_repeats_the_real_ones_little_more(numbered):
+def test_a_longer_fit_augments_more_rows_instead_of_repeating_real_ones(numbered):
     def uses(work):
-        (batch,) = islice(taught(numbered, work=work)[0].starting_at(0), 1)
+        (batch,) = islice(make_batches(numbered, work=work)[0].starting_at(0), 1)
         return work * (batch.labels == 0).sum() / 300
 
     assert uses(1000) < 1.5 * uses(100)
 
 
-def test_the_made_rows_fit_their_window(numbered):
-    assert 300 < len(taught(numbered, work=10**6, window=8000)[1]) <= 8000 / 16
+def test_the_augmented_rows_fit_the_memory_window(numbered):
+    assert 300 < len(make_batches(numbered, work=10**6, window=8000)[1]) <= 8000 / 16
 
 
 @pytest.mark.parametrize(("claimed", "rows"), [(100, 250), (10**6, 3 * 128)])
@@ -117,9 +117,9 @@ def test_labelling_takes_a_quarter_of_the_time_whatever_the_teacher_claims(
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
     monkeypatch.setattr(distillation, "time", clock)
     monkeypatch.setattr(contract, "time", clock)
-    monkeypatch.setattr(distillation, "_PIECE_ROWS", 128)
+    monkeypatch.setattr(distillation, "_CHUNK_ROWS", 128)
     job = {"work": 1000, "deadline": Deadline(10)}
-    _, shown = taught(
+    _, shown = make_batches(
         numbered, rate=claimed, on_call=lambda: setattr(clock, "now", clock.now + 1), **job
     )
     assert len(shown) == rows

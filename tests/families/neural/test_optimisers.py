@@ -15,7 +15,7 @@ from danetune.families.neural.params import NetParams
 
 
 def assert_steps_as(params, make_reference, epochs, gamma=0.95):
-    """The bias is special, at five times the rate."""
+    """The bias has a learning-rate multiplier of 5."""
     torch.manual_seed(0)
     ours, x = nn.Linear(3, 2), 10 * torch.randn(8, 3)
     theirs = copy.deepcopy(ours)
@@ -32,7 +32,7 @@ def assert_steps_as(params, make_reference, epochs, gamma=0.95):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
-def test_the_default_is_adamw_with_no_decay_on_special_parameters():
+def test_the_default_is_adamw_with_no_decay_on_parameters_with_a_multiplier():
     def reference(model):
         groups = [
             {"params": [model.weight]},
@@ -88,13 +88,13 @@ def test_muon_steps_equally_far_along_every_direction_of_the_gradient(shape):
     assert along.tolist() == pytest.approx([0.008 * 0.2 * 3] * 4, rel=0.35)
 
 
-def test_the_decay_falls_in_proportion_on_a_table_of_more_rows_than_it_is_for():
+def test_weight_decay_is_inversely_proportional_to_rows_above_decay_rows():
     params = NetParams(weight_decay=1, decay_rows=100)
     assert [params.for_rows(rows).weight_decay for rows in (10, 100, 400)] == [1, 1, 0.25]
     assert NetParams(weight_decay=1).for_rows(400).weight_decay == 1
 
 
-def test_pacing_multiplies_the_epochs_and_leaves_at_least_one():
+def test_scale_budget_multiplies_the_epochs_and_leaves_at_least_one():
     given = {"epochs": 6, "curves": 2}
     assert NetParams.scale_budget(given, 2.5) == {"epochs": 15, "curves": 2}
     assert NetParams.scale_budget(given, 0.01)["epochs"] == 1

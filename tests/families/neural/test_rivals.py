@@ -51,7 +51,7 @@ def test_its_size_counts_what_the_backward_pass_keeps(network):
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         network.learn(torch.randn(ROWS, 40, requires_grad=True))
     kept = sum(storage.nbytes() for storage in storages.values()) / 4 - network.size.weights
-    assert network.size.kept == pytest.approx(kept / ROWS, rel=0.35)
+    assert network.size.activations == pytest.approx(kept / ROWS, rel=0.35)
 
 
 def test_passes_cover_a_batch_and_none_is_small(network):

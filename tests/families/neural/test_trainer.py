@@ -42,13 +42,13 @@ def test_a_refit_does_the_work_that_it_is_given_and_keeps_its_last_step(tmp_path
     assert chosen.fitted.facts["best_work"] < kept.fitted.facts["best_work"] == 45
 
 
-def test_a_net_that_diverges_says_so(tmp_path):
+def test_a_net_that_diverges_raises(tmp_path):
     with pytest.raises(DivergedError, match="diverged by batch 8"):
         run_fit(DANET, mixed_fold(tmp_path), SMALL | {"learning_rate": 1e30}, steps=((8, 1.0),))
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "muon", "qhadam"])
-def test_a_resumed_fit_is_the_unbroken_one(optimizer, tmp_path):
+def test_a_resumed_fit_equals_an_uninterrupted_one(optimizer, tmp_path):
     fold, params, steps = mixed_fold(tmp_path), SMALL | {"optimizer": optimizer}, even_steps(12)
     whole = run_fit(DANET, fold, params, steps=steps, keep=True)
     resumed = run_fit(DANET, fold, params, steps=steps, keep=True, checkpoint=whole.checkpoints[0])

@@ -1,4 +1,4 @@
-"""Columns made of two numbers, which a tree could only approach by a staircase of splits."""
+"""Arithmetic features of two numeric columns, which trees could only approximate by many splits."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -22,7 +22,7 @@ class Formula:
     right: int
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
-        """Blank where it is not finite, which XGBoost would refuse."""
+        """NaN where the result is infinite, which XGBoost would refuse."""
         with np.errstate(all="ignore"):
             right = np.float32(self.factor) * matrix[:, self.right]
             values = OPERATIONS[self.operation](matrix[:, self.left], right)
@@ -44,9 +44,9 @@ class Derived:
         return np.pad(encoded, (0, len(self.formulas)))
 
     def files(self) -> Files:
-        listed = [asdict(formula) for formula in self.formulas]
-        return {_FILE: json.dumps(listed).encode()} if listed else {}
+        records = [asdict(formula) for formula in self.formulas]
+        return {_FILE: json.dumps(records).encode()} if records else {}
 
     @classmethod
     def load(cls, files: Files) -> Self:
-        return cls(tuple(Formula(**own) for own in json.loads(files.get(_FILE, b"[]"))))
+        return cls(tuple(Formula(**fields) for fields in json.loads(files.get(_FILE, b"[]"))))

@@ -1,4 +1,4 @@
-"""Choose derived columns: offer all of them to a small booster, and keep those that it uses."""
+"""Select derived columns by their split gain in a small LightGBM model of all the candidates."""
 
 from itertools import combinations
 
@@ -9,48 +9,52 @@ from danetune.families.boosting.rows import Rows, outputs
 from danetune.features.encoder import Encoder
 from danetune.tables.target import Target
 
-_MOST_ROWS, _MOST_COLUMNS = 6000, 10
+_MAX_ROWS, _MAX_COLUMNS = 6000, 10
 # A tree can itself combine a column of fewer values than this with another.
-_LEAST_VALUES = 9
+_MIN_DISTINCT_VALUES = 9
 # The trees that rank the columns, and those that rank the formulas.
 _RANKING_TREES, _CHOOSING_TREES = 12, 40
 
 
-def choose_derived(rows: Rows, encoder: Encoder, target: Target, most: int, seed: int) -> Derived:
-    if not most:
+def choose_derived(
+    rows: Rows, encoder: Encoder, target: Target, max_count: int, seed: int
+) -> Derived:
+    if not max_count:
         return Derived()
-    drawn = np.random.default_rng(seed).permutation(len(rows.train))[:_MOST_ROWS]
-    x = rows.train[drawn]
+    sample = np.random.default_rng(seed).permutation(len(rows.train))[:_MAX_ROWS]
+    x = rows.train[sample]
 
     def ranked(matrix: np.ndarray, trees: int) -> list[int]:
-        gains = _gains(matrix, rows.labels[drawn], rows.weights[drawn], target, trees, seed)
+        gains = _gains(matrix, rows.labels[sample], rows.weights[sample], target, trees, seed)
         return [int(column) for column in np.argsort(-gains, kind="stable") if gains[column] > 0]
 
     roles = [block.role for block in encoder.blocks for _ in range(block.width)]
-    spreads = {
+    deviations = {
         column: float(present.std(dtype=np.float64))
         for column, role in enumerate(roles)
         if role == "number"
-        and len(np.unique(present := x[np.isfinite(x[:, column]), column])) >= _LEAST_VALUES
+        and len(np.unique(present := x[np.isfinite(x[:, column]), column])) >= _MIN_DISTINCT_VALUES
     }
-    if len(spreads) < 2:
+    if len(deviations) < 2:
         return Derived()
-    if len(strongest := list(spreads)) > _MOST_COLUMNS:
-        strongest = [column for column in ranked(x, _RANKING_TREES) if column in spreads]
-    # A sum or a difference is of columns brought to one spread, so it turns the axes by 45°.
-    offered = tuple(
-        Formula(left, operation, spreads[left] / spreads[right] if operation in "+-" else 1, right)
-        for left, right in combinations(strongest[:_MOST_COLUMNS], 2)
+    if len(strongest := list(deviations)) > _MAX_COLUMNS:
+        strongest = [column for column in ranked(x, _RANKING_TREES) if column in deviations]
+    # Sums and differences rescale the columns to equal deviation, so they rotate the axes by 45°.
+    candidates = tuple(
+        Formula(
+            left, operation, deviations[left] / deviations[right] if operation in "+-" else 1, right
+        )
+        for left, right in combinations(strongest[:_MAX_COLUMNS], 2)
         for operation in OPERATIONS
     )
-    used = [column - len(roles) for column in ranked(Derived(offered)(x), _CHOOSING_TREES)]
-    return Derived(tuple(offered[place] for place in used if place >= 0)[:most])
+    used = [column - len(roles) for column in ranked(Derived(candidates)(x), _CHOOSING_TREES)]
+    return Derived(tuple(candidates[index] for index in used if index >= 0)[:max_count])
 
 
 def _gains(
     x: np.ndarray, labels: np.ndarray, weights: np.ndarray, target: Target, trees: int, seed: int
 ) -> np.ndarray:
-    # Here, so that finding the families imports no learner.
+    # Imported here, so that listing the families imports no learner.
     import lightgbm
 
     options = {

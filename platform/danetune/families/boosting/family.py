@@ -1,4 +1,4 @@
-"""Make a family of a package that has a `library` module."""
+"""Build the `Family` of a booster, from a package that has a `library` module."""
 
 from functools import partial
 from importlib import import_module
@@ -12,14 +12,14 @@ from danetune.families.boosting.library import Library
 from danetune.families.boosting.loop import boost
 from danetune.families.boosting.params import BoosterParams
 from danetune.families.boosting.predictor import ENCODER_FILE, BoosterPredictor
-from danetune.families.boosting.rows import MOST_CELLS, row_cells
+from danetune.families.boosting.rows import MAX_CELLS, row_cells
 from danetune.families.contract import Family, Files, FitJob, OnStep, Params, Predictor
 from danetune.features.encoder import Encoder
 from danetune.tables.dataset import TableInfo
 from danetune.tables.target import Target
 
 _BASE_BYTES = 2**29
-# At their peaks the three took 13 to 25 bytes a cell, on 26 million cells.
+# The three libraries peaked at 13 to 25 bytes per cell, on a table of 26 million cells.
 _CELL_BYTES = 26
 
 
@@ -47,7 +47,7 @@ def _library(name: str) -> Library:
 
 def _fit(name: str, params: type[BoosterParams], job: FitJob, on_step: OnStep) -> None:
     library = _library(name)
-    # For what takes no number of threads: a metric's products, and the parsing of a saved model.
+    # For code with no threads option: a metric's matrix products, and parsing a saved model.
     with threadpool_limits(job.threads):
         boost(library, params.model_validate(job.params), job, on_step)
 
@@ -64,4 +64,4 @@ def _load(name: str, files: Files, target: Target, threads: int) -> Predictor:
 def _memory(params: Params, info: TableInfo) -> int:
     added = sum(int(params.get(name, 0)) for name in ("derived", "pairs"))
     cells = info.train_rows * row_cells(len(info.features.columns) + added, info.target)
-    return _BASE_BYTES + _CELL_BYTES * min(cells, MOST_CELLS)
+    return _BASE_BYTES + _CELL_BYTES * min(cells, MAX_CELLS)

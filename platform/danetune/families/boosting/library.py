@@ -15,10 +15,10 @@ TREES = "trees"
 
 
 class Learner(ABC):
-    """Trees being grown. It goes on from `job.checkpoint[TREES]`, where there is a checkpoint.
+    """A booster in training. It resumes from `job.checkpoint[TREES]`, if there is a checkpoint.
 
-    stride: each step comes after this many times the rounds of the one before.
-    notes: what it does otherwise than its parameters ask.
+    stride: the ratio between the round counts of consecutive steps.
+    notes: for the user, on where it departs from its parameters.
     """
 
     stride = 1.15
@@ -31,7 +31,7 @@ class Learner(ABC):
 
     @abstractmethod
     def grow(self, due: Callable[[], bool]) -> None:
-        """Add rounds, calling `due` after each, until it answers True."""
+        """Add rounds, calling `due` after each, until it returns True."""
 
     @abstractmethod
     def margins(self, start: int, stop: int, before: np.ndarray) -> np.ndarray:
@@ -44,8 +44,8 @@ class Learner(ABC):
     def state(self) -> bytes:
         return self.save(self.rounds)
 
-    def time_whole_fit(self) -> int | None:
-        """For a learner that cannot be interrupted, the rounds that it will grow at one go."""
+    def single_step_rounds(self) -> int | None:
+        """For a learner that cannot be interrupted, the rounds that it will train in one step."""
         return None
 
 

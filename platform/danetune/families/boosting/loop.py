@@ -9,19 +9,19 @@ import numpy as np
 from danetune.families.boosting.derived import Derived
 from danetune.families.boosting.derived_selection import choose_derived
 from danetune.families.boosting.library import TREES, Learner, Library
-from danetune.families.boosting.params import MOST_ROUNDS, BoosterParams
+from danetune.families.boosting.params import MAX_ROUNDS, BoosterParams
 from danetune.families.boosting.predictor import ENCODER_FILE, predictions
 from danetune.families.boosting.rows import hold_rows
 from danetune.families.contract import DivergedError, Files, FitJob, Fitted, OnStep, Step
 from danetune.families.step_schedule import StepSchedule
 from danetune.features.fold import Encoded
 
-_PLACE = "place.json"
+_PROGRESS_FILE = "place.json"
 _FIRST_STEP = 8
 
 
-def _spaced(first: int, ratio: float, last: int) -> list[int]:
-    """Rounds that thin out, because a score moves with their logarithm."""
+def _geometric_rounds(first: int, ratio: float, last: int) -> list[int]:
+    """Geometrically spaced round counts, because a score changes with their logarithm."""
     rounds = []
     while first < last:
         rounds.append(first)
@@ -29,13 +29,17 @@ def _spaced(first: int, ratio: float, last: int) -> list[int]:
     return rounds
 
 
-class _Scores:
-    """Scores rounds about a tenth apart, also between steps, and keeps the best."""
+class _BestRoundTracker:
+    """Validates at round counts about 10% apart, between steps too, and keeps the best."""
 
-    def __init__(self, job: FitJob, encoded: Encoded, learner: Learner, best_known: int) -> None:
-        """`best_known` is the best round before a checkpoint, which is thus found again."""
+    def __init__(
+        self, job: FitJob, encoded: Encoded, learner: Learner, checkpoint_best: int
+    ) -> None:
+        """`checkpoint_best`, the best round before a resume, is scored again so that it can win."""
         self._job, self._encoded, self._learner = job, encoded, learner
-        between = () if job.keeps_last else {*_spaced(1, 1.1, MOST_ROUNDS), best_known}
+        between = (
+            () if job.keeps_last else {*_geometric_rounds(1, 1.1, MAX_ROUNDS), checkpoint_best}
+        )
         self._candidates = sorted(between)
         self._scored, self._margins = 0, np.zeros(())
         self.latest = self.best = math.nan
@@ -73,8 +77,8 @@ def _start(
     rows = replace(rows, train=train, valid=valid, sizes=sizes)
     learner = library.learner(job, params, rows)
     notes = list(learner.notes)
-    if (held := len(rows.train)) < len(encoded.train):
-        notes.append(f"Trained on a sample of {held:,} of the {len(encoded.train):,} rows.")
+    if (sampled := len(rows.train)) < len(encoded.train):
+        notes.append(f"Trained on a sample of {sampled:,} of the {len(encoded.train):,} rows.")
     return learner, derived, notes
 
 
@@ -84,14 +88,22 @@ def boost(library: Library, params: BoosterParams, job: FitJob, on_step: OnStep)
     encoded = job.fold.encoded(params.encoding(job.fold))
     learner, derived, notes = _start(library, job, params, encoded)
     shortened = False
-    if (whole := learner.time_whole_fit()) is not None:
-        shortened = not job.steps and whole < params.planned
-        job = replace(job, steps=((whole, 1.0),), deadline=None, checkpoint=None)
-    work, progress, best_known = json.loads(job.checkpoint[_PLACE]) if job.checkpoint else (0, 0, 0)
-    scores = _Scores(job, encoded, learner, best_known)
-    marks = [] if job.keeps_last else _spaced(_FIRST_STEP, learner.stride, params.planned)
+    if (single_step := learner.single_step_rounds()) is not None:
+        shortened = not job.steps and single_step < params.planned
+        job = replace(job, steps=((single_step, 1.0),), deadline=None, checkpoint=None)
+    work, progress, checkpoint_best = (
+        json.loads(job.checkpoint[_PROGRESS_FILE]) if job.checkpoint else (0, 0, 0)
+    )
+    scores = _BestRoundTracker(job, encoded, learner, checkpoint_best)
+    milestones = (
+        [] if job.keeps_last else _geometric_rounds(_FIRST_STEP, learner.stride, params.planned)
+    )
     schedule = StepSchedule(
-        job, params.planned, [mark / params.planned for mark in marks], work, progress
+        job,
+        params.planned,
+        [milestone / params.planned for milestone in milestones],
+        work,
+        progress,
     )
 
     def best() -> Fitted:
@@ -101,8 +113,8 @@ def boost(library: Library, params: BoosterParams, job: FitJob, on_step: OnStep)
         return Fitted(files, scores.best_valid, {"best_work": scores.best_round, "notes": notes})
 
     def checkpoint() -> Files:
-        place = json.dumps([schedule.work, schedule.progress, scores.best_round])
-        return {TREES: learner.state(), _PLACE: place.encode()}
+        state = json.dumps([schedule.work, schedule.progress, scores.best_round])
+        return {TREES: learner.state(), _PROGRESS_FILE: state.encode()}
 
     while True:
         learner.grow(schedule.advance)
@@ -116,7 +128,7 @@ def boost(library: Library, params: BoosterParams, job: FitJob, on_step: OnStep)
             scores.best,
             shortened or schedule.shortened,
             best,
-            checkpoint if whole is None else None,
+            checkpoint if single_step is None else None,
         )
         if not on_step(step) or schedule.done:
             return

@@ -10,39 +10,39 @@ from danetune.features.encoding import Encoding
 from danetune.features.fold import Fold
 from danetune.frozen import Frozen
 
-MOST_ROUNDS = 20_000
-# Pacing stays within these. A lower rate gains nothing, and a higher one overshoots.
-_LEAST_RATE, _MOST_RATE = 0.01, 0.35
+MAX_ROUNDS = 20_000
+# Bounds for `scale_budget`. A lower learning rate gains nothing, and a higher one overshoots.
+_MIN_RATE, _MAX_RATE = 0.01, 0.35
 Share = Annotated[float, Field(gt=0, le=1)]
 Categories = Literal["native", "one_hot", "statistics"]
 
 
 class BoosterParams(Frozen):
-    """`rounds` is the most that a fit may take. Left out, it follows the learning rate.
+    """`rounds` is the maximum number of rounds, by default 100 / learning_rate.
 
-    `derived` is the most sums, differences, products and ratios of two numbers that are added.
+    `derived` is the maximum number of added sums, differences, products and ratios of two columns.
     """
 
     learning_rate: Share = 0.1
-    rounds: int | None = Field(default=None, ge=1, le=MOST_ROUNDS)
+    rounds: int | None = Field(default=None, ge=1, le=MAX_ROUNDS)
     derived: NonNegativeInt = 0
 
     @property
     def planned(self) -> int:
-        """Rounds times rate is constant, so ASHA's rungs find slow and fast fits equally far on."""
-        return self.rounds or min(math.ceil(100 / self.learning_rate), MOST_ROUNDS)
+        """rounds * learning_rate is constant, so fits are about equally converged at each rung."""
+        return self.rounds or min(math.ceil(100 / self.learning_rate), MAX_ROUNDS)
 
     def converged(self, rounds: int, best: int) -> bool:
         return rounds >= 1.1 * best + max(3 / self.learning_rate, 20)
 
     @classmethod
-    def scale_budget(cls, given: Params, factor: float) -> Params:
-        """To take about `factor` times the rounds, as far as a sensible rate allows."""
-        own = cls.model_validate(given)
-        rate = own.learning_rate
-        new = min(max(rate / factor, min(rate, _LEAST_RATE)), max(rate, _MOST_RATE))
-        rounds = own.rounds and min(math.ceil(own.rounds * rate / new), MOST_ROUNDS)
-        changed = own.model_copy(update={"learning_rate": new, "rounds": rounds})
+    def scale_budget(cls, config: Params, factor: float) -> Params:
+        """Divide the learning rate by `factor`, within bounds, for `factor` times the rounds."""
+        params = cls.model_validate(config)
+        rate = params.learning_rate
+        new_rate = min(max(rate / factor, min(rate, _MIN_RATE)), max(rate, _MAX_RATE))
+        rounds = params.rounds and min(math.ceil(params.rounds * rate / new_rate), MAX_ROUNDS)
+        changed = params.model_copy(update={"learning_rate": new_rate, "rounds": rounds})
         return changed.model_dump(exclude_none=True)
 
     def encoding(self, fold: Fold) -> Encoding:

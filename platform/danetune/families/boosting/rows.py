@@ -8,7 +8,7 @@ from danetune.families.boosting.layout import code_sizes
 from danetune.features.fold import Encoded
 from danetune.tables.target import Target
 
-MOST_CELLS = 100_000_000
+MAX_CELLS = 100_000_000
 _PIECE_CELLS = 2_000_000
 
 
@@ -29,14 +29,14 @@ def outputs(target: Target) -> int:
 
 
 def row_cells(columns: int, target: Target) -> int:
-    """Each margin brings a gradient and a curvature, which with many classes outweigh the row."""
+    """Each margin adds a gradient and a Hessian, which with many classes outweigh the features."""
     return columns + 3 * outputs(target)
 
 
 def hold_rows(encoded: Encoded, target: Target, seed: int, derived: int = 0) -> Rows:
-    """Leaves room for so many `derived` columns."""
+    """Load at most `MAX_CELLS` cells, counting `derived` columns that will be added."""
     total, width = len(encoded.train), encoded.encoder.width
-    count = min(total, MOST_CELLS // row_cells(width + derived, target))
+    count = min(total, MAX_CELLS // row_cells(width + derived, target))
     train = np.empty((count, width), np.float32)
     labels, weights = np.empty((2, count), np.float32)
     rng, size = np.random.default_rng(seed), max(1, _PIECE_CELLS // width)

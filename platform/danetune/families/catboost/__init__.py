@@ -1,4 +1,4 @@
-"""CatBoost, with its own ordered statistics wherever they obey the table's split."""
+"""CatBoost, with its own ordered target statistics unless they would leak across the split."""
 
 from typing import Literal
 
@@ -10,14 +10,14 @@ from danetune.features.encoding import Encoding
 from danetune.features.fold import Fold
 from danetune.tables.dataset import GROUP, TIME
 
-# CatBoost keeps a statistic for each class of each category and combination, and ours for a few.
-_MOST_CLASSES = 8
+# CatBoost keeps a statistic per class for each category and combination. Ours cover a few classes.
+_MAX_CLASSES = 8
 
 
 class CatBoostParams(BoosterParams):
     """These have CatBoost's own names and meanings.
 
-    Rows are drawn at the rate `subsample`, or else weighted by `bagging_temperature`.
+    Rows are sampled at the rate `subsample`, or else weighted by `bagging_temperature`.
     `max_ctr_complexity` is how many categories a feature combination may join.
     """
 
@@ -34,8 +34,8 @@ class CatBoostParams(BoosterParams):
 
     def encoding(self, fold: Fold) -> Encoding:
         # CatBoost's statistics would show a row the labels of its own group, or of later rows.
-        bound = {GROUP, TIME}.intersection(fold.shards[0]().column_names)
-        if bound or len(fold.info.target.classes) > _MOST_CLASSES:
+        split_columns = {GROUP, TIME}.intersection(fold.shards[0]().column_names)
+        if split_columns or len(fold.info.target.classes) > _MAX_CLASSES:
             return Encoding(one_hot=self.one_hot_max_size, statistics="ordered", counts=True)
         return Encoding(codes=True)
 

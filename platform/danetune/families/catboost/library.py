@@ -14,15 +14,15 @@ import numpy as np
 import pandas as pd
 
 from danetune.families.boosting.library import TREES, Learner, Margins
-from danetune.families.boosting.params import MOST_ROUNDS
+from danetune.families.boosting.params import MAX_ROUNDS
 from danetune.families.boosting.rows import Rows, outputs
 from danetune.families.catboost import CatBoostParams
 from danetune.families.contract import FitJob
 
 MODEL_FILE = "model.cbm"
 _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
-# A tree is full, and each of its leaves holds a value for every class.
-_MOST_LEAF_VALUES = 2048
+# An oblivious tree has 2^depth leaves, and each holds a value for every class.
+_MAX_LEAF_VALUES = 2048
 _PROBE_ROUNDS = 50
 
 
@@ -53,10 +53,10 @@ class _CatBoostLearner(Learner):
             del self._options["subsample"]
         if target.classes:
             self._options["class_names"] = list(range(len(target.classes)))
-        deepest = max((_MOST_LEAF_VALUES // outputs(target)).bit_length() - 1, 2)
-        if target.task == "multiclass" and params.depth > deepest:
-            self._options["depth"] = deepest
-            self.notes = (f"Depth was cut to {deepest}, for {outputs(target)} classes.",)
+        max_depth = max((_MAX_LEAF_VALUES // outputs(target)).bit_length() - 1, 2)
+        if target.task == "multiclass" and params.depth > max_depth:
+            self._options["depth"] = max_depth
+            self.notes = (f"Depth was cut to {max_depth}, for {outputs(target)} classes.",)
 
     def _fit(
         self, folder: str, options: dict[str, Any], callbacks: list[Any] | None = None
@@ -76,7 +76,7 @@ class _CatBoostLearner(Learner):
     def save(self, rounds: int) -> bytes:
         model = self._model.copy()
         model.shrink(rounds)
-        # CatBoost notes its scratch folder, and a model that ships should name no path of ours.
+        # CatBoost records its scratch folder, and an exported model should contain no local path.
         notes, scratch = model.get_metadata(), json.dumps(self._model.get_param("train_dir"))
         for key in ("params", "output_options"):
             notes[key] = notes[key].replace(scratch, '"."')
@@ -86,8 +86,9 @@ class _CatBoostLearner(Learner):
 
 
 class CpuLearner(_CatBoostLearner):
-    """CatBoost has no model until its fit ends, so each step ends one and the next goes on from
-    its snapshot. `init_model` would score the training rows by statistics of their own labels.
+    """CatBoost has no model until a fit ends, so each step is a fit resumed from a snapshot.
+
+    Resuming with `init_model` would score the training rows by statistics of their own labels.
     """
 
     stride = 1.5
@@ -102,7 +103,7 @@ class CpuLearner(_CatBoostLearner):
             if self._snapshot is not None:
                 path.write_bytes(self._snapshot)
             # The callback ends every fit, so the library's own limit only has to be out of reach.
-            options = {"iterations": 2 * MOST_ROUNDS, "save_snapshot": True}
+            options = {"iterations": 2 * MAX_ROUNDS, "save_snapshot": True}
             stop = SimpleNamespace(after_iteration=lambda _: not due())
             self._fit(folder, options | {"snapshot_file": path.name}, [stop])
             self._snapshot = path.read_bytes()
@@ -115,24 +116,24 @@ class CpuLearner(_CatBoostLearner):
 class GpuLearner(_CatBoostLearner):
     """CatBoost takes no callback on a GPU, so the whole fit is one step."""
 
-    def time_whole_fit(self) -> int:
+    def single_step_rounds(self) -> int:
         job = self._job
-        self._whole = job.steps[-1][0] if job.steps else self._planned
+        self._total_rounds = job.steps[-1][0] if job.steps else self._planned
         if job.deadline is not None and not job.steps:
             began = time.monotonic()
-            self._fit_whole(_PROBE_ROUNDS)
+            self._fit_rounds(_PROBE_ROUNDS)
             # The probe's time includes setting up, which leaves a margin for scoring.
             seconds = time.monotonic() - began
             affordable = _PROBE_ROUNDS * job.deadline.left() / seconds
-            self._whole = max(1, min(self._whole, int(affordable)))
-        return self._whole
+            self._total_rounds = max(1, min(self._total_rounds, int(affordable)))
+        return self._total_rounds
 
     def grow(self, due: Callable[[], bool]) -> None:
-        self._fit_whole(self._whole)
+        self._fit_rounds(self._total_rounds)
         while not due():
             pass
 
-    def _fit_whole(self, rounds: int) -> None:
+    def _fit_rounds(self, rounds: int) -> None:
         with TemporaryDirectory() as folder:
             self._fit(folder, {"iterations": rounds} | gpu_options(self._job))
 

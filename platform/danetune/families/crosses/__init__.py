@@ -3,7 +3,7 @@
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from danetune.families.contract import Family, Files, FitJob, OnStep, Params, Predictor
-from danetune.families.crosses.terms import MOST_ROWS, Sum
+from danetune.families.crosses.terms import MAX_ROWS, AdditiveModel
 from danetune.frozen import Frozen
 from danetune.tables.dataset import TableInfo
 from danetune.tables.target import Target
@@ -12,10 +12,10 @@ _BASE_BYTES = 2**29
 
 
 class CrossesParams(Frozen):
-    """So many `pairs` and `triples` of columns are chosen, and all terms then get `sweeps` passes.
+    """`pairs` and `triples` count the crosses to select. All terms then get `sweeps` passes.
 
-    penalty: on the square of each weight, beside the rows' summed log loss.
-    bins: the most for a number, unless it has so few values that each can have its own.
+    penalty: the L2 penalty on each weight, added to the summed log loss.
+    bins: the maximum for a numeric column. One with few distinct values gets a bin for each.
     """
 
     pairs: NonNegativeInt = 20
@@ -32,15 +32,13 @@ def _fit(job: FitJob, on_step: OnStep) -> None:
 
 
 def _load(files: Files, target: Target, _: int) -> Predictor:
-    return Sum.load(files, target)
+    return AdditiveModel.load(files, target)
 
 
-def _memory(given: Params, info: TableInfo) -> int:
-    params = CrossesParams.model_validate(given)
+def _memory(config: Params, info: TableInfo) -> int:
+    params = CrossesParams.model_validate(config)
     cells = 3 * len(info.features.columns) + params.pairs + params.triples
-    return _BASE_BYTES + 8 * (cells + 4 * len(info.target.classes)) * min(
-        info.train_rows, MOST_ROWS
-    )
+    return _BASE_BYTES + 8 * (cells + 4 * len(info.target.classes)) * min(info.train_rows, MAX_ROWS)
 
 
 FAMILY = Family(

@@ -14,14 +14,14 @@ from danetune.families.contract import Files
 from danetune.features.encoder import Encoder, json_tensor, tensor_json
 from danetune.tables.target import Target
 
-MOST_ROWS = 500_000
+MAX_ROWS = 500_000
 Columns = tuple[int, ...]
 _FILE = "model.safetensors"
 
 
 @dataclass(frozen=True)
-class Coder:
-    """Gives every encoded column as codes. `edges` has those of the bins of each number."""
+class Discretiser:
+    """Turns every encoded column into integer codes. `edges` has each number's bin edges."""
 
     encoder: Encoder
     edges: dict[int, np.ndarray]
@@ -41,7 +41,7 @@ class Coder:
         return [int(size) or len(self.edges[column]) + 2 for column, size in enumerate(sizes)]
 
 
-def keys_of(columns: Columns, codes: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+def cell_keys(columns: Columns, codes: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
     """A number for each row's combination of codes. It is 0 for no columns: the intercept."""
     keys = np.zeros(codes.shape[1], np.int64)
     for column in columns:
@@ -57,38 +57,43 @@ class Term:
     keys: np.ndarray
     weights: np.ndarray
 
-    def places(self, codes: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
-        keys = keys_of(self.columns, codes, sizes)
-        places = self.keys.searchsorted(keys)
-        return np.where(np.append(self.keys, -1)[places] == keys, places, len(self.keys))
+    def cell_indices(self, codes: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+        keys = cell_keys(self.columns, codes, sizes)
+        cell_indices = self.keys.searchsorted(keys)
+        return np.where(
+            np.append(self.keys, -1)[cell_indices] == keys, cell_indices, len(self.keys)
+        )
 
 
 @dataclass(frozen=True)
-class Sum:
-    coder: Coder
+class AdditiveModel:
+    discretiser: Discretiser
     terms: Sequence[Term]
     target: Target
 
     @property
     def encoder(self) -> Encoder:
-        return self.coder.encoder
+        return self.discretiser.encoder
 
     def __call__(self, rows: pa.Table) -> np.ndarray:
-        return self.of_codes(self.coder(self.encoder(rows)))
+        return self.predict_codes(self.discretiser(self.encoder(rows)))
 
-    def of_codes(self, codes: np.ndarray) -> np.ndarray:
-        logits, sizes = np.zeros((len(self.terms[0].weights), codes.shape[1])), self.coder.sizes
+    def predict_codes(self, codes: np.ndarray) -> np.ndarray:
+        logits, sizes = (
+            np.zeros((len(self.terms[0].weights), codes.shape[1])),
+            self.discretiser.sizes,
+        )
         for term in self.terms:
-            logits += term.weights.take(term.places(codes, sizes), axis=1)
+            logits += term.weights.take(term.cell_indices(codes, sizes), axis=1)
         margins = logits[0] if self.target.task == "binary" else logits.T
         return predictions(margins, self.encoder, self.target)
 
     def files(self) -> Files:
-        layout = list(self.coder.edges), [term.columns for term in self.terms]
+        layout = list(self.discretiser.edges), [term.columns for term in self.terms]
         tensors = self.encoder.tensors() | {"layout": json_tensor(layout)}
-        tensors |= {f"edges.{column}": edges for column, edges in self.coder.edges.items()}
-        for place, term in enumerate(self.terms):
-            tensors |= {f"keys.{place}": term.keys, f"weights.{place}": term.weights}
+        tensors |= {f"edges.{column}": edges for column, edges in self.discretiser.edges.items()}
+        for index, term in enumerate(self.terms):
+            tensors |= {f"keys.{index}": term.keys, f"weights.{index}": term.weights}
         return {_FILE: safetensors.numpy.save(tensors)}
 
     @classmethod
@@ -97,7 +102,7 @@ class Sum:
         numbers, crossed = tensor_json(tensors["layout"])
         edges = {column: tensors[f"edges.{column}"] for column in numbers}
         terms = [
-            Term(tuple(columns), tensors[f"keys.{place}"], tensors[f"weights.{place}"])
-            for place, columns in enumerate(crossed)
+            Term(tuple(columns), tensors[f"keys.{index}"], tensors[f"weights.{index}"])
+            for index, columns in enumerate(crossed)
         ]
-        return cls(Coder(Encoder.from_tensors(tensors), edges), terms, target)
+        return cls(Discretiser(Encoder.from_tensors(tensors), edges), terms, target)

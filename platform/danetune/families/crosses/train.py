@@ -10,8 +10,8 @@ import numpy as np
 from danetune.families.boosting.layout import code_sizes
 from danetune.families.contract import FitJob, Fitted, OnStep, Step
 from danetune.families.crosses import CrossesParams
-from danetune.families.crosses.backfitting import LEAST_COUNT, Backfitter
-from danetune.families.crosses.terms import MOST_ROWS, Coder, Columns, Sum
+from danetune.families.crosses.backfitting import MIN_COUNT, Backfitter
+from danetune.families.crosses.terms import MAX_ROWS, AdditiveModel, Columns, Discretiser
 from danetune.families.step_schedule import StepSchedule
 from danetune.features.encoder import Encoder
 from danetune.features.encoding import Encoding
@@ -19,8 +19,8 @@ from danetune.features.encoding import Encoding
 # The passes over the single columns, before any cross is chosen.
 _SINGLE_SWEEPS = 3
 # Only the strongest columns are crossed, and only the best pairs are extended.
-_MOST_CROSSED, _MOST_EXTENDED = 20, 12
-# A number of so few values, such as a day of the month, has a bin for each.
+_MAX_CROSSED, _MAX_EXTENDED = 20, 12
+# A numeric column with at most this many values, such as a day of the month, has a bin for each.
 _FEW_VALUES = 32
 
 
@@ -29,14 +29,19 @@ def fit(job: FitJob, on_step: OnStep) -> None:
     if job.device != "cpu":
         raise ValueError(f"crosses cannot use a GPU, and was given {job.device}.")
     params, target = CrossesParams.model_validate(job.params), job.fold.info.target
-    encoded = job.fold.encoded(Encoding(codes=True, min_count=LEAST_COUNT))
+    encoded = job.fold.encoded(Encoding(codes=True, min_count=MIN_COUNT))
     rng, width = np.random.default_rng(job.seed), encoded.encoder.width
-    rows = encoded.read(rng.permutation(len(encoded.train))[:MOST_ROWS])
-    coder = _coder(encoded.encoder, rows, params.bins)
-    shown = np.arange(len(target.classes))[1 if target.task == "binary" else 0 :]
-    flags = rows[:, -2] == shown[:, None]
-    fitter = Backfitter(coder(rows[:, :width]), coder.sizes, flags, rows[:, -1].copy())
-    valid_codes, turns = coder(np.asarray(encoded.valid)), _turns(fitter, params, width, rng)
+    rows = encoded.read(rng.permutation(len(encoded.train))[:MAX_ROWS])
+    discretiser = _fit_discretiser(encoded.encoder, rows, params.bins)
+    output_classes = np.arange(len(target.classes))[1 if target.task == "binary" else 0 :]
+    targets = rows[:, -2] == output_classes[:, None]
+    fitter = Backfitter(
+        discretiser(rows[:, :width]), discretiser.sizes, targets, rows[:, -1].copy()
+    )
+    valid_codes, update_order = (
+        discretiser(np.asarray(encoded.valid)),
+        _update_order(fitter, params, width, rng),
+    )
     notes = []
     if len(rows) < len(encoded.train):
         notes.append(f"Trained on a sample of {len(rows):,} of the {len(encoded.train):,} rows.")
@@ -45,14 +50,14 @@ def fit(job: FitJob, on_step: OnStep) -> None:
     def best() -> Fitted:
         return Fitted(best_model.files(), best_valid, {"best_work": best_work, "notes": notes})
 
-    for columns in turns:
-        # A single column's cells have more rows, and are more often real.
+    for columns in update_order:
+        # Half the penalty for single columns, whose cells have more rows and less noise.
         fitter.update(columns, params.penalty / (1 if len(columns) > 1 else 2))
         if not schedule.advance():
             continue
         terms = [replace(term, weights=term.weights.copy()) for term in fitter.terms.values()]
-        model = Sum(coder, terms, target)
-        score = job.metric(encoded.labels, valid := model.of_codes(valid_codes))
+        model = AdditiveModel(discretiser, terms, target)
+        score = job.metric(encoded.labels, valid := model.predict_codes(valid_codes))
         if not job.metric.loss(score) >= job.metric.loss(best_score):
             best_model, best_valid, best_score, best_work = model, valid, score, schedule.work
         step = Step(schedule.work, schedule.progress, score, best_score, schedule.shortened, best)
@@ -61,7 +66,7 @@ def fit(job: FitJob, on_step: OnStep) -> None:
         schedule.resume()
 
 
-def _coder(encoder: Encoder, rows: np.ndarray, bins: int) -> Coder:
+def _fit_discretiser(encoder: Encoder, rows: np.ndarray, bins: int) -> Discretiser:
     # Few rows cannot fill many bins.
     bins = min(bins, max(math.isqrt(len(rows)) // 3, 2))
     edges = {}
@@ -70,35 +75,35 @@ def _coder(encoder: Encoder, rows: np.ndarray, bins: int) -> Coder:
         if len(values := np.unique(present)) > _FEW_VALUES:
             values = np.unique(np.quantile(present, np.arange(1, bins) / bins, method="lower"))
         edges[int(column)] = values
-    return Coder(encoder, edges)
+    return Discretiser(encoder, edges)
 
 
 def _planned(params: CrossesParams, width: int) -> int:
-    singles, crossed = 1 + width, min(width, _MOST_CROSSED)
+    singles, crossed = 1 + width, min(width, _MAX_CROSSED)
     pairs = min(params.pairs, math.comb(crossed, 2))
     triples = min(params.triples, math.comb(crossed, 3)) if pairs else 0
     earlier = (_SINGLE_SWEEPS + 1) * singles + 2 * pairs + triples
     return earlier + params.sweeps * (singles + pairs + triples)
 
 
-def _turns(
+def _update_order(
     fitter: Backfitter, params: CrossesParams, width: int, rng: np.random.Generator
 ) -> Iterator[Columns]:
     """The term to update next, without end. Each choice sees the updates before it."""
     singles = [(int(column),) for column in rng.permutation(width)]
     yield from [(), *singles] * _SINGLE_SWEEPS
-    strongest = sorted(singles, key=fitter.spread, reverse=True)[:_MOST_CROSSED]
+    strongest = sorted(singles, key=fitter.logit_variance, reverse=True)[:_MAX_CROSSED]
 
-    def extend(terms: Sequence[Columns], most: int) -> Generator[Columns, None, list[Columns]]:
-        joined = {tuple(sorted({*term, *own})) for term in terms for own in strongest}
+    def extend(terms: Sequence[Columns], count: int) -> Generator[Columns, None, list[Columns]]:
+        joined = {tuple(sorted({*term, *single})) for term in terms for single in strongest}
         chosen = []
-        for columns in islice(fitter.best_first(joined.difference(terms), params.penalty), most):
+        for columns in islice(fitter.best_first(joined.difference(terms), params.penalty), count):
             chosen.append(columns)
             yield columns
         return chosen
 
     pairs = yield from extend(strongest, params.pairs)
     yield from [(), *singles, *pairs]
-    triples = yield from extend(pairs[:_MOST_EXTENDED], params.triples)
+    triples = yield from extend(pairs[:_MAX_EXTENDED], params.triples)
     while True:
         yield from [(), *singles, *pairs, *triples]

@@ -10,7 +10,7 @@ from danetune.families.danet.predictor import DANetPredictor, graph
 from danetune.tables.dataset import TableInfo
 
 # Tensors that the folded form keeps for the backward pass, for each unit of each abstract layer.
-_KEPT_ACTIVATIONS = 5
+_SAVED_ACTIVATIONS = 5
 
 
 def _fit(job: FitJob, on_step: OnStep) -> None:
@@ -19,23 +19,23 @@ def _fit(job: FitJob, on_step: OnStep) -> None:
     fit(job, on_step)
 
 
-def _cost(given: Params, info: TableInfo) -> float:
-    params = DANetParams.model_validate(given)
+def _cost(config: Params, info: TableInfo) -> float:
+    params = DANetParams.model_validate(config)
     row = operations(params.architecture(params.inputs(info), 1), compressed=True)
     return float(row * params.epochs * info.train_rows)
 
 
-def _memory(given: Params, info: TableInfo, *, gpu: bool = True) -> int:
-    params = DANetParams.model_validate(given)
+def _memory(config: Params, info: TableInfo, *, gpu: bool = True) -> int:
+    params = DANetParams.model_validate(config)
     inputs, rows = params.inputs(info), params.batch_rows(info.train_rows)
     banks = params.architecture(inputs, 1).banks.values()
     outputs = sum(bank.layers * bank.outputs for bank in banks)
     weights = sum(2 * params.width * bank.layers * bank.outputs * bank.inputs for bank in banks)
-    folded = _KEPT_ACTIVATIONS * 2 * params.width * outputs + (params.depth + 16) * inputs
+    folded = _SAVED_ACTIVATIONS * 2 * params.width * outputs + (params.depth + 16) * inputs
     fused = outputs + 2 * sum(params.head_sizes) + 16 * inputs
-    kept = rows * folded if gpu else max(rows * fused, min(rows, FOLDED_PASS_ROWS) * folded)
+    activations = rows * folded if gpu else max(rows * fused, min(rows, FOLDED_PASS_ROWS) * folded)
     # A weight has a gradient, two moments, a folded form and a best value beside it.
-    return 4 * (8 * weights + kept)
+    return 4 * (8 * weights + activations)
 
 
 FAMILY = Family(

@@ -41,7 +41,7 @@ def fit(job: FitJob, on_step: OnStep) -> None:
 
 
 def _matrices(network: DANet) -> dict[nn.Parameter, Matrices]:
-    """Each group of each abstract layer is one, with its values' and its gates' weights."""
+    """Muon's matrices: the head's hidden layers, and each group's value and gate weights as one."""
 
     def groups(weight: Tensor) -> list[Tensor]:
         banks = network.stack.banks(weight, "weight").values()
@@ -70,8 +70,8 @@ def export(job: FitJob, network: DANet, encoder: Encoder, valid: np.ndarray) -> 
     trained = valid[: len(rows)]
     difference = float(np.abs(served - trained).max())
     # An early step may predict far outside the target's range, and rounding grows with that.
-    reach = max(encoder.target_spread, np.abs(trained - encoder.target_centre).max())
-    if not difference <= _TOLERANCE * reach:
+    magnitude = max(encoder.target_spread, np.abs(trained - encoder.target_centre).max())
+    if not difference <= _TOLERANCE * magnitude:
         raise ArithmeticError(f"The compressed DANet differs from the trained by {difference:.3g}.")
     after = pruned_operations(compressed)
     compression = {

@@ -17,7 +17,7 @@ class FCNNParams(RivalParams):
         products = self.width * (shape.inputs + units - self.width + shape.outputs)
         return Size(
             weights=products + units + shape.outputs,
-            kept=shape.inputs + (3 if self.dropout else 1) * units,
+            activations=shape.inputs + (3 if self.dropout else 1) * units,
             operations=2 * products + units,
         )
 

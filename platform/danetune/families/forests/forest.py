@@ -18,8 +18,8 @@ _TYPES = {
     "outputs": np.uint16,
     "values": np.float32,
 }
-# So many walks at once pay for NumPy's calls, and still stay in the cache.
-_WALKS = 2**14
+# Traversals (rows times trees) done at once: enough to amortise NumPy's calls, and still in cache.
+_MAX_WALKS = 2**14
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:
@@ -46,24 +46,26 @@ class Forest:
     values: np.ndarray
 
     @classmethod
-    def of_tree(cls, grown: Any) -> Self:
+    def from_sklearn(cls, estimator: Any) -> Self:
         """From a scikit-learn tree whose inputs had no NaN. A class must be its output's index."""
-        tree = grown.tree_
+        tree = estimator.tree_
         splits = tree.children_left >= 0
-        numbers = np.where(splits, splits.cumsum() - 1, -(~splits).cumsum())
+        node_numbers = np.where(splits, splits.cumsum() - 1, -(~splits).cumsum())
         children = np.stack([tree.children_left[splits], tree.children_right[splits]], axis=1)
         # Rounding up could send a float32 input the other way.
         exact = tree.threshold[splits]
-        near = exact.astype(np.float32)
+        rounded = exact.astype(np.float32)
         leaves = tree.value[~splits, 0]
         leaf, column = np.nonzero(leaves)
         arrays = {
             "splits": np.array([len(exact)]),
             "features": tree.feature[splits],
-            "thresholds": np.where(near > exact, np.nextafter(near, np.float32(-np.inf)), near),
-            "children": numbers[children],
+            "thresholds": np.where(
+                rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded
+            ),
+            "children": node_numbers[children],
             "entries": np.bincount(leaf, minlength=len(leaves)),
-            "outputs": grown.classes_[column] if hasattr(grown, "classes_") else column,
+            "outputs": estimator.classes_[column] if hasattr(estimator, "classes_") else column,
             "values": leaves[leaf, column],
         }
         return cls(**{name: array.astype(_TYPES[name]) for name, array in arrays.items()})
@@ -120,16 +122,16 @@ class Forest:
             right = cells.take(rows + self.features.take(splits)) > self.thresholds.take(splits)
             nodes = children.take(2 * splits + right)
             if nodes.min() < 0:
-                ends[walks], going = nodes, np.flatnonzero(nodes >= 0)
-                walks, nodes, rows = walks.take(going), nodes.take(going), rows.take(going)
+                ends[walks], active = nodes, np.flatnonzero(nodes >= 0)
+                walks, nodes, rows = walks.take(active), nodes.take(active), rows.take(active)
         return ~ends
 
     def add_to(self, sums: np.ndarray, x: np.ndarray) -> None:
-        """Add every tree's answer for float32 `x` to contiguous float64 `sums`, [rows, outputs].
+        """Add every tree's output for float32 `x` to contiguous float64 `sums`, [rows, outputs].
 
         They are added in order, so a forest gives the same bits whole as tree by tree.
         """
-        roots, count = self._links[0], max(_WALKS // max(len(x), 1), 1)
+        roots, count = self._links[0], max(_MAX_WALKS // max(len(x), 1), 1)
         cells = np.arange(0, sums.size, sums.shape[1])
         for first in range(0, len(self), count):
             chosen = roots[first : first + count]
@@ -137,8 +139,8 @@ class Forest:
             sizes = self.entries.take(leaves).astype(np.intp)
             skipped = self._leaf_starts.take(leaves) - _starts(sizes)[:-1]
             entries = np.arange(sizes.sum()) + skipped.repeat(sizes)
-            places = np.tile(cells, len(chosen)).repeat(sizes) + self.outputs.take(entries)
-            np.add.at(sums.reshape(-1), places, self.values.take(entries).astype(np.float64))
+            positions = np.tile(cells, len(chosen)).repeat(sizes) + self.outputs.take(entries)
+            np.add.at(sums.reshape(-1), positions, self.values.take(entries).astype(np.float64))
 
     def tensors(self, prefix: str = "") -> dict[str, np.ndarray]:
         return {prefix + name: vars(self)[name] for name in _TYPES}
@@ -172,8 +174,10 @@ class Forest:
 
     def _stays_within(self, inputs: int, outputs: int) -> bool:
         sizes = self.splits.repeat(self.splits)[:, None]
-        own = (np.arange(len(sizes)) - _starts(self.splits)[:-1].repeat(self.splits))[:, None]
-        onward = (own < self.children) & (self.children < sizes)
+        split_index = (np.arange(len(sizes)) - _starts(self.splits)[:-1].repeat(self.splits))[
+            :, None
+        ]
+        onward = (split_index < self.children) & (self.children < sizes)
         to_leaf = (~sizes <= self.children) & (self.children < 0)
         return bool(
             (onward | to_leaf).all()

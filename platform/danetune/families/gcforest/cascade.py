@@ -1,4 +1,4 @@
-"""A grown cascade with its encoder: one safetensors file, and the way through its levels."""
+"""A trained cascade with its encoder, saved as one safetensors file."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +31,7 @@ def predictions(vectors: np.ndarray, trees: int, encoder: Encoder, target: Targe
     mean = vectors.mean(axis=0)
     if not target.classes:
         return encoder.restore_target(mean[:, 0])
-    # One more vote, shared by the classes, keeps the log loss finite where no tree was right.
+    # Smoothing by one uniform vote keeps the log loss finite where no tree was right.
     return np.asarray((trees * mean + 1 / len(target.classes)) / (trees + 1))
 
 
@@ -54,16 +54,16 @@ class Cascade:
         for level in self.levels:
             inputs = augmented(x, vectors)
             vectors = np.zeros((len(level), len(x), outputs(self.target)))
-            for place, forest in enumerate(level):
-                forest.add_to(vectors[place], inputs)
-                vectors[place] /= len(forest)
+            for index, forest in enumerate(level):
+                forest.add_to(vectors[index], inputs)
+                vectors[index] /= len(forest)
         return predictions(vectors, sum(map(len, self.levels[-1])), self.encoder, self.target)
 
     def files(self) -> Files:
         tensors = self.encoder.tensors() | {"forests": json_tensor(list(map(len, self.levels)))}
         for depth, level in enumerate(self.levels):
-            for place, forest in enumerate(level):
-                tensors |= forest.tensors(f"{depth}.{place}.")
+            for index, forest in enumerate(level):
+                tensors |= forest.tensors(f"{depth}.{index}.")
         return {_FILE: safetensors.numpy.save(tensors)}
 
     @classmethod
@@ -74,7 +74,7 @@ class Cascade:
             raise InputError("A saved cascade is damaged: it has a level with no forest.")
         levels, inputs, length = [], encoder.width, outputs(target)
         for depth, count in enumerate(counts):
-            prefixes = (f"{depth}.{place}." for place in range(count))
+            prefixes = (f"{depth}.{index}." for index in range(count))
             levels.append([Forest.from_tensors(tensors, at, inputs, length) for at in prefixes])
             inputs = encoder.width + count * length
         return cls(encoder, target, levels, threads)

@@ -17,12 +17,12 @@ from danetune.tables.target import Target
 
 
 def _bootstrap(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """How often each row is drawn. A pure leaf ignores weights, so they act on the draw."""
+    """Bootstrap counts, sampled in proportion to the weights, since a pure leaf ignores weights."""
     return rng.multinomial(len(weights), weights / weights.sum())
 
 
-def _thinned(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For a tree that takes every row: one lighter than the mean joins only that often."""
+def _rejection_sample(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For a tree with no bootstrap: keep each row with probability min(weight / mean, 1)."""
     relative = weights / weights.mean()
     return np.where(rng.random(len(weights)) < relative, np.maximum(relative, 1), 0)
 
@@ -51,7 +51,7 @@ class Level:
     def valid_vectors(self) -> np.ndarray:
         return self._valid_sums / self.size
 
-    def following(self, width: int) -> "Level":
+    def next_level(self, width: int) -> "Level":
         """The next level, which sees the first `width` columns and this level's class vectors."""
         out_of_fold = self._train_sums / (self.size // len(self.rows.folds))
         rows = replace(self.rows, x=augmented(self.rows.x[:, :width], out_of_fold))
@@ -70,17 +70,19 @@ class Level:
         list(pool.map(self._add, range(len(self.trees)), rounds))
 
     def _add(self, forest: int, trees: Sequence[Forest]) -> None:
-        for place, tree in enumerate(trees):
-            fold = self.rows.folds[place % len(self.rows.folds)]
+        for index, tree in enumerate(trees):
+            fold = self.rows.folds[index % len(self.rows.folds)]
             tree.add_to(self._train_sums[forest, fold], self.rows.x[fold])
             tree.add_to(self._valid_sums[forest], self._valid)
         self.trees[forest] += trees
 
     def _tree(self, forest: int, held_out: slice, rng: np.random.Generator) -> Forest:
         rows, completely_random = self.rows, forest % 2
-        # scikit-learn passes over rows of no weight, so no fold or bootstrap needs a copy.
+        # scikit-learn skips rows of zero weight, so no fold or bootstrap needs a copy.
         weights, seen = np.zeros(len(rows.x)), np.delete(np.arange(len(rows.x)), held_out)
-        weights[seen] = (_thinned if completely_random else _bootstrap)(rows.weights[seen], rng)
+        weights[seen] = (_rejection_sample if completely_random else _bootstrap)(
+            rows.weights[seen], rng
+        )
         candidates = int(rows.x.shape[1] ** self._params.feature_power)
         tree = (DecisionTreeClassifier if self._target.classes else DecisionTreeRegressor)(
             splitter="random" if completely_random else "best",
@@ -90,4 +92,4 @@ class Level:
         )
         with config_context(assume_finite=True, skip_parameter_validation=True):
             tree.fit(rows.x, rows.labels, weights, check_input=False)
-        return Forest.of_tree(tree)
+        return Forest.from_sklearn(tree)

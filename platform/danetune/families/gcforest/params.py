@@ -9,8 +9,8 @@ from danetune.frozen import Frozen
 from danetune.tables.target import Target
 
 # A fit can stop only between rounds of trees, and these keep a round to seconds.
-_MOST_ROWS = 200_000
-_MOST_CELLS = 30_000_000
+_MAX_ROWS = 200_000
+_MAX_CELLS = 30_000_000
 
 
 def outputs(target: Target) -> int:
@@ -36,12 +36,12 @@ class GCForestParams(Frozen):
         return Encoding(numbers=self.scaling, one_hot=4, statistics="ordered", counts=True)
 
     @property
-    def most_bytes(self) -> int:
+    def max_bytes(self) -> int:
         return int(self.megabytes * 1e6)
 
     def row_cells(self, columns: int, target: Target) -> int:
         return columns + self.forests * outputs(target)
 
     @staticmethod
-    def most_rows(row_cells: int) -> int:
-        return min(_MOST_ROWS, _MOST_CELLS // row_cells)
+    def max_rows(row_cells: int) -> int:
+        return min(_MAX_ROWS, _MAX_CELLS // row_cells)

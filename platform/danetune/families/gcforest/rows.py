@@ -1,4 +1,4 @@
-"""The rows that a cascade grows on, dealt into the folds that give its class vectors."""
+"""A cascade's training rows, split into the folds that give its out-of-fold class vectors."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -20,11 +20,11 @@ class Rows:
     folds: list[slice]
 
 
-def deal_rows(job: FitJob, params: GCForestParams, encoded: Encoded) -> Rows:
-    """All rows of some weight, or a seeded sample. A group's rows share a fold."""
+def split_rows(job: FitJob, params: GCForestParams, encoded: Encoded) -> Rows:
+    """All rows of nonzero weight, or a seeded sample of them. A group's rows share a fold."""
     rng, width = np.random.default_rng(job.seed), encoded.encoder.width
-    most = params.most_rows(params.row_cells(width, job.fold.info.target))
-    chosen = np.sort(rng.permutation(np.flatnonzero(encoded.train[:, -1]))[:most])
+    max_rows = params.max_rows(params.row_cells(width, job.fold.info.target))
+    chosen = np.sort(rng.permutation(np.flatnonzero(encoded.train[:, -1]))[:max_rows])
     groups = job.fold.train_groups()
     distinct, units = np.unique(chosen if groups is None else groups[chosen], return_inverse=True)
     if len(distinct) < 2:

@@ -1,4 +1,4 @@
-"""A Gaussian process, for small tables: kernel ridge regression that learns its own settings."""
+"""Gaussian process regression for small tables, with learned kernel hyperparameters."""
 
 from typing import Literal
 
@@ -9,8 +9,10 @@ from danetune.families.similarity.params import DistanceParams
 
 
 class KernelParams(DistanceParams):
-    """smoothness: of the Matérn kernel.
-    shrinkage: how strongly each column's scale is drawn toward the one that they share.
+    """The kernel is a Matérn kernel plus a linear one, with a learned scale for each column.
+
+    smoothness: the Matérn order, 1/2 (rough) or 3/2 (smooth).
+    shrinkage: the L2 penalty that pulls each column's log scale toward the shared one.
     """
 
     batches: PositiveInt = 40

@@ -30,7 +30,7 @@ class LightGBMLearner(Learner):
             "bagging_freq": 1,
             "bin_construct_sample_cnt": _BINNED_ROWS,
             "deterministic": True,
-            # Left to itself it times both layouts of its histograms, and their sums round apart.
+            # By default it picks a histogram layout by timing both, and they round differently.
             "force_row_wise": True,
         }
         train = lightgbm.Dataset(
@@ -40,11 +40,11 @@ class LightGBMLearner(Learner):
             categorical_feature=[] if one_hot else np.flatnonzero(rows.sizes).tolist(),
         )
         saved = _parse(job.checkpoint[TREES]) if job.checkpoint else None
-        # Only `train` can go on from a saved model, and it always grows a round.
+        # Only `train` can resume from a saved model, and it always trains at least one round.
         self._booster = lightgbm.train(
             options, train, 1, init_model=saved, keep_training_booster=True
         )
-        self._ahead = True
+        self._has_extra_round = True
         self._valid, self._threads = laid_out(rows.valid, rows.sizes, one_hot=one_hot), job.threads
 
     @property
@@ -53,9 +53,9 @@ class LightGBMLearner(Learner):
         return self._booster.current_iteration()
 
     def grow(self, due: Callable[[], bool]) -> None:
-        if not self._ahead:
+        if not self._has_extra_round:
             self._booster.update()
-        self._ahead = False
+        self._has_extra_round = False
         while not due():
             self._booster.update()
 

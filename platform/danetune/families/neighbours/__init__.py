@@ -7,9 +7,9 @@ from danetune.families.similarity.params import DistanceParams
 
 
 class NeighboursParams(DistanceParams):
-    """So many `neighbours` are found along the learned space's widest `dimensions`.
+    """k-NN with k = `neighbours`, in the top `dimensions` principal axes of the learned space.
 
-    A batch predicts 256 rows from `candidates` rows.
+    A training batch predicts 256 rows from `candidates` rows.
     """
 
     neighbours: PositiveInt = 32

@@ -10,22 +10,23 @@ from scipy.spatial import KDTree
 from danetune.families.similarity.method import Model
 from danetune.families.similarity.rows import Rows
 
-# A row that the search misses is at least 1 / (1 + slack) as far as the last that it finds. Among
-# many rows that costs little, and without it the search can come close to reading them all.
-_SLACK, _SLACK_OF_MANY, _MANY_ROWS = 1.0, 3.0, 20_000
-_NEAREST = 0.05
+# The search is approximate: a missed row is at least 1 / (1 + eps) as far as the last one found.
+# With many rows that costs little accuracy, and an exact search can come close to a full scan.
+_EPS, _EPS_MANY_ROWS, _MANY_ROWS = 1.0, 3.0, 20_000
+_DISTANCE_OFFSET = 0.05
 _TUNING_ROWS, _TUNING_CALLS = 2000, 80
-# The terms of `Voters.rule`.
-_FIRST_RULE = 0.0, 1.0, -4.0, 1.0
+# Initial values and bounds of `KNNModel.rule`.
+_INITIAL_RULE = 0.0, 1.0, -4.0, 1.0
 _RULE_BOUNDS = (-4, 3), (0, 12), (-12, 2), (0.3, 3)
 
 
 @dataclass(frozen=True)
-class Voters(Model):
-    """rule: (a, b, c, d). A neighbour at the distance r has a vote of exp(-e^a r) / r^b. The
-    classes' shares are then joined by e^c of the `prior`, and raised to the power d.
+class KNNModel(Model):
+    """Distance-weighted k-nearest neighbours.
 
-    prior: the classes' shares of all rows. It is empty for regression.
+    rule: (a, b, c, d). A neighbour at distance r votes with weight exp(-e^a r) / (r + 0.05)^b.
+        Class probabilities are proportional to (vote shares + e^c prior)^d.
+    prior: the class frequencies of the training rows. It is empty for regression.
     count: how many neighbours vote, as an array of one.
     """
 
@@ -39,26 +40,28 @@ class Voters(Model):
     def tree(self) -> KDTree:
         return KDTree(self.points, leafsize=32, balanced_tree=False)
 
-    def nearest(self, points: np.ndarray, more: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(self, points: np.ndarray, extra: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Distances and training rows, each of [rows, neighbours]."""
-        count = min(self.count[0] + more, len(self.labels))
-        slack = _SLACK_OF_MANY if len(self.labels) >= _MANY_ROWS else _SLACK
-        distances, found = self.tree.query(points, list(range(1, count + 1)), eps=slack)
-        return distances, found
+        count = min(self.count[0] + extra, len(self.labels))
+        eps = _EPS_MANY_ROWS if len(self.labels) >= _MANY_ROWS else _EPS
+        distances, indices = self.tree.query(points, list(range(1, count + 1)), eps=eps)
+        return distances, indices
 
     def predict(self, points: np.ndarray) -> np.ndarray:
-        distances, found = self.nearest(points)
-        return _tally(self.rule, distances, self.labels[found], self.weights[found], self.prior)
+        distances, indices = self.nearest(points)
+        return _weighted_vote(
+            self.rule, distances, self.labels[indices], self.weights[indices], self.prior
+        )
 
 
-def _tally(
+def _weighted_vote(
     rule: np.ndarray,
     distances: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
     prior: np.ndarray,
 ) -> np.ndarray:
-    logits = -np.exp(rule[0]) * distances - rule[1] * np.log(distances + _NEAREST)
+    logits = -np.exp(rule[0]) * distances - rule[1] * np.log(distances + _DISTANCE_OFFSET)
     logits[weights == 0] = -np.inf
     votes = np.exp(logits - logits.max(axis=1, keepdims=True)) * weights
     votes /= votes.sum(axis=1, keepdims=True)
@@ -70,32 +73,32 @@ def _tally(
     return np.asarray(powers / powers.sum(axis=1, keepdims=True))
 
 
-def fit_voters(placed: Model, rows: Rows, count: int) -> Voters:
-    """The rule is the one that best predicts some training rows from those of other units."""
+def fit_knn(base: Model, rows: Rows, count: int) -> KNNModel:
+    """Tune the voting rule on a sample of training rows, each predicted from other units' rows."""
     y, prior = rows.labels, np.empty(0)
     if rows.classes:
         y = y.astype(np.uint16)
         prior = np.bincount(y, rows.weights, rows.classes).astype(np.float64) + 0.5
         prior /= prior.sum()
-    first = np.array(_FIRST_RULE)
-    voters = Voters(
-        **vars(placed),
+    initial = np.array(_INITIAL_RULE)
+    model = KNNModel(
+        **vars(base),
         labels=y,
         weights=rows.weights,
         prior=prior,
         count=np.array([count]),
-        rule=first,
+        rule=initial,
     )
-    distances, found = voters.nearest(placed.cells[:_TUNING_ROWS] * placed.unit, more=1)
-    apart = rows.units[found] != rows.units[: len(found), None]
-    if not len(asked := np.flatnonzero(apart.any(axis=1))):
-        return voters
-    votes = distances[asked], y[found[asked]], (rows.weights[found] * apart)[asked]
-    labels, weights = y[asked], rows.weights[asked]
+    distances, indices = model.nearest(base.cells[:_TUNING_ROWS] * base.unit, extra=1)
+    other_unit = rows.units[indices] != rows.units[: len(indices), None]
+    if not len(usable := np.flatnonzero(other_unit.any(axis=1))):
+        return model
+    votes = distances[usable], y[indices[usable]], (rows.weights[indices] * other_unit)[usable]
+    labels, weights = y[usable], rows.weights[usable]
 
     def log_of_loss(rule: np.ndarray) -> float:
         """The logarithm makes the optimiser's tolerances relative."""
-        predicted = _tally(rule, *votes, prior)
+        predicted = _weighted_vote(rule, *votes, prior)
         if rows.classes:
             losses = -np.log(predicted[np.arange(len(labels)), labels])
         else:
@@ -103,7 +106,7 @@ def fit_voters(placed: Model, rows: Rows, count: int) -> Voters:
         return float(np.log(np.average(losses, weights=weights) + 1e-9))
 
     options = {"maxfun": _TUNING_CALLS, "ftol": 1e-4}
-    tuned = minimize(log_of_loss, first, method="L-BFGS-B", bounds=_RULE_BOUNDS, options=options)
-    # In place, because the tree that was built stays good.
-    voters.rule[:] = tuned.x
-    return voters
+    tuned = minimize(log_of_loss, initial, method="L-BFGS-B", bounds=_RULE_BOUNDS, options=options)
+    # In place, to keep the cached KD-tree.
+    model.rule[:] = tuned.x
+    return model

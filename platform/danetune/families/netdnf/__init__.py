@@ -29,7 +29,7 @@ class NetDNFParams(RivalParams):
         locality = inputs + formulas * (4 * inputs + 8)
         return Size(
             weights=(inputs + 1) * literals + (3 * inputs + shape.outputs) * formulas,
-            kept=2 * inputs + literals + conjunctions + 7 * formulas,
+            activations=2 * inputs + literals + conjunctions + 7 * formulas,
             operations=2 * inputs * literals + gates + locality + 2 * formulas * shape.outputs,
         )
 

@@ -17,10 +17,10 @@ from danetune.families.netdnf import CONJUNCTIONS, LITERALS, NetDNFParams
 from danetune.families.neural.rival import Rival
 from danetune.families.neural.sizes import Shape
 
-# The share of the inputs that a formula may ever see. The quartets take them in turn.
+# The fraction of the inputs in a formula's fixed mask. The quartets cycle through these.
 _SEEN_SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)
 # Keeps the gradient of a distance finite at its centre.
-_LEAST_SQUARE = 1e-6
+_MIN_SQUARE = 1e-6
 
 
 def _members(sizes: list[int]) -> Tensor:
@@ -48,7 +48,7 @@ class Selection(nn.Module):
         quartet = torch.arange(formulas) % (formulas // len(CONJUNCTIONS))
         shares = torch.tensor(_SEEN_SHARES)[quartet % len(_SEEN_SHARES), None]
         draws = torch.rand(formulas, inputs)
-        # A formula that drew no input gets the one that came nearest.
+        # Every formula gets at least the input with its smallest random number.
         self.register_buffer("seen", (draws <= shares.maximum(draws.amin(1, True))).float())
         self.strengths = nn.Parameter(torch.full((formulas, inputs), 1.5))
         self.balance = nn.Parameter(torch.zeros(()))
@@ -60,7 +60,7 @@ class Selection(nn.Module):
         return self.seen * (margins.sign().detach() + (soft - soft.detach()) + 1) / 2
 
     def penalty(self, beta: float) -> Tensor:
-        """An elastic net that draws each formula's mean strength, and mean square, to beta."""
+        """An elastic net that pulls each formula's mean |strength| and mean square toward beta."""
         strengths, counts = self.strengths * self.seen, self.seen.sum(1)
         l1 = (strengths.abs().sum(1) / counts - beta).abs()
         l2 = (strengths.square().sum(1) / counts - beta).abs()
@@ -82,9 +82,9 @@ class Locality(nn.Module):
         The square is multiplied out, so that no tensor is [rows, formulas, inputs].
         """
         weights = self.scales.square()
-        pulls = weights * self.centres
-        squares = torch.addmm((pulls * self.centres).sum(1), x.square(), weights.T)
-        distances = squares.addmm_(x, pulls.T, alpha=-2).clamp_min(_LEAST_SQUARE).sqrt()
+        weighted_centres = weights * self.centres
+        squares = torch.addmm((weighted_centres * self.centres).sum(1), x.square(), weights.T)
+        distances = squares.addmm_(x, weighted_centres.T, alpha=-2).clamp_min(_MIN_SQUARE).sqrt()
         return torch.softmax(self.temperature.sigmoid() * torch.exp(-distances), 1)
 
 

@@ -10,17 +10,17 @@ from torch import Tensor
 
 from danetune.features.fold import Encoded
 
-# A table that does not fit its window is read in runs of rows from all over it, so that a sorted
-# table still gives mixed batches.
+# A table too large for the memory window is read in runs of consecutive rows, taken in random
+# order, so that a sorted table still gives mixed batches.
 _RUN_BYTES = 2**18
-_FEWEST_NORMED = 32
+_MIN_GHOST_BATCH = 32
 
 
 @dataclass(frozen=True)
 class Batch:
     """x: [rows, encoder's width]. labels: [rows], or [rows, classes] if soft. weights: [rows].
 
-    temperatures: [rows], by which a row's logits are divided before they meet its label.
+    temperatures: [rows], which divide each row's logits in the loss.
     """
 
     x: Tensor
@@ -30,22 +30,22 @@ class Batch:
 
 
 def batch_ends(rows: int, size: int, ghost_batch: int) -> list[int]:
-    """Where an epoch's batches end.
+    """The row offset at which each of an epoch's batches ends.
 
-    One spare row joins the batch before it. A few would be normalised among themselves and upset
-    the running statistics, so they sit the epoch out; the next shuffle spares others.
+    A remainder of one row joins the previous batch. A remainder of a few rows would be a tiny ghost
+    batch and distort the running statistics, so it is dropped. Each shuffle drops different rows.
     """
-    if size > ghost_batch and 1 < size % ghost_batch < _FEWEST_NORMED:
-        # Else every batch would end in such a few.
+    if size > ghost_batch and 1 < size % ghost_batch < _MIN_GHOST_BATCH:
+        # Otherwise every batch would end in a tiny ghost batch.
         size -= size % ghost_batch
-    spare = (rows % size or size) % ghost_batch
-    if 1 < spare < min(_FEWEST_NORMED, size):
-        rows -= spare
+    remainder = (rows % size or size) % ghost_batch
+    if 1 < remainder < min(_MIN_GHOST_BATCH, size):
+        rows -= remainder
     return [*range(size, rows - 1, size), rows]
 
 
 class Batches:
-    """Every epoch's order follows from the seed, so a fit can go on from any batch."""
+    """Every epoch's order depends only on the seed, so a fit can resume at any batch."""
 
     def __init__(
         self, encoded: Encoded, ends: list[int], seed: int, device: str, window_bytes: int
@@ -66,27 +66,27 @@ class Batches:
 
     def _epoch(self, epoch: int, skipped: int) -> Iterator[Batch]:
         columns = torch.from_numpy(self._encoded.columns(epoch)).to(self._device)
-        rows, whole = len(self._encoded.train), len(self._windows) == 1
-        run = rows if whole else max(1, _RUN_BYTES // self._row_bytes)
+        rows, single_window = len(self._encoded.train), len(self._windows) == 1
+        run = rows if single_window else max(1, _RUN_BYTES // self._row_bytes)
         runs = np.random.default_rng([self._seed, epoch]).permutation(-(-rows // run))
-        # The short run is put last, so that a place in the epoch maps to a row by arithmetic.
+        # The short run goes last, so that a position in the epoch maps to a row by arithmetic.
         runs = np.append(runs[runs != runs.max()], runs.max())
         bounds = [0, *self._ends]
         for first, last in self._windows:
             if last <= skipped:
                 continue
             edges = bounds[first : last + 1]
-            places = np.arange(edges[0], rows if edges[-1] == bounds[-1] else edges[-1])
-            numbers = runs[places // run] * run + places % run
-            order = np.random.default_rng([self._seed, epoch, first]).permutation(len(numbers))
+            positions = np.arange(edges[0], rows if edges[-1] == bounds[-1] else edges[-1])
+            row_indices = runs[positions // run] * run + positions % run
+            order = np.random.default_rng([self._seed, epoch, first]).permutation(len(row_indices))
             window = self._resident
-            if not whole:
-                window = torch.from_numpy(self._encoded.read(numbers)).to(self._device)
+            if not single_window:
+                window = torch.from_numpy(self._encoded.read(row_indices)).to(self._device)
             on_device = torch.from_numpy(order).to(self._device)
             for start, stop in islice(pairwise(edges), max(skipped - first, 0), None):
                 chosen = slice(start - edges[0], stop - edges[0])
                 if window is None:
-                    # Indexing copies. The map itself is shared by the node's fits, and read-only.
+                    # Indexing copies. The memory map is read-only, and shared by the node's fits.
                     matrix = torch.from_numpy(np.asarray(self._encoded.train)[order[chosen]])
                 else:
                     matrix = window[on_device[chosen]]

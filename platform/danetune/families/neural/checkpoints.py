@@ -25,33 +25,39 @@ class Best:
     weights: dict[str, Tensor] = field(default_factory=dict)
 
 
-def save_state(model: nn.Module, moments: State, best: Best, work: int, progress: float) -> Files:
+def save_state(
+    model: nn.Module, optimiser_state: State, best: Best, work: int, progress: float
+) -> Files:
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     tensors |= {f"best/{name}": tensor for name, tensor in best.weights.items()}
-    plain: list[dict[str, Any]] = []
+    scalar_state: list[dict[str, Any]] = []
     for index, parameter in enumerate(model.parameters()):
-        state = moments[parameter]
-        plain.append({key: value for key, value in state.items() if not torch.is_tensor(value)})
-        tensors |= {f"{index}/{key}": state[key] for key in state.keys() - plain[index].keys()}
+        state = optimiser_state[parameter]
+        scalar_state.append(
+            {key: value for key, value in state.items() if not torch.is_tensor(value)}
+        )
+        tensors |= {
+            f"{index}/{key}": state[key] for key in state.keys() - scalar_state[index].keys()
+        }
     arrays = {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()}
-    scalars = json_tensor([work, progress, best.score, best.work, plain])
+    scalars = json_tensor([work, progress, best.score, best.work, scalar_state])
     return {_FILE: safetensors.numpy.save(arrays | {"valid": best.valid, "scalars": scalars})}
 
 
-def load_state(files: Files, model: nn.Module, moments: State) -> tuple[Best, int, float]:
-    """Restore the model and its moments. Returns the best step, the work and the progress."""
+def load_state(files: Files, model: nn.Module, optimiser_state: State) -> tuple[Best, int, float]:
+    """Restore the model and the optimiser. Returns the best step, the work and the progress."""
     arrays = safetensors.numpy.load(files[_FILE])
     device = next(model.parameters()).device
 
-    def under(prefix: str) -> dict[str, Tensor]:
+    def with_prefix(prefix: str) -> dict[str, Tensor]:
         return {
             name.removeprefix(prefix): torch.tensor(array, device=device)
             for name, array in arrays.items()
             if name.startswith(prefix)
         }
 
-    work, progress, best_score, best_work, plain = tensor_json(arrays["scalars"])
-    model.load_state_dict(under("model/"))
+    work, progress, best_score, best_work, scalar_state = tensor_json(arrays["scalars"])
+    model.load_state_dict(with_prefix("model/"))
     for index, parameter in enumerate(model.parameters()):
-        moments[parameter] = plain[index] | under(f"{index}/")
-    return Best(best_score, best_work, arrays["valid"], under("best/")), work, progress
+        optimiser_state[parameter] = scalar_state[index] | with_prefix(f"{index}/")
+    return Best(best_score, best_work, arrays["valid"], with_prefix("best/")), work, progress

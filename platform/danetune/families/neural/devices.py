@@ -1,4 +1,4 @@
-"""Hold torch to the device, the threads and the memory that a fit was given."""
+"""Limit torch to the device, the threads and the memory that a fit was given."""
 
 import gc
 import traceback
@@ -14,8 +14,8 @@ _GPU_WINDOW_SHARE = 0.3
 
 
 @contextmanager
-def confined(job: FitJob) -> Iterator[int]:
-    """Gives the bytes of training rows that may be held on the device at once."""
+def resource_limits(job: FitJob) -> Iterator[int]:
+    """Yields the memory window: the bytes of training rows that the device may hold at once."""
     device, threads = torch.device(job.device), torch.get_num_threads()
     window, gpus = _CPU_WINDOW_BYTES, []
     if device.type == "cuda":

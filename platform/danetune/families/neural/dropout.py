@@ -1,4 +1,4 @@
-"""Dropout at a fraction of torch's cost on a CPU, where drawing the mask outweighs a product."""
+"""Faster dropout for CPUs, where sampling torch's mask costs more than a matrix product."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ _LEVELS = 2**16
 
 
 class Dropout(nn.Module):
-    """Each 64-bit draw decides four units, so the rate is rounded down to a 65,536th."""
+    """Each random 64-bit integer masks four units, so the rate is a multiple of 1 / 65,536."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()

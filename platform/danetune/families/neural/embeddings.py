@@ -13,19 +13,19 @@ from danetune.features.primitives import Gather, Interpolate, Periodic, Pick
 
 _COSINES = 16
 _LEVEL_DEVIATION = 0.1
-# A curve starts as a random line of this many pieces, so smooth. Its finer scales start at 0.
+# A curve starts random at scales of up to this many pieces, and 0 at finer ones, so it is smooth.
 _FIRST_PIECES, _CURVE_DEVIATION = 8, 0.5
-# Knots are this share of a column's reach apart, so that float32's rounding cannot move a curve.
-_LEAST_GAP = 3e-4
+# As a fraction of the column's largest magnitude, so that float32 rounding cannot move a curve.
+_MIN_KNOT_GAP = 3e-4
 # Beyond any scaled number.
-_OUTERMOST = 2e4
+_OUTER_KNOT = 2e4
 
 
 def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().cpu().numpy().copy()
 
 
-class _Unchanged(nn.Module):
+class _Identity(nn.Module):
     def __init__(self, block: Block) -> None:
         super().__init__()
         self.block = block
@@ -34,13 +34,13 @@ class _Unchanged(nn.Module):
         return x
 
     def start(self, x: np.ndarray) -> None:
-        """Takes some training rows, if the layer's first state depends on them."""
+        """Data-dependent initialisation from a sample of training rows, if the layer has any."""
 
     def compiled(self) -> Block:
         return self.block
 
 
-class _Periodic(_Unchanged):
+class _Periodic(_Identity):
     """Each number, and a few mixtures of its cosines (Gorishniy et al., 2022)."""
 
     def __init__(self, block: Block, mixtures: int, frequency: float) -> None:
@@ -62,11 +62,11 @@ class _Periodic(_Unchanged):
         return Block(self.block.columns, (*self.block.steps, step), "plain", width)
 
 
-class _Curves(_Unchanged):
+class _Curves(_Identity):
     """Each number, and a few learned piecewise-linear functions of it.
 
-    A curve is a sum of tents over 2, 4, 8, ... pieces. The broad ones learn a trend from all the
-    rows at once, and the narrow ones a step or a spike, as a tree would.
+    A curve is a sum of tent (hat) basis functions over 2, 4, 8, ... pieces. The broad ones learn a
+    trend from all the rows at once, and the narrow ones a step or a spike, as a tree would.
     """
 
     knots: Tensor
@@ -74,15 +74,15 @@ class _Curves(_Unchanged):
 
     def __init__(self, block: Block, curves: int, pieces: int) -> None:
         super().__init__(block)
-        along, tents, deviations = torch.linspace(0, 1, pieces + 1), [], []
+        grid, tents, deviations = torch.linspace(0, 1, pieces + 1), [], []
         for scale in (max(pieces >> halvings, 1) for halvings in range(pieces.bit_length() - 1)):
-            distances = (torch.linspace(0, 1, scale + 1)[:, None] - along).abs()
+            distances = (torch.linspace(0, 1, scale + 1)[:, None] - grid).abs()
             tents.append((1 - scale * distances).clamp(min=0) * (2 / scale) ** 0.25)
             deviations += [_CURVE_DEVIATION * (scale <= _FIRST_PIECES)] * (scale + 1)
         self.register_buffer("tents", torch.cat(tents), persistent=False)
-        self.register_buffer("knots", along.repeat(block.width, 1))
-        draws = torch.randn(block.width, curves, len(deviations))
-        self.heights = nn.Parameter(draws * torch.tensor(deviations))
+        self.register_buffer("knots", grid.repeat(block.width, 1))
+        noise = torch.randn(block.width, curves, len(deviations))
+        self.heights = nn.Parameter(noise * torch.tensor(deviations))
 
     def start(self, x: np.ndarray) -> None:
         pieces = self.knots.shape[1] - 1
@@ -99,18 +99,18 @@ class _Curves(_Unchanged):
         return torch.cat([x[:, None], curves], 1).flatten(0, 1).T
 
     def compiled(self) -> Block:
-        """The number itself is the curve through its knots, and on to two that are far out."""
-        knots = np.pad(_array(self.knots), ((0, 0), (1, 1)), constant_values=_OUTERMOST)
+        """The number itself becomes an identity curve, extended to two distant outer knots."""
+        knots = np.pad(_array(self.knots), ((0, 0), (1, 1)), constant_values=_OUTER_KNOT)
         knots[:, 0] *= -1
         curves = np.pad(_array(self.heights @ self.tents), ((0, 0), (0, 0), (1, 1)), "edge")
         values = np.concatenate([knots[:, None], curves], axis=1)
-        places = np.arange(self.block.width).repeat(values.shape[1])
-        steps = Pick(places), Interpolate(knots[places], values.reshape(len(places), -1))
-        return Block(self.block.columns, (*self.block.steps, *steps), "plain", len(places))
+        columns = np.arange(self.block.width).repeat(values.shape[1])
+        steps = Pick(columns), Interpolate(knots[columns], values.reshape(len(columns), -1))
+        return Block(self.block.columns, (*self.block.steps, *steps), "plain", len(columns))
 
 
 def place_knots(column: np.ndarray, pieces: int) -> np.ndarray:
-    """Quantiles, [pieces + 1], with a value weighed by the root of its count.
+    """Quantiles, [pieces + 1], with each distinct value weighted by the square root of its count.
 
     Plain quantiles would spend nearly all their knots on the zeros of a column that is mostly zero.
     """
@@ -118,11 +118,11 @@ def place_knots(column: np.ndarray, pieces: int) -> np.ndarray:
     masses = np.sqrt(counts)
     middles = masses.cumsum() - masses / 2
     knots = np.interp(np.linspace(middles[0], middles[-1], pieces + 1), middles, values)
-    gaps = _LEAST_GAP * max(np.abs(values).max(), 1) * np.arange(pieces + 1)
+    gaps = _MIN_KNOT_GAP * max(np.abs(values).max(), 1) * np.arange(pieces + 1)
     return np.asarray(np.maximum.accumulate(knots - gaps) + gaps)
 
 
-class _Levels(_Unchanged):
+class _LevelEmbedding(_Identity):
     """A learned vector for each level."""
 
     starts: Tensor
@@ -131,7 +131,7 @@ class _Levels(_Unchanged):
         super().__init__(block)
         self.register_buffer("starts", torch.tensor([0, *block.sizes[:-1]]).cumsum(0))
         table = _LEVEL_DEVIATION * torch.randn(sum(block.sizes), size)
-        # Code 0 may have no training row, and an unseen level should then say nothing.
+        # Unseen levels get code 0, which may have no training row, so its vector starts at zero.
         self.table = nn.Parameter(table.index_fill_(0, self.starts, 0))
 
     def forward(self, codes: Tensor) -> Tensor:
@@ -154,14 +154,14 @@ class Embeddings(nn.Module):
         self.layers = nn.ModuleList(self._layers)
 
     @staticmethod
-    def _layer(block: Block, params: NetParams) -> _Unchanged:
+    def _layer(block: Block, params: NetParams) -> _Identity:
         if block.role == "code":
-            return _Levels(block, params.embedding)
+            return _LevelEmbedding(block, params.embedding)
         if block.role == "number" and params.periodic:
             return _Periodic(block, params.periodic, params.frequency)
         if block.role == "number" and params.curves:
             return _Curves(block, params.curves, params.pieces)
-        return _Unchanged(block)
+        return _Identity(block)
 
     def start(self, x: np.ndarray) -> None:
         """x: some training rows, with the encoder's outputs first."""

@@ -1,4 +1,4 @@
-"""Make a family of a torch network that is served as it was trained."""
+"""Build the `Family` of a torch network that predicts in the form it was trained in."""
 
 from functools import partial
 from pkgutil import resolve_name
@@ -8,11 +8,11 @@ from danetune.families.neural.sizes import RivalParams, Shape
 from danetune.tables.dataset import TableInfo
 from danetune.tables.target import Target
 
-# A weight has a gradient, two moments and a best value. A handover copies it three times more, and
-# a checkpoint holds four of it twice.
+# Training holds a weight, its gradient, two moments and its best value. An export makes three more
+# copies, and a checkpoint holds four of them twice.
 _WEIGHT_COPIES = 16
-# The backward pass holds gradients beside what was kept for it.
-_KEPT_COPIES = 2
+# The backward pass holds a gradient for each saved activation.
+_ACTIVATION_COPIES = 2
 
 
 def rival_family(name: str, params: type[RivalParams], network: str) -> Family:
@@ -37,11 +37,13 @@ def _load(
     return load(resolve_name(network), params, files, max(len(target.classes), 1), threads)
 
 
-def _memory(model: type[RivalParams], given: Params, info: TableInfo) -> int:
+def _memory(model: type[RivalParams], config: Params, info: TableInfo) -> int:
     """For a whole batch at once, as on a GPU. A CPU may need less."""
-    params = model.model_validate(given)
+    params = model.model_validate(config)
     inputs = params.inputs(info)
-    numbers = 0 if params.companions else params.numbers(info)
+    numbers = 0 if params.features_per_number else params.numbers(info)
     size = params.size(Shape(inputs, max(len(info.target.classes), 1), tuple(range(numbers))))
-    kept = params.batch_rows(info.train_rows) * (size.kept + 16 * inputs * bool(params.companions))
-    return 4 * (_WEIGHT_COPIES * size.weights + _KEPT_COPIES * kept)
+    activations = params.batch_rows(info.train_rows) * (
+        size.activations + 16 * inputs * bool(params.features_per_number)
+    )
+    return 4 * (_WEIGHT_COPIES * size.weights + _ACTIVATION_COPIES * activations)

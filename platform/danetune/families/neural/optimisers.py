@@ -15,12 +15,12 @@ from danetune.families.neural.muon import Matrices, muon_step
 from danetune.families.neural.params import NetParams
 
 State = dict[Tensor, dict[str, Any]]
-_LARGEST_GRADIENT = 2.0
+_MAX_GRADIENT_NORM = 2.0
 _WARM_UP = 0.1
 
 
 def rate_factor(params: NetParams, progress: float, epoch: int) -> float:
-    """The share of the peak learning rate in force."""
+    """The current learning rate as a fraction of the peak."""
     if params.schedule == "constant":
         return 1.0
     if params.schedule == "decay":
@@ -67,7 +67,7 @@ class _AdamW:
             )
 
 
-_RULES: dict[str, Callable[[list[dict[str, Any]]], _AdamW | QHAdam]] = {
+_OPTIMISERS: dict[str, Callable[[list[dict[str, Any]]], _AdamW | QHAdam]] = {
     "adamw": partial(_AdamW, beta2=0.95),
     "muon": partial(_AdamW, beta2=0.95),
     "adam": partial(_AdamW, beta2=0.999),
@@ -77,46 +77,52 @@ _RULES: dict[str, Callable[[list[dict[str, Any]]], _AdamW | QHAdam]] = {
 
 
 class Optimiser:
-    """`special` gives some parameters their own multiple of the rate, and no decay under AdamW.
+    """`rate_multipliers` scales some parameters' learning rates. AdamW does not decay those.
 
-    Muon takes the parameters in `matrices`, and leaves the others to AdamW.
+    Muon updates the parameters in `matrices`, and AdamW the others.
     """
 
     def __init__(
         self,
         model: nn.Module,
         params: NetParams,
-        special: Mapping[nn.Parameter, float],
+        rate_multipliers: Mapping[nn.Parameter, float],
         matrices: Mapping[nn.Parameter, Matrices] | None = None,
     ) -> None:
         self._params, self._parameters = params, list(model.parameters())
         self._matrices = matrices if matrices and params.optimizer == "muon" else {}
-        ordinary = [p for p in self._parameters if p not in special and p not in self._matrices]
+        ordinary = [
+            p for p in self._parameters if p not in rate_multipliers and p not in self._matrices
+        ]
         decay = params.weight_decay if params.optimizer.startswith("qh") else 0.0
         groups = [{"params": ordinary, "multiple": 1.0, "weight_decay": params.weight_decay}]
-        for multiple in sorted(set(special.values())):
-            chosen = [parameter for parameter in special if special[parameter] == multiple]
+        for multiple in sorted(set(rate_multipliers.values())):
+            chosen = [
+                parameter
+                for parameter in rate_multipliers
+                if rate_multipliers[parameter] == multiple
+            ]
             groups.append({"params": chosen, "multiple": multiple, "weight_decay": decay})
-        self._rule = _RULES[params.optimizer](groups)
+        self._inner = _OPTIMISERS[params.optimizer](groups)
         for parameter in self._matrices:
             self.state[parameter] = {"momentum": torch.zeros_like(parameter)}
 
     @property
     def state(self) -> State:
         """Each parameter's moments and counters, to read or to replace."""
-        return self._rule.state
+        return self._inner.state
 
     def step(self, progress: float, epoch: int) -> None:
         rate = self._params.learning_rate * rate_factor(self._params, progress, epoch)
-        for group in self._rule.param_groups:
+        for group in self._inner.param_groups:
             group["lr"] = rate * group["multiple"]
-        nn.utils.clip_grad_norm_(self._parameters, _LARGEST_GRADIENT, foreach=True)
+        nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
         for parameter, matrices in self._matrices.items():
             momentum = self.state[parameter]["momentum"]
             muon_step(parameter, momentum, matrices, rate, self._params.weight_decay)
         with warnings.catch_warnings():
             # qhoptim calls add_ with its arguments in their old order.
             warnings.filterwarnings("ignore", "This overload of")
-            self._rule.step()
+            self._inner.step()
         for parameter in self._parameters:
             parameter.grad = None

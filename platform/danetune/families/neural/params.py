@@ -1,4 +1,4 @@
-"""What every net can be told: how to encode, to embed and to optimise."""
+"""The hyperparameters that all nets share: encoding, embeddings and optimisation."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from danetune.settings import Value
 from danetune.tables.dataset import TableInfo
 
 Rule = Literal["adamw", "muon", "adam", "qhadam", "qhadam_node"]
-_SMALLEST_BATCH = 32
+_MIN_BATCH_SIZE = 32
 
 
 class NetParams(Frozen):
@@ -62,27 +62,27 @@ class NetParams(Frozen):
         )
 
     @property
-    def companions(self) -> int:
-        """How many learned functions of a number go beside it."""
+    def features_per_number(self) -> int:
+        """How many learned features are added for each numeric input."""
         return self.periodic or self.curves
 
     def batch_rows(self, rows: int) -> int:
         """The batch size on a table of this many training rows."""
-        return min(self.batch_size, max(rows // self.min_batches, _SMALLEST_BATCH), rows)
+        return min(self.batch_size, max(rows // self.min_batches, _MIN_BATCH_SIZE), rows)
 
     def for_rows(self, rows: int) -> Self:
-        """With the decay for this many training rows.
+        """With the weight decay scaled by min(decay_rows / rows, 1), unless `decay_rows` is 0.
 
-        What suits a net is a decay for each epoch (Wang and Aitchison, 2024), so a configuration
-        that was chosen on a sample can be fitted on a whole table.
+        The best decay per epoch is about constant (Wang and Aitchison, 2024), so this lets a
+        configuration that was tuned on a sample be fitted on the whole table.
         """
         factor = min(self.decay_rows / rows, 1) or 1
         return self.model_copy(update={"weight_decay": factor * self.weight_decay})
 
     @classmethod
-    def scale_budget(cls, given: Mapping[str, Value], factor: float) -> dict[str, Value]:
+    def scale_budget(cls, config: Mapping[str, Value], factor: float) -> dict[str, Value]:
         """A configuration with about `factor` times the epochs."""
-        return {**given, "epochs": max(round(factor * cls.model_validate(given).epochs), 1)}
+        return {**config, "epochs": max(round(factor * cls.model_validate(config).epochs), 1)}
 
     @staticmethod
     def numbers(info: TableInfo) -> int:
@@ -94,7 +94,7 @@ class NetParams(Frozen):
         categories = len(info.features.names("category"))
         summary = 1 + statistics_per_column(len(info.target.classes))
         return (
-            self.numbers(info) * (1 + self.companions)
+            self.numbers(info) * (1 + self.features_per_number)
             + categories * max(self.one_hot, summary + self.embedding)
             + min(self.pairs, math.comb(categories, 2)) * summary
         )

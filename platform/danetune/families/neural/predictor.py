@@ -51,14 +51,18 @@ def save(network: Rival[Any], encoder: Encoder) -> Files:
 
 
 def load(
-    kind: type[Rival[Any]], params: type[RivalParams], files: Files, outputs: int, threads: int
+    network_class: type[Rival[Any]],
+    params: type[RivalParams],
+    files: Files,
+    outputs: int,
+    threads: int,
 ) -> RivalPredictor:
     arrays = safetensors.numpy.load(files[_FILE])
     encoder = Encoder.from_tensors(arrays)
-    # Building draws first weights, which must not move the caller's generator.
+    # Building samples initial weights, which must not advance the caller's random generator.
     with torch.random.fork_rng(devices=[]):
         saved = params.model_validate(tensor_json(arrays["params"]))
-        network = kind(saved, Shape.of(encoder, outputs))
+        network = network_class(saved, Shape.of(encoder, outputs))
     for name, tensor in _tensors(network).items():
         tensor.copy_(torch.tensor(arrays[name]))
     return RivalPredictor(encoder, network.eval(), threads)

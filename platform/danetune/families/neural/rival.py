@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from danetune.families.neural.sizes import RivalParams, Shape
 
 Params = TypeVar("Params", bound=RivalParams)
-# A pass keeps about this many numbers, to stay near a CPU's cache. Each pass also prepares every
-# weight and gives it a gradient, so a net of many weights takes more rows at once.
-_PASS_NUMBERS, _PASS_NUMBERS_A_WEIGHT = 2**21, 16
+# On a CPU a batch is split into passes (micro-batches) of about this many activations, to stay near
+# the cache. Each pass also has a cost per weight, so a net with many weights takes larger passes.
+_PASS_ACTIVATIONS, _PASS_ACTIVATIONS_PER_WEIGHT = 2**21, 16
 
 
 class Rival(nn.Module, Generic[Params]):
@@ -21,8 +21,8 @@ class Rival(nn.Module, Generic[Params]):
     def __init__(self, params: Params, shape: Shape) -> None:
         super().__init__()
         self.params, self.size = params, params.size(shape)
-        numbers = max(_PASS_NUMBERS, _PASS_NUMBERS_A_WEIGHT * self.size.weights)
-        self.pass_rows = 1 << (numbers // self.size.kept).bit_length()
+        limit = max(_PASS_ACTIVATIONS, _PASS_ACTIVATIONS_PER_WEIGHT * self.size.weights)
+        self.pass_rows = 1 << (limit // self.size.activations).bit_length()
 
     def predict(self, x: Tensor) -> Tensor:
         """[rows, inputs] to logits or a value, [rows, outputs]."""
@@ -34,11 +34,11 @@ class Rival(nn.Module, Generic[Params]):
         return torch.cat([self.predict(piece) for piece in torch.split(x, rows)])
 
     def zero_weights(self) -> int:
-        """How many weights a choice of features has made zero, so that no row needs them."""
+        """How many weights feature selection has set to zero, which prediction does not need."""
         return 0
 
     def start(self, x: Tensor) -> None:
-        """Most nets draw their first weights without seeing a row."""
+        """Data-dependent initialisation, which most nets do not have."""
 
     def learn(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         return self.predict(x), None

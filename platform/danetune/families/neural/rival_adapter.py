@@ -1,4 +1,4 @@
-"""Give a rival net to the trainer."""
+"""Adapt a `Rival` network to the shared trainer."""
 
 from typing import Any
 
@@ -13,22 +13,22 @@ from danetune.families.neural.trainer import Net, train
 from danetune.features.encoder import Encoder
 
 
-def fit(kind: type[Rival[Any]], params: RivalParams, job: FitJob, on_step: OnStep) -> None:
+def fit(network_class: type[Rival[Any]], params: RivalParams, job: FitJob, on_step: OnStep) -> None:
     network: Rival[Any]
 
     def build(_: int, outputs: int) -> Rival[Any]:
         nonlocal network
         encoder = Embeddings(job.fold.encoded(params.encoding).encoder, params).compiled()
-        return (network := kind(params, Shape.of(encoder, outputs)))
+        return (network := network_class(params, Shape.of(encoder, outputs)))
 
     net = Net(
         build=build,
         export=_export,
-        rates=kind.rates,
-        ghost_batch=params.normed_rows,
+        rates=network_class.rates,
+        ghost_batch=params.norm_batch_size,
         passes=lambda rows: network.passes(rows),
-        start=kind.start,
-        learn=kind.learn,
+        start=network_class.start,
+        learn=network_class.learn,
     )
     train(job, on_step, params, net)
 

@@ -10,7 +10,7 @@ from danetune.features.encoder import Encoder
 
 @dataclass(frozen=True)
 class Shape:
-    """`numbers` holds the places of the inputs that are plain numbers of over two values."""
+    """`numbers` has the indices of the numeric inputs that have more than two distinct values."""
 
     inputs: int
     outputs: int
@@ -19,19 +19,20 @@ class Shape:
     @classmethod
     def of(cls, encoder: Encoder, outputs: int) -> Self:
         roles = [block.role for block in encoder.blocks for _ in range(block.width)]
-        numbers = tuple(place for place, role in enumerate(roles) if role == "number")
+        numbers = tuple(index for index, role in enumerate(roles) if role == "number")
         return cls(len(roles), outputs, numbers)
 
 
 @dataclass(frozen=True)
 class Size:
-    """kept: about how many numbers a row leaves behind for the backward pass.
+    """The sizes of a net, for estimates of memory and speed.
 
-    operations: those that predict one row, counted as `danet.cost` counts them.
+    activations: about how many values per row are saved for the backward pass.
+    operations: the floating-point operations to predict one row, as `danet.cost` counts them.
     """
 
     weights: int
-    kept: int
+    activations: int
     operations: int
 
 
@@ -39,7 +40,7 @@ class RivalParams(NetParams):
     """docs/rivals.md describes each rival's."""
 
     @property
-    def normed_rows(self) -> int:
+    def norm_batch_size(self) -> int:
         """How many rows are normalised together in training."""
         return 1
 

@@ -1,4 +1,4 @@
-"""Train any net: a family brings its network, and says how to export it."""
+"""The training loop of every net. A family supplies its network and its export."""
 
 import copy
 import math
@@ -15,7 +15,7 @@ from torch.nn import functional
 from danetune.families.contract import DivergedError, FitJob, Fitted, OnStep, Step
 from danetune.families.neural.batches import Batch, Batches, batch_ends
 from danetune.families.neural.checkpoints import Best, load_state, save_state
-from danetune.families.neural.devices import confined
+from danetune.families.neural.devices import resource_limits
 from danetune.families.neural.distillation import DistillationBatches
 from danetune.families.neural.embeddings import Embeddings
 from danetune.families.neural.muon import Matrices
@@ -27,24 +27,25 @@ from danetune.features.encoder import Encoder
 from danetune.features.fold import Encoded
 
 Network = TypeVar("Network", bound=nn.Module)
-_FEWEST_STEPS, _MOST_STEPS = 9, 500
-_SCORED_ROWS = {"cpu": 1024, "cuda": 8192}
-_STARTING_ROWS = 2048
-_SPREAD_ROWS, _SPREAD_CELLS = 32_768, 4_000_000
+_MIN_STEPS, _MAX_STEPS = 9, 500
+_VALIDATION_BATCH_ROWS = {"cpu": 1024, "cuda": 8192}
+_INIT_ROWS = 2048
+_SAMPLE_ROWS, _SAMPLE_CELLS = 32_768, 4_000_000
 
 
 @dataclass(frozen=True)
 class Net(Generic[Network]):
-    """What a family adds to the trainer.
+    """What a family supplies to the trainer.
 
     build: takes the numbers of inputs and outputs.
     export: takes the best network, the encoder that feeds it, and its validation predictions.
-    rates: parameters that learn at their own multiple of the rate.
-    passes: cuts a batch of some rows into the parts that a CPU takes one at a time.
-    matrices: the weights of hidden layers, which Muon can take.
-    start: initialises a new network from some training rows, [rows, inputs].
-    learn: the forward pass of training. It gives outputs of [rows, outputs], or of
-        [rows, outputs, heads] for heads that each learn alone, and a penalty on the mean loss.
+    rates: learning-rate multipliers, for the parameters that have one.
+    passes: splits a batch of the given size into micro-batches for a CPU.
+    matrices: the weights of hidden layers, which Muon can update.
+    start: initialises a new network from a sample of training rows, [rows, inputs].
+    learn: the forward pass of training. It returns outputs of [rows, outputs], or of [rows,
+        outputs, heads] for heads that each have their own loss, and an optional penalty to add to
+        the mean loss.
     """
 
     build: Callable[[int, int], Network]
@@ -58,61 +59,67 @@ class Net(Generic[Network]):
 
 
 def train(job: FitJob, on_step: OnStep, params: NetParams, net: Net[Network]) -> None:
-    with confined(job) as window_bytes:
+    with resource_limits(job) as window_bytes:
         _Training(job, params, net, window_bytes).run(on_step)
 
 
-def _spread_rows(encoded: Encoded) -> np.ndarray:
-    """Some training rows, from all over the table."""
+def _evenly_spaced_rows(encoded: Encoded) -> np.ndarray:
     rows, width = encoded.train.shape
-    count = min(rows, _SPREAD_ROWS, _SPREAD_CELLS // width + 1)
+    count = min(rows, _SAMPLE_ROWS, _SAMPLE_CELLS // width + 1)
     return encoded.read(np.arange(count) * rows // count)
 
 
-def _stream(
-    job: FitJob, params: NetParams, encoded: Encoded, ghost_batch: int, window: int
+def _batch_stream(
+    job: FitJob, params: NetParams, encoded: Encoded, ghost_batch: int, window_bytes: int
 ) -> tuple[Callable[[int], Iterator[Batch]], int]:
-    """The fit's batches from any one on, and how many make an epoch."""
+    """A function that yields batches from a given index, and the number of batches per epoch."""
     rows = len(encoded.train)
     if job.teacher is None:
         ends = batch_ends(rows, params.batch_rows(rows), ghost_batch)
-        return Batches(encoded, ends, job.seed, job.device, window).starting_at, len(ends)
+        return Batches(encoded, ends, job.seed, job.device, window_bytes).starting_at, len(ends)
     size = batch_ends(params.batch_size, params.batch_size, ghost_batch)[0]
-    lessons = DistillationBatches(
-        job, job.teacher, encoded, params.model_copy(update={"batch_size": size}), window
+    batches = DistillationBatches(
+        job, job.teacher, encoded, params.model_copy(update={"batch_size": size}), window_bytes
     )
-    return lessons.starting_at, lessons.epoch_batches
+    return batches.starting_at, batches.epoch_batches
 
 
 class _Training(Generic[Network]):
-    def __init__(self, job: FitJob, params: NetParams, net: Net[Network], window: int) -> None:
+    def __init__(
+        self, job: FitJob, params: NetParams, net: Net[Network], window_bytes: int
+    ) -> None:
         self.job, self.params, self.net = job, params, net
         self.encoded = encoded = job.fold.encoded(params.encoding)
         self.classes = len(job.fold.info.target.classes)
         embeddings = Embeddings(encoded.encoder, params)
-        embeddings.start(_spread_rows(encoded))
+        embeddings.start(_evenly_spaced_rows(encoded))
         network = net.build(embeddings.compiled().width, max(self.classes, 1))
         self.model = nn.Sequential(embeddings, network).to(job.device)
         self.parts = (embeddings, network)
-        sized = params.for_rows(len(encoded.train))
-        self.optimiser = Optimiser(self.model, sized, net.rates(network), net.matrices(network))
+        scaled_params = params.for_rows(len(encoded.train))
+        self.optimiser = Optimiser(
+            self.model, scaled_params, net.rates(network), net.matrices(network)
+        )
 
         self.best, work, progress = Best(), 0, 0.0
-        self.batches, self.epoch_batches = _stream(job, params, encoded, net.ghost_batch, window)
+        self.batches, self.epoch_batches = _batch_stream(
+            job, params, encoded, net.ghost_batch, window_bytes
+        )
         if job.checkpoint is not None:
             self.best, work, progress = load_state(job.checkpoint, self.model, self.optimiser.state)
         elif net.start is not None:
             size = params.batch_rows(len(encoded.train))
-            count = min(math.ceil(_STARTING_ROWS / size), self.epoch_batches)
+            count = min(math.ceil(_INIT_ROWS / size), self.epoch_batches)
             first = torch.cat([batch.x for batch in islice(self.batches(0), count)])
             with torch.no_grad():
-                net.start(network, embeddings(first[:_STARTING_ROWS]))
-        # A student's best step is all but always its last, and a refit's is so by definition.
-        steps = _FEWEST_STEPS if job.teacher or job.keeps_last else params.epochs
-        steps = min(max(steps, _FEWEST_STEPS), _MOST_STEPS)
-        marks = [step / steps for step in range(1, steps)]
+                net.start(network, embeddings(first[:_INIT_ROWS]))
+        # Students and refits need few validations: a student's best step is nearly always its last,
+        # and a refit always keeps its last.
+        steps = _MIN_STEPS if job.teacher or job.keeps_last else params.epochs
+        steps = min(max(steps, _MIN_STEPS), _MAX_STEPS)
+        milestones = [step / steps for step in range(1, steps)]
         self.schedule = StepSchedule(
-            job, job.work or params.epochs * self.epoch_batches, marks, work, progress
+            job, job.work or params.epochs * self.epoch_batches, milestones, work, progress
         )
 
     def run(self, on_step: OnStep) -> None:
@@ -121,14 +128,14 @@ class _Training(Generic[Network]):
             # Dropout is seeded afresh at each step, so a checkpoint needs no generator's state.
             torch.manual_seed(np.random.default_rng([self.job.seed, schedule.work]).integers(2**31))
             self.model.train()
-            self._learn(next(batches))
+            self._train_batch(next(batches))
             while not schedule.advance():
-                self._learn(next(batches))
+                self._train_batch(next(batches))
             if not on_step(self._step()) or schedule.done:
                 return
             schedule.resume()
 
-    def _learn(self, batch: Batch) -> None:
+    def _train_batch(self, batch: Batch) -> None:
         rows, (embeddings, network) = len(batch.x), self.parts
         for part in self.net.passes(rows) if self.job.device == "cpu" else [slice(rows)]:
             outputs, penalty = self.net.learn(network, embeddings(batch.x[part]))
@@ -155,7 +162,7 @@ class _Training(Generic[Network]):
     def _validate(self) -> np.ndarray:
         self.model.eval()
         valid, device = self.encoded.valid, torch.device(self.job.device)
-        size = _SCORED_ROWS[device.type]
+        size = _VALIDATION_BATCH_ROWS[device.type]
         outputs = [
             self.model(torch.tensor(valid[start : start + size], device=device))
             for start in range(0, len(valid), size)

@@ -49,16 +49,16 @@ class NODEParams(RivalParams):
         ]
 
     def size(self, shape: Shape) -> Size:
-        weights = kept = operations = 0
+        weights = activations = operations = 0
         for forest in self.forests(shape):
             splits, responses = forest.trees * self.depth, forest.trees * forest.outputs
             near, far = 2 ** (self.depth - forest.far_splits), 2**forest.far_splits
             paths, partial = 2 * forest.trees * (near + far), responses * far
             weights += splits * (forest.inputs + 2) + responses * 2**self.depth
-            kept += forest.inputs + 4 * splits + paths + partial
+            activations += forest.inputs + 4 * splits + paths + partial
             operations += splits * (2 * forest.inputs + _GATE_OPERATIONS) + paths
             operations += 2 * partial * near + 2 * partial
-        return Size(weights, kept, operations)
+        return Size(weights, activations, operations)
 
 
 FAMILY = rival_family("node", NODEParams, "node.network:NODE")

@@ -5,7 +5,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-_MOST_ITERATIONS, _TOLERANCE = 30, 1e-5
+_MAX_ITERATIONS, _TOLERANCE = 30, 1e-5
 
 
 def entmax(logits: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ class _Entmax(torch.autograd.Function):
         tau = torch.maximum(logits.amax(0) / 2 - 1, logits.mean(0) / 2 - len(logits) ** -0.5)
         roots = torch.add(-tau, logits, alpha=0.5).relu_()
         squares = torch.empty_like(roots)
-        for _ in range(_MOST_ITERATIONS):
+        for _ in range(_MAX_ITERATIONS):
             total = torch.square(roots, out=squares).sum(0)
             if not total.max() > 1 + _TOLERANCE:
                 break

@@ -11,19 +11,19 @@ from danetune.families.neural.sizes import Shape
 from danetune.families.node import Forest, NODEParams
 from danetune.families.node.entmax import entmax, entmoid
 
-_LEAST_TEMPERATURE = 1e-6
+_MIN_TEMPERATURE = 1e-6
 
 
-def _reach(gates: tuple[Tensor, ...]) -> Tensor:
+def _leaf_weights(gates: tuple[Tensor, ...]) -> Tensor:
     """The outer product of each [1 - gate, gate]. Gates of [trees, 1, rows] to [trees, 2^n, rows].
 
     The first gate is the lowest bit of a leaf's number.
     """
-    reach = torch.cat([1 - gates[0], gates[0]], 1)
+    weights = torch.cat([1 - gates[0], gates[0]], 1)
     for gate in gates[1:]:
-        right = reach * gate
-        reach = torch.cat([reach - right, right], 1)
-    return reach
+        right = weights * gate
+        weights = torch.cat([weights - right, right], 1)
+    return weights
 
 
 class Trees(nn.Module):
@@ -36,10 +36,10 @@ class Trees(nn.Module):
         self.thresholds = nn.Parameter(torch.zeros(splits, 1))
         self.log_temperatures = nn.Parameter(torch.zeros(splits, 1))
         self.responses = nn.Parameter(torch.randn(forest.trees, forest.outputs, 2**forest.depth))
-        self._settled: tuple[Tensor, Tensor] | None = None
+        self._cached_splits: tuple[Tensor, Tensor] | None = None
 
     def train(self, mode: bool = True) -> Self:
-        self._settled = None
+        self._cached_splits = None
         return super().train(mode)
 
     def start(self, x: Tensor) -> None:
@@ -48,34 +48,34 @@ class Trees(nn.Module):
         rows = torch.randint(x.shape[1], self.thresholds.shape, device=x.device)
         self.thresholds.copy_(values.gather(1, rows))
         farthest = (values - self.thresholds).abs().amax(1, keepdim=True)
-        self.log_temperatures.copy_((farthest + _LEAST_TEMPERATURE).log())
+        self.log_temperatures.copy_((farthest + _MIN_TEMPERATURE).log())
 
     def _splits(self) -> tuple[Tensor, Tensor]:
         """(entmax(F) x - b) / tau as one affine map: [splits, 1] and [splits, inputs]."""
-        if self._settled is not None:
-            return self._settled
+        if self._cached_splits is not None:
+            return self._cached_splits
         sharpness = torch.exp(-self.log_temperatures)
         affine = -self.thresholds * sharpness, entmax(self.logits).T * sharpness
         # Predicting one row would otherwise be nearly all entmax.
-        self._settled = None if self.training else affine
+        self._cached_splits = None if self.training else affine
         return affine
 
     def forward(self, x: Tensor) -> Tensor:
-        """[inputs, rows] to [trees, outputs, rows]: the responses, weighted by each leaf's reach.
+        """[inputs, rows] to [trees, outputs, rows]: the weighted sum of the leaves' responses.
 
-        The reach is an outer product, so its two halves can be applied one after the other, and no
-        tensor holds every leaf of every row.
+        The leaf weights are an outer product, so its two halves can be applied one after the other,
+        and no tensor holds every leaf of every row.
         """
         forest, far, rows = self.forest, self.forest.far_splits, x.shape[1]
         bias, weights = self._splits()
         gates = entmoid(torch.addmm(bias, weights, x))
         levels = gates.view(forest.depth, forest.trees, 1, rows).unbind()
         responses = self.responses.view(forest.trees, forest.outputs * 2**far, -1)
-        partial = responses @ _reach(levels[: forest.depth - far])
+        partial = responses @ _leaf_weights(levels[: forest.depth - far])
         if not far:
             return partial
         partial = partial.view(forest.trees, forest.outputs, 2**far, rows)
-        return (partial * _reach(levels[-far:])[:, None]).sum(2)
+        return (partial * _leaf_weights(levels[-far:])[:, None]).sum(2)
 
 
 class NODE(Rival[NODEParams]):

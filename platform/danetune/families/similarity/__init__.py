@@ -1,1 +1,1 @@
-"""What the families share that learn a distance between rows, and predict from the nearest."""
+"""Shared code of the families that learn a distance between rows and predict from nearby rows."""

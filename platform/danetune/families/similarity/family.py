@@ -1,4 +1,4 @@
-"""Make a family of a package that has a `method` module."""
+"""Build the `Family` of a similarity model, from a package that has a `method` module."""
 
 from functools import partial
 from importlib import import_module
@@ -8,7 +8,7 @@ from danetune.families.contract import Family, Files, FitJob, OnStep, Params, Pr
 from danetune.families.similarity.loop import fit
 from danetune.families.similarity.method import Method, SimilarityPredictor
 from danetune.families.similarity.params import DistanceParams
-from danetune.families.similarity.rows import MOST_CELLS
+from danetune.families.similarity.rows import MAX_CELLS
 from danetune.tables.dataset import TableInfo
 from danetune.tables.target import Target
 
@@ -45,4 +45,4 @@ def _load(name: str, files: Files, _: Target, threads: int) -> Predictor:
 
 
 def _memory(_: Params, info: TableInfo) -> int:
-    return _BASE_BYTES + _CELL_BYTES * min(info.train_rows * len(info.features.columns), MOST_CELLS)
+    return _BASE_BYTES + _CELL_BYTES * min(info.train_rows * len(info.features.columns), MAX_CELLS)

@@ -8,12 +8,12 @@ import numpy as np
 from danetune.families.contract import PREVIEW, Deadline, FitJob, Fitted, OnStep, Step
 from danetune.families.similarity.method import Method, SimilarityPredictor
 from danetune.families.similarity.params import DistanceParams
-from danetune.families.similarity.rows import draw_rows
+from danetune.families.similarity.rows import sample_rows
 from danetune.families.step_schedule import StepSchedule
 
-# A model of all the rows costs as much as many batches, so steps before the last take a few.
+# A model of all the rows costs as much as many batches, so earlier steps use a sample: a preview.
 _PREVIEW_SHARE, _PREVIEW_ROWS = 1 / 8, (16, 500)
-# Those steps say nothing of the last one's cost, so this share of the time is kept for it.
+# Previews do not predict the last step's cost, so this fraction of the time is reserved for it.
 _LAST_STEP_SHARE = 0.4
 
 
@@ -27,9 +27,9 @@ class _Scored:
     preview: bool
 
     def fitted(self) -> Fitted:
-        held, notes = len(self.predictor.model.cells), []
-        if held < self.total_rows:
-            notes.append(f"Holds a sample of {held:,} of the {self.total_rows:,} rows.")
+        stored, notes = len(self.predictor.model.cells), []
+        if stored < self.total_rows:
+            notes.append(f"Holds a sample of {stored:,} of the {self.total_rows:,} rows.")
         facts = {"best_work": self.work, "notes": notes} | ({PREVIEW: True} if self.preview else {})
         return Fitted(self.predictor.files(), self.valid, facts)
 
@@ -38,22 +38,22 @@ def fit(method: Method, params: DistanceParams, job: FitJob, on_step: OnStep) ->
     if job.device != "cpu":
         raise ValueError(f"This family cannot use a GPU, and was given {job.device}.")
     encoded, loss = job.fold.encoded(params.encoding), job.metric.loss
-    rows = draw_rows(job, encoded, method.MOST_ROWS, method.MOST_COLUMNS)
+    rows = sample_rows(job, encoded, method.MAX_ROWS, method.MAX_COLUMNS)
     preview = rows[: int(np.clip(_PREVIEW_SHARE * len(rows), *_PREVIEW_ROWS))]
     learner, rng = method.learner(params, rows), np.random.default_rng([job.seed, 1])
     planned, best = job.work or params.batches, None
-    schedule = StepSchedule(replace(job, deadline=_brought_forward(job.deadline)), planned, [])
+    schedule = StepSchedule(replace(job, deadline=_training_deadline(job.deadline)), planned, [])
     while True:
         due = False
         while not due:
-            # Level for half of the plan, then falling.
+            # The learning rate is constant for half of the plan, then decays linearly.
             learner.learn(rng, min(2 * max(planned - schedule.work, 1) / planned, 1))
             due = schedule.advance()
         model = learner.model(rows if schedule.done else preview)
         predictor = SimilarityPredictor(encoded.encoder, model, job.threads)
-        valid = predictor.of_encoded(np.asarray(encoded.valid))
+        valid = predictor.predict_encoded(np.asarray(encoded.valid))
         score = job.metric(encoded.labels, valid)
-        # A preview beats the model of all the rows only by luck.
+        # The final model always replaces a preview, which could score better only by chance.
         latest = job.keeps_last or schedule.done or math.isnan(score)
         if best is None or latest or loss(score) <= loss(best.score):
             best = _Scored(
@@ -67,7 +67,7 @@ def fit(method: Method, params: DistanceParams, job: FitJob, on_step: OnStep) ->
         schedule.resume()
 
 
-def _brought_forward(deadline: Deadline | None) -> Deadline | None:
+def _training_deadline(deadline: Deadline | None) -> Deadline | None:
     if deadline is None:
         return None
     return replace(deadline, at=deadline.at - _LAST_STEP_SHARE * max(deadline.left(), 0))

@@ -19,9 +19,9 @@ _LEVELS = np.iinfo(np.int16).max
 
 @dataclass(frozen=True)
 class Model:
-    """Training rows as points, which lie at `cells * unit`. All its fields are arrays.
+    """Training rows as quantised points, at `cells * unit`. Every field is an array, saved by name.
 
-    An encoded row lies at (row - centre) @ projection.
+    An encoded row maps to the point (row - centre) @ projection.
     """
 
     centre: np.ndarray
@@ -38,24 +38,27 @@ class Model:
         raise NotImplementedError
 
 
-def placed(rows: Rows, projection: np.ndarray) -> Model:
-    """16 bits a coordinate halve the file, and are still far finer than neighbours lie apart."""
+def quantised_points(rows: Rows, projection: np.ndarray) -> Model:
+    """Project the rows and quantise them to 16 bits, which halves the file.
+
+    The rounding error is far below the distances between neighbours.
+    """
     points = rows.x @ projection
     unit = np.maximum(np.abs(points).max(axis=0), 1e-9).astype(np.float64) / _LEVELS
     return Model(rows.centre, rows.axes @ projection, np.rint(points / unit).astype(np.int16), unit)
 
 
 class Learner(Protocol):
-    def learn(self, rng: np.random.Generator, share: float) -> None:
-        """From one batch, at this share of the learning rate."""
+    def learn(self, rng: np.random.Generator, rate_factor: float) -> None:
+        """Train on one batch, with the learning rate multiplied by `rate_factor`."""
 
     def model(self, rows: Rows) -> Model:
-        """Of these rows, under the distance as it stands."""
+        """A model that stores these rows, under the current distance."""
 
 
 class Method(Protocol):
-    MOST_ROWS: int
-    MOST_COLUMNS: int
+    MAX_ROWS: int
+    MAX_COLUMNS: int
     MODEL: type[Model]
 
     def learner(self, params: Any, rows: Rows) -> Learner: ...
@@ -68,9 +71,9 @@ class SimilarityPredictor:
     threads: int
 
     def __call__(self, rows: pa.Table) -> np.ndarray:
-        return self.of_encoded(self.encoder(rows))
+        return self.predict_encoded(self.encoder(rows))
 
-    def of_encoded(self, x: np.ndarray) -> np.ndarray:
+    def predict_encoded(self, x: np.ndarray) -> np.ndarray:
         # In float64, so that a row has the same neighbours alone as in a batch.
         model, projection = self.model, self.model.projection.astype(np.float64)
 
@@ -87,7 +90,7 @@ class SimilarityPredictor:
         return {_FILE: safetensors.numpy.save(arrays | self.encoder.tensors())}
 
     @classmethod
-    def load(cls, kind: type[Model], files: Files, threads: int) -> Self:
+    def load(cls, model_class: type[Model], files: Files, threads: int) -> Self:
         tensors = safetensors.numpy.load(files[_FILE])
-        model = kind(*(tensors[field.name] for field in fields(kind)))
+        model = model_class(*(tensors[field.name] for field in fields(model_class)))
         return cls(Encoder.from_tensors(tensors), model, threads)

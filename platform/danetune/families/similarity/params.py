@@ -8,7 +8,7 @@ from danetune.families.contract import Params
 from danetune.features.encoding import Encoding
 from danetune.frozen import Frozen
 
-_LEAST_BATCHES = 30
+_MIN_BATCHES = 30
 
 
 class DistanceParams(Frozen):
@@ -30,8 +30,8 @@ class DistanceParams(Frozen):
         )
 
     @classmethod
-    def scale_budget(cls, given: Params, factor: float) -> Params:
-        """Only ever shorter, because more batches were not found to help."""
-        own = cls.model_validate(given)
-        batches = min(max(round(own.batches * factor), _LEAST_BATCHES), own.batches)
-        return own.model_copy(update={"batches": batches}).model_dump()
+    def scale_budget(cls, config: Params, factor: float) -> Params:
+        """Never increases the batches, because more were not found to help."""
+        params = cls.model_validate(config)
+        batches = min(max(round(params.batches * factor), _MIN_BATCHES), params.batches)
+        return params.model_copy(update={"batches": batches}).model_dump()

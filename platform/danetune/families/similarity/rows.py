@@ -8,15 +8,16 @@ import numpy as np
 from danetune.families.contract import FitJob
 from danetune.features.fold import Encoded
 
-MOST_CELLS = 50_000_000
+MAX_CELLS = 50_000_000
 _AXES_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Rows:
-    """x: [rows, columns], which is (encoded - centre) @ axes. Any first rows are a fair sample.
+    """x: [rows, columns], which is (encoded - centre) @ axes. Any prefix is a uniform sample.
 
-    units: each row's group, or a number of its own. A row must not be predicted from its unit.
+    units: each row's group, or a unique number if there are no groups. A row must not be predicted
+        from rows of the same unit.
     """
 
     x: np.ndarray
@@ -31,35 +32,35 @@ class Rows:
         return len(self.x)
 
     def __getitem__(self, chosen: slice | np.ndarray) -> Self:
-        own = ("x", "labels", "weights", "units")
-        return replace(self, **{name: getattr(self, name)[chosen] for name in own})
+        per_row = ("x", "labels", "weights", "units")
+        return replace(self, **{name: getattr(self, name)[chosen] for name in per_row})
 
-    def drawn(self, count: int, rng: np.random.Generator) -> Self:
+    def sample(self, count: int, rng: np.random.Generator) -> Self:
         return self[rng.choice(len(self), min(count, len(self)), replace=False)]
 
 
-def draw_rows(job: FitJob, encoded: Encoded, most_rows: int, most_columns: int) -> Rows:
+def sample_rows(job: FitJob, encoded: Encoded, max_rows: int, max_columns: int) -> Rows:
     rng, width = np.random.default_rng(job.seed), encoded.encoder.width
-    weighty = np.flatnonzero(encoded.train[:, -1])
-    chosen = rng.permutation(weighty)[: min(most_rows, MOST_CELLS // width)]
+    nonzero_weight = np.flatnonzero(encoded.train[:, -1])
+    chosen = rng.permutation(nonzero_weight)[: min(max_rows, MAX_CELLS // width)]
     matrix, groups = encoded.read(chosen), job.fold.train_groups()
     centre = matrix[:, :width].mean(axis=0, dtype=np.float64).astype(np.float32)
-    x, axes = matrix[:, :width] - centre, np.eye(width, min(width, most_columns), dtype=np.float32)
-    if width > most_columns:
-        axes = principal_axes(x, most_columns)
+    x, axes = matrix[:, :width] - centre, np.eye(width, min(width, max_columns), dtype=np.float32)
+    if width > max_columns:
+        axes = principal_axes(x, max_columns)
         x = x @ axes
     labels, weights = matrix[:, -2:].T.copy()
     units = chosen if groups is None else groups[chosen]
     return Rows(x, labels, weights, units, centre, axes, len(job.fold.info.target.classes))
 
 
-def principal_axes(x: np.ndarray, most: int) -> np.ndarray:
+def principal_axes(x: np.ndarray, max_axes: int) -> np.ndarray:
     """Of centred rows, as [columns, axes], by a randomised range finder (Halko et al., 2011)."""
     x = x[:_AXES_ROWS]
     basis = np.eye(x.shape[1], dtype=np.float32)
-    if x.shape[1] > 2 * most:
-        basis = np.random.default_rng(0).standard_normal((x.shape[1], most), np.float32)
+    if x.shape[1] > 2 * max_axes:
+        basis = np.random.default_rng(0).standard_normal((x.shape[1], max_axes), np.float32)
         for _ in range(2):
             basis = np.linalg.qr(x.T @ (x @ basis))[0]
-    seen = x @ basis
-    return np.asarray(basis @ np.linalg.eigh(seen.T @ seen)[1][:, ::-1][:, :most])
+    projected = x @ basis
+    return np.asarray(basis @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1][:, :max_axes])

@@ -9,7 +9,7 @@ from danetune.families.neural.sizes import RivalParams, Shape, Size
 
 
 class TabMParams(RivalParams):
-    """Each number becomes `bin_outputs` piecewise-linear functions of it. 0 `bins` leaves it be."""
+    """Each number is embedded as `bin_outputs` piecewise-linear functions, unless `bins` is 0."""
 
     members: PositiveInt = 8
     layers: PositiveInt = 2
@@ -20,7 +20,7 @@ class TabMParams(RivalParams):
     learning_rate: PositiveFloat = 0.02
 
     def embedded(self, shape: Shape) -> tuple[int, ...]:
-        """The places of the inputs that are embedded."""
+        """The indices of the inputs that are embedded."""
         return shape.numbers if self.bins else ()
 
     def size(self, shape: Shape) -> Size:
@@ -33,7 +33,8 @@ class TabMParams(RivalParams):
         member = 2 * (shared + head) + scales + 2 * units + 3 * shape.outputs
         return Size(
             weights=embedding + shared + self.members * (scales + units + head + shape.outputs),
-            kept=numbers * self.bins + self.members * (inputs + (5 if self.dropout else 3) * units),
+            activations=numbers * self.bins
+            + self.members * (inputs + (5 if self.dropout else 3) * units),
             operations=4 * numbers * self.bins + 2 * embedding + self.members * member,
         )
 

@@ -22,7 +22,7 @@ class TabNetParams(RivalParams):
     learning_rate: PositiveFloat = 0.06
 
     @property
-    def normed_rows(self) -> int:
+    def norm_batch_size(self) -> int:
         return self.ghost_batch
 
     def size(self, shape: Shape) -> Size:
@@ -36,7 +36,7 @@ class TabNetParams(RivalParams):
         elementwise = 2 * transformers * layers * units + 8 * self.steps * inputs
         return Size(
             weights=shared + transformers * own + others + 2 * normed,
-            kept=3 * transformers * layers * units + 8 * transformers * inputs,
+            activations=3 * transformers * layers * units + 8 * transformers * inputs,
             operations=2 * (transformers * (shared + own) + others + normed) + elementwise,
         )
 

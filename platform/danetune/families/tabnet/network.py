@@ -10,7 +10,7 @@ from danetune.families.tabnet import OWN_LAYERS, SHARED_LAYERS, TabNetParams
 
 
 class _GatedLayer(nn.Module):
-    """The package's slices its gate apart, and each slice's gradient is then a padded copy."""
+    """A fused GLU. The package slices the gate out, so each slice's gradient is a padded copy."""
 
     def __init__(self, layer: GLU_Layer) -> None:
         super().__init__()
@@ -21,7 +21,7 @@ class _GatedLayer(nn.Module):
 
 
 class _GhostNorm(nn.Module):
-    """The package's cuts and joins the rows even when there is one ghost batch, or no training."""
+    """Skips the package's split and concatenation for one ghost batch, and in eval mode."""
 
     def __init__(self, norm: GBN) -> None:
         super().__init__()
@@ -67,7 +67,7 @@ class TabNet(Rival[TabNetParams]):
         _replace_layers(self.encoder)
 
     def start(self, x: Tensor) -> None:
-        """An input that never varies teaches nothing, so its gain stays at the 0 given here."""
+        """An input that is constant in training gets a gain of 0, and no gradient to change it."""
         self.encoder.initial_bn.weight.copy_(x.amax(0) > x.amin(0))
 
     def _decide(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
