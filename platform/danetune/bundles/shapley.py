@@ -41,10 +41,8 @@ class Shapley:
 
     def __call__(self, rows: pa.Table, outputs: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """[rows, width], for one of each row's `outputs`, whose value is `predicted`."""
-        values, size = (
-            np.empty((len(rows), rows.num_columns)),
-            max(_MAX_CELLS // self._orders.size, 1),
-        )
+        values = np.empty((len(rows), rows.num_columns))
+        size = max(_MAX_CELLS // self._orders.size, 1)
         for start in range(0, len(rows), size):
             chunk = slice(start, start + size)
             values[chunk] = self._values(rows[chunk], outputs[chunk], predicted[chunk])
@@ -64,10 +62,8 @@ class Shapley:
             mixed_outputs = self._predict(self._mixed(pool, count + row[at], walk[at], step[at]))
             after[at] = mixed_outputs[np.arange(len(at)), outputs[row[at]]]
         before = np.where(first, self._starts[self._origins[walk], outputs[row]], np.roll(after, 1))
-        cells, size = (
-            row * rows.num_columns + self._orders[walk, step],
-            len(rows) * rows.num_columns,
-        )
+        cells = row * rows.num_columns + self._orders[walk, step]
+        size = len(rows) * rows.num_columns
         return np.bincount(cells, after - before, size).reshape(rows.shape) / len(self._orders)
 
     def _mixed(

@@ -79,10 +79,8 @@ class AdditiveModel:
         return self.predict_codes(self.discretiser(self.encoder(rows)))
 
     def predict_codes(self, codes: np.ndarray) -> np.ndarray:
-        logits, sizes = (
-            np.zeros((len(self.terms[0].weights), codes.shape[1])),
-            self.discretiser.sizes,
-        )
+        logits = np.zeros((len(self.terms[0].weights), codes.shape[1]))
+        sizes = self.discretiser.sizes
         for term in self.terms:
             logits += term.weights.take(term.cell_indices(codes, sizes), axis=1)
         margins = logits[0] if self.target.task == "binary" else logits.T

@@ -38,10 +38,8 @@ def fit(job: FitJob, on_step: OnStep) -> None:
     fitter = Backfitter(
         discretiser(rows[:, :width]), discretiser.sizes, targets, rows[:, -1].copy()
     )
-    valid_codes, update_order = (
-        discretiser(np.asarray(encoded.valid)),
-        _update_order(fitter, params, width, rng),
-    )
+    valid_codes = discretiser(np.asarray(encoded.valid))
+    update_order = _update_order(fitter, params, width, rng)
     notes = []
     if len(rows) < len(encoded.train):
         notes.append(f"Trained on a sample of {len(rows):,} of the {len(encoded.train):,} rows.")

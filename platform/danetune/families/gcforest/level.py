@@ -80,9 +80,8 @@ class Level:
         rows, completely_random = self.rows, forest % 2
         # scikit-learn skips rows of zero weight, so no fold or bootstrap needs a copy.
         weights, seen = np.zeros(len(rows.x)), np.delete(np.arange(len(rows.x)), held_out)
-        weights[seen] = (_rejection_sample if completely_random else _bootstrap)(
-            rows.weights[seen], rng
-        )
+        sample = _rejection_sample if completely_random else _bootstrap
+        weights[seen] = sample(rows.weights[seen], rng)
         candidates = int(rows.x.shape[1] ** self._params.feature_power)
         tree = (DecisionTreeClassifier if self._target.classes else DecisionTreeRegressor)(
             splitter="random" if completely_random else "best",

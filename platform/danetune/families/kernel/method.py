@@ -90,9 +90,8 @@ def evidence_gradients(
     pair_weights = (
         matern_variance * by_covariance * kernel / (1 + r if smooth else np.maximum(r, 1e-3))
     )
-    by_points = (pair_weights + linear_variance * by_covariance) @ points - pair_weights.sum(
-        axis=1
-    )[:, None] * points
+    totals = pair_weights.sum(axis=1)[:, None]
+    by_points = (pair_weights + linear_variance * by_covariance) @ points - totals * points
     return 2 * (by_points * points).sum(axis=0), variances * by_variances
 
 

@@ -55,10 +55,8 @@ def likelihood_gradient(points: np.ndarray, batch: Rows) -> np.ndarray:
         correct = votes * (query_rows.labels[:, None] == batch.labels)
         p_correct = correct.sum(axis=1, keepdims=True)
         # The 0.01 keeps a row that no neighbour agrees with from dominating the gradient.
-        by_logits, row_factors = (
-            correct - votes * p_correct,
-            query_rows.weights / (p_correct[:, 0] + 0.01),
-        )
+        by_logits = correct - votes * p_correct
+        row_factors = query_rows.weights / (p_correct[:, 0] + 0.01)
     else:
         predicted = votes @ batch.labels
         by_logits = votes * (batch.labels - predicted[:, None])
