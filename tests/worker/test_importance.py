@@ -33,22 +33,22 @@ def test_a_column_costs_twice_the_variance_that_it_explains(tmp_path):
     columns = normal_columns(4, 15_000)
     fold = make_fold(tmp_path, columns, 2 * columns["c1"] + columns["c2"], "regression")
     model = Linear({"c1": 2, "c2": 1}, read=["c0", "c1", "c2"])
-    found = measure_importance(model, fold, MSE, 20_000)
-    assert list(found.losses) == ["c1", "c2", "c0"]
-    assert list(found.losses.values()) == pytest.approx([8, 2, 0], rel=0.1)
-    assert (found.columns, found.rows, found.shuffles) == (3, 2000, 3)
+    importance = measure_importance(model, fold, MSE, 20_000)
+    assert list(importance.losses) == ["c1", "c2", "c0"]
+    assert list(importance.losses.values()) == pytest.approx([8, 2, 0], rel=0.1)
+    assert (importance.columns, importance.rows, importance.shuffles) == (3, 2000, 3)
     assert model.asked <= 20_000
 
 
 @pytest.mark.parametrize("predictions", [4096, 20_000])
-def test_the_few_that_matter_are_found_among_1600_within_the_bound(tmp_path, predictions):
+def test_screening_finds_the_important_columns_among_1600_within_budget(tmp_path, predictions):
     columns, weights = normal_columns(1600, 1500), {"c7": 3, "c800": 2, "c1599": 1.5}
     label = sum(weight * columns[name] for name, weight in weights.items())
     model = Linear(weights, read=columns)
     fold = make_fold(tmp_path, columns, label, "regression")
-    found = measure_importance(model, fold, MSE, predictions)
-    assert list(found.losses)[:3] == list(weights)
-    assert len(found.losses) < found.columns == 1600
+    importance = measure_importance(model, fold, MSE, predictions)
+    assert list(importance.losses)[:3] == list(weights)
+    assert len(importance.losses) < importance.columns == 1600
     assert model.asked <= predictions
 
 
@@ -56,18 +56,18 @@ def test_a_rare_class_is_sampled_whole_and_weighted_back(tmp_path):
     columns = normal_columns(2, 50_000)
     model = Linear({"c0": 1}, read=columns, classes=True)
     fold = make_fold(tmp_path, columns, columns["c0"] > 2.7)
-    found = measure_importance(model, fold, find_metric("auc"), 750)
-    assert found.rows == 250
-    assert found.losses == pytest.approx({"c0": 0.5, "c1": 0}, abs=0.12)
+    importance = measure_importance(model, fold, find_metric("auc"), 750)
+    assert importance.rows == 250
+    assert importance.losses == pytest.approx({"c0": 0.5, "c1": 0}, abs=0.12)
 
 
 def test_a_ranking_is_scored_on_whole_groups(tmp_path):
     columns = normal_columns(2, 30_000)
     roles = {GROUP: np.arange(30_000) // 50}
     fold = make_fold(tmp_path, columns, 3 * (columns["c0"] > 1), "regression", roles=roles)
-    found = measure_importance(Linear({"c0": 1}, columns), fold, find_metric("ndcg@1"), 750)
+    importance = measure_importance(Linear({"c0": 1}, columns), fold, find_metric("ndcg@1"), 750)
     # Alone in its group, a row would be ranked first whatever was predicted.
-    assert found.losses["c0"] > 0.5
+    assert importance.losses["c0"] > 0.5
 
 
 def test_rows_of_one_class_give_none(tmp_path):

@@ -1,4 +1,4 @@
-"""Turn a fit's best model into files for the store, and know what that will cost."""
+"""Export a fit's best model as files for the store, and estimate how long that takes."""
 
 import math
 import time
@@ -16,17 +16,18 @@ from danetune.tables.dataset import WHOLE
 from danetune.worker.importance import measure_importance
 
 _TIMED_ROWS = 2048
-# An analysis predicts between these numbers of rows, and holds at most so many probabilities.
+# The fewest and most rows that an analysis predicts, and the most probabilities (rows * classes).
 _ANALYSED_ROWS = 4096, 80_000
 _ANALYSED_CELLS = 8_000_000
-# Mixing rows takes time too, and an analysis gets through about this share of the timed rate.
-_ANALYSIS_PACE = 0.6
-# Well within the time that a late fit is given before it is killed, and its model lost.
-_LATE_SECONDS = 0.1
+# Shuffling columns takes time too, so an analysis runs at about this share of the prediction rate.
+_ANALYSIS_EFFICIENCY = 0.6
+# An analysis may pass the deadline by this much. That is well within the grace period after which
+# a late fit is killed and its model lost.
+_MAX_OVERRUN_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class _Cost:
+class _ExportCost:
     work: int
     bytes: int
     seconds: float
@@ -34,20 +35,20 @@ class _Cost:
 
 
 @dataclass(frozen=True)
-class Allowance:
-    """The seconds that an analysis should take, and the time of day that it must not pass."""
+class AnalysisBudget:
+    """The seconds that an analysis should take, and the wall-clock time by which it must end."""
 
     seconds: float
     ends_at: float | None
 
 
-def _in_store(files: Files) -> tuple[str, dict[str, bytes]]:
+def _under_new_key(files: Files) -> tuple[str, dict[str, bytes]]:
     key = uuid.uuid4().hex[:16]
     return key, {f"{key}/{name}": content for name, content in files.items()}
 
 
 def export_checkpoint(files: Files, work: int) -> tuple[Stored, dict[str, bytes]]:
-    key, stored = _in_store(files)
+    key, stored = _under_new_key(files)
     return Stored(key=key, files=tuple(files), work=work), stored
 
 
@@ -56,28 +57,28 @@ class ModelExporter:
 
     def __init__(self, family: Family, job: FitJob) -> None:
         self._family, self._job = family, job
-        self._costs: list[_Cost] = []
+        self._costs: list[_ExportCost] = []
         self.analysis: Analysis | None = None
 
-    def seconds(self, work: float) -> float:
-        """What a whole handover should take after this much work. 0 until one has been timed."""
+    def export_seconds(self, work: float) -> float:
+        """The estimated time of a full export after this much work. 0 until one has been timed."""
         if not self._costs:
             return 0.0
         first, last = self._costs[0], self._costs[-1]
-        # Trees grow and nets do not. Sizes tell which, without the noise of timings.
+        # Tree models grow with work and nets do not. Extrapolate by size: timings are too noisy.
         growth = max(last.bytes - first.bytes, 0) / max(last.work - first.work, 1)
         return last.seconds * (1 + growth * max(work - last.work, 0) / max(last.bytes, 1))
 
     def analysis_seconds(self, allowed: float) -> float:
-        """What an analysis should take. 0 until a handover has been timed."""
+        """The estimated time of an analysis. 0 until an export has been timed."""
         if not self._costs:
             return 0.0
-        pace, (least, most) = _ANALYSIS_PACE * self._costs[-1].rows_per_second, _ANALYSED_ROWS
+        rate, (least, most) = _ANALYSIS_EFFICIENCY * self._costs[-1].rows_per_second, _ANALYSED_ROWS
         most = min(most, _ANALYSED_CELLS // max(len(self._job.fold.info.target.classes), 1))
-        return max(min(allowed, most / pace), least / pace)
+        return max(min(allowed, most / rate), least / rate)
 
-    def model(
-        self, step: Step, test_seconds: float, analysis: Allowance | None = None
+    def export(
+        self, step: Step, test_seconds: float, analysis_budget: AnalysisBudget | None = None
     ) -> tuple[StoredModel, dict[str, bytes]]:
         """The test rows are scored only if that should take under `test_seconds`."""
         fold, began = self._job.fold, time.monotonic()
@@ -89,22 +90,24 @@ class ModelExporter:
         predictor(rows)
         rate = _TIMED_ROWS / max(time.monotonic() - loaded, 1e-9)
         size = sum(map(len, fitted.files.values()))
-        scoring = fold.info.test_rows / rate
-        self._costs.append(_Cost(step.work, size, time.monotonic() - began + scoring, rate))
+        scoring_seconds = fold.info.test_rows / rate
+        self._costs.append(
+            _ExportCost(step.work, size, time.monotonic() - began + scoring_seconds, rate)
+        )
 
         predictions, test = {"valid": fitted.valid}, None
-        if fold.info.test_rows and scoring <= test_seconds:
+        if fold.info.test_rows and scoring_seconds <= test_seconds:
             predictions["test"] = np.concatenate([predictor(piece) for piece in fold.test_rows()])
             test = self._test_score(predictions)
         if fold.number == WHOLE:
             del predictions["valid"]
         saved = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in predictions.items()})
-        if analysis is not None:
-            self._analyse(fitted, predictor, step.work, analysis)
-        read = predictor.encoder.columns
-        unread = tuple(name for name in fold.info.features.names() if name not in read)
+        if analysis_budget is not None:
+            self._analyse(fitted, predictor, step.work, analysis_budget)
+        used_columns = predictor.encoder.columns
+        unread = tuple(name for name in fold.info.features.names() if name not in used_columns)
         findings = Findings(unread=unread, analysis=self.analysis).model_dump_json().encode()
-        key, files = _in_store({**fitted.files, PREDICTIONS: saved, FINDINGS: findings})
+        key, files = _under_new_key({**fitted.files, PREDICTIONS: saved, FINDINGS: findings})
         model = StoredModel(
             key=key,
             files=tuple(fitted.files),
@@ -118,13 +121,13 @@ class ModelExporter:
         return model, files
 
     def _analyse(
-        self, fitted: Fitted, predictor: Predictor, work: int, allowance: Allowance
+        self, fitted: Fitted, predictor: Predictor, work: int, budget: AnalysisBudget
     ) -> None:
-        left = math.inf if allowance.ends_at is None else allowance.ends_at - time.time()
-        seconds = self.analysis_seconds(min(allowance.seconds, left))
-        if seconds > left + _LATE_SECONDS:
+        left = math.inf if budget.ends_at is None else budget.ends_at - time.time()
+        seconds = self.analysis_seconds(min(budget.seconds, left))
+        if seconds > left + _MAX_OVERRUN_SECONDS:
             return
-        rows = round(seconds * _ANALYSIS_PACE * self._costs[-1].rows_per_second)
+        rows = round(seconds * _ANALYSIS_EFFICIENCY * self._costs[-1].rows_per_second)
         importance = measure_importance(predictor, self._job.fold, self._job.metric, rows)
         self.analysis = Analysis(work=work, importance=importance, masks=tuple(fitted.masks()))
 

@@ -12,9 +12,9 @@ from danetune.runs.records import Fit
 
 
 def refit(fit: Fit, fold: Fold, metric: Metric) -> Fitted:
-    """The record's steps stand in for the deadline that shaped them, and for whatever ended it."""
+    """Replays the recorded steps, which reproduces the effect of any deadline or early stop."""
     steps = tuple((point.work, point.cut_at or point.progress) for point in fit.curve)
-    # A fit that was killed is listed with the last model that it had sent.
+    # The score of a fit that was killed is that of the last model that it exported.
     last = fit.model.work if fit.model and fit.model.valid == fit.valid else steps[-1][0]
     fold = replace(fold, number=fit.fold, most_rows=fit.rows)
     job = FitJob(fit.params, fold, metric, fit.seed, threads=fit.cpus, steps=steps)

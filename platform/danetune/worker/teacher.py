@@ -21,20 +21,23 @@ class TeacherMember:
     rows_per_second: float
 
 
-def teacher_of(teachers: Sequence[TeacherMember], target: Target, threads: int) -> Teacher:
-    """Each row is shown to one fold of each tutor. The student averages out what that adds."""
+def make_teacher(members: Sequence[TeacherMember], target: Target, threads: int) -> Teacher:
+    """The members' weighted mean. Each row is predicted by only one fold model of each member.
+
+    That is cheaper than averaging all folds, and the student averages out the noise that it adds.
+    """
 
     @cache
-    def load(teacher: int, fold: int) -> Predictor:
-        return teachers[teacher].family.load(teachers[teacher].models[fold], target, threads)
+    def load(member: int, fold: int) -> Predictor:
+        return members[member].family.load(members[member].models[fold], target, threads)
 
     def predict(rows: pa.Table) -> np.ndarray:
-        blend = np.zeros((len(rows), len(target.classes)) if target.classes else len(rows))
-        for place, teacher in enumerate(teachers):
-            folds = len(teacher.models)
+        mean = np.zeros((len(rows), len(target.classes)) if target.classes else len(rows))
+        for position, member in enumerate(members):
+            folds = len(member.models)
             for fold in range(folds):
-                if len(own := np.arange((fold + place) % folds, len(rows), folds)):
-                    blend[own] += teacher.weight * load(place, fold)(rows.take(own))
-        return blend
+                if len(indices := np.arange((fold + position) % folds, len(rows), folds)):
+                    mean[indices] += member.weight * load(position, fold)(rows.take(indices))
+        return mean
 
-    return Teacher(predict, 1 / sum(1 / teacher.rows_per_second for teacher in teachers))
+    return Teacher(predict, 1 / sum(1 / member.rows_per_second for member in members))
