@@ -15,10 +15,10 @@ from tools import OURS, PEERS, Case
 _TIMED_ROWS = 10_000
 
 
-def error(task: str, truth: pd.Series, predicted: np.ndarray) -> float:
+def error(task: str, labels: pd.Series, predicted: np.ndarray) -> float:
     if task == "regression":
-        return metrics.root_mean_squared_error(truth, predicted)
-    codes = np.unique(truth, return_inverse=True)[1]
+        return metrics.root_mean_squared_error(labels, predicted)
+    codes = np.unique(labels, return_inverse=True)[1]
     if task == "binary":
         return 1 - metrics.roc_auc_score(codes, predicted[:, 1])
     predicted = predicted.astype(float)
@@ -47,10 +47,10 @@ def score(tool: str, case: Case) -> dict[str, float]:
     }
 
 
-def main(step: str, tool: str, given: str, result: str) -> None:
-    case = Case(**json.loads(given))
-    found = {"own_seconds": PEERS[tool].fit(case)} if step == "fit" else score(tool, case)
-    Path(result).write_text(json.dumps(found))
+def main(step: str, tool: str, case_json: str, result: str) -> None:
+    case = Case(**json.loads(case_json))
+    measured = {"own_seconds": PEERS[tool].fit(case)} if step == "fit" else score(tool, case)
+    Path(result).write_text(json.dumps(measured))
 
 
 if __name__ == "__main__":

@@ -27,17 +27,23 @@ def summarise(rows: list[dict[str, object]]) -> str:
             continue
         wide = results.pivot(index="table", columns="tool", values=column)
         wide = wide.dropna(axis=1, how="all")
-        parts += [f"### {title}", markdown(wide.map(form.format))]
+        parts += [f"### {title}", markdown(wide.map(form.format).where(wide.notna(), "failed"))]
         ours = [tool for tool in wide if tool in OURS]
         ratios = {
-            peer: {model: f"{gmean(wide[model] / wide[peer]):.3f}" for model in ours}
+            peer: {model: _mean_ratio(wide[model], wide[peer]) for model in ours}
             for peer in wide.columns.difference(ours)
         }
         if ours and ratios:
-            parts += ["Geometric mean of ours over the peer's:", markdown(pd.DataFrame(ratios))]
+            caption = "Geometric mean of ours over the peer's, on the tables that both finished:"
+            parts += [caption, markdown(pd.DataFrame(ratios))]
     return "\n\n".join(
         [*parts, f"Overruns, on each tool's own clock: {_overruns(rows) or 'none'}."]
     )
+
+
+def _mean_ratio(ours: pd.Series, peer: pd.Series) -> str:
+    ratios = (ours / peer).dropna()
+    return f"{gmean(ratios):.3f}" if len(ratios) else ""
 
 
 def _overruns(rows: list[dict[str, object]]) -> str:
