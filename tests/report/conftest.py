@@ -29,7 +29,7 @@ def regression(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def refined(tmp_path_factory):
-    """Fits 0 to 3 are a DANet, its two further folds and its refit. Fits 4 to 7 are LightGBM's."""
+    """Fits 0 to 3 are a DANet, its two other folds and its refit. Fits 4 to 7 are LightGBM's."""
     return _marked(tmp_path_factory, "regression", families="danet,lightgbm", refined=True, folds=3)
 
 

@@ -1,4 +1,4 @@
-"""Reports as a reader meets them: in Chromium, with no network."""
+"""Reports as a reader sees them: in Chromium, with no network."""
 
 import shutil
 from contextlib import contextmanager
@@ -18,13 +18,17 @@ EVERY_RUN = {
     "Where the fits ran",
     "Which columns DANet's masks group",
 }
-RIVALS = {"Which gaps are real", "Score against speed", "Score against size"}
-CLASSES = {"ROC curve", "Precision and recall", "Calibration", "Confusion"}
+COMPARISONS = {"Difference from the chosen model", "Score against speed", "Score against size"}
+CLASSES = {"ROC curve", "Precision and recall", "Calibration", "Confusion matrix"}
 CHARTS = {
-    "binary": RIVALS | CLASSES,
-    "multiclass": RIVALS | CLASSES,
-    "refined": RIVALS | {"Predicted against true", "Residuals", "Spread of errors"},
-    "swept": {"Depth by width, shortcut raw", "Score by depth, shortcut raw", "Score against work"},
+    "binary": COMPARISONS | CLASSES,
+    "multiclass": COMPARISONS | CLASSES,
+    "refined": COMPARISONS | {"Predicted against true", "Residuals", "Distribution of errors"},
+    "swept": {
+        "Depth by width, shortcut raw",
+        "Score by depth, shortcut raw",
+        "Score against operations",
+    },
 }
 # Each chart's title, and how many of its marks are drawn inside its frame.
 MARKS = """() => [...document.querySelectorAll("figure > .plot")].map((plot) => {
@@ -101,7 +105,7 @@ def test_tables_sort_by_value_with_blanks_last_and_unfold(browser, copied):
             names = [name.removesuffix("chosen").lower() for name in column(table, "Model")]
             assert names == [*expected, "constant"]
 
-        figure = page.locator("#search figure", has_text="Explains").portfolio
+        figure = page.locator("#search figure.table", has_text="Explains").first
         assert column(figure, "Parameter")[0] == "rate"
         figure.get_by_role("button", name="Parameter").click()
         assert figure.locator("tbody tr:visible td:first-child").all_inner_texts() == [

@@ -55,14 +55,15 @@ def test_methods_get_means_deviations_and_ranks_over_the_tables_that_all_have(jo
         "| catboost |  | 0.2 |  |",
     ]
     assert (
-        "xgboost has 1 test score on b. Fits were ended by: its worker died." in section.sentences
+        "xgboost has 1 test score on b. Fits ended early because of: its worker died."
+        in section.sentences
     )
     header, best, *_ = Comparison(journals).sheet().csv().decode().splitlines()
     assert header == "method,mean_rank,mean_a,deviation_a,seeds_a,mean_b,deviation_b,seeds_b"
     assert best == f"deep,1.25,1.5,{0.5**0.5},2,7.0,,1"
 
 
-def test_further_seeds_are_no_trials_and_refusals_are_listed(journals):
+def test_extra_seeds_are_not_trials_and_refused_fits_are_listed(journals):
     a, b = journals
     listed = [(row["trial"], row["name"]) for row in trials_sheet(a).rows]
     assert listed == [(0, None), (2, None), (4, "deep"), (6, None)]

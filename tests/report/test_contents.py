@@ -21,7 +21,7 @@ def words_of(html):
     return unescape(re.sub(r"<[^>]*>", " ", html[html.index("<main>") : html.index("</main>")]))
 
 
-def test_the_answer_is_the_leaderboards_first_row_beside_the_danet(binary):
+def test_the_recommendation_is_the_leaderboards_first_row_and_shows_the_danet(binary):
     board = pd.read_csv(binary / "leaderboard.csv", index_col="model")
     answer, best = page_of(journal_of(binary)).answer, board.iloc[0]
     assert re.fullmatch(rf"Ship the (compressed )?{best.name}( model)?", answer.headline, re.I)
@@ -35,15 +35,19 @@ def with_the_danet_behind(run):
     journal = journal_of(run)
     read = journal.predictions
 
-    def spoilt(model):
-        own = read(model)
-        return own | {"valid": own["valid"][::-1]} if "compression" in model.facts else own
+    def degraded(model):
+        predictions = read(model)
+        return (
+            predictions | {"valid": predictions["valid"][::-1]}
+            if "compression" in model.facts
+            else predictions
+        )
 
-    journal.predictions = spoilt
+    journal.predictions = degraded
     return journal
 
 
-def test_what_the_danet_costs_and_saves_is_said(binary):
+def test_the_danets_speed_size_and_score_are_compared_with_the_best(binary):
     journal = with_the_danet_behind(binary)
     board = Leaderboard(journal)
     best, danet = (board.models()[name] for name in ("best", "danet"))
@@ -58,7 +62,7 @@ def test_what_the_danet_costs_and_saves_is_said(binary):
 def test_the_confusion_is_that_of_the_best_models_test_predictions(multiclass):
     rows = pd.read_parquet(multiclass / "scored.parquet").query("split == 'test'")
     expected = pd.crosstab(rows.target, rows["best.prediction"])
-    chart = block(page_of(journal_of(multiclass)), "Confusion")
+    chart = block(page_of(journal_of(multiclass)), "Confusion matrix")
     assert chart.layout["yaxis"]["ticktext"] == list(expected.index)
     assert [
         [int(n or 0) for n in row] for row in chart.traces[0]["text"]
@@ -67,13 +71,13 @@ def test_the_confusion_is_that_of_the_best_models_test_predictions(multiclass):
 
 def test_the_column_that_makes_the_label_matters_most(regression):
     columns = chapter(page_of(journal_of(regression)), "Columns")
-    charts = [own for own in columns.blocks if own.title in ("DANet", "LightGBM")]
+    charts = [chart for chart in columns.blocks if chart.title in ("DANet", "LightGBM")]
     assert [chart.layout["yaxis"]["ticktext"][0] for chart in charts] == [MARKUP["column"]] * 2
 
 
-def test_with_no_test_rows_it_says_what_the_score_is_worth(regression):
+def test_with_no_test_rows_it_warns_that_the_score_is_optimistic(regression):
     answer = page_of(journal_of(regression)).answer
-    assert "validation rows that chose it" in answer.lead[0]
+    assert "validation rows used to choose it" in answer.lead[0]
     assert any("no test score" in caution for caution in answer.cautions)
 
 
@@ -84,16 +88,16 @@ def test_the_columns_that_the_danet_never_reads_are_named(copied):
         Findings(unread=("noise",)).model_dump_json()
     )
     page = page_of(journal)
-    assert "1 of the 5 columns" in block(page, "Columns that DANet never reads").caption
+    assert "1 of the 5 columns" in block(page, "Columns that DANet does not use").caption
     assert [row[0].text for row in block(page, "Columns").rows if row[0].badge] == ["noise"]
     assert "There was no time to measure DANet." in chapter(page, "Columns").lead
 
 
-def test_a_model_with_no_analysis_borrows_its_familys_next_and_says_so(swept, monkeypatch):
+def test_a_model_with_no_analysis_shows_its_familys_next_best_and_says_so(swept, monkeypatch):
     journal = journal_of(swept)
     best, read = Leaderboard(journal).leaders()[0], journal.findings
     monkeypatch.setattr(journal, "findings", lambda m: Findings() if m == best.model else read(m))
-    assert "DANet's figures are from trial" in chapter(page_of(journal), "Columns").lead[1]
+    assert "DANet's importances are from trial" in chapter(page_of(journal), "Columns").lead[1]
 
 
 def test_a_heat_map_has_each_cells_mean_over_seeds(swept):
@@ -127,7 +131,7 @@ def test_a_run_with_no_model_lists_its_failures_by_kind(copied):
     assert re.search(r"This run gave no model.*<b>\\x1b\[2J", words_of(rewrite(journal)), re.S)
 
 
-def test_a_family_that_was_tried_in_vain_is_named_beside_the_answer(binary):
+def test_a_family_with_only_failed_trials_is_named_in_the_cautions(binary):
     journal = journal_of(binary)
     journal.fits[9] = made_fit(9, family="catboost", status="failed")
     assert "no model from CatBoost" in " ".join(page_of(journal).answer.cautions)
@@ -145,10 +149,10 @@ def _grouped(frame):
 
 
 @pytest.mark.parametrize(
-    ("task", "change", "keys", "said"),
+    ("task", "change", "keys", "expected_text"),
     [
         ("binary", lambda f: f.assign(w=f.index % 3), {"weight": "w", "metric": "f1"}, "weights"),
-        ("binary", lambda f: f.assign(label=f.x > 1.4), {}, "ranks highest holds"),
+        ("binary", lambda f: f.assign(label=f.x > 1.4), {}, "by predicted probability hold"),
         ("binary", lambda f: f, {"test": mixed_frame(9).assign(label="stayed")}, "No AUC can be"),
         ("regression", _grouped, {"group": "query", "metric": "ndcg@5"}, "its NDCG@5 is"),
         ("regression", lambda f: f.assign(label=f.label * 1e-14), {}, "e\N{MINUS SIGN}13"),
@@ -156,10 +160,10 @@ def _grouped(frame):
         ("binary", lambda f: f, {"fixed": {"lightgbm": {"few": {"rounds": 3}}}}, "Comparison of"),
     ],
 )
-def test_unusual_runs_read_well(tmp_path, task, change, keys, said):
+def test_unusual_runs_read_well(tmp_path, task, change, keys, expected_text):
     run = make_run(tmp_path / "run", change(mixed_frame(300, task)), **keys)
     text = words_of((run / "report.html").read_text())
-    assert said in text
+    assert expected_text in text
     assert not re.search(r"\b(nan|inf|None)\b", text)
 
 
@@ -174,8 +178,8 @@ def test_thousands_of_trials_and_columns_and_100_classes_stay_under_10_mb(tmp_pa
     html = rewrite(add_trials(journal, 5000))
     assert "5,001 trials" in html
     assert len(html.encode()) < 7e6
-    figures = [json.loads(unescape(own)) for own in re.findall('data-figure="(.*?)"', html)]
-    assert max(len(trace.get("x", ())) for own in figures for trace in own["data"]) <= 3000
+    figures = [json.loads(unescape(figure)) for figure in re.findall('data-figure="(.*?)"', html)]
+    assert max(len(trace.get("x", ())) for figure in figures for trace in figure["data"]) <= 3000
 
 
 def test_long_names_stay_apart_on_an_axis():

@@ -1,11 +1,15 @@
 """What the report, the summary and the terminal say of ensembles, students and refits."""
 
 import re
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import danetune
+from danetune.metrics import find_metric
+from danetune.report.chapters.formatting import error_sentence
+from danetune.report.provenance import bagging
 from danetune.report.summary import failures, table_sections, tally
 from danetune.report.terminal import Terminal
 from danetune.selection.leaderboard import Leaderboard
@@ -27,7 +31,7 @@ def summary_of(journal):
     return table_sections(Leaderboard(journal))[0]
 
 
-def with_a_rival_danet(journal, kind, worse):
+def with_a_second_danet(journal, kind, worse):
     """It is still running, so that the store need not have its files."""
     valid = journal.fits[DANET].valid + worse
     journal.fits[20] = modelled_fit(20, valid, family="danet", kind=kind, status="running")
@@ -52,17 +56,47 @@ def test_the_members_and_their_weights_are_those_of_the_bundle(refined, journal)
     assert listed == pytest.approx(weights, abs=1e-3)
 
 
-def test_what_the_danet_keeps_of_the_ensemble_is_said(journal):
+def test_the_danets_error_is_compared_with_the_ensembles(journal):
     read, delivered = journal.predictions, Leaderboard(journal).models()["danet"].model
     journal.predictions = lambda m: {"test": read(m)["test"] + 50} if m == delivered else read(m)
     board = pd.DataFrame(summary_of(journal).sheet.rows).set_index("model")
-    gains = board.test["constant"] - board.test
-    kept, size = gains.danet / gains.ensemble, board.bytes.ensemble / board.bytes.danet
-    assert f"It keeps {kept:.1%} of the ensemble's gain" in page_of(journal).answer.lead[1]
-    wanted = (
-        rf"Beside the ensemble, danet is .*{size:.1f}. smaller, and keeps {kept:.1%} of its gain"
-    )
-    assert re.search(wanted, " ".join(summary_of(journal).sentences))
+    excess = board.test.danet / board.test.ensemble - 1
+    size = board.bytes.ensemble / board.bytes.danet
+    error = f"It has {excess:.0%} more error than the ensemble (RMSE on the test rows)."
+    assert page_of(journal).answer.lead[1].endswith(error)
+    pattern = rf"Compared with the ensemble, danet is .*{size:.1f}. smaller\. {re.escape(error)}"
+    assert re.search(pattern, " ".join(summary_of(journal).sentences))
+
+
+@pytest.mark.parametrize(
+    ("metric", "score", "ensemble", "expected"),
+    [
+        ("auc", 0.885, 0.9, "15% more error than the ensemble (1 - AUC"),
+        ("r2", -0.5, 0.5, "200% more error than the ensemble (1 - R²"),
+        ("log_loss", 0.39, 0.4, "2.5% less error than the ensemble (log loss"),
+        ("rmse", 2.0001, 2.0, "about the same error as the ensemble (RMSE"),
+        ("accuracy", 0.9, 1.0, None),
+        ("auc", float("nan"), 0.9, None),
+        ("auc", 0.9, float("nan"), None),
+    ],
+)
+def test_error_is_one_minus_the_score_where_higher_is_better(metric, score, ensemble, expected):
+    entries = (SimpleNamespace(scores={"valid": value}) for value in (score, ensemble))
+    sentence = error_sentence(find_metric(metric), *entries, "valid")
+    assert sentence == (f"It has {expected} on the validation rows)." if expected else "")
+
+
+@pytest.mark.parametrize(
+    ("folds", "repeats", "expected"),
+    [
+        (1, 1, "ensembled without bagging."),
+        (5, 1, "5-fold cross-validation, as far as time allows."),
+        (5, 2, "5-fold cross-validation, repeated twice."),
+        (5, 3, "5-fold cross-validation, repeated 3 times."),
+    ],
+)
+def test_the_cross_validation_is_described(folds, repeats, expected):
+    assert expected in bagging(SimpleNamespace(folds=folds, repeats=repeats))
 
 
 def test_a_refit_is_marked_wherever_its_validation_score_is(refined, journal):
@@ -76,52 +110,57 @@ def test_a_refit_is_marked_wherever_its_validation_score_is(refined, journal):
 
 
 def test_a_student_that_wins_is_named_and_has_no_trial(journal):
-    direct = with_a_rival_danet(journal, "search", 1)
+    direct = with_a_second_danet(journal, "search", 1)
     journal.fits[DANET] = journal.fits[DANET].replace(kind="student")
     summary, page = summary_of(journal), page_of(journal)
     (row,) = (row for row in summary.sheet.rows if row["model"] == "danet")
     assert (row["kind"], row["trial"]) == ("student refit", None)
-    (said,) = (own for own in summary.sentences if own.startswith("danet is a student"))
-    assert said.endswith(f"the best direct fit {direct:.5g}.")
+    (sentence,) = (text for text in summary.sentences if text.startswith("danet is a student"))
+    assert sentence.endswith(f"against {direct:.5g} for the best fit without distillation.")
     assert block(page, "About these models").sentences[0].startswith("DANet is a student")
     assert "distilled from the ensemble" in page.answer.lead[1]
     assert block(page, "Which columns DANet's masks group")
 
 
-def test_a_student_that_loses_is_said_to(journal):
-    student = with_a_rival_danet(journal, "student", 1)
-    wanted = rf"danet is a direct fit\..* a student of the ensemble {student:.5g}\."
-    assert re.search(wanted, " ".join(summary_of(journal).sentences))
+def test_a_student_that_loses_has_its_score_reported(journal):
+    student = with_a_second_danet(journal, "student", 1)
+    pattern = rf"danet is a direct fit, .* against {student:.5g} for a student distilled from the"
+    assert re.search(pattern, " ".join(summary_of(journal).sentences))
 
 
-def test_a_model_of_a_sample_is_said_to_be_one(journal):
+def test_a_model_trained_on_a_sample_is_flagged(journal):
     journal.fits = {n: journal.fits[n].replace(rows=120) for n in (DANET, LIGHTGBM)}
-    (said,) = (own for own in summary_of(journal).sentences if "sample" in own)
-    assert re.fullmatch(r"\w+ and \w+ trained only on a sample of about 120 rows\.", said)
+    (sentence,) = (text for text in summary_of(journal).sentences if "sample" in text)
+    assert re.fullmatch(r"\w+ and \w+ trained only on a sample of about 120 rows\.", sentence)
     assert "danet trained only on a sample" in " ".join(page_of(journal).answer.cautions)
 
 
-def test_importances_say_whose_they_are(journal):
+def test_importances_name_the_fit_that_they_come_from(journal):
     lead = " ".join(chapter(page_of(journal), "Columns").lead)
-    assert "The ensemble is not measured as a whole. LightGBM's figures are from a member" in lead
-    assert "DANet's figures are from the fit that its refit repeats." in lead
+    assert (
+        "Importances are not measured for the ensemble as a whole. "
+        "LightGBM's importances are from a member"
+    ) in lead
+    assert "DANet's importances are from the fit before its refit." in lead
 
 
-def test_further_fits_are_counted_and_timed_apart_from_trials(journal):
+def test_follow_up_fits_are_counted_and_timed_apart_from_trials(journal):
     failed = {"status": "failed", "cause": "its worker died"}
     journal.fits[8] = made_fit(8, kind="fold", fold=3, parent=LIGHTGBM, seconds=500, **failed)
     assert tally(journal) == [
         "2 trials ended: 2 complete.",
-        "7 further fits ended: 5 folds and 2 refits. Of those, 1 gave no model.",
+        "7 follow-up fits ended: 5 folds and 2 refits. Of those, 1 gave no model.",
     ]
     assert failures(journal) == ["1 lightgbm fold failed: its worker died"]
     page = page_of(journal)
-    assert any(fact.startswith("2 trials and 7 further fits in") for fact in page.facts)
+    assert any(fact.startswith("2 trials and 7 follow-up fits in") for fact in page.facts)
     table = chapter(page, "Search").blocks[0]
     place = [cell.text for cell in cells(table, "Family")].index("LightGBM")
-    assert [cells(table, name)[place].order for name in ("Trials", "Further fits")] == [1, 4]
+    assert [cells(table, name)[place].order for name in ("Trials", "Follow-up fits")] == [1, 4]
     assert cells(table, "Time")[place].order > 500
-    bars = [text for own in block(page, "Where the fits ran").traces for text in own["hovertext"]]
+    bars = [
+        text for trace in block(page, "Where the fits ran").traces for text in trace["hovertext"]
+    ]
     assert any(text.startswith("Fold 3 of trial 4: failed") for text in bars)
 
 

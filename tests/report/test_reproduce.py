@@ -32,10 +32,12 @@ def test_the_command_repeats_the_settings(keys, capfd, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     for file in files:
         (tmp_path / file.title).write_text("\n".join(file.lines))
-    monkeypatch.setattr("danetune.api.flow.run_job", lambda own, *_, **__: repeated.append(own))
-    said = command(capfd, *shlex.split(line.lines[0])[1:])
-    assert (said.status, said.err) == (0, "")
-    before, after = (own.model_dump() for own in (settings, *repeated))
+    monkeypatch.setattr(
+        "danetune.api.flow.run_job", lambda parsed, *_, **__: repeated.append(parsed)
+    )
+    result = command(capfd, *shlex.split(line.lines[0])[1:])
+    assert (result.status, result.err) == (0, "")
+    before, after = (parsed.model_dump() for parsed in (settings, *repeated))
     assert after == before
 
 

@@ -63,9 +63,9 @@ def test_report_rebuilds_deleted_and_damaged_files(made, run, capfd):
     danet = "models/danet/weights.safetensors", "models/danet/model.onnx"
     for name in ("leaderboard.csv", "scored.parquet", *danet):
         (run / name).write_text("damaged")
-    said = command(capfd, "report", run)
-    assert (said.status, said.err) == (0, "")
-    assert "constant" in said.out
+    result = command(capfd, "report", run)
+    assert (result.status, result.err) == (0, "")
+    assert "constant" in result.out
     assert contents(run) == contents(made)
 
 
@@ -78,23 +78,23 @@ def test_report_keeps_a_copy_that_the_user_made(run, capfd):
 def test_a_truncated_store_does_not_replace_a_good_bundle(made, run, capfd):
     for weights in run.glob("store/*/weights.safetensors"):
         weights.write_bytes(weights.read_bytes()[:100])
-    said = command(capfd, "report", run)
-    assert said.status == 2
-    assert "is damaged" in said.err
+    result = command(capfd, "report", run)
+    assert result.status == 2
+    assert "is damaged" in result.err
     assert contents(run / "models") == contents(made / "models")
 
 
-def test_report_writes_only_the_page_of_a_run_that_is_going(run, capfd):
+def test_report_writes_only_the_page_while_the_run_is_active(run, capfd):
     (run / "trials.csv").unlink()
     Journal(Folder.at(run)).note(status="running")
     with sole_writer(Folder.at(run)):
-        said = command(capfd, "report", run)
-    assert "still going" in said.out
+        result = command(capfd, "report", run)
+    assert "still going" in result.out
     assert not (run / "trials.csv").exists()
     assert "<h1>So far, " in (run / "report.html").read_text()
 
 
-def test_report_does_not_leave_a_stale_page_over_the_last_of_a_run(run, capfd, monkeypatch):
+def test_report_does_not_overwrite_a_runs_final_page_with_a_stale_one(run, capfd, monkeypatch):
     journal, write = Journal(Folder.at(run)), Reporter.write
     journal.note(status="running")
 
@@ -109,9 +109,9 @@ def test_report_does_not_leave_a_stale_page_over_the_last_of_a_run(run, capfd, m
 
 
 def test_report_refuses_what_is_not_a_run(tmp_path, capfd):
-    said = command(capfd, "report", tmp_path)
-    assert (said.status, list(tmp_path.iterdir())) == (2, [])
-    assert "is not a run folder" in said.err
+    result = command(capfd, "report", tmp_path)
+    assert (result.status, list(tmp_path.iterdir())) == (2, [])
+    assert "is not a run folder" in result.err
 
 
 def test_a_failed_fit_loses_its_model_and_its_cause_stays_text(run):

@@ -17,8 +17,8 @@ def charted(binary):
 
 
 def test_the_days_between_a_stop_and_a_resume_are_left_out():
-    moments = [1000, 1015, 90_000]
-    timeline = Timeline.of([made_fit(n, started=at, seconds=10) for n, at in enumerate(moments)])
+    starts = [1000, 1015, 90_000]
+    timeline = Timeline.of([made_fit(n, started=at, seconds=10) for n, at in enumerate(starts)])
     assert (timeline.starts, timeline.seconds, timeline.paused) == ({0: 0, 1: 15, 2: 25}, 35, True)
 
 
@@ -33,7 +33,7 @@ def test_fits_that_overlap_on_a_device_get_lanes_of_their_own(charted):
     assert chart.layout["yaxis"]["ticktext"] == ["a cuda:0", "a cuda:1"]
 
 
-def test_the_best_score_rises_as_it_was_reached_and_never_by_a_failure(charted):
+def test_the_best_score_is_plotted_when_it_was_reached_and_ignores_failed_fits(charted):
     fits = [
         made_fit(0, 0.8, started=1, seconds=10, steps=1),
         made_fit(1, 0.7, started=2, seconds=2, steps=1),

@@ -16,11 +16,11 @@ from support.runs import mixed_frame
 
 
 class Staged:
-    """A regression. A model is given by its errors: one number for each held-out row."""
+    """A regression. A model is required by its errors: one number for each held-out row."""
 
     def __init__(self, folder, rows, **keys):
-        given = {"table": mixed_frame(rows, "regression"), "target": "label", "out": folder}
-        settings = make_settings(given | {"families": "lightgbm"} | keys)
+        required = {"table": mixed_frame(rows, "regression"), "target": "label", "out": folder}
+        settings = make_settings(required | {"families": "lightgbm"} | keys)
         dataset = prepare_table(settings.tables[0], settings, choose_families(settings)).dataset
         info = RunInfo(settings=settings, versions={}, metric="rmse", table=dataset.info)
         self.journal = Journal.start(Folder.at(folder), info, dataset.held_out)
@@ -37,16 +37,16 @@ class Staged:
     def add(self, errors, family="lightgbm", *, fold=0, **fields):
         predicted, number = self.journal.held_out[LABEL].to_numpy() + errors, len(self._predicted)
         splits = {"test": self.tested} | ({} if fold == WHOLE else {"valid": self.rows(fold)})
-        self._predicted[str(number)] = {split: predicted[own] for split, own in splits.items()}
+        self._predicted[str(number)] = {split: predicted[rows] for split, rows in splits.items()}
         valid = float(np.sqrt(np.mean(errors[self.rows(max(fold, 0))] ** 2)))
         self.journal.fits[number] = modelled_fit(number, valid, family=family, fold=fold, **fields)
         return number
 
     def add_bag(self, errors, family="lightgbm", folds=None):
-        lead = self.add(errors, family)
+        base = self.add(errors, family)
         for fold in range(1, folds or self.table.folds):
-            self.add(errors, family, fold=fold, kind="fold", parent=lead)
-        return lead
+            self.add(errors, family, fold=fold, kind="fold", parent=base)
+        return base
 
     def add_refit(self, errors, parent):
         family = self.journal.fits[parent].family
@@ -56,7 +56,7 @@ class Staged:
         return Leaderboard(self.journal)
 
     def weights(self):
-        """The ensemble's, by the number of each member's first fit."""
+        """The ensemble's weights, by the number of each member's fold-0 fit."""
         return {bag.base.number: weight for bag, weight in self.board().ensemble().blend}
 
 

@@ -25,8 +25,8 @@ def numbers(fits):
 
 
 def test_each_configuration_gathers_its_own_folds_and_the_best_is_first():
-    leads = modelled_fit(0, 0.6), modelled_fit(1, 0.4)
-    best, other = bags_of(*leads, fold_of(0, 2, 2), fold_of(1, 3, 1), fold_of(0, 4, 1))
+    bases = modelled_fit(0, 0.6), modelled_fit(1, 0.4)
+    best, other = bags_of(*bases, fold_of(0, 2, 2), fold_of(1, 3, 1), fold_of(0, 4, 1))
     assert (numbers(best.delivered), numbers(other.delivered)) == ([1, 3], [0, 2, 4])
     assert (best.covers(TABLE), other.covers(TABLE)) == (False, True)
 
@@ -52,23 +52,23 @@ def test_a_fit_with_no_model_is_in_no_bag():
     assert numbers(bag.delivered) == [0]
 
 
-def test_a_refit_stands_for_a_configuration_unless_that_has_folds():
+def test_a_bag_ships_its_refit_unless_it_has_other_folds():
     fits = [modelled_fit(0), modelled_fit(1, kind="refit", parent=0, fold=WHOLE)]
     (alone,), (bagged,) = bags_of(*fits), bags_of(*fits, fold_of(0, 2, 1))
     assert (numbers(alone.delivered), alone.refitted) == ([1], True)
     assert (numbers(bagged.delivered), bagged.refitted) == ([0, 2], False)
 
 
-def test_a_bag_outlasts_the_better_trials_that_follow():
+def test_a_bag_with_folds_is_kept_when_later_trials_are_better():
     better = [modelled_fit(number, 0.1) for number in range(3, 3 + KEPT_PER_FAMILY)]
     bags = bags_of(modelled_fit(0), modelled_fit(1), fold_of(1, 2, 1), *better)
     assert numbers(bag.base for bag in bags) == [*numbers(better), 1]
 
 
 @pytest.mark.parametrize(
-    ("rows", "counts", "telling"),
+    ("rows", "counts", "reliable"),
     [(200, (50, 50), False), (5000, (50, 50), True), (5000, (995, 5), False)],
 )
-def test_a_fold_tells_by_its_rows_and_its_rare_class(rows, counts, telling):
+def test_a_reliable_holdout_has_enough_rows_and_enough_of_the_rare_class(rows, counts, reliable):
     target = SimpleNamespace(task="binary", counts=counts)
-    assert holdout_is_reliable(SimpleNamespace(valid_rows=rows, target=target)) == telling
+    assert holdout_is_reliable(SimpleNamespace(valid_rows=rows, target=target)) == reliable

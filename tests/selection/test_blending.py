@@ -1,4 +1,4 @@
-"""Which models an ensemble takes, and what its row on the leaderboard stands for."""
+"""Which models an ensemble takes, and how its row on the leaderboard is computed."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ def rmse(errors):
     return np.sqrt(np.mean(errors**2))
 
 
-def test_bags_are_weighed_on_every_fold_so_that_luck_on_the_first_does_not_decide(staged):
+def test_weights_are_fitted_on_all_folds_so_that_noise_in_fold_0_does_not_decide(staged):
     run = staged()
     lucky = run.add_bag(run.noise() * np.where(run.rows(0), 1, 4))
     steady = [run.add_bag(run.noise(1.2), family) for family in ("xgboost", "catboost")]
@@ -31,7 +31,7 @@ def test_repeated_folds_are_averaged_for_each_row(staged):
 @pytest.mark.parametrize(
     ("rows", "bags", "admitted"), [(1000, 3, False), (1000, 2, True), (8000, 3, True)]
 )
-def test_a_model_of_one_fold_joins_enough_whole_bags_only_if_that_fold_can_tell(
+def test_an_unbagged_model_joins_three_complete_bags_only_if_the_holdout_is_reliable(
     staged, rows, bags, admitted
 ):
     run = staged(rows)
@@ -44,26 +44,28 @@ def test_a_model_of_one_fold_joins_enough_whole_bags_only_if_that_fold_can_tell(
 def test_the_test_rows_influence_no_weight(staged):
     run = staged()
     errors = [run.noise(size) for size in (1, 1.2, 1.5)]
-    found = []
-    for spoilt in range(3):
+    blends = []
+    for corrupted in range(3):
         run.journal.fits.clear()
-        for place, own in enumerate(errors):
-            run.add_bag(np.where(run.tested, 99 * (place == spoilt), own), f"family{place}")
-        found.append([(bag.base.family, weight) for bag, weight in run.board().ensemble().blend])
-    assert len(found[0]) == 3
-    assert found[0] == found[1] == found[2]
+        for place, model_errors in enumerate(errors):
+            run.add_bag(
+                np.where(run.tested, 99 * (place == corrupted), model_errors), f"family{place}"
+            )
+        blends.append([(bag.base.family, weight) for bag, weight in run.board().ensemble().blend])
+    assert len(blends[0]) == 3
+    assert blends[0] == blends[1] == blends[2]
 
 
-def test_the_ensemble_validates_by_its_first_fits_and_tests_by_all(staged):
+def test_the_ensemble_is_validated_with_fold_0_models_and_tested_with_all(staged):
     run, errors = staged(), {}
     for family in ("lightgbm", "xgboost"):
-        own = [run.noise() for _ in range(run.table.folds)]
-        errors[lead := run.add(own[0], family)] = own
+        model_errors = [run.noise() for _ in range(run.table.folds)]
+        errors[base := run.add(model_errors[0], family)] = model_errors
         for fold in range(1, run.table.folds):
-            run.add(own[fold], family, fold=fold, kind="fold", parent=lead)
+            run.add(model_errors[fold], family, fold=fold, kind="fold", parent=base)
     weights = run.weights().items()
-    first = sum(weight * errors[lead][0] for lead, weight in weights)
-    bagged = sum(weight * np.mean(errors[lead], axis=0) for lead, weight in weights)
+    first = sum(weight * errors[base][0] for base, weight in weights)
+    bagged = sum(weight * np.mean(errors[base], axis=0) for base, weight in weights)
     row = leaderboard_sheet(run.board()).rows[0]
     assert (row["model"], row["kind"], row["refitted"]) == ("ensemble", "ensemble", False)
     assert row["valid"] == pytest.approx(rmse(first[run.rows(0)]))
@@ -104,13 +106,13 @@ def test_a_single_model_displaces_the_ensemble_only_by_more_than_noise(staged, s
     assert (board.leaders()[0].name, board.models()["best"].name) == ("xgboost", best)
 
 
-def test_a_board_that_follows_a_run_agrees_with_a_new_one(staged):
+def test_a_leaderboard_updated_during_a_run_agrees_with_a_new_one(staged):
     run = staged()
     following = run.board()
     for family in ("lightgbm", "xgboost", "catboost"):
-        lead = run.add(run.noise(), family)
+        base = run.add(run.noise(), family)
         for fold in range(1, run.table.folds):
-            run.add(run.noise(), family, fold=fold, kind="fold", parent=lead)
+            run.add(run.noise(), family, fold=fold, kind="fold", parent=base)
             assert following.entries()[0].key == run.board().entries()[0].key
 
 

@@ -14,8 +14,8 @@ def both(logits):
     return expit(np.stack([-logits, logits], axis=1))
 
 
-def drawn(rows, seed=0, centre=0.0):
-    """True logits, and labels drawn from them."""
+def sample_labels(rows, seed=0, centre=0.0):
+    """True logits, and labels sampled from them."""
     rng = np.random.default_rng(seed)
     logits = rng.normal(centre, 2, rows)
     return logits, Labels((rng.random(rows) < expit(logits)) * 1.0, np.ones(rows), None, 1)
@@ -23,28 +23,28 @@ def drawn(rows, seed=0, centre=0.0):
 
 @pytest.mark.parametrize(("scale", "shift"), [(3, 0), (0.3, 0), (1, 1.5), (0.02, -3)])
 def test_calibration_undoes_a_distortion_and_keeps_the_auc(scale, shift):
-    logits, labels = drawn(4000)
+    logits, labels = sample_labels(4000)
     output = fit_output(labels, both(scale * logits + shift), AUC)
-    logits, new = drawn(4000, seed=1)
+    logits, new = sample_labels(4000, seed=1)
     raw = both(scale * logits + shift)
     assert log_loss(new.y, output(raw)) < log_loss(new.y, both(logits)) + 0.003
     assert roc_auc_score(new.y, output(raw)[:, 1]) == roc_auc_score(new.y, raw[:, 1])
 
 
-def test_the_surest_rows_keep_their_order():
+def test_the_most_confident_rows_keep_their_order():
     calibrated = Output(scale=0.2, shift=1.0)(both(np.array([-90.0, -60, -40, 0])))
     assert (np.diff(calibrated[:, 1]) > 0).all()
 
 
 def test_good_probabilities_are_left_alone():
-    samples = (drawn(500, seed) for seed in range(20))
+    samples = (sample_labels(500, seed) for seed in range(20))
     assert sum(fit_output(t, both(logits), AUC).calibrates for logits, t in samples) <= 2
 
 
 def test_copies_of_a_row_in_one_group_are_no_evidence():
     by_row = by_group = 0
     for seed in range(10):
-        logits, labels = drawn(40, seed)
+        logits, labels = sample_labels(40, seed)
         groups = np.repeat(np.arange(40), 30)
         copies, raw = labels[groups], both(logits[groups])
         by_row += fit_output(copies, raw, AUC).calibrates
@@ -54,7 +54,7 @@ def test_copies_of_a_row_in_one_group_are_no_evidence():
 
 
 def test_weights_count():
-    logits, labels = drawn(6000)
+    logits, labels = sample_labels(6000)
     weighted = Labels(labels.y, 1 + 4 * labels.y, None, 1)
     assert fit_output(weighted, both(logits), AUC).shift == pytest.approx(np.log(5), abs=0.15)
 
@@ -69,7 +69,7 @@ def test_many_classes_get_a_temperature_even_if_one_is_absent():
     assert output.threshold is None
 
 
-def test_rows_that_separate_cleanly_do_not_ask_for_certainty():
+def test_perfectly_separated_classes_do_not_get_probabilities_of_1():
     labels = np.arange(100) % 2 * 1.0
     raw = both(labels - 0.5)
     calibrated = fit_output(Labels(labels, np.ones(100), None, 1), raw, AUC)(raw)
@@ -77,13 +77,13 @@ def test_rows_that_separate_cleanly_do_not_ask_for_certainty():
 
 
 def test_a_few_rows_and_a_regression_are_left_alone():
-    logits, labels = drawn(20)
+    logits, labels = sample_labels(20)
     assert fit_output(labels, both(9 * logits), AUC) == Output()
     assert fit_output(labels, logits, find_metric("rmse")) == Output()
 
 
 def test_the_threshold_is_the_best_for_the_calibrated_probabilities():
-    logits, labels = drawn(300, centre=-3)
+    logits, labels = sample_labels(300, centre=-3)
     output = fit_output(labels, both(3 * logits), find_metric("f1"))
     chances = output(both(3 * logits))[:, 1]
     best = max(f1_score(labels.y, chances >= cut) for cut in chances[labels.y == 1])

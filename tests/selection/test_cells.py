@@ -20,10 +20,10 @@ def summary(sweep, scores):
     """The sweep as if each width's seeds had these scores, and the other fits had failed."""
     journal = Journal(Folder.at(sweep))
     for number, fit in journal.fits.items():
-        own = scores.get(fit.params["width"], [])[fit.seed :]
+        remaining = scores.get(fit.params["width"], [])[fit.seed :]
         journal.fits[number] = (
-            fit.replace(model=fit.model.model_copy(update={"valid": own[0]}))
-            if own
+            fit.replace(model=fit.model.model_copy(update={"valid": remaining[0]}))
+            if remaining
             else fit.ended_as("failed")
         )
     return summarise_sweep(Leaderboard(journal))
@@ -63,6 +63,6 @@ def test_with_one_seed_the_validation_rows_give_the_noise(sweep):
     assert (result.cheapest.axes[1], result.cheapest.spread) == (2, None)
 
 
-def test_failed_cells_are_passed_over(sweep):
+def test_failed_cells_are_skipped(sweep):
     assert [cell.axes[1] for cell in summary(sweep, {2: [0.8, 0.9]}).cells] == [2]
     assert summary(sweep, {}) is None

@@ -10,14 +10,16 @@ from danetune.selection.intervals import bootstrap
 MAE = find_metric("mae")
 
 
-def verdict(own, rival, groups=None):
-    """Of two models with these errors."""
-    labels = Labels(np.zeros(len(own)), np.ones(len(own)), groups)
+def verdict(errors, reference_errors, groups=None):
+    """The verdict on two models with these per-row errors."""
+    labels = Labels(np.zeros(len(errors)), np.ones(len(errors)), groups)
     board = SimpleNamespace(
         journal=SimpleNamespace(metric=MAE),
         resampled=lambda entry, _: bootstrap(MAE, labels, entry.errors, None),
     )
-    pair = (SimpleNamespace(errors=e, scores={"test": e.mean()}) for e in (own, rival))
+    pair = (
+        SimpleNamespace(errors=e, scores={"test": e.mean()}) for e in (errors, reference_errors)
+    )
     return gap(board, *pair, "test").verdict
 
 
@@ -33,5 +35,5 @@ def test_equal_models_are_told_apart_about_once_in_twenty():
     assert sum(verdict(*pair) != "within noise" for pair in samples) == pytest.approx(5, abs=4)
 
 
-def test_one_group_cannot_tell():
+def test_a_single_group_gives_no_verdict():
     assert verdict(np.ones(9), np.zeros(9), groups=np.zeros(9)) == "unknown"

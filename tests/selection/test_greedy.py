@@ -26,7 +26,7 @@ def test_a_weak_model_with_other_mistakes_beats_a_stronger_copy():
     assert weights == pytest.approx([0.69, 0, 0.31], abs=0.03)
 
 
-def test_a_model_that_nothing_improves_stands_alone():
+def test_a_model_that_no_blend_improves_gets_all_the_weight():
     (best,) = noise(1)
     assert weights_of(np.stack([2 * best, best, 3 * best])).tolist() == [0, 1, 0]
 
@@ -41,5 +41,5 @@ def test_on_few_rows_resampling_spreads_the_weight_among_equals(monkeypatch):
     """The error of a blend of equal, independent models grows with its weights' squares."""
     tables = [noise(*[1] * 20, rows=30, seed=seed) for seed in range(10)]
     guarded = np.mean([np.sum(weights_of(errors) ** 2) for errors in tables])
-    monkeypatch.setattr("danetune.selection.greedy._STEADY_ROWS", 0)
+    monkeypatch.setattr("danetune.selection.greedy._STABLE_ROWS", 0)
     assert guarded < 0.9 * np.mean([np.sum(weights_of(errors) ** 2) for errors in tables])

@@ -16,9 +16,9 @@ def trials(count, sign=1):
 
 
 @pytest.mark.parametrize(("metric", "sign"), [("auc", 1), ("rmse", -1)])
-def test_what_moves_the_score_comes_first_with_its_best_values(metric, sign):
+def test_the_most_influential_parameter_comes_first_with_its_best_values(metric, sign):
     rate, kind, idle = influences(list(trials(200, sign)), find_metric(metric))
-    assert [(own.parameter, own.clear) for own in (rate, kind, idle)] == [
+    assert [(influence.parameter, influence.significant) for influence in (rate, kind, idle)] == [
         ("rate", True),
         ("kind", True),
         ("idle", False),
@@ -28,6 +28,6 @@ def test_what_moves_the_score_comes_first_with_its_best_values(metric, sign):
     assert rate.share > 0.5 > kind.share > 0.1 > idle.share
 
 
-def test_a_few_trials_or_equal_scores_say_nothing():
+def test_a_few_trials_or_equal_scores_give_no_influences():
     assert influences(list(trials(9)), find_metric("auc")) == []
     assert influences([fit.replace(valid=1.0) for fit in trials(50)], find_metric("auc")) == []

@@ -22,26 +22,26 @@ def grouped_sample(rng):
 @pytest.mark.parametrize(
     ("metric", "sample", "true"), [("auc", auc_sample, ndtr(0.5**0.5)), ("mae", grouped_sample, 10)]
 )
-def test_about_95_in_100_hold_the_true_score(metric, sample, true):
+def test_the_interval_has_about_95_percent_coverage(metric, sample, true):
     rng = np.random.default_rng(0)
     ends = [interval(find_metric(metric), *sample(rng), None) for _ in range(100)]
     assert 90 <= sum(low <= true <= high for low, high in ends) <= 99
 
 
-def test_groups_widen_it():
+def test_groups_widen_the_interval():
     labels, predicted = grouped_sample(np.random.default_rng(0))
     by_row = np.ptp(interval(MAE, Labels(labels.y, labels.weights), predicted, None))
     assert np.ptp(interval(MAE, labels, predicted, None)) > 4 * by_row
 
 
-def test_many_rows_get_the_width_of_all_of_them():
+def test_a_subsampled_bootstrap_has_the_width_of_the_full_one():
     labels = np.random.default_rng(0).normal(10, 1, 160_000)
     low, high = interval(MAE, Labels(labels, np.ones_like(labels)), 0 * labels, None)
     assert low < labels.mean() < high
     assert high - low == pytest.approx(2 * 1.96 / 400, rel=0.15)
 
 
-def test_one_group_or_one_class_has_none():
+def test_one_group_or_one_class_gives_no_interval():
     ones = np.ones(9)
     assert np.isnan(interval(MAE, Labels(ones, ones, ones), ones, None)).all()
     one_class = Labels(ones, ones, None, 1)

@@ -132,7 +132,7 @@ def test_ndcg_follows_from_the_groups_in_scored_parquet(tmp_path):
     assert leaderboard(run).test["lightgbm"] == pytest.approx(np.mean(each))
 
 
-def test_the_threshold_is_saved_used_and_told(tmp_path):
+def test_the_threshold_is_saved_used_and_reported(tmp_path):
     frame = mixed_frame(1500)
     frame["label"] = np.where((frame.x > 1) & (frame.index % 3 == 0), "churned", "stayed")
     run = make_run(tmp_path / "run", frame, metric="f1")
@@ -142,7 +142,8 @@ def test_the_threshold_is_saved_used_and_told(tmp_path):
     assert ((chances >= threshold) & (chances < 0.5)).any()
     assert np.array_equal(model.predict(frame) == "churned", chances >= threshold)
     assert (
-        f"'churned' from a probability of {threshold:.3g}" in (run / "leaderboard.md").read_text()
+        f"'churned' when its probability is at least {threshold:.3g}"
+        in (run / "leaderboard.md").read_text()
     )
 
 

@@ -1,4 +1,4 @@
-"""Methods by tables, with each test score's mean and deviation over seeds: the paper's Table 2."""
+"""Mean and standard deviation of test scores over seeds, by method and table (paper, Table 2)."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,9 +15,9 @@ from danetune.tables.wording import counted, listed
 
 class Comparison:
     def __init__(self, journals: Sequence[Journal]) -> None:
-        self._tables = {own.table.name: (own, methods_of(own)) for own in journals}
+        self._tables = {journal.table.name: (journal, methods_of(journal)) for journal in journals}
         self._seeds = journals[0].info.settings.seeds
-        names = {method_name(fit) for own in journals for fit in own.fits.values()}
+        names = {method_name(fit) for journal in journals for fit in journal.fits.values()}
         self._ranks = self._mean_ranks(sorted(names))
         self._names = sorted(names, key=lambda name: (self._ranks.get(name, math.inf), name))
 
@@ -35,17 +35,20 @@ class Comparison:
 
     def section(self) -> Section:
         """For people."""
-        titles = {name: f"{name} ({own.metric.name})" for name, (own, _) in self._tables.items()}
+        titles = {
+            name: f"{name} ({journal.metric.name})" for name, (journal, _) in self._tables.items()
+        }
         rows = [
             self._heading(name)
             | {titles[table]: _with_deviation(method) for table, method in self._results(name)}
             for name in self._names
         ]
         sentences = [
-            f"Each is the mean ± deviation of the test score over {counted(self._seeds, 'seed')}. "
-            "Configurations were chosen on the validation rows.",
-            "The rank is the mean over the tables, among the methods with a score on all of them.",
-            *self._shortfalls(),
+            "Each cell is the mean ± standard deviation of the test score over "
+            f"{counted(self._seeds, 'seed')}. Configurations were chosen on the validation rows.",
+            "Ranks are averaged over the tables. Only methods with a score on every table are "
+            "ranked.",
+            *self._incomplete_results(),
         ]
         sheet = Sheet(["method", "mean_rank", *titles.values()], rows)
         return Section("Comparison of methods", sheet, sentences)
@@ -54,7 +57,11 @@ class Comparison:
         return {"method": name, "mean_rank": self._ranks.get(name)}
 
     def _results(self, name: str) -> list[tuple[str, Method]]:
-        return [(table, own[name]) for table, (_, own) in self._tables.items() if name in own]
+        return [
+            (table, methods[name])
+            for table, (_, methods) in self._tables.items()
+            if name in methods
+        ]
 
     def _mean_ranks(self, names: Sequence[str]) -> dict[str, float]:
         losses = {
@@ -65,16 +72,18 @@ class Comparison:
             ]
             for name in names
         }
-        whole = {name: own for name, own in losses.items() if len(own) == len(self._tables)}
-        ranked = ranks(np.array(list(whole.values())))
-        return {name: float(own.mean()) for name, own in zip(whole, ranked, strict=True)}
+        complete = {
+            name: values for name, values in losses.items() if len(values) == len(self._tables)
+        }
+        ranked = ranks(np.array(list(complete.values())))
+        return {name: float(values.mean()) for name, values in zip(complete, ranked, strict=True)}
 
-    def _shortfalls(self) -> Iterator[str]:
+    def _incomplete_results(self) -> Iterator[str]:
         for table, (_, methods) in self._tables.items():
             for name, method in methods.items():
                 causes = dict.fromkeys(fit.cause for fit in method.fits if fit.cause)
                 if causes or len(method.tests) < self._seeds:
-                    why = f" Fits were ended by: {listed(causes, 3)}." if causes else ""
+                    why = f" Fits ended early because of: {listed(causes, 3)}." if causes else ""
                     yield f"{name} has {counted(len(method.tests), 'test score')} on {table}.{why}"
 
 

@@ -11,19 +11,22 @@ from danetune.tables.wording import counted
 _MOST_CLASSES = 30
 
 
-def show_inspection(found: Inspection, terminal: Terminal) -> None:
-    schema = found.features
-    heading = (
-        f"{found.name}: {counted(found.rows, 'row')}, {counted(len(schema.columns), 'feature')}"
-    )
-    terminal.say(heading, style="bold")
+def show_inspection(inspection: Inspection, terminal: Terminal) -> None:
+    schema = inspection.features
+    size = f"{counted(inspection.rows, 'row')}, {counted(len(schema.columns), 'feature')}"
+    terminal.say(f"{inspection.name}: {size}", style="bold")
     rows: list[dict[str, Cell]] = [
-        {"column": c.name, "read as": c.kind, "missing": found.missing[c.name], "why": c.reason}
+        {
+            "column": c.name,
+            "read as": c.kind,
+            "missing": inspection.missing[c.name],
+            "why": c.reason,
+        }
         for c in schema.columns
     ]
     rows += [{"column": c.name, "read as": "left out", "why": c.reason} for c in schema.left_out]
     terminal.show(Sheet(["column", "read as", "missing", "why"], rows))
-    if target := found.target:
+    if target := inspection.target:
         terminal.say("", f"The target is {target.name!r}. {describe_target(target)}")
         if target.classes:
             counts = sorted(zip(target.labels, target.counts, strict=True), key=lambda c: -c[1])
@@ -38,8 +41,8 @@ def show_inspection(found: Inspection, terminal: Terminal) -> None:
             terminal.show(Sheet(["class", "rows", "percent"], balance))
             if len(counts) > _MOST_CLASSES:
                 terminal.say(f"There are {len(counts) - _MOST_CLASSES:,} rarer classes.")
-    terminal.say(*filter(None, [found.split]), *found.notices)
-    if found.codes:
-        flags = " ".join(f"--categorical {shlex.quote(name)}" for name in found.codes)
+    terminal.say(*filter(None, [inspection.split]), *inspection.notices)
+    if inspection.codes:
+        flags = " ".join(f"--categorical {shlex.quote(name)}" for name in inspection.codes)
         terminal.say(f"If these numbers are codes, pass {flags}", style="yellow")
-    terminal.say(*found.warnings, style="yellow")
+    terminal.say(*inspection.warnings, style="yellow")

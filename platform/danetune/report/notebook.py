@@ -1,4 +1,4 @@
-"""A run's result as a notebook shows it. Users' text stays text."""
+"""A run's result as a notebook shows it. Users' text is escaped."""
 
 from collections.abc import Iterable
 from html import escape

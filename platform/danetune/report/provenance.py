@@ -10,59 +10,66 @@ from danetune.tables.wording import listed
 
 
 def bagging(table: TableInfo) -> str:
-    """What follows the search, in a run that refines."""
+    """How the best configurations are cross-validated and ensembled after the search."""
     if table.folds == 1:
-        return "With one set of validation rows, the best models are blended without bagging."
+        return "With a single validation split, the best models are ensembled without bagging."
     if table.repeats > 1:
+        repeats = "twice" if table.repeats == 2 else f"{table.repeats} times"
         return (
-            f"One split of so few rows is mostly luck, so promising models are bagged over "
-            f"{table.folds} folds, dealt {table.repeats} times, and then blended."
+            "A single split of so few rows is noisy, so the best configurations get "
+            f"{table.folds}-fold cross-validation, repeated {repeats}. The fold models are then "
+            "ensembled."
         )
-    return f"Promising models are bagged over up to {table.folds} folds, and then blended."
+    return (
+        f"The best configurations get {table.folds}-fold cross-validation, as far as time allows. "
+        "The fold models are then ensembled."
+    )
 
 
 def sampling(table: TableInfo, fits: Iterable[Fit]) -> str:
-    """Blank unless the search is on a sample."""
+    """Empty unless the trials train on a sample of the rows."""
     if rows := next((fit.rows for fit in fits if fit.rows), None):
         return (
             f"The budget is short for {table.train_rows:,} training rows, so trials use a sample "
-            f"of about {rows:,}, and the winners go on to as many as time allows."
+            f"of about {rows:,}. The best are then trained on as many rows as time allows."
         )
     return ""
 
 
-def contest(board: Leaderboard, entry: Leader, name: str, write: Callable[[float], str]) -> str:
-    """Whether a student or a direct fit won, if its family had both. Before calibration."""
-    own = (fit for fit in board.journal.fits.values() if fit.family == entry.name)
+def student_or_direct(
+    board: Leaderboard, entry: Leader, name: str, format_score: Callable[[float], str]
+) -> str:
+    """Compares a family's best student and direct fit, before calibration. Empty without both."""
+    fits = (fit for fit in board.journal.fits.values() if fit.family == entry.name)
     best: dict[bool, float] = {}
-    for fit, model in ranked(own, board.journal.metric):
+    for fit, model in ranked(fits, board.journal.metric):
         best.setdefault(fit.kind == "student", model.valid)
     if len(best) < 2:
         return ""
-    student, direct = write(best[True]), write(best[False])
+    student, direct = format_score(best[True]), format_score(best[False])
     if entry.kind == "student":
         return (
-            f"{name} is a student, distilled from the ensemble. On the validation rows it "
-            f"scored {student}, and the best direct fit {direct}."
+            f"{name} is a student, distilled from the ensemble. Its validation score is "
+            f"{student}, against {direct} for the best fit without distillation."
         )
     return (
-        f"{name} is a direct fit. On the validation rows it scored {direct}, and a student "
-        f"of the ensemble {student}."
+        f"{name} is a direct fit, trained without distillation. Its validation score is {direct}, "
+        f"against {student} for a student distilled from the ensemble."
     )
 
 
-def stand_ins(entries: Sequence[Leader | Ensemble]) -> Iterator[str]:
-    """Names the validation scores that are not those of the very models that are delivered."""
+def validation_notes(entries: Sequence[Leader | Ensemble]) -> Iterator[str]:
+    """Says which validation scores come from other fits than the models that are shipped."""
     for entry in entries:
         if isinstance(entry, Ensemble) and (
             entry.refitted or len(entry.members) > len(entry.blend)
         ):
             yield (
-                "The ensemble's validation score is that of its members' first fits, which did not "
-                "train on those rows."
+                "The ensemble's validation score comes from each member's fold-0 model, which did "
+                "not train on the validation rows."
             )
     if names := [entry.name for entry in entries if isinstance(entry, Leader) and entry.refitted]:
         yield (
-            f"A refit ({listed(names, 20)}) trained on the validation rows too, so its validation "
-            "score is its parent's."
+            f"Refitted with the validation rows included: {listed(names, 20)}. The validation "
+            "score shown is from before the refit."
         )

@@ -12,26 +12,28 @@ from danetune.storage import Folder
 
 REPORT = "report.html"
 
+# Writing pages takes at most this share of the driver's time.
 _BUSY_SHARE = 0.02
-# A page is megabytes, and the longer a run has gone, the less a minute changes it.
-_AGE_SHARE, _SHORTEST_REST, _LONGEST_REST = 0.05, 15.0, 300.0
+# The interval between writes is this share of the run's age, within these bounds in seconds. A
+# page is megabytes, and changes more slowly as the run goes on.
+_AGE_SHARE, _MIN_INTERVAL, _MAX_INTERVAL = 0.05, 15.0, 300.0
 _FIRST_PAGE_SECONDS = 0.3
 
 
 class Reporter:
-    """`seconds` is what writing every page should take."""
+    """`seconds` is the estimated time to write all the pages."""
 
     def __init__(self, root: Folder, boards: Sequence[Leaderboard]) -> None:
         self._root, self._boards = root, boards
-        self._began = self._rests_until = time.monotonic()
+        self._began = self._next_write_at = time.monotonic()
         self.seconds = _FIRST_PAGE_SECONDS * len(boards)
 
     def due(self) -> bool:
         fits = (fit for board in self._boards for fit in board.journal.fits.values())
-        return time.monotonic() >= self._rests_until and any(fit.model for fit in fits)
+        return time.monotonic() >= self._next_write_at and any(fit.model for fit in fits)
 
     def write(self, *, guest: bool = False) -> None:
-        """A guest writes beside the run's own process, which holds the folder's lock."""
+        """Pass `guest` to write while another process, the run's own, holds the folder's lock."""
         began = time.monotonic()
         try:
             subjects = [Subject(board) for board in self._boards]
@@ -44,5 +46,5 @@ class Reporter:
         finally:
             now = time.monotonic()
             self.seconds = now - began
-            rest = min(max(_AGE_SHARE * (now - self._began), _SHORTEST_REST), _LONGEST_REST)
-            self._rests_until = now + max(rest, self.seconds / _BUSY_SHARE)
+            interval = min(max(_AGE_SHARE * (now - self._began), _MIN_INTERVAL), _MAX_INTERVAL)
+            self._next_write_at = now + max(interval, self.seconds / _BUSY_SHARE)

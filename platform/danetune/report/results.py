@@ -94,7 +94,7 @@ def leaderboard_sheet(board: Leaderboard) -> Sheet:
 
 
 def members_sheet(ensemble: Ensemble) -> Sheet:
-    """A row for each configuration. `models` is the number of its folds that are averaged."""
+    """A row for each configuration. `models` is the number of its fold models that are averaged."""
     rows: list[dict[str, Cell]] = [
         {
             "family": bag.base.family,
@@ -111,7 +111,7 @@ def members_sheet(ensemble: Ensemble) -> Sheet:
 
 def _marks(bag: Bag) -> list[str]:
     marks = {"student": bag.base.kind == "student", "sample": bag.base.rows, "refit": bag.refitted}
-    return [mark for mark, holds in marks.items() if holds]
+    return [mark for mark, applies in marks.items() if applies]
 
 
 def ranking_sheet(boards: Sequence[Leaderboard]) -> Sheet:
@@ -124,8 +124,8 @@ def ranking_sheet(boards: Sequence[Leaderboard]) -> Sheet:
     names = [f"rank_{board.journal.table.name}" for board in boards]
     rows: list[tuple[Cell, ...]] = []
     losses = np.array([[table.get(family, np.inf) for table in scores] for family in families])
-    for family, own in zip(families, ranks(losses), strict=True):
-        rows.append((float(own.mean()), family, *own.tolist()))
+    for family, family_ranks in zip(families, ranks(losses), strict=True):
+        rows.append((float(family_ranks.mean()), family, *family_ranks.tolist()))
     columns = ["mean_rank", "family", *names]
     ordered = [dict(zip(columns, row, strict=True)) for row in sorted(rows)]
     return Sheet(["family", "mean_rank", *names], ordered)
@@ -146,7 +146,7 @@ def scored_table(board: Leaderboard) -> pa.Table:
         }
         for name, entry in named.items():
             if split in entry.predictions:
-                own = entry.output.columns(entry.predictions[split], target)
-                columns |= {f"{name}.{column}": values for column, values in own.items()}
+                outputs = entry.output.columns(entry.predictions[split], target)
+                columns |= {f"{name}.{column}": values for column, values in outputs.items()}
         parts.append(pa.table(columns))
     return pa.concat_tables(parts, promote_options="default")

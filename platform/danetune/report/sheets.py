@@ -1,4 +1,4 @@
-"""A table of results, as CSV and as Markdown. Users' text stays text in both."""
+"""A table of results, as CSV and as Markdown. Users' text is escaped in both."""
 
 import csv
 import io
@@ -16,15 +16,15 @@ class Sheet:
     rows: Sequence[Mapping[str, Cell]]
 
     def only(self, *columns: str) -> "Sheet":
-        """These columns, less any that is blank throughout."""
+        """These columns, except any that is blank in every row."""
         filled = [name for name in columns if any(shown(row.get(name)) for row in self.rows)]
         return Sheet(filled, self.rows)
 
     def csv(self) -> bytes:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(map(_inert, self.columns))
-        writer.writerows([_inert(row.get(name)) for name in self.columns] for row in self.rows)
+        writer.writerow(map(_csv_safe, self.columns))
+        writer.writerows([_csv_safe(row.get(name)) for name in self.columns] for row in self.rows)
         return text.getvalue().encode()
 
     def markdown(self) -> str:
@@ -34,7 +34,7 @@ class Sheet:
 
 
 def shown(value: Cell) -> str:
-    """A value for people: scores to five figures, and large numbers whole."""
+    """A value for display: five significant figures, or a whole number if it is large."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, str | bool):
@@ -43,7 +43,7 @@ def shown(value: Cell) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters, which could drive a terminal, written out."""
+    """Escapes control characters, which a terminal could otherwise act on."""
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
@@ -54,8 +54,8 @@ def escape(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
 
 
-def _inert(value: Cell) -> Cell:
-    """A spreadsheet would run text that starts like a formula."""
+def _csv_safe(value: Cell) -> Cell:
+    """Prefixes a quote to text that a spreadsheet would run as a formula."""
     if isinstance(value, float) and math.isnan(value):
         return None
     if not isinstance(value, str):

@@ -1,4 +1,4 @@
-"""A run's result as headings, sentences and sheets, for the Markdown and the terminal alike."""
+"""A run's result as headings, sentences and sheets, shared by the Markdown and the terminal."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,20 +6,19 @@ from dataclasses import dataclass
 
 from danetune.export.models import onnx_refusal
 from danetune.families import find_family
-from danetune.report.chapters.formatting import cost_phrase
-from danetune.report.provenance import contest, stand_ins
+from danetune.report.chapters.formatting import cost_phrase, error_sentence
+from danetune.report.provenance import student_or_direct, validation_notes
 from danetune.report.results import cells_sheet, leaderboard_sheet, members_sheet, ranking_sheet
 from danetune.report.sheets import Cell, Sheet, escape, shown
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.selection.cells import AXES, summarise_sweep
 from danetune.selection.entries import Ensemble, Leader
-from danetune.selection.gaps import share_kept
 from danetune.selection.leaderboard import Leaderboard
 from danetune.tables.target import Target
 from danetune.tables.wording import counted, listed
 
-_FURTHER = {
+_FOLLOW_UP_NAMES = {
     "seed": "seed",
     "fold": "fold",
     "full": "full fit",
@@ -47,18 +46,18 @@ def table_sections(board: Leaderboard) -> list[Section]:
     journal = board.journal
     table, metric = journal.table, journal.metric
     direction = "higher" if metric.higher_is_better else "lower"
-    rows = list(map(_for_people, leaderboard_sheet(board).rows))
-    beside = [
+    rows = list(map(_readable_row, leaderboard_sheet(board).rows))
+    other_metrics = [
         f"{'test' if table.test_rows else 'valid'}_{name}"
         for name in ("log_loss", "brier")
         if name != metric.name
     ]
-    brief = Sheet([], rows).only(
-        *("model", "kind", "valid", "test", "95% interval", *beside),
+    sheet = Sheet([], rows).only(
+        *("model", "kind", "valid", "test", "95% interval", *other_metrics),
         *("fit_seconds", "rows_per_second", "bytes"),
     )
     title = f"{table.name}: {metric.name} for {table.target.name} ({direction} is better)"
-    sections = [Section(title, brief, [*_about_models(board), *tally(journal), *failures(journal)])]
+    sections = [Section(title, sheet, [*_about_models(board), *tally(journal), *failures(journal)])]
     if ensemble := board.ensemble():
         members = members_sheet(ensemble)
         sections.append(Section("The ensemble's members", members.only(*members.columns), []))
@@ -66,22 +65,22 @@ def table_sections(board: Leaderboard) -> list[Section]:
         cheapest = ", ".join(f"{a} {v}" for a, v in zip(AXES, result.cheapest.axes, strict=True))
         verdict = (
             f"The cheapest cell within noise ({result.noise:.2g}) of the best is {cheapest}, at "
-            f"{result.cheapest.flops:,} operations a row."
+            f"{result.cheapest.flops:,} operations per row."
         )
         cells = cells_sheet(result)
         sections.append(
-            Section("Cells, as means over seeds", cells.only(*cells.columns), [verdict])
+            Section("Sweep cells, averaged over seeds", cells.only(*cells.columns), [verdict])
         )
     return sections
 
 
-def _for_people(row: Mapping[str, Cell]) -> dict[str, Cell]:
+def _readable_row(row: Mapping[str, Cell]) -> dict[str, Cell]:
     low, high = shown(row.get("test_low")), shown(row.get("test_high"))
     kind = {"student": row.get("kind") == "student", "refit": row.get("refitted")}
     return {
         **row,
         "95% interval": low and f"{low} to {high}",
-        "kind": " ".join(word for word, holds in kind.items() if holds),
+        "kind": " ".join(word for word, applies in kind.items() if applies),
     }
 
 
@@ -97,34 +96,37 @@ def _about_models(board: Leaderboard) -> list[str]:
     sentences = [
         f"{_chosen(board, entries[0])} "
         + (
-            f"The {counted(table.test_rows, 'test row')} influenced no choice."
+            f"The {counted(table.test_rows, 'test row')} played no part in model selection."
             if table.test_rows
             else "With no test rows, expect new rows to score a little worse."
         )
     ]
     if not board.beats_constant():
         sentences.append("No model does better than a constant prediction.")
-    sentences.append(_flagship_beside_ensemble(board, entries))
-    sentences += [contest(board, e, e.name, shown) for e in entries if isinstance(e, Leader)]
-    sentences += [*stand_ins(entries), *caveats(board, entries)]
+    sentences.append(_primary_against_ensemble(board, entries))
+    sentences += [
+        student_or_direct(board, e, e.name, shown) for e in entries if isinstance(e, Leader)
+    ]
+    sentences += [*validation_notes(entries), *caveats(board, entries)]
     return list(filter(None, sentences))
 
 
 def _chosen(board: Leaderboard, best: Leader | Ensemble) -> str:
     rows = counted(board.journal.table.valid_rows, "validation row")
     if isinstance(best, Leader):
-        return f"The best is {best.name}, chosen on {rows}."
-    return f"The best is an ensemble of {len(best.members)} models, checked on {rows}."
+        return f"The best model is {best.name}, chosen on {rows}."
+    return f"The best model is an ensemble of {len(best.members)} models, validated on {rows}."
 
 
-def _flagship_beside_ensemble(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> str:
+def _primary_against_ensemble(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> str:
     best, *others = entries
     primary = next((entry for entry in others if find_family(entry.name).primary), None)
     if not (isinstance(best, Ensemble) and primary):
         return ""
-    share = share_kept(board, primary, best, "test" if "test" in best.scores else "valid")
-    kept = f", and keeps {share:.1%} of its gain over a constant" if share else ""
-    return f"Beside the ensemble, {primary.name} is {cost_phrase(primary, best)}{kept}."
+    split = "test" if "test" in best.scores else "valid"
+    error = error_sentence(board.journal.metric, primary, best, split)
+    cost = f"Compared with the ensemble, {primary.name} is {cost_phrase(primary, best)}."
+    return f"{cost} {error}".strip()
 
 
 def caveats(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> Iterator[str]:
@@ -139,14 +141,14 @@ def caveats(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> Iterato
 def _caveats_of(board: Leaderboard, entry: Leader | Ensemble) -> Iterator[str]:
     table, loss = board.journal.table, board.journal.metric.loss
     if entry.output.threshold is not None:
-        label, least = table.target.labels[table.target.positive or 0], entry.output.threshold
-        yield f"{entry.name} predicts {label!r} from a probability of {least:.3g}."
+        label, threshold = table.target.labels[table.target.positive or 0], entry.output.threshold
+        yield f"{entry.name} predicts {label!r} when its probability is at least {threshold:.3g}."
     if isinstance(entry, Leader):
         yield from (f"{entry.name}: {note}" for note in entry.model.facts.get("notes", ()))
-    elif loss((rival := board.leaders()[0]).scores["valid"]) < loss(entry.scores["valid"]):
+    elif loss((best_single := board.leaders()[0]).scores["valid"]) < loss(entry.scores["valid"]):
         yield (
-            f"{rival.name} leads the ensemble on the validation rows, but within their noise, so "
-            "the ensemble stands."
+            f"{best_single.name} has a better validation score than the ensemble, but the "
+            "difference is within noise, so the ensemble is kept."
         )
     if isinstance(entry, Leader) and (refusal := onnx_refusal(board.journal, entry)):
         yield f"{entry.name} has no model.onnx: {refusal}"
@@ -161,47 +163,52 @@ def describe_target(target: Target) -> str:
     return f"{sentence} The positive class is {target.labels[target.positive]!r}."
 
 
-def ending(fit: Fit) -> str:
+def outcome(fit: Fit) -> str:
     if fit.status == "stopped":
         return f"stopped by {'ASHA' if fit.cause == 'asha' else 'the budget'}"
     return fit.status if fit.ended else "unfinished"
 
 
 def tally(journal: Journal) -> list[str]:
-    ways = Counter(ending(fit) for fit in journal.trials if fit.ended)
-    counts = [f"{count:,} {way}" for way, count in ways.most_common()]
-    sentences = [f"{counted(ways.total(), 'trial')} ended: {listed(counts)}."] if ways else []
+    outcomes = Counter(outcome(fit) for fit in journal.trials if fit.ended)
+    counts = [f"{count:,} {name}" for name, count in outcomes.most_common()]
+    sentences = (
+        [f"{counted(outcomes.total(), 'trial')} ended: {listed(counts)}."] if outcomes else []
+    )
     ended = [fit for fit in further_fits(journal) if fit.ended]
     kinds = Counter[str](fit.kind for fit in ended)
-    if counts := [counted(kinds[kind], name) for kind, name in _FURTHER.items() if kinds[kind]]:
-        vain = sum(fit.status == "failed" or not fit.model for fit in ended)
+    if counts := [
+        counted(kinds[kind], name) for kind, name in _FOLLOW_UP_NAMES.items() if kinds[kind]
+    ]:
+        without_model = sum(fit.status == "failed" or not fit.model for fit in ended)
         sentences.append(
-            f"{counted(len(ended), 'further fit')} ended: {listed(counts)}."
-            + (f" Of those, {vain:,} gave no model." if vain else "")
+            f"{counted(len(ended), 'follow-up fit')} ended: {listed(counts)}."
+            + (f" Of those, {without_model:,} gave no model." if without_model else "")
         )
     return sentences
 
 
 def further_fits(journal: Journal) -> list[Fit]:
-    """Those that were given to a worker, and are no trials."""
+    """The follow-up fits (seed, fold, full fit, student, refit) that were sent to a worker."""
     return [fit for fit in journal.fits.values() if not (fit.is_trial or fit.refused_bytes)]
 
 
 def failures(journal: Journal) -> list[str]:
-    """Each family's commonest cause of failure, and the smallest of its refused configurations."""
+    """Each family's most common failure, and the smallest configuration refused for memory."""
     causes: dict[str, Counter[str]] = {}
     for fit in [*journal.trials, *further_fits(journal)]:
         if fit.status == "failed":
-            name = f"{fit.family} {_FURTHER.get(fit.kind, 'trial')}"
+            name = f"{fit.family} {_FOLLOW_UP_NAMES.get(fit.kind, 'trial')}"
             causes.setdefault(name, Counter())[fit.cause] += 1
     refused: dict[str, list[str]] = {}
     for fit in sorted(journal.fits.values(), key=lambda fit: fit.refused_bytes):
         if fit.refused_bytes:
             refused.setdefault(fit.family, []).append(fit.cause)
     return [
-        f"{counted(own.total(), name)} failed: {own.most_common(1)[0][0]}"
-        for name, own in causes.items()
+        f"{counted(reasons.total(), name)} failed: {reasons.most_common(1)[0][0]}"
+        for name, reasons in causes.items()
     ] + [
-        f"{counted(len(own), f'{family} configuration')} did not run. The smallest was {own[0]}."
-        for family, own in refused.items()
+        f"{counted(len(reasons), f'{family} configuration')} did not run. "
+        f"The smallest was {reasons[0]}."
+        for family, reasons in refused.items()
     ]

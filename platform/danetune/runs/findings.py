@@ -1,4 +1,4 @@
-"""What a model rests on. It is found beside the rows, so that a report needs none of them."""
+"""A model's importances and masks. The worker computes them, so a report needs no feature data."""
 
 from danetune.families.contract import Mask
 from danetune.frozen import Frozen
@@ -17,7 +17,7 @@ class Importance(Frozen):
 
 
 class Analysis(Frozen):
-    """Of a fit's best model as it was after some `work`."""
+    """The importances and masks of a fit's best model after `work` batches or trees."""
 
     work: int
     importance: Importance | None
@@ -25,10 +25,10 @@ class Analysis(Frozen):
 
 
 class Findings(Frozen):
-    """`unread` lists the columns that the model does without.
+    """`unread` lists the columns that the model does not use.
 
-    An analysis takes time, so only a model that may lead its family has one, and a model that was
-    sent in mid-fit may have that of an earlier step.
+    An analysis takes time, so only a model that may be its family's best has one. A model that was
+    exported before its fit ended may carry the analysis of an earlier step.
     """
 
     unread: tuple[str, ...] = ()

@@ -45,7 +45,10 @@ def _file_lock(folder: Folder) -> Iterator[Check]:
 
 
 class _Lease:
-    """A file that its holder keeps changing. One that stands still has expired, by any clock."""
+    """A file that its holder keeps rewriting.
+
+    It has expired if it stays unchanged for LEASE_SECONDS, so machines' clocks need not agree.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self._holder = folder, uuid.uuid4().hex.encode()
@@ -60,16 +63,16 @@ class _Lease:
         self._folder.write(LOCK, self._holder + f" {began}".encode())
         self._renewed = began
 
-    def take(self) -> None:
+    def acquire(self) -> None:
         expires = time.monotonic() + LEASE_SECONDS
         seen = self._read()
         while seen and time.monotonic() < expires:
             time.sleep(LEASE_SECONDS / 20)
-            if (now := self._read()) and now != seen:
+            if (current := self._read()) and current != seen:
                 raise BusyError(self._folder)
-            seen = now
+            seen = current
         self._write()
-        # Of two that found it free at once, only the later write stands.
+        # If two processes found it free at once, the later write wins.
         time.sleep(LEASE_SECONDS / 40)
         if not self._read().startswith(self._holder):
             raise BusyError(self._folder)
@@ -89,20 +92,20 @@ class _Lease:
 @contextmanager
 def _lease(folder: Folder) -> Iterator[Check]:
     lease, released = _Lease(folder), threading.Event()
-    lease.take()
+    lease.acquire()
 
-    def keep() -> None:
+    def keep_renewing() -> None:
         while not released.wait(LEASE_SECONDS / 5):
-            # A passing fault is tried again, and `check` reports one that lasts.
+            # A transient error is retried at the next renewal. `check` raises a lasting one.
             with suppress(FileNotFoundError, StorageError):
                 lease.renew()
 
-    keeper = threading.Thread(target=keep, daemon=True)
-    keeper.start()
+    renewer = threading.Thread(target=keep_renewing, daemon=True)
+    renewer.start()
     try:
         yield lease.check
     finally:
         released.set()
-        keeper.join()
+        renewer.join()
         if not lease.lost:
             folder.remove(LOCK)

@@ -1,4 +1,7 @@
-"""Which models the store keeps. An ended fit's record never changes, so none ever comes back."""
+"""Which models the store keeps.
+
+An ended fit's record never changes, so a model that was dropped is never needed again.
+"""
 
 from collections import Counter
 from collections.abc import Collection
@@ -8,22 +11,24 @@ from danetune.runs.records import KEPT_PER_FAMILY, Fit, StoredModel, ranked
 
 
 def kept_rivals(fits: Collection[Fit], metric: Metric) -> dict[int, tuple[Fit, StoredModel]]:
-    """The ended fits of fold 0, best first: each family's best few trials, and all that are refined
-    or that refine.
+    """The ended fold-0 fits whose models are kept, by number, best first.
+
+    These are each family's best KEPT_PER_FAMILY trials, all full fits and students, the parents of
+    folds and refits, and the teachers of running students.
     """
     needed = {fit.parent for fit in fits if fit.kind in ("fold", "refit")}
     teachers = (teacher for fit in fits if not fit.ended for teacher in fit.teachers)
     needed |= {number for teacher in teachers for number in teacher.fits}
-    kept, places = {}, Counter[str]()
+    kept, trial_rank = {}, Counter[str]()
     for fit, model in ranked((fit for fit in fits if fit.ended), metric):
-        places[fit.family] += fit.is_trial
-        if not fit.is_trial or places[fit.family] <= KEPT_PER_FAMILY or fit.number in needed:
+        trial_rank[fit.family] += fit.is_trial
+        if not fit.is_trial or trial_rank[fit.family] <= KEPT_PER_FAMILY or fit.number in needed:
             kept[fit.number] = fit, model
     return kept
 
 
 def kept_keys(fits: Collection[Fit], metric: Metric) -> set[str]:
-    """Those models, their further folds and refits, and what running fits may need."""
+    """Store keys of those models, of folds and refits, and of running fits' latest files."""
     keys = {model.key for _, model in kept_rivals(fits, metric).values()}
     for fit in fits:
         if not fit.ended or fit.kind in ("fold", "refit"):

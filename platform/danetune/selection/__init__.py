@@ -1,1 +1,1 @@
-"""Which models to deliver, and what can be said of their scores."""
+"""Ensemble selection, calibration, the leaderboard, and confidence intervals for its scores."""

@@ -1,4 +1,4 @@
-"""Fit a bundle's output step on the validation rows."""
+"""Fit a bundle's output step, its calibration and decision threshold, on the validation rows."""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -22,19 +22,19 @@ def fit_output(labels: Labels, predicted: np.ndarray, metric: Metric) -> Output:
 
 
 def _calibration(labels: Labels, probabilities: np.ndarray) -> Output:
-    """Platt scaling, or a temperature for more than two classes, if it helps rows it never saw."""
+    """Platt scaling, or temperature scaling for over two classes, if it cross-validates better."""
     unit, count = units(labels)
     if count < _FEWEST_UNITS:
         return Output()
     folds = np.random.default_rng(0).permutation(count)[unit] % _FOLDS
-    after = np.empty_like(probabilities)
+    calibrated = np.empty_like(probabilities)
     for fold in range(_FOLDS):
-        inside = folds != fold
-        after[~inside] = _fit(labels[inside], probabilities[inside])(probabilities[~inside])
+        train = folds != fold
+        calibrated[~train] = _fit(labels[train], probabilities[train])(probabilities[~train])
     true = np.arange(len(unit)), labels.y.astype(int)
-    gains = log_probabilities(after[true]) - log_probabilities(probabilities[true])
+    gains = log_probabilities(calibrated[true]) - log_probabilities(probabilities[true])
     by_unit = np.bincount(unit, gains * labels.weights)
-    # A gain within its own standard error is as likely luck.
+    # The gain in log-likelihood must exceed its standard error, or it may be noise.
     helps = by_unit.mean() > by_unit.std() / np.sqrt(count)
     return _fit(labels, probabilities) if helps else Output()
 
@@ -43,16 +43,16 @@ def _fit(labels: Labels, probabilities: np.ndarray) -> Output:
     # [classes, rows], because NumPy sums over a short last axis many times slower.
     logs = np.ascontiguousarray(log_probabilities(probabilities).T)
     weights = labels.weights / max(labels.weights.sum(), np.finfo(float).tiny)
-    # Platt's targets stop short of 1, so that rows which separate cleanly cannot ask for certainty.
+    # Platt's smoothed targets keep the scale finite when the classes are perfectly separated.
     y, classes = labels.y.astype(int), len(logs)
-    doubt = 1 / (np.bincount(y)[y] + 2) if classes == 2 else 1 / (len(y) + 2)
-    wanted = np.where(y == np.arange(classes)[:, None], 1 - doubt, doubt / (classes - 1))
+    smoothing = 1 / (np.bincount(y)[y] + 2) if classes == 2 else 1 / (len(y) + 2)
+    targets = np.where(y == np.arange(classes)[:, None], 1 - smoothing, smoothing / (classes - 1))
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         calibrated = log_softmax(Output(scale=point[0], shift=point[1]).logits(logs.T).T, axis=0)
-        errors = np.exp(calibrated) - wanted
-        slopes = np.array([(errors * logs).sum(axis=0), errors[-1]])
-        return -(wanted * calibrated).sum(axis=0) @ weights, slopes @ weights
+        errors = np.exp(calibrated) - targets
+        gradients = np.array([(errors * logs).sum(axis=0), errors[-1]])
+        return -(targets * calibrated).sum(axis=0) @ weights, gradients @ weights
 
     # A positive scale keeps the order of the rows, and so the AUC. A booster whose AUC was best
     # after a few small steps needs a large one.

@@ -1,4 +1,4 @@
-"""A sweep's cells over their seeds, and the cheapest one that is as good as the best."""
+"""A sweep's cells, averaged over seeds, and the cheapest cell within noise of the best."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ AXES = ("depth", "width", "shortcut")
 
 @dataclass(frozen=True)
 class Cell:
-    """Means over the seeds that gave a model. `spread` is the validation score's deviation."""
+    """Means over the seeds that gave a model. `spread` is the standard deviation of `valid`."""
 
     axes: tuple[Value, ...]
     seeds: int
@@ -67,14 +67,16 @@ def _cell(axes: tuple[Value, ...], seeds: list[tuple[Fit, StoredModel]]) -> Cell
 
 
 def _noise(cells: list[Cell], board: Leaderboard) -> float:
-    """A 95% bound on the difference of two cells' means, from the spread pooled over all cells.
+    """A 95% bound on the difference of two cells' means, from the variance pooled over cells.
 
-    One seed gives no spread, and the standard error of the best validation score stands in.
+    With one seed there is no variance, so the best validation score's standard error is used.
     """
-    if freedom := sum(cell.seeds - 1 for cell in cells):
-        variance = sum((cell.seeds - 1) * (cell.spread or 0) ** 2 for cell in cells) / freedom
+    if degrees_of_freedom := sum(cell.seeds - 1 for cell in cells):
+        variance = (
+            sum((cell.seeds - 1) * (cell.spread or 0) ** 2 for cell in cells) / degrees_of_freedom
+        )
         seeds = np.mean([cell.seeds for cell in cells])
-        return float(stdtrit(freedom, 0.975) * np.sqrt(2 * variance / seeds))
+        return float(stdtrit(degrees_of_freedom, 0.975) * np.sqrt(2 * variance / seeds))
     low, high = board.resampled(board.leaders()[0], "valid").interval()
     # With no interval either, no cell is known to be as good as the best.
     return float(np.nan_to_num((high - low) / (2 * 1.96)))

@@ -19,7 +19,7 @@ BEST = "best"
 class Entry:
     """`predictions` is by split, after the output step.
 
-    `bootstraps` keeps, by split, those that have been asked for.
+    `bootstraps` caches the bootstrap of the score, by split.
     """
 
     name: str
@@ -31,7 +31,7 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Saved(Entry):
-    """An entry that has a bundle. `members` has the fits in that, with their weights."""
+    """An entry that has a bundle. `members` lists the bundle's fits, with their weights."""
 
     members: list[tuple[Fit, float]]
 
@@ -53,19 +53,19 @@ class Saved(Entry):
 
     @property
     def refitted(self) -> bool:
-        """Whether it holds a model of all the rows, whose validation score is its parent's."""
+        """Whether any member is a refit, whose validation score is its parent's."""
         return any(fit.kind == "refit" for fit, _ in self.members)
 
 
 @dataclass(frozen=True, eq=False)
 class Leader(Saved):
-    """A family's best model. `fit` is the one that was validated: itself, or a refit's parent."""
+    """A family's best model. `fit` is the fit that was validated: for a refit, its parent."""
 
     fit: Fit
 
     @property
     def model(self) -> StoredModel:
-        """The one that is delivered."""
+        """The model that is shipped: the refit, if there is one."""
         return model_of(self.members[0][0])
 
     @property
@@ -75,7 +75,7 @@ class Leader(Saved):
 
 @dataclass(frozen=True, eq=False)
 class Ensemble(Saved):
-    """Its validation predictions are those of each bag's fold 0, which never saw those rows."""
+    """Its validation predictions come from the fold-0 models, which never saw those rows."""
 
     blend: Blend
     kind = ENSEMBLE

@@ -1,4 +1,4 @@
-"""A model's scores on labelled rows, whole and by slice."""
+"""A model's scores on labelled rows, overall and by slice."""
 
 import math
 
@@ -13,8 +13,8 @@ from danetune.tables.wording import listed
 
 Scores = dict[str, str | int | float]
 
-# These follow the metric that the model was chosen by.
-_USUAL: dict[Task, tuple[str, ...]] = {
+# Reported after the metric that the model was selected by.
+_STANDARD_METRICS: dict[Task, tuple[str, ...]] = {
     "binary": ("auc", "log_loss", "brier", "accuracy"),
     "multiclass": ("log_loss", "brier", "accuracy"),
     "regression": ("rmse", "mae", "r2"),
@@ -23,14 +23,14 @@ _USUAL: dict[Task, tuple[str, ...]] = {
 
 def score_slices(manifest: Manifest, labelled: Labelled) -> tuple[list[Scores], list[str]]:
     """A row of scores for all rows and for each slice, and the reason for each that is blank."""
-    names = list(dict.fromkeys([manifest.metric, *_USUAL[manifest.target.task]]))
+    names = list(dict.fromkeys([manifest.metric, *_STANDARD_METRICS[manifest.target.task]]))
     table, blanks = list[Scores](), dict[tuple[str, str], list[str]]()
     for title, rows in {"all": np.arange(len(labelled.predicted)), **labelled.slices}.items():
         labels = labelled.labels[rows]
         scores = _scores(names, labels, labelled.predicted[rows], manifest.output.threshold)
         table.append({"slice": title, "rows": len(rows), **scores})
         if undefined := [name for name in names if math.isnan(scores[name])]:
-            blanks.setdefault((listed(undefined), _why(labels)), []).append(repr(title))
+            blanks.setdefault((listed(undefined), _why_undefined(labels)), []).append(repr(title))
     notices = [
         f"There is no {metrics} for {listed(titles)}: {why}."
         for (metrics, why), titles in blanks.items()
@@ -41,7 +41,7 @@ def score_slices(manifest: Manifest, labelled: Labelled) -> tuple[list[Scores], 
 def _scores(
     names: list[str], labels: Labels, predicted: np.ndarray, threshold: float | None
 ) -> dict[str, float]:
-    """The saved threshold holds: choosing one on these rows would flatter the model."""
+    """Uses the saved threshold: tuning one on these rows would give an optimistic score."""
     scores = {}
     for metric in map(find_metric, names):
         scores[metric.name] = metric.weighted(labels, predicted, threshold)(labels.weights)
@@ -50,8 +50,12 @@ def _scores(
     return scores
 
 
-def _why(labels: Labels) -> str:
+def _why_undefined(labels: Labels) -> str:
     y = labels.y[labels.weights > 0]
     if not len(y):
         return "every weight is 0"
-    return "every row has the same label" if np.ptp(y) == 0 else "no group has any gain"
+    return (
+        "every row has the same label"
+        if np.ptp(y) == 0
+        else "no group has a row with a label above 0"
+    )

@@ -1,9 +1,10 @@
-"""Whether one model's score differs from another's by more than the luck of the rows."""
+"""Compare two models' scores, with a paired bootstrap to tell a difference from noise."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
+from danetune.metrics import Metric
 from danetune.selection.entries import Entry
 from danetune.selection.leaderboard import Leaderboard
 
@@ -12,7 +13,7 @@ Verdict = Literal["better", "worse", "within noise", "unknown"]
 
 @dataclass(frozen=True)
 class Gap:
-    """A score less its rival's, with a 95% interval from resampling the rows that they share."""
+    """One model's score minus another's, with the 95% interval of a paired bootstrap."""
 
     difference: float
     low: float
@@ -20,11 +21,11 @@ class Gap:
     verdict: Verdict
 
 
-def gap(board: Leaderboard, entry: Entry, rival: Entry, split: str) -> Gap | None:
+def gap(board: Leaderboard, entry: Entry, reference: Entry, split: str) -> Gap | None:
     """None if either has no score on those rows."""
-    if not all(math.isfinite(own.scores.get(split, math.nan)) for own in (entry, rival)):
+    if not all(math.isfinite(model.scores.get(split, math.nan)) for model in (entry, reference)):
         return None
-    paired = board.resampled(entry, split) - board.resampled(rival, split)
+    paired = board.resampled(entry, split) - board.resampled(reference, split)
     low, high = paired.interval()
     verdict: Verdict = "better" if board.journal.metric.loss(paired.score) < 0 else "worse"
     if math.isnan(low):
@@ -34,10 +35,14 @@ def gap(board: Leaderboard, entry: Entry, rival: Entry, split: str) -> Gap | Non
     return Gap(paired.score, low, high, verdict)
 
 
-def share_kept(board: Leaderboard, entry: Entry, rival: Entry, split: str) -> float | None:
-    """Of the rival's gain over a constant. None unless it gains, and the entry keeps a part."""
-    own, whole, none = (
-        board.journal.metric.loss(e.scores.get(split, math.nan))
-        for e in (entry, rival, board.constant)
+def excess_error(metric: Metric, score: float, reference_score: float) -> float | None:
+    """`error / reference_error - 1`. None if a score is NaN or the reference has no error.
+
+    Every metric for which higher is better has a maximum of 1, so its error is `1 - score`.
+    """
+    error, reference_error = (
+        1 - value if metric.higher_is_better else value for value in (score, reference_score)
     )
-    return (none - own) / (none - whole) if whole < own < none else None
+    if not (math.isfinite(error) and 0 < reference_error < math.inf):
+        return None
+    return error / reference_error - 1

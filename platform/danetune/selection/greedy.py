@@ -7,22 +7,25 @@ import numpy as np
 from danetune.metrics import Labels
 from danetune.selection.intervals import units
 
-# Blends of [..., rows] to each row's loss.
+# Maps blended predictions of [..., rows] to each row's loss.
 Loss = Callable[[np.ndarray], np.ndarray]
 
 _STEPS = 25
-# On fewer rows, the choice is made on several resamples of them and averaged.
-_STEADY_ROWS, _MOST_RESAMPLES = 20_000, 12
+# On few rows the selection is unstable, so it is averaged over `_STABLE_ROWS // rows` Bayesian
+# bootstrap resamples, if that is at least 3.
+_STABLE_ROWS, _MOST_RESAMPLES = 20_000, 12
 
 
 def greedy_weights(candidates: np.ndarray, labels: Labels, loss: Loss) -> np.ndarray:
-    """candidates: [candidates, rows], which blend as their weighted mean. Gives each its weight."""
-    resamples = min(_STEADY_ROWS // len(labels.y), _MOST_RESAMPLES)
+    """candidates: [candidates, rows]. Returns each one's weight in their weighted mean."""
+    resamples = min(_STABLE_ROWS // len(labels.y), _MOST_RESAMPLES)
     if resamples < 3:
         return _select(candidates, labels.weights, loss)
     (unit, count), rng = units(labels), np.random.default_rng(0)
-    draws = (labels.weights * rng.exponential(size=count)[unit] for _ in range(resamples))
-    return np.asarray(np.mean([_select(candidates, drawn, loss) for drawn in draws], axis=0))
+    resampled = (labels.weights * rng.exponential(size=count)[unit] for _ in range(resamples))
+    return np.asarray(
+        np.mean([_select(candidates, weights, loss) for weights in resampled], axis=0)
+    )
 
 
 def _select(candidates: np.ndarray, row_weights: np.ndarray, loss: Loss) -> np.ndarray:

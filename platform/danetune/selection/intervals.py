@@ -1,4 +1,4 @@
-"""How far a score might move on other rows like these."""
+"""Bootstrap confidence intervals for scores."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ _RAREST = 1e-3
 
 
 def units(labels: Labels) -> tuple[np.ndarray, int]:
-    """Rows of one group rise and fall together, so groups are what is independent."""
+    """Each row's independent unit, and their count. A unit is a group, if any, or else a row."""
     if labels.groups is None:
         return np.arange(len(labels.y)), len(labels.y)
     distinct, unit = np.unique(labels.groups, return_inverse=True)
@@ -23,15 +23,15 @@ def units(labels: Labels) -> tuple[np.ndarray, int]:
 
 
 def bounded(labels: Labels, most_rows: int) -> np.ndarray:
-    """A seeded choice of whole units, of about `most_rows` rows but at least 100 units."""
+    """Indices of a seeded sample of whole units: about `most_rows` rows, but 100 units or more."""
     unit, count = units(labels)
-    wanted = max(count * most_rows / len(unit), 100)
-    return np.flatnonzero(np.random.default_rng(0).permutation(count)[unit] < wanted)
+    sampled_units = max(count * most_rows / len(unit), 100)
+    return np.flatnonzero(np.random.default_rng(0).permutation(count)[unit] < sampled_units)
 
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """A score, and how far it moved in each resample of some independent `units`.
+    """A score, its offset in each resample, and the number of independent `units` resampled.
 
     All bootstraps of the same rows have the same resamples, so their difference is a paired one.
     """
@@ -44,11 +44,12 @@ class Bootstrap:
         return Bootstrap(self.score - other.score, self.offsets - other.offsets, self.units)
 
     def interval(self) -> tuple[float, float]:
-        """At 95%. NaN if the rows cannot give one."""
+        """The 95% interval. NaN if there is only one unit, or no resample has a score."""
         score, count = self.score, self.units
         if count < 2 or not np.isfinite(self.offsets).any():
             return float("nan"), float("nan")
-        # Plain percentiles of a few units are too narrow, as the normal is beside Student's t.
+        # The expanded percentile interval: with few units, plain percentiles are too narrow, so
+        # they are widened by the ratio of Student's t to the normal distribution.
         tail = ndtr(stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
         low, high = score + np.nanquantile(self.offsets, [tail, 1 - tail])
         return float(min(low, score)), float(max(high, score))
@@ -57,7 +58,7 @@ class Bootstrap:
 def bootstrap(
     metric: Metric, labels: Labels, predicted: np.ndarray, threshold: float | None
 ) -> Bootstrap:
-    """Many rows are resampled in part, and the spread scaled down."""
+    """A large table is subsampled, and the offsets are scaled by `sqrt(sampled / all rows)`."""
     score = metric.weighted(labels, predicted, threshold)(labels.weights)
     rarest = 1.0
     if labels.positive is not None:
@@ -67,10 +68,10 @@ def bootstrap(
     part = labels[rows]
     weighted, (unit, count) = metric.weighted(part, predicted[rows], threshold), units(part)
     rng = np.random.default_rng(0)
-    draws = (
+    resamples = (
         np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES)
     )
-    scores = np.array([weighted(part.weights * drawn[unit]) for drawn in draws])
+    scores = np.array([weighted(part.weights * counts[unit]) for counts in resamples])
     offsets = (scores - weighted(part.weights)) * np.sqrt(len(rows) / len(labels.y))
     return Bootstrap(score, offsets, count)
 

@@ -27,7 +27,7 @@ from danetune.tables.splits import VALID
 
 
 class Leaderboard:
-    """Follows a journal. A model is calibrated and scored once, when it takes the lead."""
+    """A live view of a journal. A model is calibrated and scored once, on becoming a leader."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
@@ -40,7 +40,7 @@ class Leaderboard:
         splits = {"valid": VALID, "test": TEST}
         self.rows = {name: held_out.filter(pc.field(FOLD) == k) for name, k in splits.items()}
         self.labels = {
-            name: Labels.of(own, table.target.positive) for name, own in self.rows.items()
+            name: Labels.of(rows, table.target.positive) for name, rows in self.rows.items()
         }
 
     def leaders(self) -> list[Leader]:
@@ -51,17 +51,17 @@ class Leaderboard:
             leading.setdefault(fit.family, fit)
         bags = find_bags(journal.fits.values(), journal.metric, journal.table)
         refits = {bag.base.number: bag.refit for bag in bags}
-        known, self._leaders = self._leaders, {}
+        cached, self._leaders = self._leaders, {}
         for fit in leading.values():
             key = model_of((refit := refits.get(fit.number)) or fit).key
-            self._leaders[key] = known.get(key) or self.leader(fit, refit)
+            self._leaders[key] = cached.get(key) or self.leader(fit, refit)
         return sorted(self._leaders.values(), key=lambda e: journal.metric.loss(e.scores["valid"]))
 
     def ensemble(self) -> Ensemble | None:
-        """None where it would be one model, or if one beats it by more than the rows' noise.
+        """None if it would have one member, or if a single model is significantly better.
 
-        Within noise it stands: the best of many on one fold owes much to luck, and that fold
-        cannot show what bagging adds.
+        Within noise the ensemble is kept: the best of many scores on one fold is optimistic, and
+        one fold cannot show the gain from bagging.
         """
         journal = self.journal
         if journal.info.settings.grid:
@@ -72,10 +72,12 @@ class Leaderboard:
             self._ensemble = state, self._blended(self._blender.blend(bags))
         if (ensemble := self._ensemble[1]) is None:
             return None
-        rival, loss = self.leaders()[0], journal.metric.loss
-        if loss(ensemble.scores["valid"]) <= loss(rival.scores["valid"]):
+        best_single, loss = self.leaders()[0], journal.metric.loss
+        if loss(ensemble.scores["valid"]) <= loss(best_single.scores["valid"]):
             return ensemble
-        low, high = (self.resampled(ensemble, "valid") - self.resampled(rival, "valid")).interval()
+        low, high = (
+            self.resampled(ensemble, "valid") - self.resampled(best_single, "valid")
+        ).interval()
         return ensemble if low <= 0 <= high else None
 
     def entries(self) -> list[Leader | Ensemble]:
@@ -89,7 +91,7 @@ class Leaderboard:
         return named | ({BEST: entries[0]} if entries else {})
 
     def beats_constant(self) -> bool:
-        """Whether the best model does, on the validation rows."""
+        """Whether the best model has a better validation score than a constant prediction."""
         best, loss = self.entries()[0], self.journal.metric.loss
         return loss(best.scores["valid"]) < loss(self.constant.scores["valid"])
 
@@ -107,7 +109,7 @@ class Leaderboard:
     def _constant_value(self) -> np.ndarray:
         valid, metric = self.labels["valid"], self.journal.metric
         if classes := len(self.journal.table.target.classes):
-            # Half a row for each class, so that one absent from these rows is not impossible.
+            # Add half a row to each class, so that none has a probability of 0.
             counts = np.bincount(valid.y.astype(int), valid.weights, classes)
             counts = counts + valid.weights.mean() / 2
             return np.asarray(counts / counts.sum())
@@ -120,8 +122,8 @@ class Leaderboard:
     def resampled(self, entry: Entry, split: str) -> Bootstrap:
         if split not in entry.bootstraps:
             labels, predicted = self.labels[split], entry.predictions[split]
-            found = bootstrap(self.journal.metric, labels, predicted, entry.output.threshold)
-            entry.bootstraps[split] = found
+            result = bootstrap(self.journal.metric, labels, predicted, entry.output.threshold)
+            entry.bootstraps[split] = result
         return entry.bootstraps[split]
 
     def leader(self, fit: Fit, refit: Fit | None = None) -> Leader:
@@ -132,8 +134,8 @@ class Leaderboard:
         members = [(fit, w / len(bag.delivered)) for bag, w in blend for fit in bag.delivered]
         if len(members) < 2:
             return None
-        if (known := self._ensemble[1]) and known.key == members_key(members):
-            return known
+        if (cached := self._ensemble[1]) and cached.key == members_key(members):
+            return cached
         validated = [(bag.base, weight) for bag, weight in blend]
         return Ensemble(**vars(self._saved(ENSEMBLE, validated, members)), blend=blend)
 

@@ -1,4 +1,4 @@
-"""A method is a fixed configuration, or a searched family as its best trial stands for it."""
+"""A method is a fixed configuration, or a searched family represented by its best trial."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from danetune.runs.records import Fit, StoredModel, ranked
 
 @dataclass(frozen=True)
 class Method:
-    """On one table. `fits` holds the chosen trial, and then its further seeds that have ended."""
+    """A method on one table. `fits` is the chosen trial, then its ended fits with other seeds."""
 
     name: str
     fits: list[Fit]
@@ -48,7 +48,7 @@ def chosen_trials(fits: Iterable[Fit], metric: Metric) -> dict[str, Fit]:
 
 
 def methods_of(journal: Journal) -> dict[str, Method]:
-    """Those that have a model."""
+    """The methods that have a model, by name."""
     ended = [fit for _, fit in sorted(journal.fits.items()) if fit.ended]
     seeds = [fit for fit in ended if fit.kind == "seed"]
     return {

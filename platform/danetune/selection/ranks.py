@@ -4,6 +4,6 @@ import numpy as np
 
 
 def ranks(losses: np.ndarray) -> np.ndarray:
-    """losses: [rivals, tables]. Returns that shape, with 1 for the least. Equals share a rank."""
-    own, others = losses[:, None], losses[None]
-    return np.asarray((others < own).sum(axis=1) + ((others == own).sum(axis=1) + 1) / 2)
+    """losses: [methods, tables]. Returns ranks of that shape: 1 is lowest, and ties average."""
+    each, others = losses[:, None], losses[None]
+    return np.asarray((others < each).sum(axis=1) + ((others == each).sum(axis=1) + 1) / 2)

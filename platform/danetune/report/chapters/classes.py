@@ -1,4 +1,4 @@
-"""For classes: ROC, precision and recall, calibration and confusion."""
+"""For classification: ROC, precision-recall and calibration curves, and the confusion matrix."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures
 from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Table, Width
-from danetune.selection.diagnostics import Tradeoff, confusion, reliability, tradeoff
+from danetune.selection.diagnostics import ThresholdCurve, confusion, reliability, threshold_curve
 from danetune.selection.intervals import bounded
 
 _CURVE_ROWS = 20_000
@@ -23,7 +23,7 @@ _SHARE = {"range": [-0.02, 1.02], "tickformat": ".0%", "dtick": 0.25}
 class _Curve:
     name: str
     colour: str
-    points: Tradeoff
+    points: ThresholdCurve
 
 
 def classes(subject: Subject) -> Chapter | None:
@@ -31,8 +31,10 @@ def classes(subject: Subject) -> Chapter | None:
     if not (target.classes and best):
         return None
     labels = subject.board.labels[subject.split]
-    called = decide(best[0].predictions[subject.split], labels.positive, best[0].output.threshold)
-    matrix, curves = confusion(labels, called, len(target.classes)), _curves(subject)
+    predicted = decide(
+        best[0].predictions[subject.split], labels.positive, best[0].output.threshold
+    )
+    matrix, curves = confusion(labels, predicted, len(target.classes)), _curves(subject)
     width: Width = "half" if len(matrix) <= 6 else "full"
     blocks: list[Block] = [
         *([_roc(curves), _precision(curves)] if curves else []),
@@ -40,18 +42,17 @@ def classes(subject: Subject) -> Chapter | None:
         _confusion(subject, matrix, width),
         _by_class(subject, matrix, width),
     ]
-    lead = [f"For {subject.called(best[0])}, on the {len(called):,} {subject.rows} rows."]
+    name = subject.name_in_sentence(best[0])
+    lead = [f"For {name}, on the {len(predicted):,} {subject.split_name} rows."]
     if target.positive is not None:
-        lead.append(
-            f"The curves are about finding {formatting.quoted(target.labels[target.positive])}."
-        )
+        lead.append(f"The positive class is {formatting.quoted(target.labels[target.positive])}.")
     else:
         many = len(matrix) > _MOST_CURVES
-        which = f"each of the {_MOST_CURVES} commonest classes" if many else "each class"
-        lead.append(f"The curves set {which} against all the others.")
+        which = f"each of the {_MOST_CURVES} most common classes" if many else "each class"
+        lead.append(f"The curves are one-vs-rest, for {which}.")
     if np.ptp(labels.weights):
-        lead.append("Rows count by their weights.")
-    return Chapter("Errors", "Where it is right and wrong", lead, blocks)
+        lead.append("All figures use the row weights.")
+    return Chapter("Errors", "Classification errors", lead, blocks)
 
 
 def _curves(subject: Subject) -> list[_Curve]:
@@ -62,42 +63,44 @@ def _curves(subject: Subject) -> list[_Curve]:
         subject.table.target.labels,
     )
     if labels.positive is not None:
-        wanted = [
+        specs = [
             (subject.title(entry.name), subject.colour(entry.name), entry, labels.positive)
             for entry in subject.featured
         ]
     else:
-        commonest = np.argsort(-np.bincount(labels.y.astype(int)), kind="stable")
-        drawn = np.sort(commonest[:_MOST_CURVES])
-        names = figures.shortened([y[n] for n in drawn])
-        wanted = [(names[k], figures.COLOURS[k], subject.best, n) for k, n in enumerate(drawn)]
+        by_count = np.argsort(-np.bincount(labels.y.astype(int)), kind="stable")
+        plotted = np.sort(by_count[:_MOST_CURVES])
+        names = figures.shortened([y[n] for n in plotted])
+        specs = [(names[k], figures.COLOURS[k], subject.best, n) for k, n in enumerate(plotted)]
     rows = bounded(labels, _CURVE_ROWS)
     return [
         _Curve(name, colour, points)
-        for name, colour, entry, label in wanted
+        for name, colour, entry, label in specs
         if split in entry.predictions
-        and (points := tradeoff(labels[rows], entry.predictions[split][rows], label))
+        and (points := threshold_curve(labels[rows], entry.predictions[split][rows], label))
     ]
 
 
-def _shares(x: str, y: str) -> figures.Spec:
+def _percent_axes(x: str, y: str) -> figures.Spec:
     axes = {"xaxis": figures.axis(x, **_SHARE), "yaxis": figures.axis(y, **_SHARE)}
     return axes | {"showlegend": True}
 
 
 def _height(curves: list[_Curve]) -> int:
     """Long names take a line each in the legend."""
-    abreast = max(36 // (8 + max(len(curve.name) for curve in curves)), 1)
-    return 291 + 19 * -(-len(curves) // abreast)
+    per_line = max(36 // (8 + max(len(curve.name) for curve in curves)), 1)
+    return 291 + 19 * -(-len(curves) // per_line)
 
 
 def _roc(curves: list[_Curve]) -> Chart:
-    traces = [figures.guide([0, 1], [0, 1])] + [
-        figures.line(np.r_[0, c.points.false_alarms], np.r_[0, c.points.recall], c.name, c.colour)
+    traces = [figures.reference_line([0, 1], [0, 1])] + [
+        figures.line(
+            np.r_[0, c.points.false_positive_rate], np.r_[0, c.points.recall], c.name, c.colour
+        )
         for c in curves
     ]
-    caption = "What finding more costs in false alarms. The dotted line is guessing."
-    layout = _shares("Other rows flagged", "Found (recall)")
+    caption = "The trade-off as the threshold varies. The dotted line is random guessing."
+    layout = _percent_axes("False positive rate", "True positive rate")
     return Chart("ROC curve", caption, traces, layout, "third", _height(curves))
 
 
@@ -108,23 +111,25 @@ def _precision(curves: list[_Curve]) -> Chart:
         traces.append(
             figures.line(recall[recall > 0], precision[recall > 0], curve.name, curve.colour)
         )
-    caption = "How many of the flagged rows are right, as more are found."
-    layout = _shares("Found (recall)", "Right (precision)")
+    caption = "Precision is the share of predicted positives that are correct."
+    layout = _percent_axes("Recall", "Precision")
     return Chart("Precision and recall", caption, traces, layout, "third", _height(curves))
 
 
 def _calibration(subject: Subject) -> Chart:
-    labels, traces = subject.board.labels[subject.split], [figures.guide([0, 1], [0, 1])]
+    labels, traces = subject.board.labels[subject.split], [figures.reference_line([0, 1], [0, 1])]
     for entry in subject.featured:
         if subject.split in entry.predictions:
-            given, came = reliability(labels, entry.predictions[subject.split])
-            line = figures.line(given, came, subject.title(entry.name), subject.colour(entry.name))
+            predicted, observed = reliability(labels, entry.predictions[subject.split])
+            line = figures.line(
+                predicted, observed, subject.title(entry.name), subject.colour(entry.name)
+            )
             traces.append(line | {"mode": "lines+markers"})
-    given_to = (
-        "Probability given" if labels.positive is not None else "Likeliest class's probability"
-    )
+    x_title = "Predicted probability" if labels.positive is not None else "Top class's probability"
     caption = "On the dotted line, a probability of 70% comes true 70% of the time."
-    return Chart("Calibration", caption, traces, _shares(given_to, "Came true"), "third", 310)
+    return Chart(
+        "Calibration", caption, traces, _percent_axes(x_title, "Observed frequency"), "third", 310
+    )
 
 
 def _confusion(subject: Subject, matrix: np.ndarray, width: Width) -> Chart:
@@ -134,37 +139,36 @@ def _confusion(subject: Subject, matrix: np.ndarray, width: Width) -> Chart:
     names, counts = [labels[n] for n in kept], matrix[np.ix_(kept, kept)]
     shares = counts / np.maximum(totals[kept, None], np.finfo(float).tiny)
     texts = [[formatting.amount(cell) if cell else "" for cell in row] for row in counts.tolist()]
-    # The root keeps a few errors visible beside a dark diagonal.
-    trace = figures.heat(np.sqrt(shares), 0, 1, texts) | {"hoverinfo": "x+y+text"}
+    # The square root keeps a few errors visible beside a dark diagonal.
+    trace = figures.heatmap(np.sqrt(shares), 0, 1, texts) | {"hoverinfo": "x+y+text"}
     if len(kept) > _MOST_WRITTEN:
         trace["textfont"] = {"size": 9}
     layout = {
         "xaxis": figures.named_axis(names, "Predicted"),
-        "yaxis": figures.downwards(names, "True class"),
+        "yaxis": figures.top_down_axis(names, "True class"),
     }
     caption = "What the model predicts for the rows of each class."
     if (positive := subject.table.target.positive) is not None:
-        least = subject.best.output.threshold or 0.5
-        caption += (
-            f" It says {formatting.quoted(labels[positive])} from a probability of {least:.0%}."
-        )
+        threshold = subject.best.output.threshold or 0.5
+        label = formatting.quoted(labels[positive])
+        caption += f" It predicts {label} when the probability is at least {threshold:.0%}."
     if len(kept) < len(matrix):
         caption += f" These are the {len(kept)} of {len(matrix):,} classes with the most errors."
     height = int(np.clip(120 + 20 * len(kept), 200, 800))
-    return Chart("Confusion", caption, [trace], layout, width, height)
+    return Chart("Confusion matrix", caption, [trace], layout, width, height)
 
 
 def _by_class(subject: Subject, matrix: np.ndarray, width: Width) -> Table:
     labels, rows = subject.table.target.labels, []
-    present, called, found = matrix.sum(axis=1), matrix.sum(axis=0), np.diag(matrix)
+    present, predicted, correct = matrix.sum(axis=1), matrix.sum(axis=0), np.diag(matrix)
     with np.errstate(invalid="ignore"):
-        recall, precision = found / present, found / called
-    errors = matrix - np.diag(found)
+        recall, precision = correct / present, correct / predicted
+    errors = matrix - np.diag(correct)
     for n in np.argsort(recall, kind="stable")[:_MOST_LISTED]:
-        taken_for = labels[errors[n].argmax()] if errors[n].any() else ""
+        confused_with = labels[errors[n].argmax()] if errors[n].any() else ""
         size = Item(formatting.amount(present[n]), present[n])
         row = [Item(labels[n]), size, formatting.share(recall[n]), formatting.share(precision[n])]
-        rows.append(row + [Item(taken_for)] * (width == "full"))
-    columns = ["Class", "Rows", "Found", "Right when predicted", "Most often taken for"]
-    caption = "Recall and precision, hardest class first."
+        rows.append(row + [Item(confused_with)] * (width == "full"))
+    columns = ["Class", "Rows", "Recall", "Precision", "Most often confused with"]
+    caption = "Lowest recall first."
     return Table("Class by class", caption, columns[: len(rows[0])], rows, width, fold=8)

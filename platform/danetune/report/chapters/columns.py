@@ -1,4 +1,4 @@
-"""Which of the user's columns the models rest on, and how DANet's masks group them."""
+"""Which of the user's columns the models depend on, and how DANet's masks group them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _MOST_BARS, _MOST_MASKED, _MOST_NAMED = 15, 20, 12
 
 @dataclass(frozen=True)
 class _Source:
-    """`remark` says so if the analysis is not of the very model that is named."""
+    """An analysis to show. If it is of another fit than the named model, `remark` says which."""
 
     name: str
     analysis: Analysis
@@ -33,11 +33,13 @@ class _Source:
 def columns(subject: Subject) -> Chapter | None:
     if not subject.leaders:
         return None
-    found = {
-        entry: _source(subject, entry) if isinstance(entry, Leader) else _stand_in(subject, entry)
+    by_entry = {
+        entry: _source(subject, entry)
+        if isinstance(entry, Leader)
+        else _ensemble_source(subject, entry)
         for entry in subject.featured
     }
-    sources = list(filter(None, found.values()))
+    sources = list(filter(None, by_entry.values()))
     measured = {s.name: s.analysis.importance for s in sources if s.analysis.importance}
     blocks = _importances(subject, measured) if measured else []
     for source in sources:
@@ -47,25 +49,28 @@ def columns(subject: Subject) -> Chapter | None:
         blocks.append(_unread(subject))
     lead = [_strongest(subject, measured), *(source.remark for source in sources if source.remark)]
     if subject.ensemble:
-        lead.insert(1, "The ensemble is not measured as a whole.")
-    lacking = [e for e in subject.leaders if e in found and e.name not in measured]
+        lead.insert(1, "Importances are not measured for the ensemble as a whole.")
+    lacking = [e for e in subject.leaders if e in by_entry and e.name not in measured]
     if measured and lacking:
-        lead.append(f"There was no time to measure {listed(map(subject.called, lacking))}.")
-    return Chapter("Columns", "What the predictions rest on", lead, blocks)
+        lead.append(
+            f"There was no time to measure {listed(map(subject.name_in_sentence, lacking))}."
+        )
+    return Chapter("Columns", "Which columns matter", lead, blocks)
 
 
 def _source(subject: Subject, entry: Leader) -> _Source | None:
-    """A fit that was cut off has no analysis, and the next best of its family stands in. A refit's
-    own would not do, since it trained on the rows that are shuffled.
+    """The analysis of the family's best model that has one. A fit that was cut off has none.
+
+    A refit's own analysis is never used, because it trained on the rows that are shuffled.
     """
     for fit, model in _stored(subject, entry.name):
         if analysis := subject.journal.findings(model).analysis:
-            stands_in = "the fit that its refit repeats" if entry.refitted else ""
+            origin = "the fit before its refit" if entry.refitted else ""
             if analysis.work != model.work:
-                stands_in = f"an earlier step of {stands_in or 'its fit'}"
+                origin = f"an earlier step of {origin or 'its fit'}"
             if fit.number != entry.fit.number:
-                stands_in = f"{formatting.fit_name(fit)}, which scored {subject.score(model.valid)}"
-            remark = stands_in and f"{subject.title(entry.name)}'s figures are from {stands_in}."
+                origin = f"{formatting.fit_name(fit)}, which scored {subject.score(model.valid)}"
+            remark = origin and f"{subject.title(entry.name)}'s importances are from {origin}."
             return _Source(entry.name, analysis, remark)
     return None
 
@@ -77,15 +82,15 @@ def _stored(subject: Subject, family: str) -> list[tuple[Fit, StoredModel]]:
     return ranked(fits, subject.metric)
 
 
-def _stand_in(subject: Subject, ensemble: Ensemble) -> _Source | None:
-    """Its heaviest member that was measured, outside the family that has a chart of its own."""
+def _ensemble_source(subject: Subject, ensemble: Ensemble) -> _Source | None:
+    """The highest-weighted member with importances. The primary family has its own chart."""
     shown = subject.primary and subject.primary.name
     for bag, weight in ensemble.blend:
         family, analysis = bag.base.family, subject.journal.findings(model_of(bag.base)).analysis
         if family != shown and analysis and analysis.importance:
             remark = (
-                f"{subject.title(family)}'s figures are from a member with {weight:.0%} of its "
-                "weight."
+                f"{subject.title(family)}'s importances are from a member with {weight:.0%} of the "
+                "ensemble's weight."
             )
             return _Source(family, analysis, remark)
     return None
@@ -93,7 +98,10 @@ def _stand_in(subject: Subject, ensemble: Ensemble) -> _Source | None:
 
 def _strongest(subject: Subject, measured: dict[str, Importance]) -> str:
     if not measured:
-        return "No importances were measured: the fits had no time left, or the rows gave no score."
+        return (
+            "No importances were measured: the fits ran out of time, or the metric is undefined "
+            "on the sampled rows."
+        )
     name, importance = next(iter(measured.items()))
     least = max(*importance.losses.values(), 0) / 10
     if not (useful := [column for column, loss in importance.losses.items() if loss > least]):
@@ -103,28 +111,33 @@ def _strongest(subject: Subject, measured: dict[str, Importance]) -> str:
 
 def _importances(subject: Subject, measured: dict[str, Importance]) -> list[Block]:
     caption = (
-        "How much worse the score gets when one column is shuffled. Short bars are noise, columns "
-        "that repeat each other share the credit, and none of this shows a cause."
+        "How much worse the score gets when one column is shuffled. Short bars are noise, "
+        "correlated columns share their importance, and importance does not imply causation."
     )
     width: Width = "half" if len(measured) > 1 else "full"
-    bars = min(max(len(own.losses) for own in measured.values()), _MOST_BARS)
-    charts = [_importance(subject, *own, bars, width) for own in measured.items()]
+    bars = min(max(len(importance.losses) for importance in measured.values()), _MOST_BARS)
+    charts = [_importance(subject, *importance, bars, width) for importance in measured.items()]
     return [Heading("Permutation importance", caption), *charts]
 
 
-def _importance(subject: Subject, model: str, found: Importance, bars: int, width: Width) -> Chart:
-    top = dict(list(found.losses.items())[:bars])
+def _importance(
+    subject: Subject, model: str, importance: Importance, bars: int, width: Width
+) -> Chart:
+    top = dict(list(importance.losses.items())[:bars])
     texts = [f"{name}: {subject.score(loss)}" for name, loss in top.items()]
     trace = {"type": "bar", "orientation": "h", "x": list(top.values()), "width": 0.7}
-    trace |= {"marker": {"color": subject.colour(model)}} | figures.hovering(texts)
-    worse = "Fall" if subject.metric.higher_is_better else "Rise"
+    trace |= {"marker": {"color": subject.colour(model)}} | figures.hover_text(texts)
+    worse = "Decrease" if subject.metric.higher_is_better else "Increase"
     layout = {
         "xaxis": figures.axis(f"{worse} in {subject.metric_title}"),
         "yaxis": figures.named_axis(list(top), range=[bars - 0.5, -0.5]),
     }
-    caption = f"On {counted(found.rows, 'validation row')}"
-    if len(found.losses) < found.columns:
-        caption += f", for the {len(found.losses)} of {found.columns:,} columns that sway it most"
+    caption = f"On {counted(importance.rows, 'validation row')}"
+    if len(importance.losses) < importance.columns:
+        caption += (
+            f", for the {len(importance.losses)} of {importance.columns:,} columns that change its "
+            "predictions most"
+        )
     return Chart(subject.title(model), f"{caption}.", [trace], layout, width, 80 + 20 * bars)
 
 
@@ -134,24 +147,24 @@ def _mask_map(masks: Sequence[Mask]) -> Chart:
         for name, part in mask.shares.items():
             totals[name] += part
     names = sorted(totals, key=lambda name: -totals[name])[:_MOST_MASKED]
-    # A blank column parts each layer from the next.
+    # A blank column separates the layers.
     slots: list[Mask | None] = []
     ticks: dict[float, figures.Lines] = {}
     for layer, groups in groupby(masks, lambda mask: mask.layer):
-        own = list(groups)
-        ticks[len(slots) + (len(own) - 1) / 2] = figures.Lines(layer.split(", "))
-        slots += [*own, None]
+        layer_masks = list(groups)
+        ticks[len(slots) + (len(layer_masks) - 1) / 2] = figures.Lines(layer.split(", "))
+        slots += [*layer_masks, None]
     shares = np.array([[m.shares.get(n, 0) if m else np.nan for m in slots[:-1]] for n in names])
     most = min(np.nanmax(shares), 0.5)
-    trace = figures.heat(shares, 0, most) | {"hoverinfo": "y+z", "zhoverformat": ".1%"}
+    trace = figures.heatmap(shares, 0, most) | {"hoverinfo": "y+z", "zhoverformat": ".1%"}
     layers = figures.axis("", tickvals=list(ticks), ticktext=list(ticks.values()), showgrid=False)
-    layout = {"xaxis": layers | {"side": "top"}, "yaxis": figures.downwards(names)}
+    layout = {"xaxis": layers | {"side": "top"}, "yaxis": figures.top_down_axis(names)}
     caption = (
-        "Each block of a DANet learns masks that pick a group of columns to combine. Each upright "
+        "Each block of a DANet learns masks that pick a group of columns to combine. Each vertical "
         f"strip is one mask, darkest where a column has {most:.0%} or more of its weight."
     )
     if len(names) < len(totals):
-        caption += f" These are the {len(names)} columns with the most."
+        caption += f" These are the {len(names)} columns with the most total weight."
     title = "Which columns DANet's masks group"
     return Chart(title, caption, [trace], layout, height=60 + 18 * len(names))
 
@@ -161,17 +174,17 @@ def _mask_table(masks: Sequence[Mask]) -> Table:
     for mask in masks:
         heaviest = [f"{name} ({part:.0%})" for name, part in list(mask.shares.items())[:4]]
         rows.append([Item(mask.layer), Item(str(mask.group)), Item(", ".join(heaviest))])
-    headings = ["Layer", "Mask", "Its heaviest columns, with their share of its weight"]
+    headings = ["Layer", "Mask", "Top columns, with their share of the mask's weight"]
     return Table("The groups, mask by mask", "", headings, rows, fold=5)
 
 
 def _unread(subject: Subject) -> Notes:
-    unread, total = subject.flagship_findings.unread, len(subject.table.features.columns)
-    title = "Columns that DANet never reads"
+    unread, total = subject.primary_findings.unread, len(subject.table.features.columns)
+    title = "Columns that DANet does not use"
     if not unread:
         return Notes(title, f"None: its masks give some weight to all {counted(total, 'column')}.")
     caption = (
-        f"It does without {len(unread):,} of the {counted(total, 'column')}. They cannot change "
+        f"It ignores {len(unread):,} of the {counted(total, 'column')}. They cannot change "
         "its predictions, so they need not be collected for it."
     )
     names = f"They are {listed(map(formatting.quoted, unread), _MOST_NAMED)}."

@@ -20,11 +20,12 @@ def compression(subject: Subject) -> Chapter | None:
         sizes = [Item(write(amount), amount) for amount in (before, after)]
         rows.append([Item(name), *sizes, formatting.share(after / before)])
     saved = 1 - facts["operations_after"] / facts["operations_before"]
-    moved = np.format_float_positional(facts["largest_difference"], 1, fractional=False, trim="-")
+    change = np.format_float_positional(facts["largest_difference"], 1, fractional=False, trim="-")
     lead = [
-        "After training, the DANet's masks and norms are folded into its weights, and whatever no "
-        f"mask reads is dropped. That saves {saved:.0%} of its work. On {facts['checked_rows']:,} "
-        f"validation rows, the most that it moved a prediction was {moved}."
+        "After training, the DANet's masks and batch norms are folded into its weights, and "
+        f"features that no mask uses are pruned. That saves {saved:.0%} of its operations. On "
+        f"{facts['checked_rows']:,} validation rows, the largest change in a prediction was "
+        f"{change}."
     ]
     table = Table("", "", ["", "As trained", "Compressed", "What remains"], rows)
     return Chapter("Compression", "What compression saved", lead, [table])

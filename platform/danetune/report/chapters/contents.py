@@ -11,9 +11,9 @@ from danetune.report.chapters.columns import columns
 from danetune.report.chapters.compression import compression
 from danetune.report.chapters.data import data
 from danetune.report.chapters.ensemble import members
-from danetune.report.chapters.leaderboard import standings
-from danetune.report.chapters.recommendation import answer
-from danetune.report.chapters.reproduce import repeating
+from danetune.report.chapters.leaderboard import leaderboard
+from danetune.report.chapters.recommendation import recommendation
+from danetune.report.chapters.reproduce import reproduce
 from danetune.report.chapters.residuals import residuals
 from danetune.report.chapters.search import search
 from danetune.report.chapters.subject import Subject
@@ -27,13 +27,13 @@ from danetune.tables.wording import counted
 
 
 def table_page(subject: Subject) -> Page:
-    info, table, first = subject.journal.info, subject.table, answer(subject)
+    info, table, first = subject.journal.info, subject.table, recommendation(subject)
     swept = summarise_sweep(subject.board) if info.settings.grid else None
     if swept:
         first = replace(first, lead=[*first.lead, verdict(subject, swept)])
     chapters = [
         sweep(subject, swept) if swept else None,
-        standings(subject),
+        leaderboard(subject),
         members(subject),
         multi_table.methods([subject]),
         classes(subject) or residuals(subject),
@@ -41,13 +41,13 @@ def table_page(subject: Subject) -> Page:
         compression(subject),
         search(subject),
         data(subject),
-        repeating(info, subject),
+        reproduce(info, subject),
     ]
     facts = [
         f"predicting {formatting.quoted(table.target.name)}",
         counted(table.train_rows + table.valid_rows + table.test_rows, "row"),
         counted(len(table.features.columns), "column"),
-        *_effort(info, [subject]),
+        *_run_facts(info, [subject]),
     ]
     footer = f"{_made_with(info)} The data's fingerprint is {table.fingerprint}."
     return Page(_title(subject), facts, first, list(filter(None, chapters)), footer)
@@ -59,27 +59,29 @@ def index_page(info: RunInfo, subjects: Sequence[Subject], links: Sequence[str])
         multi_table.tables(subjects, links),
         multi_table.ranks(subjects, ranking),
         multi_table.methods(subjects),
-        repeating(info),
+        reproduce(info),
     ]
     first, title = multi_table.job_answer(subjects, ranking), f"A job of {len(subjects)} tables"
     if caution := formatting.UNFINISHED.get(info.status):
         first = replace(first, cautions=[caution, *first.cautions])
-    facts = _effort(info, subjects)
+    facts = _run_facts(info, subjects)
     return Page(title, facts, first, list(filter(None, chapters)), _made_with(info))
 
 
 def _title(subject: Subject) -> str:
-    """A file called `train` is known by its folder."""
+    """A table with a generic name, such as `train`, is prefixed with its folder."""
     path, name = PurePath(str(subject.journal.info.settings.tables[0].table)), subject.table.name
-    plain = name in ("train", "training", "data") and path.name.startswith(name)
-    return f"{path.parent.name}/{name}" if plain and "@" not in path.parent.name else name
+    generic = name in ("train", "training", "data") and path.name.startswith(name)
+    return f"{path.parent.name}/{name}" if generic and "@" not in path.parent.name else name
 
 
-def _effort(info: RunInfo, subjects: Sequence[Subject]) -> list[str]:
+def _run_facts(info: RunInfo, subjects: Sequence[Subject]) -> list[str]:
     """The date is the last fit's, so that the same records always give the same page."""
     trials = [fit for subject in subjects for fit in subject.journal.trials]
-    further = sum(len(further_fits(subject.journal)) for subject in subjects)
-    fits = counted(len(trials), "trial") + f" and {counted(further, 'further fit')}" * bool(further)
+    follow_ups = sum(len(further_fits(subject.journal)) for subject in subjects)
+    fits = counted(len(trials), "trial") + f" and {counted(follow_ups, 'follow-up fit')}" * bool(
+        follow_ups
+    )
     facts = [f"{fits} in {formatting.duration(info.seconds)}"]
     if latest := max((fit.started or 0 for fit in trials), default=0):
         day = datetime.fromtimestamp(latest, UTC)
@@ -88,4 +90,4 @@ def _effort(info: RunInfo, subjects: Sequence[Subject]) -> list[str]:
 
 
 def _made_with(info: RunInfo) -> str:
-    return f"Made with {', '.join(f'{name} {own}' for name, own in info.versions.items())}."
+    return f"Made with {', '.join(f'{name} {version}' for name, version in info.versions.items())}."

@@ -1,4 +1,4 @@
-"""A family's learning curves, and where ASHA cut them short."""
+"""A family's learning curves, and where ASHA stopped them."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ def learning_curves(subject: Subject) -> list[Block]:
     }
     width: Width = "full" if len(scored) == 1 else "half" if len(scored) in (2, 4) else "third"
     charts = [_chart(subject, family, fits, width) for family, fits in scored.items()]
-    caption = "A line for each trial. The bold one is the best, and is kept at its peak."
+    caption = "One line per trial. The bold line is the best trial, saved at its best step."
     if any(fit.cause == "asha" for fit in subject.journal.trials):
         caption += " A cross marks a trial that ASHA stopped, at one of the dotted lines."
     return [Heading("Learning curves", caption), *charts] if charts else []
@@ -30,31 +30,31 @@ def learning_curves(subject: Subject) -> list[Block]:
 
 def _chart(subject: Subject, family: str, fits: Sequence[Fit], width: Width) -> Chart:
     ordered = sorted(fits, key=lambda fit: subject.metric.loss(fit.valid or 0.0))
-    best, *others = drawn = [ordered[place] for place in _evenly(len(ordered), _MOST_CURVES)]
-    cut = [fit for fit in others if fit.cause == "asha"]
+    best, *others = plotted = [ordered[place] for place in _evenly(len(ordered), _MOST_CURVES)]
+    stopped = [fit for fit in others if fit.cause == "asha"]
     rest, colour = [fit for fit in others if fit.cause != "asha"], subject.colour(family)
     traces = [
-        _lines(cut, figures.PALE, 1),
+        _lines(stopped, figures.PALE, 1),
         _lines(rest, colour, 1) | {"opacity": 0.4},
         _ends(subject, rest, colour, size=4, opacity=0.6),
-        _ends(subject, cut, figures.INK, size=6, symbol="x-thin-open"),
+        _ends(subject, stopped, figures.INK, size=6, symbol="x-thin-open"),
         _lines([best], colour, 2.8),
         _ends(subject, [best], colour, size=8),
     ]
-    scores = np.array([fit.curve[-1].score for fit in drawn])
+    scores = np.array([fit.curve[-1].score for fit in plotted])
     kept = [best.valid or scores[0], *(point.score for point in best.curve[len(best.curve) // 4 :])]
     span = scales.near_best(scores, kept, subject.metric.higher_is_better)
-    start = np.clip(min(_progress(fit)[0] for fit in drawn), 0.004, 0.08)
-    # Boosters often converge in a few hundredths of their plan.
+    start = np.clip(min(_progress(fit)[0] for fit in plotted), 0.004, 0.08)
+    # A log axis, because boosters often converge within a few percent of their planned rounds.
     plan = {"type": "log", "range": [np.log10(start), 0.04], "tickformat": ".0%"}
     layout = {
-        "xaxis": figures.axis("Share of the planned work", tickvals=[0.01, *RUNGS, 1], **plan),
+        "xaxis": figures.axis("Share of planned training", tickvals=[0.01, *RUNGS, 1], **plan),
         "yaxis": figures.axis(f"Validation {subject.metric_title}", range=span),
-        "shapes": [figures.upright(rung) for rung in RUNGS if cut],
+        "shapes": [figures.vertical_line(rung) for rung in RUNGS if stopped],
         "showlegend": False,
     }
-    sample = f"{len(drawn)} of its {len(fits):,} trials, from best to worst."
-    caption = sample if len(drawn) < len(fits) else ""
+    sample = f"{len(plotted)} of its {len(fits):,} trials, from best to worst."
+    caption = sample if len(plotted) < len(fits) else ""
     return Chart(subject.title(family), caption, traces, layout, width, 240)
 
 
@@ -63,7 +63,7 @@ def _evenly(count: int, most: int) -> list[int]:
 
 
 def _progress(fit: Fit) -> list[float]:
-    """A fit that converges counts its plan as done, but its line ends where its work did."""
+    """A fit that converges early records a progress of 1. Its line ends at the work it did."""
     shares = [point.progress for point in fit.curve]
     if len(shares) > 1 and fit.status == "complete":
         shares[-1] = min(shares[-2] * fit.curve[-1].work / max(fit.curve[-2].work, 1), 1.0)
@@ -84,4 +84,4 @@ def _lines(fits: Sequence[Fit], colour: str, width: float) -> figures.Spec:
 def _ends(subject: Subject, fits: Sequence[Fit], colour: str, **style: object) -> figures.Spec:
     x, y = [_progress(fit)[-1] for fit in fits], [fit.curve[-1].score for fit in fits]
     texts = [describe(subject, fit) for fit in fits]
-    return figures.dots(x, y, "", colour, **style) | figures.hovering(texts)
+    return figures.dots(x, y, "", colour, **style) | figures.hover_text(texts)

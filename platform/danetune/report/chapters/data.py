@@ -16,11 +16,11 @@ _MOST_LISTED = 5000
 def data(subject: Subject) -> Chapter:
     table = subject.table
     kinds = Counter(column.kind for column in table.features.columns)
-    read = listed(f"{number:,} as {kind}" for kind, number in kinds.items())
+    read = listed(f"{number:,} read as {kind}" for kind, number in kinds.items())
     lead = [
         f"The target is {table.target.name!r}.",
         describe_target(table.target),
-        f"Of the {counted(kinds.total(), 'column')} that the models learn from, it read {read}.",
+        f"The models learn from {counted(kinds.total(), 'column')}: {read}.",
     ]
     blocks: list[Block] = (
         [Notes("Warnings and notices", "", table.notices)] if table.notices else []
@@ -34,7 +34,7 @@ def data(subject: Subject) -> Chapter:
 def _splits(table: TableInfo) -> Table:
     parts = {
         "Training": (table.train_rows, "fitting models"),
-        "Validation": (table.valid_rows, "choosing among them"),
+        "Validation": (table.valid_rows, "model selection"),
         "Test": (table.test_rows, "the final score"),
     }
     total = sum(number for number, _ in parts.values())
@@ -48,22 +48,22 @@ def _splits(table: TableInfo) -> Table:
 
 def _balance(target: Target) -> Table:
     total = sum(target.counts)
-    commonest = sorted(zip(target.labels, target.counts, strict=True), key=lambda own: -own[1])
+    by_count = sorted(zip(target.labels, target.counts, strict=True), key=lambda pair: -pair[1])
     rows = [
         [Item(label), formatting.count(number), formatting.share(number / total)]
-        for label, number in commonest[:_MOST_LISTED]
+        for label, number in by_count[:_MOST_LISTED]
     ]
     caption = "Among the labelled rows of the table."
     return Table("Classes", caption, ["Class", "Rows", "Share"], rows, "half", fold=4)
 
 
 def _schema(subject: Subject) -> Table:
-    schema, unread = subject.table.features, set(subject.flagship_findings.unread)
+    schema, unread = subject.table.features, set(subject.primary_findings.unread)
     rows = [
         [Item(c.name), Item(badge="left out", tone="bad"), Item(c.reason)] for c in schema.left_out
     ]
     rows += [
-        [Item(c.name, badge="unread by DANet" * (c.name in unread)), Item(c.kind), Item(c.reason)]
+        [Item(c.name, badge="unused by DANet" * (c.name in unread)), Item(c.kind), Item(c.reason)]
         for c in schema.columns[:_MOST_LISTED]
     ]
     cut = len(schema.left_out) + len(schema.columns) > _MOST_LISTED

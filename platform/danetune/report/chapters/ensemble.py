@@ -15,25 +15,25 @@ def members(subject: Subject) -> Chapter | None:
     lead = [
         f"It is a weighted mean of {counted(len(ensemble.members), 'model')}, from "
         f"{counted(len(rows), 'configuration')}.",
-        "The weights were chosen on rows that the models did not train on. A weak member earns "
-        "its place by making other mistakes than the rest.",
+        "The weights were chosen by greedy ensemble selection, on rows that the models did not "
+        "train on. A weak member can help if its errors differ from the others'.",
     ]
     if len(ensemble.members) > len(rows):
-        lead.append("A member's folds share its weight equally.")
+        lead.append("A member's weight is split equally among its fold models.")
     cells = [list(row.values()) for row in rows]
     table = Table("", formatting.REFITTED * ensemble.refitted, list(rows[0]), cells)
     return Chapter("Ensemble", "What the ensemble is made of", lead, [table])
 
 
 def _row(subject: Subject, bag: Bag, weight: float) -> dict[str, Item]:
-    lead, trial = bag.base, trial_of(bag.base)
+    base, trial = bag.base, trial_of(bag.base)
     size = sum(model_of(fit).bytes for fit in bag.delivered)
     return {
-        "Member": subject.named(lead.family, "student" * (lead.kind == "student")),
+        "Member": subject.model_item(base.family, "student" * (base.kind == "student")),
         "Weight": formatting.share(weight),
         "Trained on": Item(_trained_on(bag)),
         "Trial": Item() if trial is None else formatting.count(trial),
-        "Validation, alone": subject.validated(model_of(lead).valid, refitted=bag.refitted),
+        "Validation, alone": subject.validation_item(model_of(base).valid, refitted=bag.refitted),
         "Size": Item(formatting.size(size), size),
     }
 

@@ -1,4 +1,4 @@
-"""Figures and names, written for a reader who does not train models."""
+"""Numbers, names and phrases, formatted for the report."""
 
 import math
 from collections.abc import Sequence
@@ -8,28 +8,28 @@ from danetune.metrics import Metric
 from danetune.report.pages.blocks import Item, Tone
 from danetune.runs.records import Fit
 from danetune.selection.entries import Saved
-from danetune.selection.gaps import Gap, Verdict
+from danetune.selection.gaps import Gap, Verdict, excess_error
 from danetune.settings import Value
 
 TONES: dict[Verdict, Tone] = {"better": "good", "worse": "bad", "within noise": "", "unknown": ""}
 UNFINISHED = {
-    "running": "The run had not ended when this was written, so the answer may still change.",
+    "running": "The run had not ended when this was written, so the results may still change.",
     "stopped": "The run was stopped early. Resuming it may find a better model.",
-    "failed": "The run did not end well. This is what it had found by then.",
+    "failed": "The run failed. These are its results up to that point.",
 }
-REFITTED = "* Refitted on the validation rows too. The score is from before it had seen them."
+REFITTED = "* Refitted with the validation rows included. The score is from before the refit."
 
 _METRICS = {
-    "auc": ("AUC", "the chance of ranking a row of one class above a row of the other"),
-    "average_precision": ("average precision", "how pure the top of the ranking is"),
+    "auc": ("AUC", "the probability that a random positive row ranks above a random negative one"),
+    "average_precision": ("average precision", "the area under the precision-recall curve"),
     "log_loss": ("log loss", "the penalty for giving the true class a low probability"),
     "brier": ("Brier score", "the squared error of the probabilities"),
     "accuracy": ("accuracy", "the share of rows that get the right class"),
-    "balanced_accuracy": ("balanced accuracy", "the share found of each class, on average"),
-    "f1": ("F1", "a balance of missed rows and false alarms"),
-    "rmse": ("RMSE", "the typical error, with large misses counting more"),
+    "balanced_accuracy": ("balanced accuracy", "the mean of the classes' recalls"),
+    "f1": ("F1", "the harmonic mean of precision and recall"),
+    "rmse": ("RMSE", "the root mean squared error"),
     "mse": ("MSE", "the mean squared error"),
-    "mae": ("MAE", "the average size of an error"),
+    "mae": ("MAE", "the mean absolute error"),
     "r2": ("R²", "the share of the target's variance that is explained"),
     "ndcg": ("NDCG", "how close the top of each ranking is to the ideal"),
 }
@@ -53,7 +53,7 @@ def metric_meaning(metric: Metric) -> str:
 def fit_name(fit: Fit) -> str:
     """Only a trial is known by its number, since no other fit is in `trials.csv`."""
     role = {
-        "seed": "a further seed",
+        "seed": "another seed",
         "fold": f"fold {fit.fold}",
         "full": "the full fit",
         "student": "the student",
@@ -62,7 +62,7 @@ def fit_name(fit: Fit) -> str:
     return role.get(fit.kind, f"trial {fit.number}")
 
 
-def capital(text: str) -> str:
+def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
@@ -71,14 +71,14 @@ def quoted(name: str) -> str:
 
 
 def to_places(value: float, typical: float, *, signed: bool = False) -> str:
-    """To the decimal place at which `typical` has four figures."""
+    """To the decimal place at which `typical` has four significant figures."""
     places = 3 - math.floor(math.log10(abs(typical))) if typical else 0
     form = f",.{max(places, 0)}f" if -9 < places < 8 else ".4g"
     return f"{value:{'+' if signed else ''}z{form}}".replace("-", "\N{MINUS SIGN}")
 
 
 def rounded(value: float, units: Sequence[str] = ("", "k", "M", "B")) -> str:
-    """To three figures. Each unit is a thousand of the one before."""
+    """To three significant figures. Each unit is 1,000 times the one before."""
     value = float(f"{value:.3g}")
     power = sum(value >= 1000**n for n in range(1, len(units)))
     return f"{value / 1000**power:g}{units[power]}"
@@ -103,18 +103,32 @@ def times(ratio: float, more: str, less: str) -> str:
     return f"{figure}\N{MULTIPLICATION SIGN} {more if ratio > 1 else less}"
 
 
-def costs(entry: Saved, rival: Saved) -> list[tuple[str, Tone]]:
-    """Its speed, and then its size, against the rival's."""
+def costs(entry: Saved, reference: Saved) -> list[tuple[str, Tone]]:
+    """Its speed, and then its size, relative to the reference's."""
     gains = [
-        (entry.rows_per_second / rival.rows_per_second, "faster", "slower"),
-        (rival.bytes / entry.bytes, "smaller", "larger"),
+        (entry.rows_per_second / reference.rows_per_second, "faster", "slower"),
+        (reference.bytes / entry.bytes, "smaller", "larger"),
     ]
     return [(times(*gain), "good" if gain[0] > 1 else "bad") for gain in gains]
 
 
-def cost_phrase(entry: Saved, rival: Saved) -> str:
-    differences = " and ".join(text for text, _ in costs(entry, rival) if text)
-    return differences or "about as fast and as large"
+def cost_phrase(entry: Saved, reference: Saved) -> str:
+    differences = " and ".join(text for text, _ in costs(entry, reference) if text)
+    return differences or "similar in speed and size"
+
+
+def error_sentence(metric: Metric, entry: Saved, ensemble: Saved, split: str) -> str:
+    """Compares the entry's error with the ensemble's. Empty if the ratio is undefined."""
+    excess = excess_error(metric, *(e.scores.get(split, math.nan) for e in (entry, ensemble)))
+    if excess is None:
+        return ""
+    percent = f"{100 * abs(excess):,.{1 if abs(excess) < 0.1 else 0}f}"
+    comparison = f"{percent}% {'more' if excess > 0 else 'less'} error than"
+    if percent == "0.0":
+        comparison = "about the same error as"
+    rows = "test" if split == "test" else "validation"
+    measure = f"{'1 - ' * metric.higher_is_better}{metric_title(metric)}"
+    return f"It has {comparison} the ensemble ({measure} on the {rows} rows)."
 
 
 def setting(value: Value) -> str:
@@ -137,7 +151,7 @@ def count(number: float) -> Item:
 
 
 def share(part: float, tone: Tone = "") -> Item:
-    """With a bar. Blank if there is none."""
+    """A percentage with a bar. Empty if it is not finite."""
     if not math.isfinite(part):
         return Item()
     return Item(f"{part:.{1 if 0 < part < 0.01 else 0}%}", part, bar=part, tone=tone)

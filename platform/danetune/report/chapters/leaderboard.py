@@ -7,7 +7,7 @@ from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures, scales
 from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Notes, Table, Width
-from danetune.report.provenance import contest, stand_ins
+from danetune.report.provenance import student_or_direct, validation_notes
 from danetune.report.summary import caveats
 from danetune.selection.entries import Ensemble, Entry, Leader, Saved
 
@@ -25,40 +25,47 @@ class _Cost:
 
 _COSTS = (
     _Cost(
-        "speed", "Rows a second", "right", formatting.rounded, lambda model: model.rows_per_second
+        "speed", "Rows per second", "right", formatting.rounded, lambda model: model.rows_per_second
     ),
     _Cost("size", "Size on disk", "left", formatting.size, lambda model: model.bytes),
 )
 
 
-def standings(subject: Subject) -> Chapter | None:
+def leaderboard(subject: Subject) -> Chapter | None:
     if not subject.leaders:
         return None
-    blocks: list[Block] = [_leaderboard(subject)]
+    blocks: list[Block] = [_table(subject)]
     others = [entry for entry in subject.leaders if entry not in subject.featured]
     notes = [
         note
         for entry in subject.leaders
-        if (note := contest(subject.board, entry, subject.title(entry.name), subject.score))
+        if (
+            note := student_or_direct(
+                subject.board, entry, subject.title(entry.name), subject.score
+            )
+        )
     ]
-    notes += stand_ins([subject.ensemble]) if subject.ensemble else []
+    notes += validation_notes([subject.ensemble]) if subject.ensemble else []
     notes += caveats(subject.board, others)
     if notes:
         blocks.append(Notes("About these models", "", notes))
     scored = [entry for entry in subject.entries if subject.gap(entry)]
     if len(scored) > 1:
-        blocks += [_gaps(subject, scored), *(_against(subject, scored, cost) for cost in _COSTS)]
+        blocks += [
+            _gap_chart(subject, scored),
+            *(_cost_chart(subject, scored, cost) for cost in _COSTS),
+        ]
     lead = [
-        f"{'The ensemble, and then each' if subject.ensemble else 'Each'} family's best model, in "
-        "the order of the validation scores that chose them.",
+        f"{'The ensemble, and then each' if subject.ensemble else 'Each'} family's best model, "
+        "ordered by validation score.",
         f"The score is {subject.metric_title}: {formatting.metric_meaning(subject.metric)}.",
-        f"{formatting.capital(subject.direction)}.",
-        "Each speed is from one batch, timed during the search.",
+        f"{formatting.capitalised(subject.direction)}.",
+        "Prediction speed was timed on one batch during the search.",
     ]
     return Chapter("Models", "How the models compare", lead, blocks)
 
 
-def _leaderboard(subject: Subject) -> Table:
+def _table(subject: Subject) -> Table:
     rows = [_row(subject, entry) for entry in [*subject.entries, subject.board.constant]]
     columns = [name for name in rows[0] if any(row.get(name, Item()).text for row in rows)]
     cells = [[row.get(name, Item()) for name in columns] for row in rows]
@@ -70,19 +77,19 @@ def _row(subject: Subject, entry: Entry) -> dict[str, Item]:
     chosen, interval = entry is subject.best, subject.interval(entry)
     refitted = isinstance(entry, Saved) and entry.refitted
     row = {
-        "Model": replace(subject.named(entry.name, "chosen" * chosen), tone="good"),
+        "Model": replace(subject.model_item(entry.name, "chosen" * chosen), tone="good"),
         "Kind": Item(_kind(subject, entry)),
-        "Validation": subject.validated(entry.scores["valid"], refitted=refitted),
-        "Test": subject.scored(entry.scores.get("test")),
+        "Validation": subject.validation_item(entry.scores["valid"], refitted=refitted),
+        "Test": subject.score_item(entry.scores.get("test")),
         "95% interval": Item(interval, entry.scores["test_low"]) if interval else Item(),
-        "Against the chosen": Item(),
+        "Difference from chosen": Item(),
     }
     if not chosen and (gap := subject.gap(entry)):
-        row["Against the chosen"] = formatting.gap_item(
+        row["Difference from chosen"] = formatting.gap_item(
             subject.score(gap.difference, signed=True), gap
         )
     if isinstance(entry, Saved):
-        row["Rows a second"] = Item(
+        row["Rows per second"] = Item(
             formatting.rounded(entry.rows_per_second), entry.rows_per_second
         )
         row["Size"] = Item(formatting.size(entry.bytes), entry.bytes)
@@ -91,14 +98,14 @@ def _row(subject: Subject, entry: Entry) -> dict[str, Item]:
 
 
 def _kind(subject: Subject, entry: Entry) -> str:
-    """Blank throughout, and so left out, where every model is one direct fit."""
+    """Empty if every model is a single direct fit, which drops the column."""
     if isinstance(entry, Ensemble):
         return f"{len(entry.members)} models"
-    varied = subject.ensemble or any(own.kind == "student" for own in subject.leaders)
+    varied = subject.ensemble or any(leader.kind == "student" for leader in subject.leaders)
     return entry.kind if varied and isinstance(entry, Leader) else ""
 
 
-def _gaps(subject: Subject, entries: Sequence[Saved]) -> Chart:
+def _gap_chart(subject: Subject, entries: Sequence[Saved]) -> Chart:
     traces, titles = [], [subject.title(entry.name) for entry in entries]
     for place, entry in enumerate(entries):
         gap, colour = subject.gap(entry), subject.colour(entry.name)
@@ -106,36 +113,38 @@ def _gaps(subject: Subject, entries: Sequence[Saved]) -> Chart:
         low, high = (subject.score(end, signed=True) for end in (gap.low, gap.high))
         traces.append(
             figures.dots([gap.difference], [place], "", colour, size=10)
-            | {"error_x": figures.whiskers(gap.difference, gap.low, gap.high, colour)}
-            | figures.hovering(f"{titles[place]}: {low} to {high}")
+            | {"error_x": figures.error_bars(gap.difference, gap.low, gap.high, colour)}
+            | figures.hover_text(f"{titles[place]}: {low} to {high}")
         )
     layout = {
-        "xaxis": figures.axis(f"Difference in {subject.rows} {subject.metric_title}"),
-        "yaxis": figures.downwards(titles),
-        "shapes": [figures.upright(0)],
+        "xaxis": figures.axis(f"Difference in {subject.split_name} {subject.metric_title}"),
+        "yaxis": figures.top_down_axis(titles),
+        "shapes": [figures.vertical_line(0)],
         "showlegend": False,
     }
-    caption = "A 95% interval that crosses the line is within noise of the chosen model."
+    caption = "Paired 95% intervals. A difference whose interval crosses zero is within noise."
     width: Width = "third" if len(entries) <= _FEW else "full"
-    return Chart("Which gaps are real", caption, traces, layout, width, 270)
+    return Chart("Difference from the chosen model", caption, traces, layout, width, 270)
 
 
-def _against(subject: Subject, entries: Sequence[Saved], cost: _Cost) -> Chart:
+def _cost_chart(subject: Subject, entries: Sequence[Saved], cost: _Cost) -> Chart:
     traces, ends, points, few = [], [], {}, len(entries) <= _FEW
     for entry in entries:
         title, colour = subject.title(entry.name), subject.colour(entry.name)
         points[title] = x, y = cost.measure(entry), entry.scores[subject.split]
         trace = figures.dots([x], [y], "", colour, size=10)
-        trace |= figures.hovering(f"{title}: {subject.score(y)}, {cost.write(x)}")
-        # The intervals keep a gap that is noise from looking large. Many would hide the names.
+        trace |= figures.hover_text(f"{title}: {subject.score(y)}, {cost.write(x)}")
+        # Intervals keep noise from looking like a large gap. With many models they hide the labels.
         low, high = subject.board.resampled(entry, subject.split).interval() if few else (y, y)
-        thin = figures.whiskers(y, low, high, colour) | {"thickness": 0.7, "width": 0}
+        thin = figures.error_bars(y, low, high, colour) | {"thickness": 0.7, "width": 0}
         traces.append(trace | {"error_y": thin})
         ends += [y, low, high]
     letter = (0.034, 0.075) if few else (0.021, 0.05)
     layout = scales.labelled_points(points, scales.padded(ends), cost.write, letter)
     layout["xaxis"] |= figures.axis(cost.unit)
-    layout["yaxis"] |= figures.axis(f"{formatting.capital(subject.rows)} {subject.metric_title}")
+    layout["yaxis"] |= figures.axis(
+        f"{formatting.capitalised(subject.split_name)} {subject.metric_title}"
+    )
     corner = f"{'top' if subject.metric.higher_is_better else 'bottom'} {cost.better_side}"
     caption = f"The {corner} is best.{' Lines are 95% intervals.' * few}"
     width: Width = "third" if few else "half"

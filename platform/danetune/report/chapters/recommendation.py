@@ -9,26 +9,25 @@ from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages.blocks import Answer, Card, Figure, Tone
 from danetune.report.summary import caveats
-from danetune.selection.diagnostics import share_found
+from danetune.selection.diagnostics import recall_at_top
 from danetune.selection.entries import BEST, Leader, Saved
-from danetune.selection.gaps import share_kept
 from danetune.tables.wording import counted, listed
 
 _RARE = 0.15
 
 
-def answer(subject: Subject) -> Answer:
+def recommendation(subject: Subject) -> Answer:
     status = subject.journal.info.status
     if not subject.leaders:
         headline = "There is no model yet" if status == "running" else "This run gave no model"
-        return Answer(headline, ["No trial has delivered one. What was tried is listed below."])
+        return Answer(headline, ["No trial has produced a model. The trials are listed below."])
     best = subject.best
     runner_up = next((entry for entry in subject.leaders if entry is not best), None)
     other = subject.primary if subject.primary not in (None, best) else runner_up
-    lead = [f"{_how_good(subject)} {_in_practice(subject)}".strip()]
+    lead = [f"{_score_sentence(subject)} {_in_practice(subject)}".strip()]
     cards = [_best_card(subject)]
     if other is not None:
-        lead.append(_trade(subject, other))
+        lead.append(_trade_off(subject, other))
         cards.append(_other_card(subject, other))
     cautions = [*filter(None, [formatting.UNFINISHED.get(status)]), *_cautions(subject)]
     return Answer(_headline(subject), lead, cards, cautions)
@@ -36,85 +35,89 @@ def answer(subject: Subject) -> Answer:
 
 def _headline(subject: Subject) -> str:
     if not subject.board.beats_constant():
-        return "Do not ship: no model beats a constant guess"
-    name = _called(subject, subject.best)
+        return "Do not ship: no model beats a constant prediction"
+    name = _model_phrase(subject, subject.best)
     if subject.journal.info.status == "running":
-        return f"So far, {name} leads"
+        return f"So far, {name} is best"
     return f"Ship {name}"
 
 
-def _called(subject: Subject, entry: Saved) -> str:
-    title = subject.called(entry)
+def _model_phrase(subject: Subject, entry: Saved) -> str:
+    title = subject.name_in_sentence(entry)
     if entry is subject.ensemble:
         return title
     return f"the compressed {title}" if entry is subject.primary else f"the {title} model"
 
 
-def _how_good(subject: Subject) -> str:
+def _score_sentence(subject: Subject) -> str:
     best, split, table = subject.best, subject.split, subject.table
     rows = (
         f"{counted(table.test_rows, 'test row')} that played no part in choosing it"
         if split == "test"
-        else f"the {counted(table.valid_rows, 'validation row')} that chose it"
+        else f"the {counted(table.valid_rows, 'validation row')} used to choose it"
     )
     if not (score := subject.score(best.scores[split])):
         return f"No {subject.metric_title} can be computed from {rows}."
     whose = "its" if subject.board.beats_constant() else "the best model's"
     interval = f", with a 95% interval of {ends}" if (ends := subject.interval(best)) else ""
     return (
-        f"On {rows}, {whose} {subject.metric_title} is {score}{interval}. A constant guess scores "
-        f"{subject.score(subject.board.constant.scores[split])}, and {subject.direction}."
+        f"On {rows}, {whose} {subject.metric_title} is {score}{interval}. A constant prediction "
+        f"scores {subject.score(subject.board.constant.scores[split])}, and {subject.direction}."
     )
 
 
 def _in_practice(subject: Subject) -> str:
-    """The same result in terms that need no training."""
+    """The same result for a reader who does not know the metric."""
     labels, best, target = subject.board.labels[subject.split], subject.best, subject.table.target
     predicted, weights = best.predictions[subject.split], labels.weights
     if subject.metric.needs_groups or not weights.sum():
         return ""
     if predicted.ndim == 1:
         errors = np.abs(predicted - labels.y)
-        half = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
+        median = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
         name = formatting.quoted(target.name)
         return (
-            f"Half the model's predictions of {name} are within {formatting.to_places(half, half)}."
+            f"Half the model's predictions of {name} are within "
+            f"{formatting.to_places(median, median)} of the true value."
         )
     shares = np.bincount(labels.y.astype(int), weights, len(target.classes)) / weights.sum()
-    # Accuracy says little of a rare class, which a good model may never call the likelier.
+    # Accuracy says little of a rare class, which even a good model may never predict.
     if labels.positive is not None and 0 < shares[labels.positive] < _RARE:
-        found = share_found(labels, predicted, labels.positive, 0.1)
+        recall = recall_at_top(labels, predicted, labels.positive, 0.1)
         label = formatting.quoted(target.labels[labels.positive])
-        return (
-            f"The tenth of the rows that the model ranks highest holds {found:.0%} of all {label}."
-        )
+        return f"The top 10% of rows by predicted probability hold {recall:.0%} of all {label}."
     if subject.metric.name == "accuracy":
         return ""
-    called = decide(predicted, labels.positive, best.output.threshold)
-    right = np.average(called == labels.y, weights=weights)
-    return f"The model gets {right:.1%} of the rows right, where guessing gets {shares.max():.1%}."
+    predicted_classes = decide(predicted, labels.positive, best.output.threshold)
+    accuracy = np.average(predicted_classes == labels.y, weights=weights)
+    return (
+        f"The model's accuracy is {accuracy:.1%}, against {shares.max():.1%} for always "
+        "predicting the most common class."
+    )
 
 
-def _trade(subject: Subject, other: Leader) -> str:
+def _trade_off(subject: Subject, other: Leader) -> str:
     """What choosing this model in place of the best costs or saves."""
-    name = formatting.capital(_called(subject, other))
+    name = formatting.capitalised(_model_phrase(subject, other))
     if other.kind == "student":
         name += f", distilled from {'the' if subject.ensemble else 'an'} ensemble,"
     opening = f"{name} is {formatting.cost_phrase(other, subject.best)}."
     if (gap := subject.gap(other)) is None:
-        return f"{opening} It has no score on the {subject.rows} rows."
+        return f"{opening} It has no score on the {subject.split_name} rows."
     loss, best = subject.metric.loss, subject.best
-    leads, trailed = (
+    is_better, worse_on_validation = (
         loss(gap.difference) < 0,
         loss(other.scores["valid"] - best.scores["valid"]) > 0,
     )
-    amount = f"{'better' if leads else 'worse'} by {subject.score(abs(gap.difference))}"
+    amount = f"{'better' if is_better else 'worse'} by {subject.score(abs(gap.difference))}"
     noise = {"within noise": ", which is within noise", "unknown": ""}
-    why = " It trailed on the validation rows, which decide." if leads and trailed else ""
-    if subject.ensemble and (share := share_kept(subject.board, other, best, subject.split)):
-        why = f" It keeps {share:.1%} of the ensemble's gain over a constant guess."
     verdict = noise.get(gap.verdict, ", which is more than noise")
-    return f"{opening} Its {subject.metric_title} is {amount}{verdict}.{why}"
+    sentences = [opening, f"Its {subject.metric_title} is {amount}{verdict}."]
+    if subject.ensemble:
+        sentences.append(formatting.error_sentence(subject.metric, other, best, subject.split))
+    if is_better and worse_on_validation:
+        sentences.append("It was not chosen because its validation score is worse.")
+    return " ".join(filter(None, sentences))
 
 
 def _best_card(subject: Subject) -> Card:
@@ -138,7 +141,8 @@ def _other_card(subject: Subject, other: Leader) -> Card:
             formatting.TONES[gap.verdict],
         )
     costs = [
-        own if own[0] else ("about the same", "") for own in formatting.costs(other, subject.best)
+        cost if cost[0] else ("about the same", "")
+        for cost in formatting.costs(other, subject.best)
     ]
     role = "The best single model" if subject.ensemble else "The runner-up"
     role = "The compressed alternative" if other is subject.primary else role
@@ -150,16 +154,18 @@ def _card(
 ) -> Card:
     score = subject.score(entry.scores.get(subject.split)) or "none"
     values = {
-        f"{formatting.capital(subject.rows)} {subject.metric_title}": score,
-        "Rows a second": formatting.rounded(entry.rows_per_second),
+        f"{formatting.capitalised(subject.split_name)} {subject.metric_title}": score,
+        "Rows per second": formatting.rounded(entry.rows_per_second),
         "Size": formatting.size(entry.bytes),
     }
-    figures = [Figure(*own, *remark) for own, remark in zip(values.items(), remarks, strict=True)]
-    remark = f" It blends {len(entry.members)} models." if entry is subject.ensemble else ""
+    figures = [
+        Figure(*value, *remark) for value, remark in zip(values.items(), remarks, strict=True)
+    ]
+    remark = f" It averages {len(entry.members)} models." if entry is subject.ensemble else ""
     if entry.refitted and subject.split == "valid":
         remark += " The score is from before its refit."
-    graph = subject.journal.folder.has(f"models/{folder}/model.onnx")
-    where = f"In models/{folder}, for Python{' or any ONNX runtime' if graph else ''}."
+    has_onnx = subject.journal.folder.has(f"models/{folder}/model.onnx")
+    where = f"In models/{folder}, for Python{' or any ONNX runtime' if has_onnx else ''}."
     return Card(
         role, subject.title(entry.name), subject.colour(entry.name), figures, where + remark
     )
@@ -169,12 +175,16 @@ def _cautions(subject: Subject) -> Iterator[str]:
     board, best = subject.board, subject.best
     gap = subject.gap(best, board.constant)
     if board.beats_constant() and gap and gap.verdict in ("within noise", "worse"):
-        yield f"On the {subject.rows} rows it is not measurably better than a constant guess."
+        yield (
+            f"On the {subject.split_name} rows it is not significantly better than a constant "
+            "prediction."
+        )
     gaps = {subject.title(entry.name): subject.gap(entry) for entry in subject.entries[1:]}
     if better := [name for name, gap in gaps.items() if gap and gap.verdict == "better"]:
         yield (
-            f"On the test rows, {listed(better)} did measurably better. Those rows choose nothing, "
-            "so that their scores stay fair. A comparison on new rows would settle it."
+            f"On the test rows, {listed(better)} did significantly better. Test rows are not used "
+            "for model selection, so that test scores stay unbiased. Compare the models on new "
+            "rows to decide between them."
         )
     if subject.split == "valid":
         yield "It has no test score. Expect new rows to score a little worse than this."

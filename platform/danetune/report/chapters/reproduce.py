@@ -23,23 +23,23 @@ _SWITCHES = {
 }
 
 
-def repeating(info: RunInfo, subject: Subject | None = None) -> Chapter:
+def reproduce(info: RunInfo, subject: Subject | None = None) -> Chapter:
     """A job's index has no subject."""
     blocks = list(commands(info.settings))
     if subject and subject.leaders:
         blocks.append(_configurations(subject))
     lead = (
-        "A search under a budget goes by the clock, so a second run will differ a little."
+        "A search with a time budget depends on timing, so a second run will differ slightly."
         if info.settings.seconds
         else "On CPUs, with --max-concurrent 1 both times, a second run gives the same scores."
     )
-    return Chapter("Repeat", "How to repeat it", [lead], blocks)
+    return Chapter("Reproduce", "How to reproduce this run", [lead], blocks)
 
 
 def commands(settings: Settings) -> list[Block]:
     verb = "sweep" if settings.grid else "tune"
-    keys = _given(settings.model_dump(mode="json", exclude_defaults=True, exclude_none=True))
-    tables = [_given(table) for table in keys.pop("tables")]
+    keys = _shareable(settings.model_dump(mode="json", exclude_defaults=True, exclude_none=True))
+    tables = [_shareable(table) for table in keys.pop("tables")]
     keys |= keys.pop("grid", {})
     if len(tables) == 1:
         assignments = tables[0].get("set", {}) | keys.get("set", {})
@@ -48,9 +48,9 @@ def commands(settings: Settings) -> list[Block]:
     else:
         keys["tables"] = tables
     if any(IN_MEMORY in table.values() for table in tables):
-        given = (f"    {key}={value!r}," for key, value in keys.items())
-        arguments = [line.replace(repr(IN_MEMORY), "...") for line in given]
-        caption = "The rows were given in Python, and go where the dots are."
+        keywords = (f"    {key}={value!r}," for key, value in keys.items())
+        arguments = [line.replace(repr(IN_MEMORY), "...") for line in keywords]
+        caption = "The table was passed in Python. Put it in place of the dots."
         return [Code("The call", caption, [f"danetune.{verb}(", *arguments, ")"])]
     if "tables" in keys or any(isinstance(v, dict) for k, v in keys.items() if k != "set"):
         lines = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True).splitlines()
@@ -61,20 +61,22 @@ def commands(settings: Settings) -> list[Block]:
     return [Code("The command", "", [shlex.join(["danetune", verb, table, *flags])])]
 
 
-def _given(keys: dict[str, Any]) -> dict[str, Any]:
-    return {key: _public(value) for key, value in keys.items() if key not in _INCIDENTAL}
+def _shareable(keys: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_credentials(value) for key, value in keys.items() if key not in _INCIDENTAL
+    }
 
 
-def _public(value: Any) -> Any:
-    """A report is passed around, so a location loses the key and secret that it may hold."""
+def _without_credentials(value: Any) -> Any:
+    """Reports are shared, so any access key and secret are removed from a URL."""
     return re.sub(r"^(\w+://)[^/:@]*:[^@]*@", r"\1", value) if isinstance(value, str) else value
 
 
 def _flags(key: str, value: Any) -> Iterator[str]:
     flag = f"--{key.replace('_', '-')}"
     if key == "set":
-        for name, own in value.items():
-            written = yaml.safe_dump([own], default_flow_style=True, width=10**6).strip()[1:-1]
+        for name, setting in value.items():
+            written = yaml.safe_dump([setting], default_flow_style=True, width=10**6).strip()[1:-1]
             yield from (flag, f"{name}={written}")
     elif key in ("categorical", "ignore"):
         # One flag each, since a column's name may hold a comma.
@@ -95,6 +97,6 @@ def _configurations(subject: Subject) -> Table:
         params, trial = entry.fit.params, trial_of(entry.fit)
         written = ", ".join(f"{name}={formatting.setting(value)}" for name, value in params.items())
         number = Item("student") if trial is None else formatting.count(trial)
-        rows.append([subject.named(entry.name), number, Item(written)])
+        rows.append([subject.model_item(entry.name), number, Item(written)])
     caption = "Rounded. The exact values are in each model's manifest.json."
     return Table("The chosen configurations", caption, ["Model", "Trial", "Parameters"], rows)

@@ -8,7 +8,7 @@ from danetune.report.pages import figures
 from danetune.report.pages.blocks import Chapter, Chart
 
 _MOST_DOTS = 1500
-_MOST_BINS, _ROWS_A_BIN = 12, 25
+_MOST_BINS, _ROWS_PER_BIN = 12, 25
 _ERROR = "Predicted minus true"
 
 
@@ -20,21 +20,21 @@ def residuals(subject: Subject) -> Chapter | None:
     if not np.isfinite(predicted).all():
         return None
     errors, colour = predicted - true, subject.colour(best.name)
-    some = np.random.default_rng(0).permutation(len(true))[:_MOST_DOTS]
-    most = np.quantile(np.abs(errors), 0.9)
+    sample = np.random.default_rng(0).permutation(len(true))[:_MOST_DOTS]
+    p90 = np.quantile(np.abs(errors), 0.9)
     lead = [
-        f"For {subject.called(best)}, on the {len(true):,} {subject.rows} rows.",
-        f"Nine in ten of its errors in {formatting.quoted(name)} are at most "
-        f"{formatting.to_places(most, most)} either way.",
+        f"For {subject.name_in_sentence(best)}, on the {len(true):,} {subject.split_name} rows.",
+        f"90% of its predictions of {formatting.quoted(name)} are within "
+        f"{formatting.to_places(p90, p90)} of the true value.",
     ]
-    if len(some) < len(true):
-        lead.append(f"The dots are a sample of {len(some):,} rows.")
+    if len(sample) < len(true):
+        lead.append(f"The dots are a sample of {len(sample):,} rows.")
     blocks = [
-        _against_actual(true[some], predicted[some], colour),
-        _along_predictions(predicted, errors, some, colour),
+        _against_actual(true[sample], predicted[sample], colour),
+        _along_predictions(predicted, errors, sample, colour),
         _histogram(errors, colour),
     ]
-    return Chapter("Errors", "How far off it is", lead, blocks)
+    return Chapter("Errors", "Prediction errors", lead, blocks)
 
 
 def _cloud(x: np.ndarray, y: np.ndarray, colour: str) -> figures.Spec:
@@ -48,21 +48,21 @@ def _axes(x: str, y: str) -> figures.Spec:
 
 def _against_actual(true: np.ndarray, predicted: np.ndarray, colour: str) -> Chart:
     ends = [true.min(), true.max()]
-    traces = [_cloud(true, predicted, colour), figures.guide(ends, ends)]
+    traces = [_cloud(true, predicted, colour), figures.reference_line(ends, ends)]
     caption = "A perfect model would put every row on the dotted line."
     return Chart("Predicted against true", caption, traces, _axes("True", "Predicted"), "third")
 
 
 def _along_predictions(
-    predicted: np.ndarray, errors: np.ndarray, some: np.ndarray, colour: str
+    predicted: np.ndarray, errors: np.ndarray, sample: np.ndarray, colour: str
 ) -> Chart:
-    count = int(np.clip(len(errors) // _ROWS_A_BIN, 1, _MOST_BINS))
+    count = int(np.clip(len(errors) // _ROWS_PER_BIN, 1, _MOST_BINS))
     bins = np.array_split(np.argsort(predicted), count)
-    middles = [[np.median(values[own]) for own in bins] for values in (predicted, errors)]
+    medians = [[np.median(values[rows]) for rows in bins] for values in (predicted, errors)]
     traces = [
-        _cloud(predicted[some], errors[some], colour),
-        figures.guide([predicted[some].min(), predicted[some].max()], [0, 0]),
-        figures.line(middles[0], middles[1], "median", figures.INK, width=2),
+        _cloud(predicted[sample], errors[sample], colour),
+        figures.reference_line([predicted[sample].min(), predicted[sample].max()], [0, 0]),
+        figures.line(medians[0], medians[1], "median", figures.INK, width=2),
     ]
     caption = "The dark line is the median error. Away from zero, it shows a bias."
     return Chart("Residuals", caption, traces, _axes("Predicted", _ERROR), "third")
@@ -73,8 +73,8 @@ def _histogram(errors: np.ndarray, colour: str) -> Chart:
     bins = int(np.clip(np.sqrt(len(errors)), 5, 40)) | 1
     counts, edges = np.histogram(errors.clip(-reach, reach), bins, (-reach, reach))
     bars = {"type": "bar", "x": (edges[1:] + edges[:-1]) / 2, "y": counts, "hoverinfo": "x+y"}
-    layout = _axes(_ERROR, "Rows") | {"bargap": 0.08, "shapes": [figures.upright(0)]}
+    layout = _axes(_ERROR, "Rows") | {"bargap": 0.08, "shapes": [figures.vertical_line(0)]}
     caption = "The outer bars also hold the largest 1% of the errors."
     return Chart(
-        "Spread of errors", caption, [bars | {"marker": {"color": colour}}], layout, "third"
+        "Distribution of errors", caption, [bars | {"marker": {"color": colour}}], layout, "third"
     )

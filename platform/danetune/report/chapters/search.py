@@ -9,7 +9,7 @@ from danetune.report.chapters.subject import Subject
 from danetune.report.chapters.timeline import Timeline, placement_chart, progress_chart
 from danetune.report.pages.blocks import Block, Chapter, Heading, Item, Table
 from danetune.report.provenance import bagging, sampling
-from danetune.report.summary import ending, tally
+from danetune.report.summary import outcome, tally
 from danetune.runs.records import Fit, ranked
 from danetune.selection.influence import FEWEST_TRIALS, influences
 from danetune.tables.wording import counted, listed
@@ -36,40 +36,48 @@ def search(subject: Subject) -> Chapter | None:
         *tally(subject.journal),
     ]
     if any(fit.cause == "asha" for fit in fits):
-        lead.append("ASHA is the rule that saves time by stopping trials that lag.")
+        lead.append("ASHA (asynchronous successive halving) stops weak trials early, to save time.")
     return Chapter("Search", "How the search went", [*filter(None, lead)], [*filter(None, blocks)])
 
 
 def _by_family(subject: Subject) -> Table | None:
-    endings = {family: Counter(map(ending, fits)) for family, fits in subject.trials.items()}
-    ways = sorted(sum(endings.values(), Counter[str]()), key=lambda way: way == "failed")
+    outcomes = {family: Counter(map(outcome, fits)) for family, fits in subject.trials.items()}
+    outcome_names = sorted(
+        sum(outcomes.values(), Counter[str]()), key=lambda name: name == "failed"
+    )
     spent = {family: sum(fit.seconds for fit in fits) for family, fits in subject.fits.items()}
-    further = {family: len(subject.fits[family]) - own.total() for family, own in endings.items()}
-    refined = any(further.values())
+    follow_ups = {
+        family: len(subject.fits[family]) - counter.total() for family, counter in outcomes.items()
+    }
+    has_follow_ups = any(follow_ups.values())
     rows = [
         [
-            subject.named(family),
-            *map(formatting.count, [own.total(), *(own[way] for way in ways)]),
-            *[formatting.count(further[family])] * refined,
+            subject.model_item(family),
+            *map(formatting.count, [counter.total(), *(counter[name] for name in outcome_names)]),
+            *[formatting.count(follow_ups[family])] * has_follow_ups,
             Item(formatting.duration(spent[family]), spent[family]),
             formatting.share(spent[family] / (sum(spent.values()) or 1)),
         ]
-        for family, own in endings.items()
+        for family, counter in outcomes.items()
     ]
-    counts = ["Trials", *map(formatting.capital, ways), *["Further fits"] * refined]
+    counts = [
+        "Trials",
+        *map(formatting.capitalised, outcome_names),
+        *["Follow-up fits"] * has_follow_ups,
+    ]
     columns = ["Family", *counts, "Time", "Share of the time"]
     return Table("", "", columns, rows, fold=len(rows)) if rows else None
 
 
 def _failures(subject: Subject) -> Table | None:
-    """Causes that differ only in their figures count as one."""
+    """Causes that differ only in their numbers are grouped."""
     causes: dict[tuple[str, str], list[Fit]] = {}
     for _, fit in sorted(subject.journal.fits.items()):
         if fit.status == "failed":
             causes.setdefault((fit.family, re.sub(r"[\d.,]+", "", fit.cause)), []).append(fit)
     rows = [
         [
-            subject.named(fit.family),
+            subject.model_item(fit.family),
             *map(formatting.count, (1 + len(more), fit.number)),
             Item(fit.cause),
         ]
@@ -77,7 +85,7 @@ def _failures(subject: Subject) -> Table | None:
     ]
     failed = counted(sum(map(len, causes.values())), "fit")
     caption = f"{failed} failed. Each trial is in trials.csv, and the tracebacks are in ray.log."
-    columns = ["Family", "Fits", "First fit", "Its cause"]
+    columns = ["Family", "Fits", "First fit", "Cause"]
     return Table("Failures", caption, columns, rows, fold=5) if rows else None
 
 
@@ -88,15 +96,18 @@ def _parameters(subject: Subject) -> list[Block]:
         if (fits := [fit for fit in trials if fit.kind == "search" and fit.ended])
         and (best := ranked(trials, subject.metric))
     }
-    tables = {name: _influences(subject, *own) for name, own in searched.items()}
+    tables = {
+        name: _influences(subject, *fits_and_best) for name, fits_and_best in searched.items()
+    }
     if not tables:
         return []
     caption = (
-        "A bar shows how much of the difference between trials went with one parameter, and is "
-        "grey where that could be chance. The search changes many at once, so these are hints."
+        "A bar shows the share of the variance in the trials' ranks that one parameter explains. "
+        "It is grey if that is not significant (Kruskal-Wallis test, 5%). The search varies many "
+        "parameters at once, so treat these as hints."
     )
     if few := [subject.title(name) for name, table in tables.items() if not table]:
-        lacking = f"{listed(few)} had too few trials to tell: it takes {FEWEST_TRIALS}."
+        lacking = f"{listed(few)} had too few trials to measure this: it needs {FEWEST_TRIALS}."
         caption = f"{caption} {lacking}" if len(few) < len(tables) else lacking
     return [Heading("Which parameters mattered", caption), *filter(None, tables.values())]
 
@@ -105,13 +116,13 @@ def _influences(subject: Subject, fits: list[Fit], chosen: Fit) -> Table | None:
     scored = [fit for fit in fits if fit.status != "failed"]
     rows = [
         [
-            Item(found.parameter),
-            formatting.share(found.share, "" if found.clear else "faint"),
-            Item(" to ".join(map(formatting.setting, found.best))),
-            Item(formatting.setting(chosen.params.get(found.parameter, ""))),
+            Item(influence.parameter),
+            formatting.share(influence.share, "" if influence.significant else "faint"),
+            Item(" to ".join(map(formatting.setting, influence.best))),
+            Item(formatting.setting(chosen.params.get(influence.parameter, ""))),
         ]
-        for found in influences(scored, subject.metric)
+        for influence in influences(scored, subject.metric)
     ]
-    columns = ["Parameter", "Explains", "Did best at", "Best trial"]
+    columns = ["Parameter", "Explains", "Best values", "Best trial"]
     title = subject.title(chosen.family)
     return Table(title, "", columns, rows, "half", fold=5) if rows else None

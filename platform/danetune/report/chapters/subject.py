@@ -1,4 +1,4 @@
-"""One table's run, as every chapter looks at it."""
+"""One table's run, with the lookups and formatting that the chapters share."""
 
 import math
 from dataclasses import replace
@@ -19,9 +19,9 @@ _ENSEMBLE_COLOUR = "#3b4660"
 
 
 class Subject:
-    """`flagship` is the compressed DANet, if the run has one.
+    """`primary` is the compressed DANet, if the run has one.
 
-    `split` names the rows that models are judged on: the test rows, if the best has scored them.
+    `split` names the rows that models are compared on: "test" if the best has a test score.
     """
 
     def __init__(self, board: Leaderboard) -> None:
@@ -33,11 +33,11 @@ class Subject:
         families = all_families()
         self._titles = {name: family_title(family) for name, family in families.items()}
         self._titles[ENSEMBLE] = "Ensemble"
-        flagships = [name for name, family in families.items() if family.primary]
-        self.primary = next((entry for entry in self.leaders if entry.name in flagships), None)
+        primaries = [name for name, family in families.items() if family.primary]
+        self.primary = next((entry for entry in self.leaders if entry.name in primaries), None)
         self.split = "test" if self.leaders and "test" in self.best.scores else "valid"
-        rivals = sorted({fit.family for fit in self.journal.fits.values()} - set(flagships))
-        self._colours = dict(zip([*flagships, *rivals], cycle(COLOURS)))
+        others = sorted({fit.family for fit in self.journal.fits.values()} - set(primaries))
+        self._colours = dict(zip([*primaries, *others], cycle(COLOURS)))
         self._colours[ENSEMBLE] = _ENSEMBLE_COLOUR
 
     @property
@@ -46,12 +46,11 @@ class Subject:
 
     @property
     def featured(self) -> list[Leader | Ensemble]:
-        """The models that get a close look: the best, and the DANet."""
+        """The models that are shown in detail: the best, and the DANet."""
         return [e for e in self.entries if e is self.best or e is self.primary]
 
     @property
-    def rows(self) -> str:
-        """What to call the rows of `split`."""
+    def split_name(self) -> str:
         return "test" if self.split == "test" else "validation"
 
     @property
@@ -60,7 +59,7 @@ class Subject:
 
     @cached_property
     def fits(self) -> dict[str, list[Fit]]:
-        """Those that were given to a worker, by family, in the leaderboard's order."""
+        """The fits that were sent to a worker, by family, in the leaderboard's order."""
         fits: dict[str, list[Fit]] = {entry.name: [] for entry in self.leaders}
         for _, fit in sorted(self.journal.fits.items()):
             if not fit.refused_bytes:
@@ -69,29 +68,28 @@ class Subject:
 
     @cached_property
     def trials(self) -> dict[str, list[Fit]]:
-        trials = {name: [fit for fit in own if fit.is_trial] for name, own in self.fits.items()}
-        return {family: own for family, own in trials.items() if own}
+        trials = {name: [fit for fit in fits if fit.is_trial] for name, fits in self.fits.items()}
+        return {family: fits for family, fits in trials.items() if fits}
 
     @cached_property
-    def flagship_findings(self) -> Findings:
+    def primary_findings(self) -> Findings:
         return self.journal.findings(self.primary.model) if self.primary else Findings()
 
     def title(self, name: str) -> str:
         return self._titles.get(name, name)
 
-    def called(self, entry: Saved) -> str:
-        """Its name within a sentence."""
+    def name_in_sentence(self, entry: Saved) -> str:
         return "the ensemble" if entry is self.ensemble else self.title(entry.name)
 
     def colour(self, name: str) -> str:
         return self._colours.get(name, GREY)
 
-    def named(self, name: str, badge: str = "") -> Item:
+    def model_item(self, name: str, badge: str = "") -> Item:
         return Item(self.title(name), colour=self.colour(name), badge=badge)
 
-    def gap(self, entry: Entry, rival: Entry | None = None) -> Gap | None:
-        """To the best model, unless another is given."""
-        return gap(self.board, entry, rival or self.best, self.split)
+    def gap(self, entry: Entry, reference: Entry | None = None) -> Gap | None:
+        """The entry's score minus that of `reference`, which defaults to the best model."""
+        return gap(self.board, entry, reference or self.best, self.split)
 
     def score(self, value: float | None, *, signed: bool = False) -> str:
         """All of a run's scores get the same decimal places, so that they compare at a glance."""
@@ -99,12 +97,12 @@ class Subject:
             return ""
         return to_places(value, self._typical or value, signed=signed)
 
-    def scored(self, value: float | None) -> Item:
+    def score_item(self, value: float | None) -> Item:
         return Item(text, value) if (text := self.score(value)) else Item()
 
-    def validated(self, value: float, *, refitted: bool) -> Item:
+    def validation_item(self, value: float, *, refitted: bool) -> Item:
         """A refit trained on the validation rows, and so shows its parent's score."""
-        return replace(self.scored(value), footnote="*" * refitted)
+        return replace(self.score_item(value), footnote="*" * refitted)
 
     def interval(self, entry: Entry) -> str:
         ends = [self.score(entry.scores.get(end)) for end in ("test_low", "test_high")]

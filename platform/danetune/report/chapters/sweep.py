@@ -20,14 +20,14 @@ def sweep(subject: Subject, result: SweepResult) -> Chapter:
     blocks: list[Block] = [
         *(_heat_map(subject, result, shortcut, width) for shortcut in shortcuts),
         *(_depth_curves(subject, result, shortcut, width) for shortcut in shortcuts),
-        _against_work(subject, result),
+        _against_operations(subject, result),
         _cells(subject, result),
     ]
     lead = [
-        "Depth counts a DANet's layers, and width the masks in each.",
-        f"Each cell is its mean validation {subject.metric_title} over seeds.",
-        f"Cells that differ by less than {subject.score(result.noise)} cannot be told apart.",
-        "The one marked cheapest does the least work of those that are as good as the best.",
+        "Depth is the number of layers in a DANet, and width the number of masks in each layer.",
+        f"Each cell of the grid shows the mean validation {subject.metric_title} over seeds.",
+        f"Cells that differ by less than {subject.score(result.noise)} are within noise.",
+        "The cell marked cheapest needs the fewest operations of those within noise of the best.",
     ]
     return Chapter("Sweep", "How deep and how wide", lead, blocks)
 
@@ -35,21 +35,21 @@ def sweep(subject: Subject, result: SweepResult) -> Chapter:
 def verdict(subject: Subject, result: SweepResult) -> str:
     best, cheapest = result.cells[0], result.cheapest
     shipped = tuple(subject.leaders[0].fit.params[axis] for axis in AXES)
-    opening = f"It has {_called(shipped)}, the best cell of the sweep."
+    opening = f"It has {_cell_name(shipped)}, which is the best cell of the sweep."
     if shipped != best.axes:
         opening = (
-            f"It is the sweep's best single fit, of {_called(shipped)}. On average over seeds the "
-            f"best cell is {_called(best.axes)}."
+            f"It is the sweep's best single fit, with {_cell_name(shipped)}. Averaged over seeds, "
+            f"the best cell is {_cell_name(best.axes)}."
         )
     if cheapest is best:
         return f"{opening} No cheaper cell is within noise of that."
     return (
-        f"{opening} The cheapest within noise of that is {_called(cheapest.axes)}, with "
+        f"{opening} The cheapest within noise of that is {_cell_name(cheapest.axes)}, with "
         f"{cheapest.flops / best.flops:.0%} of its operations."
     )
 
 
-def _called(values: Sequence[Value]) -> str:
+def _cell_name(values: Sequence[Value]) -> str:
     return listed(f"{axis} {value}" for axis, value in zip(AXES, values, strict=True))
 
 
@@ -70,7 +70,7 @@ def _heat_map(subject: Subject, result: SweepResult, shortcut: Value, width: Wid
             row, column = widths.index(cell.axes[1]), depths.index(cell.axes[0])
             lines = filter(None, [subject.score(cell.valid), _role(result, cell)])
             scores[row, column], texts[row][column] = cell.valid, figures.Lines(lines)
-    trace = figures.heat(scores, result.cells[-1].valid, result.cells[0].valid, texts)
+    trace = figures.heatmap(scores, result.cells[-1].valid, result.cells[0].valid, texts)
     layout = {
         "xaxis": figures.named_axis(list(map(str, depths)), "Depth"),
         "yaxis": figures.named_axis(list(map(str, widths)), "Width"),
@@ -82,12 +82,12 @@ def _heat_map(subject: Subject, result: SweepResult, shortcut: Value, width: Wid
 def _depth_curves(subject: Subject, result: SweepResult, shortcut: Value, width: Width) -> Chart:
     depths, traces = _values(result.cells, 0), []
     for masks, colour in zip(_values(result.cells, 1), cycle(figures.COLOURS)):
-        own = [cell for cell in result.cells if cell.axes[1:] == (masks, shortcut)]
-        own.sort(key=lambda cell: cell.axes[0])
-        places = [depths.index(cell.axes[0]) for cell in own]
-        spreads = {"array": [cell.spread for cell in own], "thickness": 1, "width": 3}
+        cells = [cell for cell in result.cells if cell.axes[1:] == (masks, shortcut)]
+        cells.sort(key=lambda cell: cell.axes[0])
+        places = [depths.index(cell.axes[0]) for cell in cells]
+        spreads = {"array": [cell.spread for cell in cells], "thickness": 1, "width": 3}
         traces.append(
-            figures.line(places, [cell.valid for cell in own], f"width {masks}", colour)
+            figures.line(places, [cell.valid for cell in cells], f"width {masks}", colour)
             | {"mode": "lines+markers", "error_y": spreads | {"color": colour}}
         )
     ends = [cell.valid + sign * (cell.spread or 0) for cell in result.cells for sign in (-1, 1)]
@@ -97,21 +97,21 @@ def _depth_curves(subject: Subject, result: SweepResult, shortcut: Value, width:
         "showlegend": True,
     }
     seeded = any(cell.spread is not None for cell in result.cells)
-    caption = "Whiskers are the deviation over seeds." if seeded else "From one seed each."
+    caption = "Error bars are the standard deviation over seeds." if seeded else "One seed each."
     return Chart(f"Score by depth, shortcut {shortcut}", caption, traces, layout, width, 260)
 
 
-def _against_work(subject: Subject, result: SweepResult) -> Chart:
+def _against_operations(subject: Subject, result: SweepResult) -> Chart:
     traces, best = [], result.cells[0]
     for shortcut, colour in zip(_values(result.cells, 2), figures.COLOURS, strict=False):
-        own = [cell for cell in result.cells if cell.axes[2] == shortcut]
-        x, y = [cell.flops for cell in own], [cell.valid for cell in own]
+        cells = [cell for cell in result.cells if cell.axes[2] == shortcut]
+        x, y = [cell.flops for cell in cells], [cell.valid for cell in cells]
         traces.append(
             figures.dots(x, y, f"shortcut {shortcut}", colour, size=9)
-            | {"mode": "markers+text", "text": [_role(result, cell) for cell in own]}
-            | {"textposition": ["top center" if c is best else "middle left" for c in own]}
+            | {"mode": "markers+text", "text": [_role(result, cell) for cell in cells]}
+            | {"textposition": ["top center" if c is best else "middle left" for c in cells]}
             | {"cliponaxis": False}
-            | figures.hovering([_called(cell.axes) for cell in own])
+            | figures.hover_text([_cell_name(cell.axes) for cell in cells])
         )
     band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     band |= {"y0": best.valid, "y1": best.valid + subject.metric.loss(result.noise)}
@@ -123,7 +123,7 @@ def _against_work(subject: Subject, result: SweepResult) -> Chart:
         "showlegend": True,
     }
     caption = "Cells in the shaded band are within noise of the best."
-    return Chart("Score against work", caption, traces, layout)
+    return Chart("Score against operations", caption, traces, layout)
 
 
 def _cells(subject: Subject, result: SweepResult) -> Table:
@@ -132,19 +132,19 @@ def _cells(subject: Subject, result: SweepResult) -> Table:
         depth, width, shortcut = cell.axes
         close = result.is_close(cell)
         role = _role(result, cell)
-        standing = role or ("within noise" if close else "worse")
+        badge = role or ("within noise" if close else "worse")
         rows.append(
             [
                 *(formatting.count(float(value)) for value in (depth, width)),
                 Item(str(shortcut)),
                 formatting.count(cell.seeds),
-                *map(subject.scored, (cell.valid, cell.spread, cell.test)),
+                *map(subject.score_item, (cell.valid, cell.spread, cell.test)),
                 formatting.count(cell.flops),
                 Item(formatting.duration(cell.seconds), cell.seconds),
-                Item(badge=standing, tone="good" if role else "" if close else "bad"),
+                Item(badge=badge, tone="good" if role else "" if close else "bad"),
             ]
         )
-    scores = ["Validation", "Deviation", "Test", "Operations", "Time to fit", "Standing"]
+    scores = ["Validation", "Std. dev.", "Test", "Operations", "Time to fit", "Verdict"]
     return Table(
-        "Every cell", "", [*map(formatting.capital, AXES), "Seeds", *scores], rows, fold=30
+        "Every cell", "", [*map(formatting.capitalised, AXES), "Seeds", *scores], rows, fold=30
     )

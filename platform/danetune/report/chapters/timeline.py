@@ -1,4 +1,4 @@
-"""When each fit ran and where, and the best score at each moment."""
+"""When each fit ran and where, and the best score over time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures, scales
 from danetune.report.pages.blocks import Chart
-from danetune.report.summary import ending
+from danetune.report.summary import outcome
 from danetune.runs.records import Fit
 
-# A longer time with no fit at work is a pause, as between a stop and a resume.
+# A longer time with no fit running is a pause, as between a stop and a resume.
 _PAUSE_SECONDS = 60.0
-# One fit's last report and the next one's start are timed by different clocks.
+# One fit's last update and the next one's start are timed by different clocks.
 _OVERLAP_SECONDS = 0.05
 _MOST_BARS, _MOST_OUTLINED = 3000, 300
 
@@ -47,24 +47,24 @@ class Timeline:
         return next((unit for unit in units if self.seconds > 4 * unit[0]), (1.0, "Seconds"))
 
     def axis(self) -> figures.Spec:
-        title = f"{self.unit[1]} since the first fit began{', less pauses' * self.paused}"
+        title = f"{self.unit[1]} since the first fit began{', excluding pauses' * self.paused}"
         return figures.axis(title, range=[0, 1.01 * self.seconds / self.unit[0]])
 
 
 def progress_chart(subject: Subject, timeline: Timeline) -> Chart | None:
     traces, unit = [], timeline.unit[0]
     for family, fits in subject.fits.items():
-        if records := _records(subject, [fit for fit in fits if fit.competes], timeline):
-            x, y = np.array([*records, (timeline.seconds, records[-1][1])]).T
+        if improvements := _improvements(subject, [fit for fit in fits if fit.competes], timeline):
+            x, y = np.array([*improvements, (timeline.seconds, improvements[-1][1])]).T
             title, colour = subject.title(family), subject.colour(family)
             traces.append(figures.line(x / unit, y, title, colour, shape="hv"))
     if not traces:
         return None
     # A fit's first steps score so badly that they would flatten all that follows.
-    moments = np.linspace(0, timeline.seconds / unit, 50)[1:]
-    held = [t["y"][t["x"].searchsorted(moments[moments >= t["x"][0]], "right") - 1] for t in traces]
+    times = np.linspace(0, timeline.seconds / unit, 50)[1:]
+    sampled = [t["y"][t["x"].searchsorted(times[times >= t["x"][0]], "right") - 1] for t in traces]
     span = scales.near_best(
-        np.concatenate(held), [t["y"][-1] for t in traces], subject.metric.higher_is_better
+        np.concatenate(sampled), [t["y"][-1] for t in traces], subject.metric.higher_is_better
     )
     score = figures.axis(f"Validation {subject.metric_title}", range=span)
     layout = {"xaxis": timeline.axis(), "yaxis": score, "showlegend": True}
@@ -75,26 +75,26 @@ def progress_chart(subject: Subject, timeline: Timeline) -> Chart | None:
     return Chart("The best score over time", caption, traces, layout)
 
 
-def _records(
+def _improvements(
     subject: Subject, fits: Sequence[Fit], timeline: Timeline
 ) -> list[tuple[float, float]]:
-    """The moments at which a family's best score improved, and the new score."""
+    """The times at which a family's best score improved, and the new score."""
     loss, steps = subject.metric.loss, []
-    settled, settled_at = np.inf, 0.0
+    best_loss, best_ended_at = np.inf, 0.0
     for fit in fits:
         if fit.status == "failed" or fit.valid is None or fit.number not in timeline.starts:
             continue
         start = timeline.starts[fit.number]
         # Most trials are no better than one that had already ended, and need not be read.
-        if loss(fit.valid) < settled or start < settled_at:
+        if loss(fit.valid) < best_loss or start < best_ended_at:
             steps += [(start + point.seconds, point.score) for point in fit.curve]
-        if loss(fit.valid) < settled:
-            settled, settled_at = loss(fit.valid), start + fit.seconds
-    records: list[tuple[float, float]] = []
-    for moment, score in sorted(steps):
-        if np.isfinite(score) and (not records or loss(score) < loss(records[-1][1])):
-            records.append((min(moment, timeline.seconds), score))
-    return records
+        if loss(fit.valid) < best_loss:
+            best_loss, best_ended_at = loss(fit.valid), start + fit.seconds
+    improvements: list[tuple[float, float]] = []
+    for at, score in sorted(steps):
+        if np.isfinite(score) and (not improvements or loss(score) < loss(improvements[-1][1])):
+            improvements.append((min(at, timeline.seconds), score))
+    return improvements
 
 
 def placement_chart(subject: Subject, timeline: Timeline) -> Chart | None:
@@ -115,7 +115,7 @@ def placement_chart(subject: Subject, timeline: Timeline) -> Chart | None:
             | {"name": subject.title(family)}
             | {"base": [round(timeline.starts[fit.number] / unit, 4) for fit in fits]}
             | {"x": [fit.seconds / unit for fit in fits], "y": [lanes[f.number] for f in fits]}
-            | figures.hovering([describe(subject, fit) for fit in fits])
+            | figures.hover_text([describe(subject, fit) for fit in fits])
         )
     depth = max(lanes.values()) + 1
     ticks, span = list(places.values()), [depth - 0.4, -0.6]
@@ -140,8 +140,8 @@ def describe(subject: Subject, fit: Fit) -> str:
     )
     if fit.parent is not None:
         name += f" of {formatting.fit_name(subject.journal.fits[fit.parent])}"
-    parts = [ending(fit), score, formatting.duration(fit.seconds)]
-    return f"{formatting.capital(name)}: {', '.join(filter(None, parts))}"
+    parts = [outcome(fit), score, formatting.duration(fit.seconds)]
+    return f"{formatting.capitalised(name)}: {', '.join(filter(None, parts))}"
 
 
 def _lanes(timeline: Timeline) -> tuple[dict[int, float], dict[str, float]]:

@@ -12,7 +12,7 @@ Width = Literal["full", "half", "third"]
 class Item:
     """A table's cell.
 
-    order: what it sorts by, which makes it a figure. bar: a share from 0 to 1, drawn beside it.
+    order: what it sorts by, which makes it numeric. bar: a share from 0 to 1, drawn beside it.
     colour: of a dot before it. badge: a word after it, in its `tone`.
     footnote: a sign after it, which the table's caption explains.
     """
@@ -44,7 +44,7 @@ class Table:
         return [[Item(c) if isinstance(c, str) else c for c in row] for row in self.rows]
 
     def figures(self) -> list[bool]:
-        """Whether each column holds figures."""
+        """Whether each column is numeric."""
         return [
             any(isinstance(cell, Item) and cell.order is not None for cell in column)
             for column in zip(*self.rows, strict=True)
@@ -66,7 +66,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class Heading:
-    """Over the blocks that follow."""
+    """A heading for the blocks that follow."""
 
     title: str
     caption: str
@@ -134,7 +134,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Page:
-    """`facts` is a few words each on the run, and `footer` what made it."""
+    """`facts` are short phrases about the run, and `footer` gives the library versions."""
 
     title: str
     facts: Sequence[str]

@@ -31,14 +31,16 @@ class Lines(tuple[str, ...]):
 
 
 def shortened(names: Sequence[str]) -> list[str]:
-    """Long names lose their middles or, if they would then look alike, their shared start."""
+    """Cuts the middle out of long names or, if that makes two equal, their common prefix."""
     half = _LABEL_LETTERS // 2
     long = [name for name in names if len(name) > _LABEL_LETTERS]
     short = {name: f"{name[:half]}…{name[1 - half :]}" for name in long}
     if len(set(short.values())) < len(short):
         alike = (len(set(letters)) == 1 for letters in zip(*long, strict=False))
-        lead = max([*alike, False].index(False) - half // 2, 0)
-        short = {name: f"{'…' * bool(lead)}{name[lead : lead + _LABEL_LETTERS]}…" for name in long}
+        start = max([*alike, False].index(False) - half // 2, 0)
+        short = {
+            name: f"{'…' * bool(start)}{name[start : start + _LABEL_LETTERS]}…" for name in long
+        }
     return [short.get(name, name) for name in names]
 
 
@@ -47,12 +49,12 @@ def axis(title: str, **more: Any) -> Spec:
 
 
 def named_axis(names: Sequence[str], title: str = "", **more: Any) -> Spec:
-    """For places 0, 1, 2... Plotly's own categories would merge names, or read them as numbers."""
+    """Labels positions 0, 1, 2... Plotly's categories would merge names, or parse numbers."""
     ticks = {"tickvals": list(range(len(names))), "ticktext": shortened(names)}
     return axis(title, showgrid=False, **ticks | more)
 
 
-def downwards(names: Sequence[str], title: str = "") -> Spec:
+def top_down_axis(names: Sequence[str], title: str = "") -> Spec:
     return named_axis(names, title, range=[len(names) - 0.5, -0.5])
 
 
@@ -64,28 +66,28 @@ def dots(x: Any, y: Any, name: str, colour: str, **style: Any) -> Spec:
     return {"x": x, "y": y, "name": name, "mode": "markers", "marker": {"color": colour, **style}}
 
 
-def guide(x: Sequence[float], y: Sequence[float], name: str = "") -> Spec:
+def reference_line(x: Sequence[float], y: Sequence[float], name: str = "") -> Spec:
     """A dotted line to compare with."""
     quiet = {"hoverinfo": "skip", "showlegend": bool(name)}
     return line(x, y, name, GREY, dash="dot", width=1.2) | quiet
 
 
-def upright(x: float) -> Spec:
+def vertical_line(x: float) -> Spec:
     """A shape: a line from the bottom of a chart to its top."""
     style = {"color": GREY, "width": 1, "dash": "dot"}
     return {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": style}
 
 
-def whiskers(middle: float, low: float, high: float, colour: str) -> Spec:
+def error_bars(middle: float, low: float, high: float, colour: str) -> Spec:
     ends = {"array": [high - middle], "arrayminus": [middle - low]}
     return {**ends, "color": colour, "thickness": 1.5, "width": 4}
 
 
-def hovering(texts: Any) -> Spec:
+def hover_text(texts: Any) -> Spec:
     return {"hovertext": texts, "hoverinfo": "text"}
 
 
-def heat(values: np.ndarray, low: float, high: float, texts: Any = None) -> Spec:
+def heatmap(values: np.ndarray, low: float, high: float, texts: Any = None) -> Spec:
     """values: [rows, columns], darkest at `high`, which may be the lesser."""
     trace = {"type": "heatmap", "z": values, "colorscale": _SHADES, "showscale": False}
     trace |= {"zmin": min(low, high), "zmax": max(low, high), "reversescale": high < low}
@@ -94,22 +96,22 @@ def heat(values: np.ndarray, low: float, high: float, texts: Any = None) -> Spec
 
 
 def figure_json(traces: Sequence[Mapping[str, Any]], layout: Mapping[str, Any]) -> str:
-    figure = _plain({"data": traces, "layout": layout})
+    figure = _json_ready({"data": traces, "layout": layout})
     return json.dumps(figure, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
 
-def _plain(value: Any) -> Any:
-    """Plotly obeys some tags in any text, so every string is escaped here, whatever it is for."""
+def _json_ready(value: Any) -> Any:
+    """Plotly interprets some HTML tags in any text, so every string is escaped here."""
     if isinstance(value, float | np.floating):
         return float(f"{value:.7g}") if math.isfinite(value) else None
     if isinstance(value, str):
         return html.escape(printable(value), quote=False)
     if isinstance(value, Lines):
-        return "<br>".join(map(_plain, value))
+        return "<br>".join(map(_json_ready, value))
     if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
+        return _json_ready(value.tolist())
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_json_ready, value))
     if isinstance(value, dict):
-        return {key: _plain(inner) for key, inner in value.items()}
+        return {key: _json_ready(inner) for key, inner in value.items()}
     return value

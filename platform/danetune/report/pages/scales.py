@@ -51,9 +51,9 @@ def labelled_points(
     write: Callable[[float], str],
     letter: tuple[float, float],
 ) -> Spec:
-    """A layout with a log scale across, and a name by each point.
+    """A layout with a logarithmic x axis, and a label beside each point.
 
-    `letter` is about a letter's width and height, as shares of the chart's.
+    `letter` is a character's approximate width and height, as fractions of the chart's.
     """
     xs, ys = zip(*points.values(), strict=True)
     across = log_axis(xs, write)
@@ -92,9 +92,9 @@ def _free_box(
         for left, right in ((gap, reach), (-reach, -gap))
     ]
 
-    def faults(box: _Box) -> int:
+    def penalty(box: _Box) -> int:
         level = (other for other in taken if abs(other.height - box.height) < 0.95 * letter[1])
         outside = box.left < 0 or box.right > 1 or not 0.02 < box.height < 0.98
         return 2 * outside + sum(box.left < o.right and o.left < box.right for o in level)
 
-    return min(boxes, key=faults)
+    return min(boxes, key=penalty)
