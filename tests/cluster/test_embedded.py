@@ -4,6 +4,7 @@ import ipaddress
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,26 +27,26 @@ from support.commands import (
     toy_flags,
     wait_until,
 )
-from support.tracker_logs import MLFLOWS_OWN_WARNING, in_mlflow, in_tensorboard
+from support.tracker_logs import IGNORE_MLFLOW_WARNING, in_mlflow, in_tensorboard
 
 pytestmark = pytest.mark.ray
 
 
 def addresses(processes):
-    found = set()
+    ips = set()
     for process in processes:
         with suppress(psutil.Error):
             for connection in process.net_connections():
-                found |= {end.ip for end in (connection.laddr, connection.raddr) if end}
-    return {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in found}
+                ips |= {end.ip for end in (connection.laddr, connection.raddr) if end}
+    return {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in ips}
 
 
-@MLFLOWS_OWN_WARNING
-def test_embedded_ray_keeps_to_itself_and_leaves_nothing(tmp_path, line, environment):
+@IGNORE_MLFLOW_WARNING
+def test_embedded_ray_stays_on_loopback_and_leaves_nothing(tmp_path, line, environment):
     home, temporary, here = tmp_path / "home", tmp_path / ("long" * 30), tmp_path / "here"
     for folder in (home, temporary, here):
         folder.mkdir()
-    # None of the tests' own precautions: the product must take them.
+    # Drop the variables with which the tests keep Ray offline: the product must set them itself.
     bare = {k: v for k, v in environment.items() if not k.startswith("RAY_")}
     bare |= {"HOME": str(home), "TMPDIR": str(temporary)}
     diary, one_core = tmp_path / "diary", {min(os.sched_getaffinity(0))}
@@ -86,7 +87,45 @@ def test_embedded_ray_keeps_to_itself_and_leaves_nothing(tmp_path, line, environ
         assert scalars["valid"][0][1] == pytest.approx(trial.valid)
 
 
-def test_embedded_ray_keeps_to_a_containers_limits(tmp_path, environment):
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def a_worker_is_starting(driver):
+    """A worker has this command line from when Python loads its script until it has connected."""
+    scripts = set()
+    for process in driver.children(recursive=True):
+        with suppress(psutil.Error):
+            scripts |= {Path(argument).name for argument in process.cmdline()[1:2]}
+    return "default_worker.py" in scripts and "die_with_parent.py" not in scripts
+
+
+@pytest.mark.parametrize("moment", ["a worker starts", "a fit runs"])
+def test_no_process_outlives_a_killed_driver(moment, tmp_path, line, environment):
+    diary = tmp_path / "diary"
+    flags = toy_flags(line, tmp_path / "run", fault="stuck", sleep=0, diary=diary)
+    with start([*WITH_TOYS, *flags, "--trials", 1], environment) as process:
+        driver = psutil.Process(process.pid)
+        if moment == "a fit runs":
+            wait_until(lambda: diary_of(diary, "start"), process)
+        else:
+            wait_until(lambda: a_worker_is_starting(driver), process)
+        descendants = driver.children(recursive=True)
+        process.kill()
+        deadline = time.monotonic() + 2
+        while any(map(is_running, descendants)) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        survivors = [str(child) for child in descendants if is_running(child)]
+        for child in descendants:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+    assert len(descendants) >= 5, "expected the GCS, the raylet, two agents and a worker"
+    assert survivors == []
+
+
+def test_embedded_ray_respects_a_containers_limits(tmp_path, environment):
     (script := tmp_path / "capacity.py").write_text("""
 from danetune.cluster.monitor import ClusterMonitor
 from danetune.cluster.scratch import scratch_folder
@@ -137,10 +176,10 @@ for trial in pandas.read_csv("first/trials.csv").itertuples():
     families = {"danet", "xgboost", "catboost", "lightgbm", "tabm", "kernel"}
     assert {row["family"] for row in first} == families
     runs = [Journal(Folder.at(tmp_path / name)).fits.values() for name in ("first", "second")]
-    further = [[(fit.kind, fit.status, fit.valid) for fit in fits] for fits in runs]
-    assert further[0] == further[1]
-    assert {kind for kind, _, _ in further[0]} == {"search", "fold", "student", "refit"}
-    assert {status for _, status, _ in further[0]} == {"complete"}
+    all_fits = [[(fit.kind, fit.status, fit.valid) for fit in fits] for fits in runs]
+    assert all_fits[0] == all_fits[1]
+    assert {kind for kind, _, _ in all_fits[0]} == {"search", "fold", "student", "refit"}
+    assert {status for _, status, _ in all_fits[0]} == {"complete"}
     assert {row["status"] for row in first} == {"complete"}
     listed = [row["model"] for row in rows_of(tmp_path / "first/leaderboard.csv")]
     assert set(listed) - {"ensemble", "constant"} == families

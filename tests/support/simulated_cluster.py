@@ -1,6 +1,6 @@
-"""Several Ray nodes on this machine's loopback, whose GPUs exist only in Ray's books.
+"""Several Ray nodes on this machine's loopback, with simulated GPUs: logical resources only.
 
-The nodes belong to a process of their own, which is this file run as a script.
+A separate process owns the nodes. It is this file, run as a script.
 """
 
 import json
@@ -16,7 +16,7 @@ import psutil
 
 @contextmanager
 def quiet_environment():
-    """An environment in which Ray stays on loopback and asks no outside address."""
+    """An environment in which Ray stays on loopback and contacts no outside address."""
     with tempfile.TemporaryDirectory(prefix="dt", dir="/tmp", ignore_cleanup_errors=True) as home:
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
         yield {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "OMP_"))} | {
@@ -27,7 +27,7 @@ def quiet_environment():
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "disabled",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            # Else Ray's workers yield to the tests that run beside them.
+            # By default Ray's workers have a lower priority than the tests that run beside them.
             "RAY_worker_niceness": "0",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
@@ -35,7 +35,7 @@ def quiet_environment():
 
 @contextmanager
 def owned(command, **options):
-    """A process that is ended, with all that it started, when the block is left."""
+    """Start a process, and kill it and its descendants on leaving the block."""
     with subprocess.Popen(command, text=True, **options) as process:
         try:
             yield process
@@ -60,17 +60,17 @@ class SimulatedCluster:
         self._process, self.environment = process, environment
         self.address = self.job_server = None
 
-    def _ask(self, *request):
+    def _request(self, *request):
         print(json.dumps(request), file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline())
 
     def add(self, cpus, gpus=0, **options):
         """Returns the node's name as `trials.csv` has it."""
-        name, self.address, self.job_server = self._ask("add", cpus, gpus, options)
+        name, self.address, self.job_server = self._request("add", cpus, gpus, options)
         return name
 
     def kill(self, name):
-        self._ask("kill", name)
+        self._request("kill", name)
 
 
 @contextmanager
@@ -78,7 +78,7 @@ def simulated_cluster():
     with quiet_environment() as environment:
         environment |= {
             "DANETUNE_SIMULATED_GPUS": "1",
-            # Every simulated CPU would get a worker process at once.
+            # By default, every simulated CPU gets a worker process at once.
             "RAY_enable_worker_prestart": "0",
             "RAY_prestart_worker_first_driver": "0",
         }
@@ -88,7 +88,7 @@ def simulated_cluster():
 
 
 def serve():
-    answers, sys.stdout = os.fdopen(os.dup(1), "w"), sys.stderr
+    replies, sys.stdout = os.fdopen(os.dup(1), "w"), sys.stderr
     os.dup2(2, 1)
     from ray.cluster_utils import Cluster
 
@@ -100,15 +100,15 @@ def serve():
                 ports = {"dashboard_port": 0, "dashboard_agent_listen_port": 0}
                 # Each node unpacks a job's upload afresh. In the head's folder, it would delete the
                 # files that the job's driver is importing.
-                apart = {"runtime_env_dir_name": f"uploads_{len(nodes)}"}
-                role = apart if nodes else {"include_dashboard": False, **ports}
+                worker_options = {"runtime_env_dir_name": f"uploads_{len(nodes)}"}
+                role = worker_options if nodes else {"include_dashboard": False, **ports}
                 node = cluster.add_node(num_cpus=cpus, num_gpus=gpus, **role | options)
                 nodes[name := f"{node.node_ip_address}/{node.node_id[:8]}"] = node
-                answer = [name, cluster.address, f"http://{cluster.webui_url}"]
+                reply = [name, cluster.address, f"http://{cluster.webui_url}"]
             case ["kill", name]:
                 kill_tree(nodes[name].all_processes["raylet"][0].process.pid)
-                answer = None
-        print(json.dumps(answer), file=answers, flush=True)
+                reply = None
+        print(json.dumps(reply), file=replies, flush=True)
 
 
 if __name__ == "__main__":

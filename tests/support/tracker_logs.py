@@ -10,11 +10,11 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.plugin_hparams_pb2 import HParamsPluginData
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-MLFLOWS_OWN_WARNING = pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SADeprecationWarning")
+IGNORE_MLFLOW_WARNING = pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SADeprecationWarning")
 
 
 def _events(content):
-    """Each is framed by its length and two checksums."""
+    """Parse a TFRecord file, where each event is framed by its length and two checksums."""
     start = 0
     while start < len(content):
         (size,) = struct.unpack_from("<Q", content, start)
@@ -32,8 +32,8 @@ def in_tensorboard(folder):
                     (event.step, value.simple_value)
                 )
             data = HParamsPluginData.FromString(value.metadata.plugin_data.content)
-            for name, given in data.session_start_info.hparams.items():
-                params[name] = getattr(given, given.WhichOneof("kind"))
+            for name, parameter in data.session_start_info.hparams.items():
+                params[name] = getattr(parameter, parameter.WhichOneof("kind"))
     return params, dict(scalars)
 
 

@@ -22,11 +22,11 @@ class SharedTable:
     shards: tuple[Any, ...]
 
     def fold(self) -> Fold:
-        """Call on the node that will fit. The cache ends with Ray's session there."""
-        node: Any = ray._private.worker.global_worker.node
-        session = node.get_session_dir_path()
+        """Call on the node that runs the fit. The cache is in that node's Ray session folder."""
+        context = ray.get_runtime_context()
+        session = Path(context.get_temp_dir(), context.get_session_name())
         shards = [partial(ray.get, shard) for shard in self.shards]
-        return Fold(self.info, shards, Cache(Path(session) / "danetune-cache"))
+        return Fold(self.info, shards, Cache(session / "danetune-cache"))
 
 
 def _read(shard: Shard) -> pa.Table:
@@ -35,32 +35,33 @@ def _read(shard: Shard) -> pa.Table:
 
 
 def share(dataset: Dataset, until: float | None) -> SharedTable:
-    """A large Parquet input is read by tasks: on this node, if only it can see the files.
+    """Put a table's shards in the object store.
 
-    Past the time of day `until`, no fit will start, so the rest is left unread.
+    A large Parquet input is read by Ray tasks, on this node if the files are local to it. No fit
+    starts after the Unix time `until`, so shards that are still unread by then are skipped.
     """
     if not dataset.lazy:
         return SharedTable(dataset.info, tuple(ray.put(shard()) for shard in dataset.shards))
-    here = pinned_to(ray.get_runtime_context().get_node_id())
-    # They ask for no CPU: a lost node's shards are read again while fits hold every one.
+    this_node = pinned_to(ray.get_runtime_context().get_node_id())
+    # The tasks request no CPU, so a lost node's shards can be reread while fits hold all the CPUs.
     read = ray.remote(_read).options(
-        num_cpus=0, scheduling_strategy=here if dataset.local else "SPREAD"
+        num_cpus=0, scheduling_strategy=this_node if dataset.local else "SPREAD"
     )
 
-    def left() -> float | None:
+    def seconds_left() -> float | None:
         return None if until is None else max(until - time.time(), 0)
 
-    # Few at a time, so that shards are not made faster than a full store can spill them.
-    at_once = 2 if dataset.local else max(2, len(ray.nodes()))
+    # Limit concurrent reads, so that shards do not arrive faster than a full store can spill them.
+    max_reads = 2 if dataset.local else max(2, len(ray.nodes()))
     shards: list[Any] = []
     reading: list[Any] = []
     for shard in dataset.shards:
-        if len(reading) >= at_once:
-            _, reading = ray.wait(reading, timeout=left(), fetch_local=False)
-        if left() == 0:
+        if len(reading) >= max_reads:
+            _, reading = ray.wait(reading, timeout=seconds_left(), fetch_local=False)
+        if seconds_left() == 0:
             break
         shards.append(read.remote(shard))
         reading.append(shards[-1])
     if reading:
-        ray.wait(reading, num_returns=len(reading), timeout=left(), fetch_local=False)
+        ray.wait(reading, num_returns=len(reading), timeout=seconds_left(), fetch_local=False)
     return SharedTable(dataset.info, tuple(shards))

@@ -1,14 +1,14 @@
-"""What each worker of an embedded Ray imports as it starts, while the driver is still busy."""
+"""Imported by each worker of an embedded Ray as it starts, while the driver is still busy."""
 
 import gc
 import sys
 from importlib import import_module
 
-# Imports make no garbage, and looking for it takes a fifth of their time.
+# Imports create little garbage, yet the collector takes a fifth of their time.
 gc.disable()
 try:
     import_module("danetune.cluster.trainable")
-    # For their estimator classes, which no fit uses, these would take seconds to import sklearn.
+    # These would spend seconds importing sklearn for estimator classes, which no fit uses.
     sys.modules["sklearn"] = None  # type: ignore[assignment]
     for name in ("lightgbm", "xgboost"):
         import_module(name)

@@ -9,23 +9,26 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from danetune.cluster.ray_compat import SOCKET_SUFFIX_BYTES
+
 _PREFIX = "danetune-"
-_HELD = "held"
-# A socket's whole path may have 103 bytes, and Ray adds 65 to this folder's.
-_LONGEST_ROOT = 20
+# Written once the folder's lock is held, so a folder that is being set up is never removed.
+_MARKER = "held"
+# A Unix socket's path is limited to 103 bytes, and tempfile adds 8 characters to the prefix.
+_MAX_ROOT_BYTES = 103 - SOCKET_SUFFIX_BYTES - len(f"/{_PREFIX}") - 8
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     root = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir())
-    if len(os.fsencode(root)) > _LONGEST_ROOT:
+    if len(os.fsencode(root)) > _MAX_ROOT_BYTES:
         root = Path("/tmp")
-    # A killed command could not remove its own, which may hold gigabytes.
-    for held in root.glob(f"{_PREFIX}*/{_HELD}"):
-        with suppress(OSError), FileLock(held.with_suffix(".lock"), blocking=False):
-            shutil.rmtree(held.parent)
+    # Remove the folders that killed commands left behind, which may hold gigabytes.
+    for marker in root.glob(f"{_PREFIX}*/{_MARKER}"):
+        with suppress(OSError), FileLock(marker.with_suffix(".lock"), blocking=False):
+            shutil.rmtree(marker.parent)
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=root, ignore_cleanup_errors=True) as name:
-        held = Path(name) / _HELD
-        with FileLock(held.with_suffix(".lock")):
-            held.touch()
+        marker = Path(name) / _MARKER
+        with FileLock(marker.with_suffix(".lock")):
+            marker.touch()
             yield Path(name)

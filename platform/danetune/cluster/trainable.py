@@ -1,4 +1,4 @@
-"""What runs in each of Tune's actors."""
+"""The function that each of Tune's actors runs."""
 
 import os
 from collections.abc import Sequence
@@ -13,27 +13,27 @@ from danetune.cluster.object_store import SharedTable
 from danetune.cluster.ray_init import restore_home
 from danetune.worker.fit import FitTask, FitUpdate, run_fit
 
-# A test sets this on nodes whose GPUs exist only in Ray's books. Their fits run on the CPU.
+# Tests set this on nodes whose GPUs are only logical Ray resources. Their fits run on the CPU.
 SIMULATED = "DANETUNE_SIMULATED_GPUS"
 
 
 @dataclass(repr=False)
 class UpdateHolder:
-    """Tune keeps each trial's last result for good, so the driver takes the files out of it."""
+    """Tune never frees a trial's last result, so the driver removes the update and its files."""
 
-    report: FitUpdate | None
+    update: FitUpdate | None
 
     def take(self) -> FitUpdate | None:
-        report, self.report = self.report, None
-        return report
+        update, self.update = self.update, None
+        return update
 
 
 def allocated_device() -> tuple[str, str]:
-    """The device as this process must name it, and as its node does."""
+    """The device's name within this process, and its name on the node, for the records."""
     # A worker with no GPU can still see them all, so only the allocation counts.
-    if not (given := ray.get_gpu_ids()):
+    if not (gpu_ids := ray.get_gpu_ids()):
         return "cpu", "cpu"
-    gpu = str(given[0])
+    gpu = str(gpu_ids[0])
     if os.environ.get(SIMULATED):
         return "cpu", f"cuda:{gpu} (simulated)"
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
@@ -44,11 +44,11 @@ def fit_trial(config: dict[str, Any], tables: Sequence[SharedTable]) -> None:
     restore_home()
     task: FitTask = config["task"]
     files = ray.get(config["files"]) if config["files"] else {}
-    device, shown = allocated_device()
+    device, node_device = allocated_device()
     node = node_name(ray.get_runtime_context().get_node_id(), ray.util.get_node_ip_address())
     run_fit(
-        replace(task, fit=task.fit.replace(node=node, device=shown), **files),
+        replace(task, fit=task.fit.replace(node=node, device=node_device), **files),
         tables[task.table].fold(),
         device,
-        lambda report: tune.report({"update": UpdateHolder(report)}),
+        lambda update: tune.report({"update": UpdateHolder(update)}),
     )

@@ -5,38 +5,38 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from ray import tune
-from ray.exceptions import OutOfMemoryError
-from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
+from danetune.cluster import ray_compat
 from danetune.cluster.coordinator import SearchOverError, TrialCoordinator
 from danetune.cluster.object_store import SharedTable
 from danetune.cluster.trainable import fit_trial
 from danetune.worker.fit import OUT_OF_MEMORY
 
 TUNE_ENVIRONMENT = {
-    # The planner admits fits, where Tune would let one wait at a time.
+    # The coordinator decides how many fits start. By default Tune allows one pending trial.
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",
     # The records replace Tune's own logs and snapshots.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "TUNE_DISABLE_AUTO_INIT": "1",
-    # The newer reporter prints even when asked for silence.
+    # The newer reporter prints even with verbose=0.
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 
 
 def on_idle_workers() -> AbstractContextManager[object]:
-    """Tune gives its actors variables of their own, and so new processes. The workers that an
-    embedded Ray has ready have inherited all of the driver's.
+    """Let Tune's actors run on the idle workers of an embedded Ray.
+
+    Tune normally sets environment variables for its actors, and Ray starts new processes for those.
+    An embedded Ray's workers do not need them, having inherited the driver's environment.
     """
-    return patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=set())
+    return ray_compat.no_actor_env_vars()
 
 
 class _Searcher(Searcher):
@@ -47,13 +47,13 @@ class _Searcher(Searcher):
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         if (task := self._coordinator.next_task(trial_id)) is None:
             return None
-        # Tune copies a configuration into every result, so files go by reference.
-        files = {"checkpoint": task.checkpoint, "tutors": task.teachers}
-        held = ray.put(files) if any(files.values()) else None
-        return {"task": replace(task, checkpoint=None, teachers=()), "files": held}
+        # Tune copies the configuration into every result, so files are passed by reference.
+        files = {"checkpoint": task.checkpoint, "teachers": task.teachers}
+        files_ref = ray.put(files) if any(files.values()) else None
+        return {"task": replace(task, checkpoint=None, teachers=()), "files": files_ref}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The scheduler has heard it already."""
+        """The scheduler has already passed the outcome to the coordinator."""
 
 
 class _Scheduler(FIFOScheduler):
@@ -67,26 +67,24 @@ class _Scheduler(FIFOScheduler):
         self._newest = trial
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        """Tune goes on to the other waiting trials itself, but gives this one a freed actor.
+        """Tune gives this trial a freed actor, and then starts the other pending trials itself.
 
-        An older one may have an actor that is half started, and that start would be wasted.
+        An older trial may have an actor that is already starting, which would be wasted.
         """
         newest, self._newest = self._newest, None
         return newest
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        goes_on = self._coordinator.receive(trial.trial_id, result["update"].take())
-        return str(TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP)
+        continues = self._coordinator.receive(trial.trial_id, result["update"].take())
+        return str(TrialScheduler.CONTINUE if continues else TrialScheduler.STOP)
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        error = trial.get_pickled_error() or trial.get_error()
-        text = str(error).strip()
-        if isinstance(error, OutOfMemoryError) or "running low on memory" in text:
-            self._coordinator.lose(trial.trial_id, f"{OUT_OF_MEMORY}: Ray killed its worker")
+        error = ray_compat.trial_error(trial)
+        if ray_compat.is_out_of_memory(error):
+            cause = f"{OUT_OF_MEMORY}: Ray killed its worker"
         else:
-            self._coordinator.lose(
-                trial.trial_id, f"its worker died: {text.splitlines()[-1][:500]}"
-            )
+            cause = f"its worker died: {str(error).strip().splitlines()[-1][:500]}"
+        self._coordinator.lose(trial.trial_id, cause)
 
 
 def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -95,7 +93,7 @@ def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
 
 
 def run_tuner(coordinator: TrialCoordinator, tables: Sequence[SharedTable], scratch: Path) -> None:
-    """Returns when the dispatch is over."""
+    """Block until the coordinator ends the search."""
     tuner = tune.Tuner(
         tune.with_resources(tune.with_parameters(fit_trial, tables=tables), _resources),
         tune_config=tune.TuneConfig(

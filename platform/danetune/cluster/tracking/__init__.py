@@ -1,7 +1,7 @@
-"""`--log-to`: send each fit's curve, parameters and scores through Tune's own loggers.
+"""`--log-to`: send each fit's curve, parameters and scores to TensorBoard or MLflow.
 
-They are fed the records, and are not the Tuner's callbacks. A callback would miss the steps between
-reports and the end of a killed fit, and a slow store would hold up every trial.
+The loggers are fed from the records, and are not callbacks of the Tuner. A callback would miss the
+steps between updates and the end of a killed fit, and a slow store would delay every trial.
 """
 
 import threading
@@ -19,8 +19,8 @@ from danetune.settings import Tracker
 from danetune.storage import Folder
 from danetune.worker.fit import FitUpdate, describe
 
-# What is granted to the last fits even when the run has no time left.
-_LEAST_WAIT_SECONDS = 1.0
+# Time allowed for logging the last fits, even when the budget is used up.
+_MIN_WAIT_SECONDS = 1.0
 
 
 def check_trackers(names: Iterable[Tracker], run: Folder) -> None:
@@ -35,47 +35,47 @@ def check_trackers(names: Iterable[Tracker], run: Folder) -> None:
 
 
 class _Sender:
-    """One store's thread. If it falls behind, only the latest news of each fit waits."""
+    """One store's logging thread. If it falls behind, only each fit's latest update is queued."""
 
     def __init__(self, name: Tracker, job: RunFolder) -> None:
-        self._name, self._fault = name, ""
-        self._waiting: dict[tuple[int, int], Fit] = {}
-        self._news, self._ending = threading.Condition(), False
+        self._name, self._error = name, ""
+        self._queued: dict[tuple[int, int], Fit] = {}
+        self._changed, self._ending = threading.Condition(), False
         self._thread = threading.Thread(target=self._run, args=(job,), daemon=True)
         self._thread.start()
 
-    def hear(self, update: FitUpdate) -> None:
-        with self._news:
-            self._waiting[update.table, update.fit.number] = update.fit
-            self._news.notify()
+    def submit(self, update: FitUpdate) -> None:
+        with self._changed:
+            self._queued[update.table, update.fit.number] = update.fit
+            self._changed.notify()
 
     def end(self) -> None:
-        with self._news:
+        with self._changed:
             self._ending = True
-            self._news.notify()
+            self._changed.notify()
 
     def wait(self, seconds: float | None) -> list[str]:
-        """Gives a notice if the store lacks something."""
+        """Wait for the thread, and return a notice if the log is incomplete."""
         self._thread.join(seconds)
-        with self._news:
-            self._waiting.clear()
+        with self._changed:
+            self._queued.clear()
         if self._thread.is_alive():
-            return [f"The run ended before {self._name} had taken all of its last fits."]
-        return [f"Logging to {self._name} stopped early: {self._fault}"] if self._fault else []
+            return [f"The run ended before {self._name} had received all of its last fits."]
+        return [f"Logging to {self._name} stopped early: {self._error}"] if self._error else []
 
     def _run(self, job: RunFolder) -> None:
         try:
             with STORES[self._name].open(job.folder) as logger, Feed(logger, job.journals) as feed:
                 for table, fit in iter(self._next, None):
                     feed.send(table, fit)
-        except Exception as error:  # a run is worth more than its log
-            self._fault = describe(error)
+        except Exception as error:  # a logging failure must not end the run
+            self._error = describe(error)
 
     def _next(self) -> tuple[int, Fit] | None:
-        with self._news:
-            self._news.wait_for(lambda: self._waiting or self._ending)
-            key = next(iter(self._waiting), None)
-            return None if key is None else (key[0], self._waiting.pop(key))
+        with self._changed:
+            self._changed.wait_for(lambda: self._queued or self._ending)
+            key = next(iter(self._queued), None)
+            return None if key is None else (key[0], self._queued.pop(key))
 
 
 @contextmanager
@@ -85,21 +85,21 @@ def tracking(
     ends_at: Callable[[], float | None],
     say: Callable[[str], None],
 ) -> Iterator[Callable[[Iterable[FitUpdate]], None]]:
-    """Gives a way to pass reports on. At the end the stores are waited for until `ends_at`."""
+    """Yield a function that logs fit updates. On exit, wait for the stores until `ends_at`."""
     senders = [_Sender(name, job) for name in dict.fromkeys(names)]
 
-    def hear(updates: Iterable[FitUpdate]) -> None:
+    def submit(updates: Iterable[FitUpdate]) -> None:
         for update in updates:
             for sender in senders:
-                sender.hear(update)
+                sender.submit(update)
 
     try:
-        yield hear
+        yield submit
     finally:
-        soonest = time.time() + _LEAST_WAIT_SECONDS
+        earliest = time.time() + _MIN_WAIT_SECONDS
         for sender in senders:
             sender.end()
         for sender in senders:
             end = ends_at()
-            for notice in sender.wait(None if end is None else max(end, soonest) - time.time()):
+            for notice in sender.wait(None if end is None else max(end, earliest) - time.time()):
                 say(notice)

@@ -1,4 +1,4 @@
-"""Tell one of Tune's loggers about fits, in the terms of Tune's trials."""
+"""Turn fit records into the calls that a Tune logger expects."""
 
 import re
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ from danetune.runs.records import Fit
 from danetune.settings import Value
 from danetune.storage import Folder
 
-# Values by name, at each of some amounts of work.
+# Pairs of a step, in units of work, and the metrics at that step.
 Steps = Sequence[tuple[int, dict[str, float]]]
 
 
 class Logger(Protocol):
-    """One of Tune's, with a way to take several results at once."""
+    """The start and end hooks of Tune's loggers, and a method that logs several steps at once."""
 
     def log_trial_start(self, trial: Any) -> None: ...
     def log_steps(self, trial: Any, steps: Steps) -> None: ...
@@ -25,21 +25,13 @@ class Logger(Protocol):
 
 @dataclass(eq=False)
 class Trial:
-    """All that the loggers use of Tune's class. `work` is as far as they have been told."""
+    """The parts of Tune's `Trial` that the loggers use. `work` is the last step logged."""
 
     name: str
     table_folder: Folder
     evaluated_params: dict[str, Value] = field(default_factory=dict)
     work: int = 0
     local_path: str = ""
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def config(self) -> dict[str, Value]:
-        """Empty, or MLflow's logger would send the parameters one at a time."""
-        return {}
 
     def init_local_path(self) -> None:
         """TensorBoard's writer makes the folder itself."""
@@ -63,7 +55,7 @@ class Feed(AbstractContextManager["Feed"]):
             name = re.sub(r"[^\w-]+", "_", f"{journal.table.name}-{fit.family}-{fit.number}")
             trial = self._open[key] = Trial(name, journal.folder)
             self._logger.log_trial_start(trial)
-        trial.evaluated_params = _described(journal, fit)
+        trial.evaluated_params = _parameters(journal, fit)
         steps = [(p.work, {"curve": p.score}) for p in fit.curve if p.work > trial.work]
         trial.work = steps[-1][0] if steps else trial.work
         if fit.ended:
@@ -80,7 +72,9 @@ def _scores(fit: Fit) -> dict[str, float]:
     return known | {"seconds": fit.seconds}
 
 
-def _described(journal: Journal, fit: Fit) -> dict[str, Value]:
-    about = fit.model_dump(include={"family", "kind", "name", "parent", "seed", "status", "cause"})
-    about |= {"table": journal.table.name, "metric": journal.metric.name, "trial": fit.number}
-    return fit.params | {name: value for name, value in about.items() if value not in (None, "")}
+def _parameters(journal: Journal, fit: Fit) -> dict[str, Value]:
+    details = fit.model_dump(
+        include={"family", "kind", "name", "parent", "seed", "status", "cause"}
+    )
+    details |= {"table": journal.table.name, "metric": journal.metric.name, "trial": fit.number}
+    return fit.params | {name: value for name, value in details.items() if value not in (None, "")}

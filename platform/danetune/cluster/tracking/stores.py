@@ -1,4 +1,4 @@
-"""Where each tracker keeps its data, and Tune's logger set up to write there."""
+"""Where each tracker keeps its data, and how its logger is set up to write there."""
 
 import logging
 import os
@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
 
-from ray.air.constants import TRAINING_ITERATION
 from ray.tune.logger import TBXLoggerCallback
 
 from danetune.cluster.ray_init import environment
@@ -21,9 +20,9 @@ from danetune.storage import Folder
 from danetune.worker.fit import describe
 
 _EVENTS, _DATABASE = "tensorboard", "mlflow.db"
-# The user's own values outrank these.
+# Used only where the user has not set the variable.
 _MLFLOW_DEFAULTS = {
-    # Else a server that is down is tried for four minutes.
+    # By default, a server that is down is retried for four minutes.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -41,7 +40,7 @@ class Store:
 
 
 class _TensorBoard(TBXLoggerCallback):
-    """It writes only to a disk, so a fit's events go to an object store once they are whole."""
+    """Tune's logger writes only to local disk, so for an object store each fit is staged there."""
 
     def __init__(self, staging: Path) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -54,7 +53,7 @@ class _TensorBoard(TBXLoggerCallback):
 
     def log_steps(self, trial: Any, steps: Steps) -> None:
         for work, values in steps:
-            self.log_trial_result(work, trial, values | {TRAINING_ITERATION: work})
+            self.log_trial_result(work, trial, values | {"training_iteration": work})
 
     def log_trial_end(self, trial: Any, failed: bool = False) -> None:
         super().log_trial_end(trial, failed)
@@ -71,7 +70,7 @@ def _open_tensorboard(_: Folder) -> Iterator[Logger]:
 
 @contextmanager
 def _quiet_mlflow() -> Iterator[Any]:
-    # It otherwise reports to its maker, from the moment of the import.
+    # MLflow otherwise sends telemetry, starting at import.
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     import mlflow
 
@@ -89,7 +88,7 @@ def _check_mlflow(run: Folder) -> None:
         if mlflow.is_tracking_uri_set():
             try:
                 mlflow.MlflowClient().search_experiments(max_results=1)
-            except Exception as error:  # each kind of store has its own
+            except Exception as error:  # each backend raises its own exception types
                 raise InputError(
                     f"Cannot use the store that MLFLOW_TRACKING_URI names: {describe(error)}"
                 ) from error
@@ -101,14 +100,11 @@ def _check_mlflow(run: Folder) -> None:
 
 @contextmanager
 def _open_mlflow(run: Folder) -> Iterator[Logger]:
-    with _quiet_mlflow() as mlflow, ExitStack() as stack:
+    with _quiet_mlflow() as mlflow:
         from danetune.cluster.tracking.mlflow_logger import BatchingLogger
 
-        own = f"sqlite:///{quote(run.path)}/{_DATABASE}"
-        uri = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else own
-        # The logger sets it for the whole process, where the next run would find it.
-        stack.enter_context(environment({"MLFLOW_TRACKING_URI": uri}))
-        stack.callback(mlflow.set_tracking_uri, None)
+        default_uri = f"sqlite:///{quote(run.path)}/{_DATABASE}"
+        uri = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else default_uri
         yield BatchingLogger(uri, {"run_folder": run.path if run.local else run.location})
 
 

@@ -1,0 +1,184 @@
+"""Every private or undocumented name of Ray's that danetune uses, each with its reason.
+
+tests/cluster/test_ray_compat.py checks each one, so run it first after upgrading Ray. Private
+modules are imported where they are used: a change in one then breaks only its own feature, and
+starting Ray does not wait for the import of Tune.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ray
+from ray.exceptions import OutOfMemoryError
+
+if TYPE_CHECKING:
+    from ray.tune.experiment import Trial
+
+# The cluster launcher copies its configuration to this file in the head node's home. Where the file
+# is missing, Ray queries the cloud providers' metadata addresses, even with usage statistics off.
+LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"
+# What Ray appends to its temporary folder, at most: /session_<date>_<pid>/sockets/plasma_store.
+SOCKET_SUFFIX_BYTES = 65
+# These keep an embedded Ray off the network.
+OFFLINE_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # One report is sent even with usage statistics off.
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # Despite its name, this means "listen on loopback only" on every system.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_enable_metrics_collection": "0",
+}
+
+# The `Node` methods that start the dashboard, the autoscaler and the log monitor. An embedded Ray
+# uses none of the three, they take half of its start-up time, and `ray.init` cannot turn them off.
+UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
+# The scripts that the raylet runs as child processes, relative to Ray's package.
+RAYLET_CHILDREN = (
+    "dashboard/agent.py",
+    "_private/runtime_env/agent/main.py",
+    "_private/workers/default_worker.py",
+)
+# Part of the raylet's message when its memory monitor kills a worker.
+LOW_MEMORY_MESSAGE = "running low on memory"
+
+_DIE_WITH_PARENT = Path(__file__).with_name("die_with_parent.py")
+
+
+def is_client_connected() -> bool:
+    """Whether this process uses Ray Client, which `ray.is_initialized` does not tell apart."""
+    return bool(ray.util.client.ray.is_connected())
+
+
+def is_kuberay() -> bool:
+    """Whether this process runs in a pod that the KubeRay operator started."""
+    return "KUBERNETES_SERVICE_HOST" in os.environ and "RAY_CLUSTER_NAME" in os.environ
+
+
+def job_runtime_env() -> dict[str, Any] | None:
+    """The runtime environment from `ray job submit`, or None if this is not a submitted job.
+
+    The public API gives it only after `ray.init`, whose arguments depend on it.
+    """
+    if (config := os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR")) is None:
+        return None
+    return json.loads(config).get("runtime_env") or {}
+
+
+def preload_environment(module: str, workers: int) -> dict[str, str]:
+    """Variables that make Ray keep `workers` idle workers, each having imported `module`."""
+    return {
+        "RAY_preload_python_modules": module,
+        # Otherwise Ray ends its idle workers as soon as Tune reserves the CPUs for them.
+        "RAY_num_workers_soft_limit": str(workers),
+    }
+
+
+@contextmanager
+def reloaded_auth_token() -> Iterator[None]:
+    """Ray caches its token for the life of the process. Clear that cache on entry and on exit."""
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+    loader = AuthenticationTokenLoader.instance()
+    loader.reset_cache()
+    try:
+        yield
+    finally:
+        loader.reset_cache()
+
+
+@contextmanager
+def driver_on_loopback() -> Iterator[None]:
+    """Apply RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 to this process, as Ray reads it only on import."""
+    from ray._private import ray_constants
+
+    with _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        yield
+
+
+def init_local(temp_dir: Path, child_environment: Mapping[str, str], **options: Any) -> None:
+    """`ray.init("local", **options)`, with four things that its public arguments do not offer.
+
+    Ray's files go in `temp_dir`, `child_environment` is set in Ray's processes but not in this one,
+    the unused services are not started, and no process outlives a killed driver.
+    """
+    from ray._private import services
+    from ray._private.node import Node
+
+    start_process = services.start_ray_process
+
+    def start(
+        command: list[str], *args: Any, env_updates: dict[str, str] | None = None, **kwargs: Any
+    ) -> Any:
+        variables = {**(env_updates or {}), **child_environment}
+        return start_process(_tie_children(command), *args, env_updates=variables, **kwargs)
+
+    with ExitStack() as stack:
+        stack.enter_context(_replaced(services, "start_ray_process", start))
+        for service in UNUSED_SERVICES:
+            stack.enter_context(_replaced(Node, service, lambda *_, **__: None))
+        # RAY_TMPDIR is public, but adds a level to socket paths that are near their length limit.
+        ray.init("local", _temp_dir=str(temp_dir), **options)
+
+
+def _tie_children(command: list[str]) -> list[str]:
+    """Rewrite the raylet's command line so that Linux kills its children when it dies.
+
+    Ray arranges that for the raylet and the GCS, which both die with the driver, but not for the
+    raylet's children. Each agent then tries for 60 s to report the raylet's death to the dead GCS,
+    and a worker that is still starting tries for about 25 s to connect to it. On macOS Ray kills
+    the driver's process group instead, and on Windows its job object.
+    """
+    if sys.platform == "linux":
+        # The children's command lines are flags of the raylet's, quoted by this function.
+        quoted = subprocess.list2cmdline
+        for script in (Path(ray.__file__).parent / name for name in RAYLET_CHILDREN):
+            plain, tied = quoted([script]), quoted([_DIE_WITH_PARENT, script])
+            command = [argument.replace(plain, tied) for argument in command]
+    return command
+
+
+@contextmanager
+def no_actor_env_vars() -> Iterator[None]:
+    """Stop Tune from putting environment variables in the runtime environment of its actors."""
+    from ray.tune.execution import class_cache
+
+    with (
+        _replaced(class_cache, "DEFAULT_ENV_VARS", {}),
+        _replaced(class_cache, "ENV_VARS_TO_PROPAGATE", set()),
+    ):
+        yield
+
+
+def kill_trial_actor(trial: "Trial") -> None:
+    """Kill the trial's actor, if it has one.
+
+    Tune only asks an actor to stop, and one that is stuck in native code never handles the request.
+    """
+    if actor := trial.temporary_state.ray_actor:
+        ray.kill(actor)
+
+
+def trial_error(trial: "Trial") -> Exception | None:
+    """Why the trial failed. Tune passes a scheduler only the trial, without the exception."""
+    return trial.get_pickled_error() or trial.get_error()
+
+
+def is_out_of_memory(error: Exception | None) -> bool:
+    """Whether Ray's memory monitor killed the worker. For an actor, only the text may say so."""
+    return isinstance(error, OutOfMemoryError) or LOW_MEMORY_MESSAGE in str(error)
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
