@@ -88,7 +88,8 @@ def test_the_launcher_config_stops_the_metadata_queries(tmp_path, monkeypatch):
 
 
 def test_ray_client_is_detected():
-    resolve("ray.util.client:ray.is_connected")
+    stub = resolve("ray.util.client:ray")
+    require(hasattr(type(stub), "is_connected"), "ray.util.client.ray.is_connected does not exist")
     require(ray_compat.is_client_connected() is False, "Ray Client claims to be connected")
 
 
@@ -170,12 +171,9 @@ def test_the_raylets_child_script_exists(script):
     require((RAY / script).exists(), f"{script} does not exist")
 
 
-@pytest.mark.parametrize("name", ["DEFAULT_ENV_VARS", "ENV_VARS_TO_PROPAGATE"])
-def test_tune_keeps_its_actors_variables_here(name):
-    resolve(f"ray.tune.execution.class_cache:{name}")
-
-
 def test_tunes_actors_get_no_variables(monkeypatch):
+    for name in ("DEFAULT_ENV_VARS", "ENV_VARS_TO_PROPAGATE"):
+        resolve(f"ray.tune.execution.class_cache:{name}")
     cache = resolve("ray.tune.execution.class_cache:_ActorClassCache")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "propagated by default")
     monkeypatch.setattr(ray, "remote", lambda runtime_env: lambda _: runtime_env)

@@ -112,11 +112,9 @@ def init_local(temp_dir: Path, child_environment: Mapping[str, str], **options: 
 
     start_process = services.start_ray_process
 
-    def start(
-        command: list[str], *args: Any, env_updates: dict[str, str] | None = None, **kwargs: Any
-    ) -> Any:
-        variables = {**(env_updates or {}), **child_environment}
-        return start_process(_tie_children(command), *args, env_updates=variables, **kwargs)
+    def start(command: list[str], *args: Any, **kwargs: Any) -> Any:
+        kwargs["env_updates"] = {**(kwargs.get("env_updates") or {}), **child_environment}
+        return start_process(_tie_children(command), *args, **kwargs)
 
     with ExitStack() as stack:
         stack.enter_context(_replaced(services, "start_ray_process", start))
@@ -170,7 +168,7 @@ def trial_error(trial: "Trial") -> Exception | None:
 
 
 def is_out_of_memory(error: Exception | None) -> bool:
-    """Whether Ray's memory monitor killed the worker. For an actor, only the text may say so."""
+    """Whether Ray's memory monitor killed the worker, judging by the error's type or its text."""
     return isinstance(error, OutOfMemoryError) or LOW_MEMORY_MESSAGE in str(error)
 
 
