@@ -1,4 +1,4 @@
-"""The README and docs/ hold: their examples run, their commands parse, and their links lead on."""
+"""In the README and docs/, the examples run, the commands parse and the links resolve."""
 
 import os
 import re
@@ -15,8 +15,9 @@ from support.commands import REPOSITORY, run
 from support.manual import COMMANDS, MAIN_JOB, PAGES, anchors, examples, links, parsed, shell_lines
 from support.runs import command
 
-# The entry points for `ray job submit`, and the arguments that each puts before its own.
+# The entry points for `ray job submit`, and the arguments that each prepends to the user's.
 JOBS = {"jobs/tune_all.py": ["tune", "--config", MAIN_JOB], "jobs/sweep.py": ["sweep"]}
+SETTINGS_PAGE = "docs/reference/settings.md"
 LINES = sorted({tuple(words) for page in PAGES for words in shell_lines(page)})
 
 
@@ -26,7 +27,7 @@ def squeezed(text):
 
 @pytest.mark.ray
 def test_the_first_run_and_the_readme_run_as_written(tmp_path, environment):
-    page = "docs/first-run.md"
+    page = "docs/guides/first-run.md"
     script = [sys.executable, "-m", manual.__name__, page, "README.md"]
     path = os.pathsep.join(str(REPOSITORY / folder) for folder in ("tests", "platform"))
     printed = run(
@@ -52,7 +53,7 @@ def test_the_first_run_and_the_readme_run_as_written(tmp_path, environment):
 
 
 def test_the_networks_example_runs():
-    names = manual.run_python("docs/danet.md")
+    names = manual.run_python("docs/reference/danet.md")
     assert names["logits"].shape == (1000, 7)
     assert np.isfinite(names["logits"]).all()
 
@@ -81,7 +82,7 @@ def test_the_scripts_and_targets_that_commands_name_exist():
     assert {words[1] for words in LINES if words[0] == "make"} <= set(targets)
 
 
-@pytest.mark.parametrize("example", examples("docs/settings.md", "yaml"))
+@pytest.mark.parametrize("example", examples(SETTINGS_PAGE, "yaml"))
 def test_a_jobs_yaml_is_valid(example):
     keys = yaml.safe_load(example)
     assert make_settings(keys if "tables" in keys else keys | {"table": "t.csv", "target": "y"})
@@ -103,12 +104,12 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_index_has_every_benchmark():
-    held = {path.name for path in REPOSITORY.glob("benchmarks/[a-z]*")}
-    words = [word for line in shell_lines("docs/benchmarks.md") for word in line]
-    assert held == {word.split("/")[1] for word in words if word.startswith("benchmarks/")}
+    scripts = {path.name for path in REPOSITORY.glob("benchmarks/[a-z]*")}
+    words = [word for line in shell_lines("docs/figures/benchmarks.md") for word in line]
+    assert scripts == {word.split("/")[1] for word in words if word.startswith("benchmarks/")}
 
 
 def test_the_reference_has_every_setting():
-    named = set(re.findall(r"`(\w+)`|^(\w+):", (REPOSITORY / "docs/settings.md").read_text(), re.M))
+    named = set(re.findall(r"`(\w+)`|^(\w+):", (REPOSITORY / SETTINGS_PAGE).read_text(), re.M))
     keys = {*Settings.model_fields, *TableSettings.model_fields} - {"grid"}
     assert keys - {"".join(match) for match in named} == set()

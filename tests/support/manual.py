@@ -1,6 +1,6 @@
 """The README and docs/ as data: their examples, commands, links and headings.
 
-As a script, it follows the pages that it is given, in the working directory.
+As a script, it runs the examples of the given pages in the working directory.
 """
 
 import re
@@ -18,7 +18,10 @@ from danetune.settings import make_settings, overlaid, read_config
 from support.commands import REPOSITORY
 
 COMMANDS = typer.main.get_command(app).commands
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in REPOSITORY.glob("docs/*.md"))]
+PAGES = [
+    "README.md",
+    *sorted(page.relative_to(REPOSITORY).as_posix() for page in REPOSITORY.glob("docs/**/*.md")),
+]
 MAIN_JOB = "jobs/tune_all.yaml"
 SHORT_SEARCH = {"budget": None, "trials": 2, "refine": False, "families": "danet,lightgbm"}
 
@@ -33,17 +36,17 @@ def _inline(page, *kinds):
 
 
 def blocks(page):
-    """Each block's language and text. An indented block is for the shell."""
-    found = (token for token in _tokens(page) if token.type in ("fence", "code_block"))
-    return [(token.info or "sh", token.content) for token in found]
+    """Each code block's language and text. An indented block holds shell commands."""
+    code = (token for token in _tokens(page) if token.type in ("fence", "code_block"))
+    return [(token.info or "sh", token.content) for token in code]
 
 
 def examples(page, language):
-    return [text for own, text in blocks(page) if own == language]
+    return [text for block_language, text in blocks(page) if block_language == language]
 
 
 def run_python(page):
-    """Runs the page's Python in order, and gives the names that it leaves."""
+    """Runs the page's Python examples in order, and returns their namespace."""
     names = {}
     for example in examples(page, "python"):
         exec(example, names)
@@ -63,34 +66,34 @@ def shell_lines(page):
 
 
 def parsed(arguments):
-    """What `danetune` makes of its arguments: a search's settings, or else the flags given."""
+    """Parses `danetune` arguments into the settings of a search, or else into a dict of flags."""
     name, *rest = arguments
     params = COMMANDS[name].make_context(name, rest).params
-    given = {key: value for key, value in params.items() if value not in (None, (), [])}
+    flags = {key: value for key, value in params.items() if value not in (None, (), [])}
     if name not in ("tune", "sweep"):
-        return given
+        return flags
     keys = {}
-    if config := given.pop("config", None):
-        # The main job stands in for a bare name, which is a file of the reader's own.
+    if config := flags.pop("config", None):
+        # A bare file name is the reader's own file, so the main job's YAML is read instead.
         keys = read_config(REPOSITORY / (config if "/" in config else MAIN_JOB))
-    return make_settings(overlaid(keys, given), sweep=name == "sweep")
+    return make_settings(overlaid(keys, flags), sweep=name == "sweep")
 
 
 def links(page):
-    found = _inline(page, "link_open", "image")
-    targets = (link.attrs.get("href") or link.attrs["src"] for link in found)
+    tokens = _inline(page, "link_open", "image")
+    targets = (link.attrs.get("href") or link.attrs["src"] for link in tokens)
     return [target for target in targets if "://" not in target]
 
 
 def anchors(page):
-    """As GitHub makes them from the headings."""
+    """The anchors that GitHub generates from the page's headings."""
     tokens = _tokens(page)
     titles = (tokens[n + 1].content for n, t in enumerate(tokens) if t.type == "heading_open")
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-def _follow(page, done):
-    """A command that an earlier page gave is not repeated: `tune` would refuse its own folder."""
+def _run_examples(page, done):
+    """Skips commands that an earlier page ran, because `tune` refuses an existing run folder."""
     names = {}
     for language, text in blocks(page):
         if language == "python":
@@ -117,4 +120,4 @@ if __name__ == "__main__":
     ):
         done = []
         for page in sys.argv[1:]:
-            _follow(page, done)
+            _run_examples(page, done)
