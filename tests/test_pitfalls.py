@@ -208,14 +208,15 @@ def test_libsvm_with_fewer_indices_or_written_zeros(tmp_path, capfd):
 
 def test_a_class_of_one_row_keeps_its_column_and_words_stay_classes(tmp_path, capfd):
     labels = ["None"] * 200 + ["NA"] * 200 + ["Minor"]
-    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(np.arange(401) // 200 * 9)})
+    # Whole numbers, so that a family that bins by quantiles has no bin that spans two classes.
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(np.arange(401) // 200 * 9).round()})
     table = saved(frame.assign(label=labels), tmp_path / "table.csv")
     run = make_run(tmp_path / "run", table, families="all")
     assert "'Minor'" in " ".join(read_info(Folder.at(run)).table.notices)
     for family in FAMILIES:
         frame = predicted(capfd, run, family, table)
         assert list(frame) == ["prediction", "p_Minor", "p_NA", "p_None"]
-        assert (frame.prediction == labels).mean() > 0.85, family
+        assert (frame.prediction == labels).mean() > 0.95, family
         np.testing.assert_allclose(frame.filter(like="p_").astype(float).sum(axis=1), 1)
 
 
