@@ -1,5 +1,5 @@
 # A cluster for Ray's launcher: `ray up cluster.yaml`, from the top of the checkout.
-# docs/cluster.md is the guide. Set the region, and an instance profile if you use S3.
+# docs/guides/cluster.md is the guide. Set the region, and an instance profile if you use S3.
 cluster_name: danetune
 max_workers: 4
 idle_timeout_minutes: 5

@@ -29,7 +29,7 @@ from danetune.features.encoding import Encoding
 from danetune.features.fold import Fold
 from danetune.metrics import find_metric
 from danetune.search.spaces import load_space
-from danetune.settings import Settings, TableSettings
+from danetune.settings import TableSettings
 from danetune.tables.prepare import prepare
 
 # Each table's target, and its numbers of training rows. `families` uses the third.
@@ -112,7 +112,7 @@ def time_libraries(ways: Iterator[Way], fold: Fold) -> Iterator[Result]:
             yield name, seconds, AUC(encoded.labels, valid)
 
 
-def time_families(fold: Fold, settings: Settings) -> Iterator[Result]:
+def time_families(fold: Fold) -> Iterator[Result]:
     steps: list[Step] = []
 
     def keep(step: Step) -> bool:
@@ -120,7 +120,7 @@ def time_families(fold: Fold, settings: Settings) -> Iterator[Result]:
         return True
 
     for family in map(find_family, ("xgboost", "lightgbm")):
-        space = load_space(family, settings, fold.info)
+        space = load_space(family, fold.info)
         for categories in space.dimensions["categories"].choices:
             job = FitJob({**space.portfolio[0], "categories": categories}, fold, AUC)
             began = time.process_time()
@@ -137,7 +137,7 @@ def run(data: Path, experiment: str, table: str, cache: Cache) -> None:
         dataset = prepare(settings, seed=0)
         fold = Fold(dataset.info, dataset.shards, cache)
         if experiment == "families":
-            results = time_families(fold, Settings(tables=(settings,)))
+            results = time_families(fold)
         else:
             ways = lightgbm_ways() if experiment == "lightgbm" else xgboost_ways()
             results = time_libraries(ways, fold)

@@ -57,7 +57,8 @@ def write_table(path: Path, rows: int) -> None:
 def fit_danet(path: Path) -> None:
     """A run beside `path`, with a DANet small enough that reading shows in the time."""
     # Imported here, so that they add nothing to the memory of the steps that are measured.
-    from danetune.api.prepare import choose_families, prepare_table
+    from danetune.api.family_choice import choose_families
+    from danetune.api.prepare import prepare_table
     from danetune.api.publisher import Publisher
     from danetune.features.cache import Cache
     from danetune.features.fold import Fold

@@ -63,7 +63,7 @@ def compare(table: Path, target: str, families: list[Family]) -> None:
     with TemporaryDirectory() as scratch:
         fold = Fold(info, dataset.shards, Cache(Path(scratch)))
         for family in (family for family in families if task in family.tasks):
-            params = load_space(family, settings, info).portfolio[0]
+            params = load_space(family, info).portfolio[0]
             print("|", " | ".join(measure(family, FitJob(params, fold, metric))), "|", flush=True)
 
 

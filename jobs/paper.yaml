@@ -1,4 +1,4 @@
-# The protocol behind Table 2 of Chen et al. (2022). docs/paper.md says where it departs from theirs.
+# The protocol behind Table 2 of Chen et al. (2022). docs/figures/paper.md says where it departs from theirs.
 #
 #   ray job submit --working-dir . -- jobs/tune_all.py --config jobs/paper.yaml --data FOLDER
 #

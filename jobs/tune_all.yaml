@@ -1,4 +1,4 @@
-# The main job. Keys are the flags of `danetune tune`, with underscores: see docs/settings.md.
+# The main job. Keys are the flags of `danetune tune`, with underscores: see docs/reference/settings.md.
 # A key about a table may also stand at the top, as the default for every table.
 
 budget: 2m # for the whole job, shared among its tables

@@ -1,4 +1,4 @@
-# docs/search-spaces.md describes this format and each parameter.
+# docs/guides/search-spaces.md describes this format and each parameter.
 default:
   space:
     depth: [2, 4, 8, 12]

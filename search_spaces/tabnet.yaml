@@ -1,4 +1,4 @@
-# docs/search-spaces.md describes this format, and docs/rivals.md each parameter.
+# docs/guides/search-spaces.md describes this format, and docs/reference/rivals.md each parameter.
 default:
   space:
     width: [8, 16, 32, 64]

@@ -41,7 +41,13 @@ def wheel(sdist, tmp_path_factory):
 
 
 def test_the_sdist_has_the_jobs_the_pins_and_the_manual(sdist):
-    wanted = {"README.md", "cluster.yaml", "constraints.txt", "docs/runs.md", "jobs/tune_all.yaml"}
+    wanted = {
+        "README.md",
+        "cluster.yaml",
+        "constraints.txt",
+        "docs/reference/runs.md",
+        "jobs/tune_all.yaml",
+    }
     assert wanted <= files(sdist)
     assert os.access(sdist / "jobs/tune_all.py", os.X_OK)
 

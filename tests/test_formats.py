@@ -72,7 +72,7 @@ def test_the_onnx_file_predicts_as_the_manual_says(kept, expected, monkeypatch):
     monkeypatch.chdir(kept)
     shutil.copytree("run", "runs/churn")
     shutil.copy("rows.csv", "new.csv")
-    exec(examples("docs/deploying.md", "python")[-1], found := {})
+    exec(examples("docs/guides/deploying.md", "python")[-1], found := {})
     prediction, probabilities = found["outputs"]
     np.testing.assert_allclose(probabilities, expected["danet"]["probabilities"], **CLOSE)
     assert prediction.tolist() == expected["danet"]["prediction"]

@@ -1,7 +1,6 @@
 """The report inside a run: when it is written, and that it cannot cost the run its models."""
 
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -26,8 +25,7 @@ def job(tmp_path):
 
 
 def recorder_of(job, budget=None):
-    problems = [SimpleNamespace(spaces=[])]
-    return Recorder(job, problems, Clock(time.monotonic(), budget), Terminal())
+    return Recorder(job, [[]], Clock(time.monotonic(), budget), Terminal())
 
 
 def test_it_is_written_with_the_first_model_then_rests_and_is_written_last(job, capfd):
@@ -37,7 +35,7 @@ def test_it_is_written_with_the_first_model_then_rests_and_is_written_last(job, 
     job.folder.remove("report.html")
     recorder.record([])
     assert not job.folder.has("report.html")
-    recorder.close(stopped=True)
+    recorder.report(stopped=True)
     assert b"The run was stopped early" in job.folder.read("report.html")
     assert f"The report is {job.folder.location}/report.html" in capfd.readouterr().out
 
@@ -54,6 +52,6 @@ def test_a_fault_in_it_is_told_and_the_run_ends_well(job, capfd, monkeypatch):
     monkeypatch.setattr(Reporter, "write", lambda _: 1 / 0)
     recorder = recorder_of(job)
     recorder.record([])
-    recorder.close(stopped=False)
+    recorder.report(stopped=False)
     assert job.journals[0].info.status == "finished"
     assert "The report was not written. ZeroDivisionError" in capfd.readouterr().out

@@ -12,12 +12,12 @@ from support.runs import make_run
 @pytest.fixture(autouse=True)
 def _first_tables(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_python("docs/first-run.md")
+    run_python("docs/guides/first-run.md")
 
 
 def test_the_python_and_onnx_examples_agree():
     make_run("runs/churn", "churn.csv", "churn", families="danet")
-    found = run_python("docs/deploying.md")
+    found = run_python("docs/guides/deploying.md")
     assert found["prediction"].tolist() == found["labels"].tolist()
     np.testing.assert_allclose(found["probabilities"], found["chances"], atol=1e-5)
     total = found["baseline"] + found["effects"].sum(axis=1)
@@ -25,14 +25,14 @@ def test_the_python_and_onnx_examples_agree():
     assert set(found["strongest"]) <= {"age", "joined", "plan"}
     whole = found["table"][["p_churned", "p_stayed"]]
     np.testing.assert_allclose(whole, found["model"].predict_proba("new.csv"), atol=1e-5)
-    assert len(run_python("docs/scores.md")["rows"]) == 270
+    assert len(run_python("docs/reference/scores.md")["rows"]) == 270
 
 
 def test_the_whole_file_example_takes_booleans_blanks_and_a_regression():
     table = pd.read_csv("new.csv").mask(np.random.default_rng(0).random((300, 5)) < 0.1)
     table.assign(churn=table.churn.map({"churned": True, "stayed": False})).to_csv("new.csv")
     make_run("runs/churn", "new.csv", "age", families="danet")
-    exec(examples("docs/deploying.md", "python")[-1], found := {})
+    exec(examples("docs/guides/deploying.md", "python")[-1], found := {})
     assert {column["kind"] for column in found["columns"]} == {"boolean", "category", "date"}
     wanted = danetune.load("runs/churn").predict("new.csv")
     np.testing.assert_allclose(found["table"].prediction, wanted, rtol=1e-4)

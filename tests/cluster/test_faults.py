@@ -9,7 +9,7 @@ from danetune.storage import Folder
 from support.commands import WITH_TOYS, run, status_of
 from support.faults import fault_run
 from support.runs import mixed_frame, saved
-from support.scheduled_runs import SMALL, planned_run
+from support.scheduled_runs import SMALL, scheduled_run
 
 
 @pytest.mark.ray
@@ -24,7 +24,7 @@ def test_no_kill_loses_or_repeats_an_ended_trial(tmp_path, toys):
 @pytest.mark.ray
 def test_a_run_that_is_killed_while_it_refines_ends_as_an_unbroken_one(tmp_path, environment):
     table, out = saved(mixed_frame(), tmp_path / "table.csv"), tmp_path / "killed"
-    whole = planned_run(tmp_path / "whole", table).journal.fits
+    whole = scheduled_run(tmp_path / "whole", table).journal.fits
     command = [*WITH_TOYS, "tune", table, "--target", "label", "--families", "danet,lightgbm"]
     command += ["--trials", 2, "--folds", 3, "--max-concurrent", 1, "--out", out, "--resume"]
     command += [f"--set={key}={value}" for key, value in SMALL.items()]

@@ -209,7 +209,7 @@ def test_bad_rows_are_named_and_leave_no_model(x, y, message):
 
 def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = run_python("docs/estimators.md")
+    names = run_python("docs/guides/estimators.md")
     assert names["model"].score(names["X_test"], names["y_test"]) > 0.9
     assert names["search"].best_score_ > 0.3
     assert (tmp_path / "wine-model" / "model.onnx").exists()

@@ -7,8 +7,9 @@ import zipfile
 import numpy as np
 import pytest
 
+from danetune.api.family_choice import choose_families
 from danetune.api.optional_tables import with_present_tables
-from danetune.api.prepare import choose_families, prepare_table
+from danetune.api.prepare import prepare_table
 from danetune.errors import InputError
 from danetune.settings import make_settings, overlaid, read_config
 from support.commands import REPOSITORY
@@ -89,7 +90,7 @@ def test_each_table_is_read_as_published(data, name, task, metric, features, row
     assert (table.target.task, problem.metric.name) == (task, metric)
     assert len(table.features.columns) == features
     assert (table.train_rows, table.valid_rows, table.test_rows) == rows
-    depths = {draft.name: draft.params["depth"] for draft in problem.listed["danet"]}
+    depths = {draft.name: draft.params["depth"] for draft in problem.fixed["danet"]}
     assert depths == {"DANet-20": 20, "DANet-32": 32}
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from danetune.api.prepare import choose_families, prepare_table
+from danetune.api.family_choice import choose_families
+from danetune.api.prepare import prepare_table
 from danetune.report.comparison import Comparison
 from danetune.report.results import trials_sheet
 from danetune.report.summary import failures

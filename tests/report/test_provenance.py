@@ -168,7 +168,7 @@ def test_the_terminal_says_once_that_the_search_is_on_a_sample(journal, capfd, m
     monkeypatch.setattr("danetune.report.terminal._PLAIN_SECONDS", 0)
     terminal = Terminal()
     terminal.progress([journal], None)
-    assert capfd.readouterr().out.startswith("2 trials and 6 further fits ended, 0 running.")
+    assert capfd.readouterr().out.startswith("2 trials and 6 follow-up fits ended, 0 running.")
     journal.fits[8] = made_fit(8, rows=120)
     for _ in range(2):
         terminal.progress([journal], None)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import danetune
-from danetune.api.prepare import choose_families, prepare_table
+from danetune.api.family_choice import choose_families
+from danetune.api.prepare import prepare_table
 from danetune.errors import InputError
 from danetune.runs.folder import choose_folder, claim, resumed_settings
 from danetune.runs.journal import Journal

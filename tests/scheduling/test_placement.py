@@ -1,11 +1,20 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
+from danetune.api.prepare import search_options
 from danetune.cluster.monitor import version_differences
 from danetune.errors import InputError
 from danetune.families import find_family
-from danetune.scheduling.placement import Capacity, Node, Request, choose_request, enlarged
+from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.placement import (
+    Capacity,
+    Node,
+    Request,
+    choose_request,
+    out_of_memory_request,
+)
 from danetune.search.spaces import load_space
 from danetune.settings import make_settings
 from support.tables import mixed_fold
@@ -19,12 +28,13 @@ SERVER = Capacity((Node("server", 32, 2, 16 * GIB, 256 * GIB),))
 def request_for(tmp_path):
     small = mixed_fold(tmp_path).info
 
-    def choose(name, room, rows=400, need=None, **keys):
+    def choose(name, capacity, rows=400, need=None, **keys):
         settings = make_settings({"table": "t", "target": "y", **keys})
         table, family = small.model_copy(update={"train_rows": rows}), find_family(name)
         if need is not None:
             family = replace(family, memory=lambda *_: need)
-        return choose_request(load_space(family, settings, table), table, settings, room)
+        options = search_options(settings)
+        return choose_request(load_space(family, table), table, options, capacity, PolicyConfig())
 
     return choose
 
@@ -60,29 +70,30 @@ def test_threads_grow_with_the_table_the_node_and_the_memory_needed(request_for)
 
 @pytest.mark.parametrize("keys", [{"gpus_per_trial": 2}, {"cpus_per_trial": 5}])
 def test_what_no_single_node_holds_is_refused(request_for, keys):
-    room = Capacity((Node("a", 4, 1), Node("b", 4, 1)))
+    capacity = Capacity((Node("a", 4, 1), Node("b", 4, 1)))
     with pytest.raises(InputError, match="no node can hold: the largest has 4 CPUs and 1 GPUs"):
-        request_for("danet", room, **keys)
+        request_for("danet", capacity, **keys)
 
 
 def test_workers_that_an_autoscaler_may_add_count(request_for):
-    room = Capacity((Node("head", 0),), (Node("worker", 8, 2),))
-    assert request_for("danet", room) == Request(0.25, 1)
-    assert room.slots(Request(0.25, 1)) == 0
+    capacity = Capacity((Node("head", 0),), (Node("worker", 8, 2),))
+    assert request_for("danet", capacity) == Request(0.25, 1)
+    assert capacity.slots(Request(0.25, 1)) == 0
 
 
 def test_slots_are_bound_by_cpus_and_by_whole_fractions():
-    room = Capacity((Node("a", 16, 2), Node("b", 3, 2)))
-    assert room.slots(Request(0.25, 1)) == 8 + 3
-    assert room.slots(Request(0.4, 1)) == 4 + 3
-    assert room.slots(Request(0, 4)) == 4
+    capacity = Capacity((Node("a", 16, 2), Node("b", 3, 2)))
+    assert capacity.slots(Request(0.25, 1)) == 8 + 3
+    assert capacity.slots(Request(0.4, 1)) == 4 + 3
+    assert capacity.slots(Request(0, 4)) == 4
 
 
 def test_a_larger_share_stops_at_what_a_node_has():
-    assert enlarged(Request(0.25, 1), SERVER) == Request(0.5, 1)
-    assert enlarged(Request(1.0, 1), SERVER) is None
-    assert enlarged(Request(0, 1), LAPTOP) == Request(0, 2)
-    assert enlarged(Request(0, 2), LAPTOP) is None
+    larger = partial(out_of_memory_request, config=PolicyConfig())
+    assert larger(Request(0.25, 1), SERVER) == Request(0.5, 1)
+    assert larger(Request(1.0, 1), SERVER) == Request(1.0, 1)
+    assert larger(Request(0, 1), LAPTOP) == Request(0, 2)
+    assert larger(Request(0, 2), LAPTOP) == Request(0, 2)
 
 
 def test_differing_versions_are_named_and_build_tags_are_not():

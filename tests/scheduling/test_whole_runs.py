@@ -8,7 +8,7 @@ import pytest
 from danetune.features.fold import Fold
 from support.commands import rows_of
 from support.runs import mixed_frame
-from support.scheduled_runs import SMALL, planned_run
+from support.scheduled_runs import SMALL, scheduled_run
 
 
 def kinds(board):
@@ -22,12 +22,12 @@ def only(board, kind):
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    return planned_run(tmp_path_factory.mktemp("whole"), mixed_frame())
+    return scheduled_run(tmp_path_factory.mktemp("whole"), mixed_frame())
 
 
 def test_members_are_bagged_and_then_a_student_is_taught_and_the_best_danet_refitted(whole):
-    order = [fit.kind for fit in whole.journal.fits.values()]
-    assert order == ["search"] * 2 + ["fold"] * order.count("fold") + ["student", "refit"]
+    task = [fit.kind for fit in whole.journal.fits.values()]
+    assert task == ["search"] * 2 + ["fold"] * task.count("fold") + ["student", "refit"]
     assert all(len(bag.folds) == 3 for bag, _ in whole.ensemble().blend if bag.base.is_trial)
     danet, refit = whole.models()["danet"], only(whole, "refit")
     assert (refit.parent, refit.valid) == (danet.fit.number, danet.fit.valid)
@@ -41,21 +41,23 @@ def test_a_student_is_taught_only_by_fits_of_its_own_fold(whole):
 
 @pytest.mark.parametrize("fits", [3, 6])
 def test_a_resumed_run_refines_as_an_unbroken_one_does(whole, tmp_path, fits):
-    assert len(planned_run(tmp_path, mixed_frame(), fits=fits).journal.fits) == fits
-    resumed = planned_run(tmp_path, mixed_frame())
-    drafts = ([fit.spec for fit in board.journal.fits.values()] for board in (whole, resumed))
-    assert next(drafts) == next(drafts)
+    assert len(scheduled_run(tmp_path, mixed_frame(), fits=fits).journal.fits) == fits
+    resumed = scheduled_run(tmp_path, mixed_frame())
+    specs = ([fit.spec for fit in board.journal.fits.values()] for board in (whole, resumed))
+    assert next(specs) == next(specs)
     assert resumed.ensemble().scores == whole.ensemble().scores
 
 
 def test_without_refining_the_trials_are_still_blended(tmp_path):
-    board = planned_run(tmp_path, mixed_frame(), refine=False, families="lightgbm,xgboost", set={})
+    board = scheduled_run(
+        tmp_path, mixed_frame(), refine=False, families="lightgbm,xgboost", set={}
+    )
     assert kinds(board) == {("search", "lightgbm"): 1, ("search", "xgboost"): 1}
     assert len(board.ensemble().members) == 2
 
 
 def test_with_one_split_the_members_are_refitted(tmp_path):
-    board = planned_run(tmp_path, mixed_frame(), folds=1)
+    board = scheduled_run(tmp_path, mixed_frame(), folds=1)
     assert ("fold", "lightgbm") not in kinds(board)
     assert kinds(board)["refit", "lightgbm"] == 1
 
@@ -66,7 +68,7 @@ def beyond_chance(out):
     frame["label"] = np.random.default_rng(0).permutation(frame["label"])
     # Able to learn rows by heart, so that a leak would show.
     sizes = SMALL | {"lightgbm.min_data_in_leaf": 2}
-    board = planned_run(out, frame, set=sizes, holdout=0.2)
+    board = scheduled_run(out, frame, set=sizes, holdout=0.2)
     student = board.leader(only(board, "student")).scores
     listed = {row["model"]: row for row in rows_of(out / "leaderboard.csv")} | {"student": student}
     found = {}

@@ -5,10 +5,10 @@ import re
 import optuna
 import pytest
 
+from danetune.api.family_choice import check_families
 from danetune.errors import InputError
 from danetune.families import all_families, find_family
 from danetune.search.spaces import load_space
-from danetune.search.validation import check_lineup
 from danetune.settings import make_settings
 from danetune.tables.schema import Column, Schema
 from support.scheduling import made_info
@@ -18,10 +18,10 @@ DANET = find_family("danet")
 
 def space_of(family=DANET, kinds=("number", "category"), rows=5000, **keys):
     settings = make_settings({"table": "made.csv", "target": "label", **keys})
-    check_lineup(settings, [family])
+    check_families(settings, [family])
     columns = [Column(name=f"c{place}", kind=kind) for place, kind in enumerate(kinds)]
     table = made_info(train_rows=rows, features=Schema(columns=columns))
-    return load_space(family, settings, table)
+    return load_space(family, table, settings.preset, settings.search_spaces, settings.set)
 
 
 def draws(space, count=30):

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from danetune.api.prepare import choose_families, prepare_table
+from danetune.api.family_choice import choose_families
+from danetune.api.prepare import prepare_table
 from danetune.runs.journal import Journal
 from danetune.runs.records import RunInfo
 from danetune.selection.leaderboard import Leaderboard

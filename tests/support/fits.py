@@ -8,7 +8,6 @@ import pyarrow as pa
 from danetune.families.contract import PREVIEW, FitJob
 from danetune.metrics import DEFAULTS, Labels, find_metric
 from danetune.search.spaces import load_space
-from danetune.settings import make_settings
 
 
 def even_steps(work, count=2):
@@ -16,8 +15,7 @@ def even_steps(work, count=2):
 
 
 def shipped_space(family, fold, preset="default"):
-    settings = make_settings({"table": "made.csv", "target": "label", "preset": preset})
-    return load_space(family, settings, fold.info)
+    return load_space(family, fold.info, preset)
 
 
 def valid_rows(fold):

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from danetune.api.prepare import choose_families, prepare_table
+from danetune.api.family_choice import choose_families
+from danetune.api.prepare import prepare_table
 from danetune.api.publisher import Publisher
 from danetune.cli import main
 from danetune.families import all_families
@@ -78,7 +79,7 @@ def _fits(problem, journal, refined):
     numbers = count()
     for space in problem.spaces:
         name = space.family.name
-        for draft in problem.listed[name] or [FitSpec(family=name, params=_tiny(space), seed=0)]:
+        for draft in problem.fixed[name] or [FitSpec(family=name, params=_tiny(space), seed=0)]:
             yield (fit := draft.numbered(next(numbers)))
             for changes in _refinements(journal, fit.number) if refined else ():
                 yield fit.replace(number=next(numbers), parent=fit.number, **changes)

@@ -1,15 +1,18 @@
-"""Whole runs with no budget, as the planner orders them, but in this process and without Ray."""
+"""Whole runs with no budget, as the scheduler runs them, but in this process and without Ray."""
 
 import tempfile
 from itertools import islice
 from pathlib import Path
 
-from danetune.api.prepare import choose_families, prepare_table
+from danetune.api.family_choice import choose_families
+from danetune.api.prepare import prepare_table, search_options
 from danetune.api.publisher import Publisher
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.runs.folder import claim
-from danetune.scheduling.planner import Planner
+from danetune.scheduling.artifact_cache import ArtifactCache
+from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.scheduler import Scheduler
 from danetune.settings import make_settings
 from danetune.storage import Folder
 from danetune.worker.fit import run_fit
@@ -25,7 +28,7 @@ SMALL = {
 }
 
 
-def planned_run(out, table, *, fits=None, **keys):
+def scheduled_run(out, table, *, fits=None, **keys):
     """Gives the leaderboard. It stops after so many `fits`, and goes on if `out` holds a run."""
     given = {"table": table, "target": "label", "families": "danet,lightgbm", "out": out}
     settings = make_settings(given | {"trials": 2, "folds": 3, "set": SMALL} | keys)
@@ -33,19 +36,18 @@ def planned_run(out, table, *, fits=None, **keys):
     dataset, problem = prepared.dataset, prepared.problem
     with claim(Folder.at(out), resume=True) as job, tempfile.TemporaryDirectory() as scratch:
         job.open(settings, [(dataset, problem.metric.name)])
-        planner, (journal,) = (
-            Planner([problem], settings, ONE_CPU, None, job.checkpoint),
-            job.journals,
-        )
-        planner.recall(0, journal.fits.values())
+        options, artifacts = search_options(settings), ArtifactCache(job.files)
+        scheduler = Scheduler([problem], options, ONE_CPU, None, artifacts, PolicyConfig())
+        (journal,) = job.journals
+        scheduler.restore(0, journal.fits.values())
         fold = Fold(dataset.info, dataset.shards, Cache(Path(scratch)))
 
-        def record(report):
-            assert not report.trace, report.trace
-            journal.commit(planner.update(0, report.fit), report.files)
+        def record(update):
+            assert not update.trace, update.trace
+            journal.commit(scheduler.update(0, update.fit), update.files)
 
-        for order in islice(iter(planner.next_task, None), fits):
-            run_fit(order, fold, "cpu", record)
+        for task in islice(iter(scheduler.next_task, None), fits):
+            run_fit(task, fold, "cpu", record)
             journal.tidy()
         publisher = Publisher(job.folder, job.journals)
         publisher.publish()

@@ -1,8 +1,13 @@
-"""Drive a planner with made-up results."""
+"""Drive a scheduler with made-up results."""
 
+import pyarrow as pa
+
+from danetune.api.family_choice import choose_families
+from danetune.api.prepare import make_problem
+from danetune.metrics import find_metric
 from danetune.runs.records import StoredModel
 from danetune.scheduling.placement import Capacity, Node
-from danetune.tables.dataset import TableInfo
+from danetune.tables.dataset import FOLD, LABEL, REFOLD, TableInfo
 from danetune.tables.schema import Column, Schema
 from danetune.tables.target import Target
 
@@ -23,20 +28,26 @@ def made_info(**changes):
     return TableInfo(**given | changes)
 
 
-def ended(order, seconds=1.0):
-    valid = abs(order.fit.params.get("quality", 0.5) - 0.8)
+def made_problem(settings, info, families=None, metric="rmse"):
+    held_out = pa.table({FOLD: [0], REFOLD: [0], LABEL: [0.0]})
+    families = families or choose_families(settings)
+    return make_problem(settings.tables[0], settings, families, info, held_out, find_metric(metric))
+
+
+def ended(task, seconds=1.0):
+    valid = abs(task.fit.params.get("quality", 0.5) - 0.8)
     model = StoredModel(key="k", files=(), work=9, valid=valid, bytes=1, rows_per_second=1)
-    return order.fit.replace(valid=valid, model=model, seconds=seconds, started=1).ended_as(
+    return task.fit.replace(valid=valid, model=model, seconds=seconds, started=1).ended_as(
         "complete"
     )
 
 
-def run_through(planner, most=10_000):
+def run_through(scheduler, most=10_000):
     fits = []
-    while len(fits) < most and (order := planner.next_task()):
-        fits.append(planner.update(order.table, ended(order)))
+    while len(fits) < most and (task := scheduler.next_task()):
+        fits.append(scheduler.update(task.table, ended(task)))
     return fits
 
 
-def all_orders(planner):
-    return list(iter(planner.next_task, None))
+def all_tasks(scheduler):
+    return list(iter(scheduler.next_task, None))

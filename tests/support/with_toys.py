@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 TOYS = Path(__file__).parent / "toys"
@@ -29,9 +30,10 @@ if __name__ == "__main__":
     import ray.cloudpickle
 
     from danetune import families
+    from danetune.api import flow
     from danetune.cli import main
     from danetune.runs import locks
-    from danetune.scheduling import planner
+    from danetune.scheduling import config
     from danetune.tables import rows
 
     families.__path__.append(str(TOYS))
@@ -39,7 +41,8 @@ if __name__ == "__main__":
     # Workers have the real package, without the toys.
     for name in NAMES:
         ray.cloudpickle.register_pickle_by_value(sys.modules[name])
-    planner.SAVE_SECONDS, locks.LEASE_SECONDS = 0.3, 3.0
+    locks.LEASE_SECONDS = 3.0
+    flow.PolicyConfig = partial(config.PolicyConfig, checkpoint_seconds=0.3)
     # Every Parquet input counts as large, and so is read by Ray tasks.
     rows.LAZY_BYTES = 0
     if pattern := os.environ.get("DIE_WRITING"):

@@ -1,6 +1,8 @@
-"""A job from its settings to its models, one call a stage."""
+"""A job from its settings to its models: prepare, connect, search, select, export, report."""
 
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -8,24 +10,71 @@ import joblib
 import pyarrow as pa
 
 from danetune.api.clock import Clock
+from danetune.api.family_choice import choose_families
 from danetune.api.interrupts import interruptible
 from danetune.api.optional_tables import with_present_tables
-from danetune.api.prepare import Prepared, choose_families, prepare_table
+from danetune.api.prepare import PreparedTable, prepare_table, search_options
 from danetune.api.recorder import Recorder
 from danetune.api.run import Run
 from danetune.errors import RunError, Stopped
+from danetune.families.contract import Family
 from danetune.report.terminal import Terminal
 from danetune.runs.folder import RunFolder, choose_folder, claim
-from danetune.scheduling.planner import Planner
+from danetune.scheduling.artifact_cache import ArtifactCache
+from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.scheduler import Scheduler
 from danetune.settings import Settings
 from danetune.storage import StorageError
 from danetune.tables.dataset import Dataset
 
 
+@dataclass(frozen=True)
+class _Job:
+    """What the stages share. `stack` keeps Ray and the signal handlers until the files are out."""
+
+    settings: Settings
+    families: list[Family]
+    run: RunFolder
+    clock: Clock
+    terminal: Terminal
+    stack: ExitStack
+
+    @property
+    def searches(self) -> bool:
+        """False for a run that has finished, or that has no time left."""
+        return self.clock.leaves_a_search() and not self.run.has_finished(self.settings)
+
+
+@dataclass(frozen=True)
+class _Cluster:
+    scratch: Path
+    embedded: bool
+
+
 def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
-    # Arrow knows nothing of a container's limit, and a job's driver is told to use one thread.
+    with _claimed(settings, began, Terminal(quiet=quiet)) as job:
+        connect = cache(partial(_connect, job))
+        tables = _prepare(job, meanwhile=connect)
+        if searched := job.searches:
+            recorder, interrupted = _search(job, tables, connect())
+        else:
+            recorder, interrupted = _reopen(job, tables), False
+        recorder.publisher.select()
+        recorder.publisher.export()
+        recorder.report(stopped=interrupted)
+    if interrupted:
+        raise Stopped(f"The run so far is in {job.run.folder.location}")
+    if not searched:
+        job.terminal.say("This run has finished. To extend it, resume with --budget or --trials.")
+    return Run(job.run.folder.location)
+
+
+@contextmanager
+def _claimed(settings: Settings, began: float, terminal: Terminal) -> Iterator[_Job]:
+    """Check what needs no data, and lock the run folder."""
+    # Arrow ignores a container's limit, and Ray tells a job's driver to use one thread.
     pa.set_cpu_count(joblib.cpu_count())
-    terminal, families = Terminal(quiet=quiet), choose_families(settings)
+    families = choose_families(settings)
     settings, skipped = with_present_tables(settings)
     terminal.say(*skipped, style="yellow")
     folder = choose_folder(settings)
@@ -33,56 +82,48 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
         from danetune.cluster.tracking import check_trackers
 
         check_trackers(settings.log_to, folder)
-    with claim(folder, resume=settings.resume) as job, ExitStack() as stack:
-        clock = Clock(began, None if settings.seconds is None else settings.seconds - job.spent)
-        ended = job.has_finished(settings) or (job.earlier and not clock.leaves_a_search())
-        cluster = cache(partial(_start_ray, settings, stack))
-        # A run with no time left is still read, to be checked and published.
-        tables = (Clock(began, None) if ended else clock).within(
-            "reading",
-            lambda: [prepare_table(own, settings, families) for own in settings.tables],
-            meanwhile=lambda: clock.leaves_a_search() and cluster(),
-        )
-        job.verify(settings, _with_metrics(tables))
-        for table in tables:
-            terminal.inferred(
-                table.dataset.info, table.problem.metric.name, chosen=bool(table.settings.metric)
-            )
-            terminal.say(*table.notices, style="yellow")
+    with claim(folder, resume=settings.resume) as run, ExitStack() as stack:
+        clock = Clock(began, None if settings.seconds is None else settings.seconds - run.spent)
+        stack.enter_context(run.counting_seconds(clock.elapsed))
         try:
-            if clock.leaves_a_search() and not ended:
-                _search(job, settings, tables, clock, terminal, cluster())
-            else:
-                _without_a_search(job, settings, tables, clock, terminal)
+            yield _Job(settings, families, run, clock, terminal, stack)
         except StorageError as error:
-            advice = f"mend that, then `danetune resume {job.folder.location}`"
+            advice = f"mend that, then `danetune resume {folder.location}`"
             raise RunError(f"{error} Nothing that was recorded is lost: {advice}.") from error
-    return Run(job.folder.location)
 
 
-def _with_metrics(tables: list[Prepared]) -> list[tuple[Dataset, str]]:
-    return [(table.dataset, table.problem.metric.name) for table in tables]
+def _prepare(job: _Job, meanwhile: Callable[[], object]) -> list[PreparedTable]:
+    """Read, type and split the tables. If that is slow, Ray starts `meanwhile`."""
+    settings = job.settings
+    # A run that has ended is still read, with no time limit, to be checked and published.
+    clock = Clock(job.clock.began, None) if job.run.earlier and not job.searches else job.clock
+    tables = clock.within(
+        "reading",
+        lambda: [prepare_table(table, settings, job.families) for table in settings.tables],
+        meanwhile=lambda: job.searches and meanwhile(),
+    )
+    job.run.verify(settings, _with_metrics(tables))
+    for table in tables:
+        metric = table.problem.metric.name
+        job.terminal.inferred(table.dataset.info, metric, chosen=bool(table.settings.metric))
+        job.terminal.say(*table.notices, style="yellow")
+    return tables
 
 
-def _start_ray(settings: Settings, stack: ExitStack) -> tuple[Path, bool]:
-    """Gives its scratch folder, and whether it is embedded."""
+def _connect(job: _Job) -> _Cluster:
     # Imported here so that bad input does not wait for Ray.
     from danetune.cluster.ray_init import connect
     from danetune.cluster.scratch import scratch_folder
 
-    scratch = stack.enter_context(scratch_folder())
-    return scratch, stack.enter_context(connect(settings.address, scratch))
+    scratch = job.stack.enter_context(scratch_folder())
+    return _Cluster(scratch, job.stack.enter_context(connect(job.settings.address, scratch)))
 
 
-def _search(
-    job: RunFolder,
-    settings: Settings,
-    tables: list[Prepared],
-    clock: Clock,
-    terminal: Terminal,
-    cluster: tuple[Path, bool],
-) -> None:
-    """Empties `tables`, so that the object store holds the only copy of their rows."""
+def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[Recorder, bool]:
+    """Run every fit and write its records. Also returns whether a signal stopped the search.
+
+    It empties `tables`, so that the object store holds the only copy of their rows.
+    """
     # Tune takes seconds to import, which Ray's workers are by now spending on it too.
     from danetune.cluster.coordinator import TrialCoordinator
     from danetune.cluster.monitor import ClusterMonitor
@@ -91,47 +132,56 @@ def _search(
     from danetune.cluster.search import searching
     from danetune.cluster.tracking import tracking
 
-    scratch, embedded = cluster
-    with ExitStack() as stack:
-        monitor = ClusterMonitor(embedded)
-        room = monitor.first_capacity(clock.left(), terminal.say)
-        terminal.say(*monitor.notices(), style="yellow")
-        problems = [table.problem for table in tables]
-        planner = Planner(problems, settings, room, clock.fits_end_at(), job.checkpoint)
-        terminal.planned(planner, settings, clock.left(), embedded, job.folder.location)
-        shared = [share(table.dataset, planner.ends_at) for table in tables]
+    settings, run, clock, terminal = job.settings, job.run, job.clock, job.terminal
+    warn, monitor = partial(terminal.say, style="yellow"), ClusterMonitor(cluster.embedded)
+    capacity = monitor.first_capacity(clock.left(), terminal.say)
+    warn(*monitor.notices())
+    scheduler = Scheduler(
+        [table.problem for table in tables],
+        search_options(settings),
+        capacity,
+        clock.fits_end_at(),
+        ArtifactCache(run.files),
+        PolicyConfig(),
+    )
+    terminal.placed(capacity.nodes, scheduler.requests, embedded=cluster.embedded)
+    terminal.planned(settings, [t.dataset.info for t in tables], clock.left(), run.folder.location)
+    shared = [share(table.dataset, scheduler.ends_at) for table in tables]
 
-        interrupted = stack.enter_context(interruptible())
-        job.open(settings, _with_metrics(tables))
-        tables.clear()
-        coordinator = TrialCoordinator(
-            planner, [problem.metric for problem in problems], asha=settings.asha
-        )
-        for place, journal in enumerate(job.journals):
-            coordinator.recall(place, journal.fits.values())
+    interrupted = job.stack.enter_context(interruptible())
+    recorder = _open(job, tables)
+    tables.clear()
+    coordinator = TrialCoordinator(scheduler)
+    for index, journal in enumerate(run.journals):
+        coordinator.restore(index, journal.fits.values())
 
-        def logging_ends_at() -> float | None:
-            return 0.0 if interrupted() else clock.fits_end_at()
+    def logging_ends_at() -> float | None:
+        return 0.0 if interrupted() else clock.fits_end_at()
 
-        warn = partial(terminal.say, style="yellow")
-        track = stack.enter_context(tracking(settings.log_to, job, logging_ends_at, warn))
-        search = stack.enter_context(searching(coordinator, shared, scratch, embedded=embedded))
-        recorder = Recorder(job, problems, clock, terminal)
-        with recorder.keeping(scratch / LOG), terminal.following():
-            for reports in search.updates(monitor, recorder.fits_end_at, interrupted):
-                terminal.say(*monitor.notices(), style="yellow")
-                recorder.record(reports)
-                track(reports)
-        recorder.close(stopped=interrupted())
-    if interrupted():
-        raise Stopped(f"The run so far is in {job.folder.location}")
+    track = job.stack.enter_context(tracking(settings.log_to, run, logging_ends_at, warn))
+    search = job.stack.enter_context(
+        searching(coordinator, shared, cluster.scratch, embedded=cluster.embedded)
+    )
+    with recorder.copying_log(cluster.scratch / LOG), terminal.following():
+        for updates in search.updates(monitor, recorder.fits_end_at, interrupted):
+            warn(*monitor.notices())
+            recorder.record(updates)
+            track(updates)
+    return recorder, interrupted()
 
 
-def _without_a_search(
-    job: RunFolder, settings: Settings, tables: list[Prepared], clock: Clock, terminal: Terminal
-) -> None:
-    if job.earlier is None:
-        raise RunError(clock.too_short("Ray could not have started a fit", clock.elapsed()))
-    job.open(settings, _with_metrics(tables))
-    Recorder(job, [table.problem for table in tables], clock, terminal).close(stopped=False)
-    terminal.say("This run has come to its end. To extend it, resume it with --budget or --trials.")
+def _reopen(job: _Job, tables: list[PreparedTable]) -> Recorder:
+    if job.run.earlier is None:
+        symptom = "Ray could not have started a fit"
+        raise RunError(job.clock.too_short(symptom, job.clock.elapsed()))
+    return _open(job, tables)
+
+
+def _open(job: _Job, tables: list[PreparedTable]) -> Recorder:
+    job.run.open(job.settings, _with_metrics(tables))
+    families = [[space.family.name for space in table.problem.spaces] for table in tables]
+    return Recorder(job.run, families, job.clock, job.terminal)
+
+
+def _with_metrics(tables: list[PreparedTable]) -> list[tuple[Dataset, str]]:
+    return [(table.dataset, table.problem.metric.name) for table in tables]

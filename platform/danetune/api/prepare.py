@@ -1,47 +1,36 @@
-"""Settle all that a table's settings leave open, and refuse what cannot run, before Ray starts."""
+"""Turn the settings into the values that each layer needs, and refuse what cannot run."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from danetune.errors import InputError
-from danetune.families import all_families, find_family
-from danetune.families.contract import Family, Params
-from danetune.metrics import DEFAULTS, find_metric
-from danetune.runs.folder import lasting
-from danetune.runs.journal import Journal, read_info
-from danetune.runs.records import KEPT_PER_FAMILY, ranked
-from danetune.scheduling.arms import Problem
+from danetune.families.contract import Family
+from danetune.metrics import DEFAULTS, Metric, find_metric
+from danetune.runs.folder import durable_path
+from danetune.runs.records import FitSpec
+from danetune.search.fixed import fixed_trials, sweep_cells
+from danetune.search.problem import Problem, SearchOptions
 from danetune.search.spaces import Space, load_space
-from danetune.search.validation import check_lineup
+from danetune.search.warm_start import earlier_run, warm_started
 from danetune.settings import Settings, TableSettings
 from danetune.storage import Folder
-from danetune.tables.dataset import Dataset
+from danetune.tables.dataset import Dataset, TableInfo
 from danetune.tables.prepare import prepare
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedTable:
     settings: TableSettings
     dataset: Dataset
     problem: Problem
     notices: tuple[str, ...]
 
 
-def choose_families(settings: Settings) -> list[Family]:
-    known = all_families()
-    if "all" in settings.families:
-        chosen = list(known.values())
-    elif settings.families:
-        chosen = [find_family(name) for name in dict.fromkeys(settings.families)]
-    elif settings.grid:
-        chosen = [family for family in known.values() if family.primary]
-    else:
-        chosen = [f for f in known.values() if f.default or f.name in settings.fixed]
-    check_lineup(settings, chosen)
-    return chosen
-
-
-def prepare_table(table: TableSettings, settings: Settings, families: list[Family]) -> Prepared:
+def prepare_table(
+    table: TableSettings, settings: Settings, families: Sequence[Family]
+) -> PreparedTable:
     asked = find_metric(table.metric) if table.metric else None
     if asked and asked.needs_groups and not table.group:
         raise InputError(f"{asked.name} scores each query's rows. Name their column with --group.")
@@ -55,36 +44,58 @@ def prepare_table(table: TableSettings, settings: Settings, families: list[Famil
     if not able:
         raise InputError(f"None of the chosen families can learn a {task} target.")
     notices = [f"{f.name} cannot do {task}, and is left out." for f in families if f not in able]
-    own = settings.model_copy(update={"set": table.set | settings.set})
-    spaces = [load_space(family, own, info) for family in able]
+    if settings.grid and (settings.budget or settings.counts_trials):
+        notices.append("A sweep runs its whole grid, whatever the budget and the trials.")
+    problem = make_problem(table, settings, able, info, dataset.held_out, metric)
+    return PreparedTable(table, dataset, problem, tuple(notices))
+
+
+def make_problem(
+    table: TableSettings,
+    settings: Settings,
+    families: Sequence[Family],
+    info: TableInfo,
+    held_out: pa.Table,
+    metric: Metric,
+) -> Problem:
+    overrides = table.set | settings.set
+    spaces = [
+        load_space(family, info, settings.preset, settings.search_spaces, overrides)
+        for family in families
+    ]
     if not settings.families:
-        asked_for = {*settings.fixed, *(key.partition(".")[0] for key in own.set)}
-        spaces = [s for s in spaces if s.suits or s.family.primary or s.family.name in asked_for]
+        named = {*settings.fixed, *(key.partition(".")[0] for key in overrides)}
+        spaces = [s for s in spaces if s.suits or s.family.primary or s.family.name in named]
+    if settings.warm_start and not settings.grid:
+        earlier = earlier_run(Folder.at(durable_path(settings.warm_start)), info.name)
+        spaces = [warm_started(space, earlier) for space in spaces]
+    fixed = {space.family.name: _fixed_trials(space, info, settings) for space in spaces}
+    # Placement sizes a family's fits by its portfolio.
+    spaces = [
+        replace(space, portfolio=tuple(spec.params for spec in specs) or space.portfolio)
+        for space, specs in zip(spaces, fixed.values(), strict=True)
+    ]
+    return Problem(info, held_out, metric, spaces, fixed, table.valid is not None, bool(table.time))
+
+
+def _fixed_trials(space: Space, info: TableInfo, settings: Settings) -> list[FitSpec]:
     if settings.grid:
-        if settings.budget or settings.counts_trials:
-            notices.append("A sweep runs its whole grid, whatever the budget and the trials.")
-    elif settings.warm_start:
-        earlier = _earlier_run(Folder.at(lasting(settings.warm_start)), info.name)
-        spaces = [_warmed(space, earlier) for space in spaces]
-    return Prepared(
-        table, dataset, Problem.of(table, dataset, metric, spaces, settings), tuple(notices)
+        seeds = range(settings.seed, settings.seed + settings.seeds)
+        return sweep_cells(space, info, settings.grid, seeds)
+    return fixed_trials(space, info, settings.fixed.get(space.family.name, {}), settings.seed)
+
+
+def search_options(settings: Settings) -> SearchOptions:
+    return SearchOptions(
+        seed=settings.seed,
+        trials=settings.trials,
+        trials_per_family=settings.trials_per_family,
+        # A sweep's seeds are cells of its grid.
+        seeds=1 if settings.grid else settings.seeds,
+        max_concurrent=settings.max_concurrent,
+        asha=settings.asha,
+        follow_ups=settings.refines,
+        families_named=bool(settings.families),
+        gpus_per_trial=settings.gpus_per_trial,
+        cpus_per_trial=settings.cpus_per_trial,
     )
-
-
-def _earlier_run(folder: Folder, table: str) -> Journal:
-    if not (folders := read_info(folder).folders):
-        return Journal(folder)
-    for journal in (Journal(folder / name) for name in folders):
-        if journal.table.name == table:
-            return journal
-    raise InputError(f"{folder.location} has no table named {table!r} to start from.")
-
-
-def _warmed(space: Space, earlier: Journal) -> Space:
-    own = (fit for fit in earlier.trials if fit.family == space.family.name)
-    best: Iterable[Params] = (fit.params for fit, _ in ranked(own, earlier.metric))
-    first: list[Params] = []
-    for params in [*map(space.overridden, list(best)[:KEPT_PER_FAMILY]), *space.portfolio]:
-        if params not in first:
-            first.append(params)
-    return replace(space, portfolio=tuple(first))

@@ -14,7 +14,6 @@ from danetune.report.terminal import Terminal
 from danetune.runs.folder import RunFolder
 from danetune.runs.journal import Journal
 from danetune.runs.records import RunStatus
-from danetune.scheduling.arms import Problem
 from danetune.storage import StorageError
 from danetune.tables.wording import listed
 from danetune.worker.fit import FitUpdate, describe
@@ -23,27 +22,29 @@ _NOTE_SECONDS = 5.0
 
 
 class Recorder:
+    """`families` has each table's, by name."""
+
     def __init__(
-        self, job: RunFolder, problems: Sequence[Problem], clock: Clock, terminal: Terminal
-    ):
-        self._job, self._clock, self._terminal = job, clock, terminal
-        self._families = [[space.family.name for space in p.spaces] for p in problems]
-        self._publisher = Publisher(job.folder, job.journals)
-        self._reporter = Reporter(job.folder, self._publisher.boards)
+        self, run: RunFolder, families: Sequence[Sequence[str]], clock: Clock, terminal: Terminal
+    ) -> None:
+        self._run, self._clock, self._terminal = run, clock, terminal
+        self._families = families
+        self.publisher = Publisher(run.folder, run.journals)
+        self._reporter = Reporter(run.folder, self.publisher.boards)
         self._ready_at = self._noted_at = clock.elapsed()
         self._writing_seconds = 0.0
         self._log: Path | None = None
         self._earlier_log, self._logged = b"", 0
 
     def fits_end_at(self) -> float | None:
-        """Early enough for the last records and publishing, as long as they have taken so far."""
-        closing = self._writing_seconds + self._publisher.seconds + self._reporter.seconds
+        """Leaves time for the last records, export and report, by what they have taken so far."""
+        closing = self._writing_seconds + self.publisher.seconds + self._reporter.seconds
         return self._clock.fits_end_at(closing)
 
     @contextmanager
-    def keeping(self, log: Path) -> Iterator[None]:
-        """Copy a log into the run folder as it grows, and say so there if the search breaks."""
-        folder, self._log = self._job.folder, log
+    def copying_log(self, log: Path) -> Iterator[None]:
+        """Copy a log into the run folder as it grows, and mark the run as failed on an error."""
+        folder, self._log = self._run.folder, log
         self._earlier_log = folder.read(log.name) if folder.has(log.name) else b""
         try:
             yield
@@ -52,36 +53,38 @@ class Recorder:
                 self._note("failed")
             raise
 
-    def record(self, reports: Iterable[FitUpdate]) -> None:
-        job, began = self._job, time.monotonic()
-        job.check()
-        for report in reports:
-            job.journals[report.table].commit(report.fit, report.files)
-            self._publisher.notify(report)
-        # The slowest of late, so that one bad moment does not shorten a long run for good.
+    def record(self, updates: Iterable[FitUpdate]) -> None:
+        run, began = self._run, time.monotonic()
+        run.check()
+        for update in updates:
+            run.journals[update.table].commit(update.fit, update.files)
+            self.publisher.notify(update)
+        # A decaying maximum, so that one slow write does not shorten a long run for good.
         self._writing_seconds = max(time.monotonic() - began, 0.99 * self._writing_seconds)
         # Derived files can wait for the next try. The end of the run reports a fault that lasts.
         with suppress(StorageError):
-            if self._publisher.due() and self._far_from_end(self._publisher.seconds):
-                self._publish()
+            if self.publisher.due() and self._far_from_end(self.publisher.seconds):
+                self._tidy()
+                self.publisher.publish()
             if self._clock.elapsed() - self._noted_at > _NOTE_SECONDS:
                 self._note("running")
         if self._reporter.due() and self._far_from_end(self._reporter.seconds):
-            self._report()
-        self._terminal.progress(job.journals, self._clock.left())
+            self._write_page()
+        self._terminal.progress(run.journals, self._clock.left())
 
-    def close(self, *, stopped: bool) -> None:
-        """Raises if a table has no model."""
-        job, boards = self._job, self._publisher.boards
-        self._publish()
+    def report(self, *, stopped: bool) -> None:
+        """Write the final results, once the models are exported. Raises if a table has none."""
+        run, boards = self._run, self.publisher.boards
+        self.publisher.write_results()
+        self._tidy()
         empty = [board.journal for board in boards if not board.leaders()]
         self._note("stopped" if stopped else "failed" if empty else "finished")
         if len(empty) < len(boards):
-            self._terminal.results(boards, job.folder.location, stopped=stopped)
-            self._terminal.say(*self._left_without(), style="yellow")
-        # Last, because a stopped job may be killed at any moment, and needs its models more.
-        if self._report():
-            self._terminal.reported(job.folder)
+            self._terminal.results(boards, run.folder.location, stopped=stopped)
+            self._terminal.say(*self._missing_families(), style="yellow")
+        # Last, because a stopped job may be killed at any moment, and the models matter more.
+        if self._write_page():
+            self._terminal.reported(run.folder)
         if empty:
             raise RunError(" ".join(self._why_empty(journal, stopped) for journal in empty))
 
@@ -89,8 +92,8 @@ class Recorder:
         """Near the end, writing a derived file could only delay its last writing."""
         return (left := self._clock.left()) is None or left > 2 * seconds + 2
 
-    def _report(self) -> bool:
-        """No fault in a page is worth a search. `danetune report` shows it in full."""
+    def _write_page(self) -> bool:
+        """An error in the page must not fail the run. `danetune report` shows it in full."""
         try:
             self._reporter.write()
         except Exception as error:
@@ -98,23 +101,24 @@ class Recorder:
             return False
         return True
 
-    def _publish(self) -> None:
-        for journal in self._job.journals:
+    def _tidy(self) -> None:
+        for journal in self._run.journals:
             journal.tidy()
-        self._publisher.publish()
 
     def _note(self, status: RunStatus) -> None:
         self._noted_at = self._clock.elapsed()
-        self._job.note(self._noted_at, status)
+        self._run.note(self._noted_at, status)
         if self._log is not None and (size := self._log.stat().st_size) > self._logged:
-            self._job.folder.write(self._log.name, self._earlier_log + self._log.read_bytes())
+            self._run.folder.write(self._log.name, self._earlier_log + self._log.read_bytes())
             self._logged = size
 
-    def _left_without(self) -> Iterator[str]:
+    def _missing_families(self) -> Iterator[str]:
         """A family missing from a leaderboard is explained there only if its trials failed."""
-        for journal, families in zip(self._job.journals, self._families, strict=True):
-            heard = {f.family for f in journal.fits.values() if f.model or f.status == "failed"}
-            if missing := [family for family in families if family not in heard]:
+        for journal, families in zip(self._run.journals, self._families, strict=True):
+            listed_families = {
+                f.family for f in journal.fits.values() if f.model or f.status == "failed"
+            }
+            if missing := [family for family in families if family not in listed_families]:
                 yield f"The run ended before {listed(missing)} had a model of {journal.table.name}."
 
     def _why_empty(self, journal: Journal, stopped: bool) -> str:

@@ -1,4 +1,4 @@
-"""One of Tune's ASHAs for each table and family, fed from the fits' records."""
+"""One of Tune's ASHA schedulers for each table and family, fed from the fits' records."""
 
 from collections import defaultdict
 from types import SimpleNamespace
@@ -14,7 +14,7 @@ _REDUCTION = round(RUNGS[1] / RUNGS[0])
 
 
 def _asha() -> Any:
-    # ASHA wants its rungs in whole units, and the first rung is one unit.
+    # ASHA needs its rungs in whole units, and the first rung is one unit.
     return ASHAScheduler(
         time_attr="units",
         metric="loss",
@@ -26,10 +26,10 @@ def _asha() -> Any:
     )
 
 
-class Rungs:
+class AshaPruner:
     def __init__(self) -> None:
         self._schedulers: dict[tuple[int, str], Any] = defaultdict(_asha)
-        self._seen: dict[tuple[int, int], int] = {}
+        self._rungs_seen: dict[tuple[int, int], int] = {}
 
     def passes(self, table: int, fit: Fit, metric: Metric) -> bool:
         """Enter the fit's new rung scores. False if the last of them is not among the best."""
@@ -37,10 +37,10 @@ class Rungs:
             return True
         asha, key = self._schedulers[table, fit.family], (table, fit.number)
         trial, verdict = SimpleNamespace(trial_id=fit.number), TrialScheduler.CONTINUE
-        if key not in self._seen:
+        if key not in self._rungs_seen:
             asha.on_trial_add(None, trial)
-        for rung in range(self._seen.setdefault(key, 0), len(fit.rungs)):
+        for rung in range(self._rungs_seen.setdefault(key, 0), len(fit.rungs)):
             result = {"units": _REDUCTION**rung, "loss": metric.loss(fit.rungs[rung])}
             verdict = asha.on_trial_result(None, trial, result)
-            self._seen[key] = rung + 1
+            self._rungs_seen[key] = rung + 1
         return bool(verdict == TrialScheduler.CONTINUE)

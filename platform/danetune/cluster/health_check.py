@@ -17,7 +17,8 @@ from danetune.families import all_families
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.runs.records import Fit
-from danetune.scheduling.placement import GPU_SHARES, Node
+from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.placement import Node
 from danetune.settings import TableSettings
 from danetune.tables.prepare import prepare
 from danetune.worker.fit import FitTask, FitUpdate, run_fit
@@ -41,7 +42,7 @@ def _tiny_fit(gpus: float) -> Fit:
 
 
 def _start_fit(node: Node) -> "ray.ObjectRef[Fit]":
-    gpus = GPU_SHARES[0] if node.gpus else 0.0
+    gpus = PolicyConfig().gpu_shares[0] if node.gpus else 0.0
     task = ray.remote(_tiny_fit).options(num_gpus=gpus, scheduling_strategy=pinned_to(node.key))
     return task.remote(gpus)
 

@@ -16,7 +16,7 @@ from danetune.cluster.tuner import TUNE_ENVIRONMENT, on_idle_workers, run_tuner
 from danetune.worker.fit import FitUpdate
 
 _TICK_SECONDS = 0.1
-_SURVEY_SECONDS = 1.0
+_MONITOR_SECONDS = 1.0
 # How late a fit may be, at the end of the budget, before it is killed.
 _GRACE_SECONDS = 1.0
 
@@ -32,15 +32,15 @@ class Search:
         ends_at: Callable[[], float | None],
         interrupted: Callable[[], bool],
     ) -> Iterator[list[FitUpdate]]:
-        """What there is to record, several times a second, until the search is over."""
-        coordinator, surveyed = self.coordinator, time.monotonic()
+        """The updates to write, several times a second, until the search is over."""
+        coordinator, checked_at = self.coordinator, time.monotonic()
         while not (coordinator.over or interrupted() or self.tuner.done()):
             if (end := ends_at()) is not None and time.time() > end + _GRACE_SECONDS:
                 break
-            if time.monotonic() - surveyed > _SURVEY_SECONDS:
+            if time.monotonic() - checked_at > _MONITOR_SECONDS:
                 coordinator.adjust(monitor.capacity(), end)
                 coordinator.kill_stuck()
-                surveyed = time.monotonic()
+                checked_at = time.monotonic()
             yield from self._drain(_TICK_SECONDS)
         crashed = self.tuner.done() and not coordinator.over
         coordinator.close(resumable=interrupted() or crashed)

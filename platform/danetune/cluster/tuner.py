@@ -84,7 +84,7 @@ class _Scheduler(FIFOScheduler):
             cause = f"{OUT_OF_MEMORY}: Ray killed its worker"
         else:
             cause = f"its worker died: {str(error).strip().splitlines()[-1][:500]}"
-        self._coordinator.lose(trial.trial_id, cause)
+        self._coordinator.worker_lost(trial.trial_id, cause)
 
 
 def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:

@@ -13,7 +13,7 @@ from danetune.families import find_family
 from danetune.families.contract import Params
 from danetune.frozen import Frozen
 from danetune.search.spaces import load_space
-from danetune.settings import IN_MEMORY, Preset, make_settings, validated
+from danetune.settings import Preset, validated
 from danetune.tables.dataset import TableInfo
 
 FAMILY = find_family("danet")
@@ -64,8 +64,7 @@ class Options(Frozen):
 
 def choose_params(options: Options, table: TableInfo) -> Params:
     """The preset's recipe for these columns, overridden by what the user fixed."""
-    settings = make_settings({"table": IN_MEMORY, "target": "", "preset": options.preset})
-    space = load_space(FAMILY, settings, table)
+    space = load_space(FAMILY, table, options.preset)
     return space.complete({**space.recipe, **options.params})
 
 

@@ -193,7 +193,7 @@ class Family:
     graph: GraphOf | None = None
     cpu_memory: Callable[[Params, TableInfo], int] | None = None
     time_weight: float = 1.0
-    scale_budget: Callable[[Params, float], Params] | None = None
+    scale_budget: Callable[[Params, float], Params] = lambda params, _: params
     refits: bool = False
     net: bool = False
 

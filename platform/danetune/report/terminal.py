@@ -1,9 +1,9 @@
-"""What a run says as it goes: live on a terminal, and in plain lines anywhere else."""
+"""What a run prints as it goes: live on a terminal, and in plain lines anywhere else."""
 
 import shlex
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
@@ -25,7 +25,7 @@ from danetune.report.summary import (
 )
 from danetune.runs.journal import Journal
 from danetune.runs.records import ranked
-from danetune.scheduling.planner import Planner
+from danetune.scheduling.placement import Node, Request
 from danetune.selection.entries import BEST
 from danetune.selection.leaderboard import Leaderboard
 from danetune.settings import Settings
@@ -42,8 +42,8 @@ class Terminal:
         if not self._console.is_terminal:
             self._console.width = 10_000
         self._live: Live | None = None
-        self._said_at = time.monotonic()
-        self._told_of_sample: set[str] = set()
+        self._printed_at = time.monotonic()
+        self._sample_announced: set[str] = set()
 
     def say(self, *sentences: str, style: str = "") -> None:
         for sentence in sentences:
@@ -80,23 +80,27 @@ class Terminal:
         )
         self.say(*table.notices, style="yellow")
 
-    def planned(
-        self, planner: Planner, settings: Settings, left: float | None, embedded: bool, out: str
+    def placed(
+        self, nodes: Sequence[Node], requests: Iterable[tuple[str, Request]], *, embedded: bool
     ) -> None:
-        nodes = planner.room.nodes
+        """`requests` is by family."""
         cpus, gpus = int(sum(n.cpus for n in nodes)), int(sum(n.gpus for n in nodes))
         where = "this machine" if embedded else counted(len(nodes), "node")
-        sizes: dict[str, dict[str, None]] = {}
-        for arm in planner.arms:
-            sizes.setdefault(str(arm.request), {})[arm.family.name] = None
+        sizes: dict[Request, dict[str, None]] = {}
+        for family, request in requests:
+            sizes.setdefault(request, {})[family] = None
         self.say(
             "",
             f"Ray runs on {where}, with {counted(cpus, 'CPU')} and {counted(gpus, 'GPU')}.",
             *(f"Each trial of {listed(names)} gets {size}." for size, names in sizes.items()),
-            f"{_plan(settings, left)}, into {out}",
         )
-        tables = {arm.index: arm.table for arm in planner.arms if settings.refines}.values()
-        self.say(*(_named(table, bagging(table), len(tables) > 1) for table in tables))
+
+    def planned(
+        self, settings: Settings, tables: Sequence[TableInfo], left: float | None, out: str
+    ) -> None:
+        self.say(f"{_plan(settings, left)}, into {out}")
+        if settings.refines:
+            self.say(*(_named(table, bagging(table), len(tables) > 1) for table in tables))
 
     @contextmanager
     def following(self) -> Iterator[None]:
@@ -107,16 +111,18 @@ class Terminal:
             yield
 
     def progress(self, journals: Sequence[Journal], left: float | None) -> None:
-        if time.monotonic() - self._said_at < (_PLAIN_SECONDS if self._live is None else 0.5):
+        if time.monotonic() - self._printed_at < (_PLAIN_SECONDS if self._live is None else 0.5):
             return
-        self._said_at = time.monotonic()
+        self._printed_at = time.monotonic()
         for journal in journals:
             sample = sampling(journal.table, journal.fits.values())
-            if sample and journal.table.name not in self._told_of_sample:
-                self._told_of_sample.add(journal.table.name)
+            if sample and journal.table.name not in self._sample_announced:
+                self._sample_announced.add(journal.table.name)
                 self.say(_named(journal.table, sample, len(journals) > 1))
         clock = "" if left is None else f"{max(left, 0):.0f} s left. "
-        lines = [clock + _named(own.table, _standing(own), len(journals) > 1) for own in journals]
+        lines = [
+            clock + _named(own.table, _progress_line(own), len(journals) > 1) for own in journals
+        ]
         if self._live is None:
             self.say(*lines)
         else:
@@ -133,7 +139,7 @@ class Terminal:
         self.say("", f"The run is in {root}")
         if stopped:
             self.say(
-                f"It was stopped. To go on: danetune resume {shlex.quote(root)}",
+                f"It was stopped. To continue: danetune resume {shlex.quote(root)}",
                 "A job can also be submitted again, with that folder as --out and with --resume.",
             )
         for board in boards:
@@ -167,9 +173,9 @@ def _named(table: TableInfo, sentence: str, among_others: bool) -> str:
     return f"{table.name}: {sentence}" if among_others else sentence
 
 
-def _standing(journal: Journal) -> str:
+def _progress_line(journal: Journal) -> str:
     ended = sum(fit.ended for fit in journal.trials)
-    further = sum(fit.ended for fit in further_fits(journal))
+    follow_ups = sum(fit.ended for fit in further_fits(journal))
     running = sum(not fit.ended for fit in journal.fits.values())
     best: dict[str, float] = {}
     for fit, model in ranked(journal.fits.values(), journal.metric):
@@ -177,7 +183,7 @@ def _standing(journal: Journal) -> str:
     scores = ", ".join(f"{family} {shown(score)}" for family, score in best.items())
     return (
         f"{counted(ended, 'trial')} "
-        + (f"and {counted(further, 'further fit')} " if further else "")
+        + (f"and {counted(follow_ups, 'follow-up fit')} " if follow_ups else "")
         + f"ended, {running} running."
         + (f" Best {journal.metric.name}: {scores}." if scores else "")
     )

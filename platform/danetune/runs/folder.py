@@ -1,15 +1,16 @@
 """A job's run folder: where it goes, whether it may be written, and what a resume must match."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from danetune.errors import InputError
+from danetune.errors import InputError, RunError
 from danetune.families.contract import Files
+from danetune.runs.heartbeat import HEARTBEAT, heartbeat, seconds_spent, write_heartbeat
 from danetune.runs.journal import RUN, Journal, read_info, write_info
 from danetune.runs.locks import LOCK, Check, sole_writer
 from danetune.runs.records import RunInfo, RunStatus, Stored
@@ -24,7 +25,7 @@ _LIMITS = ("seconds", "trials", "trials_per_family", "seeds")
 _RAY_COPY = "working_dir_files"
 
 
-def lasting(run: str) -> str:
+def durable_path(run: str) -> str:
     """Ray deletes a job's uploaded working directory, so a relative path there means the home's."""
     if "://" in run or _RAY_COPY not in Path.cwd().parts:
         return run
@@ -36,7 +37,7 @@ def choose_folder(settings: Settings) -> Folder:
     if settings.out is None and settings.resume:
         raise InputError("--resume needs the --out of the run to go on with.")
     out = (settings.out or f"runs/{now:%Y-%m-%d-%H%M%S}").replace("{date}", f"{now:%Y-%m-%d}")
-    out = lasting(out)
+    out = durable_path(out)
     if settings.out is not None:
         return Folder.at(out)
     folders = (Folder.at(f"{out}-{n}" if n > 1 else out) for n in count(1))
@@ -45,7 +46,7 @@ def choose_folder(settings: Settings) -> Folder:
 
 def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
     """A limit that is given replaces the run's own, and lifts the other if that is used up."""
-    info = read_info(Folder.at(lasting(run)))
+    info = read_info(folder := Folder.at(durable_path(run)))
     earlier, given = info.settings, {k: v for k, v in changes.items() if v is not None}
     if any(IN_MEMORY in (table.table, table.valid, table.test) for table in earlier.tables):
         raise InputError(
@@ -57,7 +58,7 @@ def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
         keys |= {"budget": None, "trials": None, "trials_per_family": None}
     settings = validated(Settings, keys | given)
     if "budget" in given and settings.budget:
-        return settings.model_copy(update={"budget": info.seconds + settings.budget})
+        return settings.model_copy(update={"budget": seconds_spent(folder, info) + settings.budget})
     return settings
 
 
@@ -70,20 +71,40 @@ def require_same_data(info: RunInfo, dataset: Dataset, run: Folder) -> None:
 
 
 class RunFolder:
-    """The claimed folder. `earlier` is what it held, and `journals` is filled by `open`."""
+    """A locked run folder. `earlier` is what it held, and `journals` is filled by `open`.
+
+    `spent` is the seconds that earlier commands took.
+    """
 
     def __init__(self, folder: Folder, check: Check) -> None:
         self.folder, self.check = folder, check
         self.earlier = read_info(folder) if folder.has(RUN) else None
-        self.spent = self.earlier.seconds if self.earlier else 0.0
+        self.spent = seconds_spent(folder, self.earlier) if self.earlier else 0.0
         self.journals: list[Journal] = []
         self._info: RunInfo | None = None
 
-    def checkpoint(self, table: int, stored: Stored) -> Files:
+    @contextmanager
+    def counting_seconds(self, elapsed: Callable[[], float]) -> Iterator[None]:
+        """Keep a heartbeat, which is removed at the end if `run.json` has the whole count."""
+        try:
+            with heartbeat(self.folder, self.check, lambda: self.spent + elapsed()):
+                yield
+        finally:
+            with suppress(RunError):
+                self.check()
+                if self.journals and self.journals[0].info.status == "running":
+                    write_heartbeat(self.folder, self.spent + elapsed())
+                elif not self.journals and self.earlier and self.spent > self.earlier.seconds:
+                    # A resume that was refused costs nothing, but the earlier kill still counts.
+                    write_heartbeat(self.folder, self.spent)
+                else:
+                    self.folder.remove(HEARTBEAT)
+
+    def files(self, table: int, stored: Stored) -> Files:
         return self.journals[table].files(stored)
 
     def has_finished(self, settings: Settings) -> bool:
-        """Whether the earlier run came to the end of these very limits."""
+        """Whether the earlier run finished, with these same limits."""
         if self.earlier is None or self.earlier.status != "finished":
             return False
         before = self.earlier.settings
@@ -145,7 +166,7 @@ class RunFolder:
 
 @contextmanager
 def claim(folder: Folder, *, resume: bool) -> Iterator[RunFolder]:
-    """A folder that was made for nothing, because the input was bad, is removed again."""
+    """Lock the folder. If it is new and stays empty, as after bad input, it is removed again."""
     existed = folder.local and Path(folder.path).exists()
     if existed and not Path(folder.path).is_dir():
         raise InputError(f"{folder.location} is a file. Choose a folder for --out.")

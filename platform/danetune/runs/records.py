@@ -102,15 +102,16 @@ class FitSpec(Frozen):
         """Whether it may be its family's best."""
         return self.is_trial or self.kind in ("full", "student")
 
-    def numbered(self, number: int) -> "Fit":
-        return Fit(number=number, **dict(self))
+    def numbered(self, number: int, **fields: Any) -> "Fit":
+        return Fit(number=number, **vars(self), **fields)
 
 
 class Fit(FitSpec):
-    """One fit, as far as it has come. A lost attempt's successor keeps its number.
+    """One fit's latest state. A lost attempt's successor keeps its number.
 
     `refused_bytes` is the memory that it would have needed, if no node had that much.
-    `allowed` is the seconds that a refining fit was given, over all its attempts.
+    `allowed` is the time limit that the policy fixed for it, over all its attempts.
+    `enlarged` says that it ran out of memory once, and was retried with a larger request.
     """
 
     number: int
@@ -140,6 +141,10 @@ class Fit(FitSpec):
     def spec(self) -> FitSpec:
         return FitSpec(**{name: getattr(self, name) for name in FitSpec.model_fields})
 
+    def child(self, kind: str, **changes: Any) -> FitSpec:
+        """The same configuration, to be fitted again."""
+        return self.spec.model_copy(update={"kind": kind, "parent": self.number, **changes})
+
     def replace(self, **changes: Any) -> "Fit":
         return self.model_copy(update=changes)
 
@@ -148,7 +153,7 @@ class Fit(FitSpec):
 
 
 def ranked(fits: Iterable[Fit], metric: Metric) -> list[tuple[Fit, StoredModel]]:
-    """The fits that compete and have a model, best first. Of equals, the earlier comes first."""
-    rivals = (fit for fit in fits if fit.competes and fit.status != "failed")
-    offers = [(fit, fit.model) for fit in rivals if fit.model]
-    return sorted(offers, key=lambda offer: (metric.loss(offer[1].valid), offer[0].number))
+    """The fits that compete and have a model, best first. Ties go to the earlier fit."""
+    competing = (fit for fit in fits if fit.competes and fit.status != "failed")
+    pairs = [(fit, fit.model) for fit in competing if fit.model]
+    return sorted(pairs, key=lambda pair: (metric.loss(pair[1].valid), pair[0].number))

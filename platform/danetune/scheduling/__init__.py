@@ -1,1 +1,1 @@
-"""What to fit next, and with what resources."""
+"""Which fit runs next, for how long, and with what resources. `policy.py` is the place to start."""

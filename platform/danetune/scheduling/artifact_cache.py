@@ -1,4 +1,4 @@
-"""The store as the planner sees it, which is ahead of what the driver has written."""
+"""Read the store, including files that the driver has received but not yet written."""
 
 from collections.abc import Callable, Mapping
 
@@ -11,24 +11,25 @@ from danetune.runs.records import Stored
 
 
 class ArtifactCache:
-    """`fetch` reads a table's files from its store."""
+    """`read` gets a table's files from its store."""
 
-    def __init__(self, fetch: Callable[[int, Stored], Files]) -> None:
-        self._fetch = fetch
+    def __init__(self, read: Callable[[int, Stored], Files]) -> None:
+        self._read = read
         self._unwritten: dict[str, bytes] = {}
 
-    def hold(self, files: Mapping[str, bytes]) -> None:
-        """A report's files, by path, until they are `written`."""
+    def add(self, files: Mapping[str, bytes]) -> None:
+        """Hold an update's files, by path, until they are written and `discard` is called."""
         self._unwritten |= files
 
-    def written(self, files: Mapping[str, bytes]) -> None:
+    def discard(self, files: Mapping[str, bytes]) -> None:
         for path in files:
             self._unwritten.pop(path, None)
 
     def files(self, table: int, stored: Stored) -> Files:
-        held = {name: self._unwritten.get(f"{stored.key}/{name}") for name in stored.files}
-        found = {name: content for name, content in held.items() if content is not None}
-        return found if found and len(found) == len(held) else self._fetch(table, stored)
+        paths = {name: f"{stored.key}/{name}" for name in stored.files}
+        if paths and all(path in self._unwritten for path in paths.values()):
+            return {name: self._unwritten[path] for name, path in paths.items()}
+        return self._read(table, stored)
 
     def predictions(self, table: int, stored: Stored) -> np.ndarray:
         """Those for the validation rows."""

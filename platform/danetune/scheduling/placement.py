@@ -1,29 +1,28 @@
-"""What a fit asks of the cluster, and whether the cluster has room for it."""
+"""What a fit requests of the cluster, and whether the cluster admits it."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from danetune.errors import InputError, RunError
+from danetune.families.contract import Family
+from danetune.runs.records import Fit
+from danetune.scheduling.config import PolicyConfig
+from danetune.search.problem import SearchOptions
 from danetune.search.spaces import Space
-from danetune.settings import Settings
 from danetune.tables.dataset import TableInfo
 
-# Ray reuses an actor only for an identical request, so there are few sizes.
-GPU_SHARES = (0.25, 0.5, 1.0)
-_CUDA_CONTEXT_BYTES = 600 * 2**20
-# A search goes on to larger configurations than its first ones.
-_HEADROOM = 4
-_UNKNOWN_GPU_BYTES = 15 * 2**30
-_CELLS_FOR_THREADS = 1_000_000
-_MOST_THREADS = 8
 
-
-@dataclass(frozen=True, order=True)
-class Request:
+class Request(NamedTuple):
     gpus: float
     cpus: int
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Request":
+        return cls(fit.gpus, fit.cpus)
 
     def __str__(self) -> str:
         cpus = f"{self.cpus} CPU{'s' * (self.cpus != 1)}"
@@ -64,41 +63,60 @@ class Capacity:
     def ever_holds(self, request: Request) -> bool:
         return any(node.holds(request) for node in self.possible)
 
-    def most_bytes(self, *, gpu: bool) -> float:
+    def max_bytes(self, *, gpu: bool) -> float:
         """The most memory that a node, or one GPU, could give a fit. No limit if one is unknown."""
         nodes = [node for node in self.possible if node.holds(Request(int(gpu), 1))]
         sizes = (node.gpu_bytes if gpu else node.memory for node in nodes)
         return max((size or math.inf for size in sizes), default=math.inf)
 
-    def overflow(self, requests: Iterable[Request]) -> Counter[Request]:
+    def overflow(self, requests: Mapping[Request, int]) -> Counter[Request]:
         """The requests that are left over when the largest are placed first."""
-        left = Counter(requests)
-        sizes = sorted(left, reverse=True)
+        left = dict(requests)
+        sizes = [(size, _gpus_used(size)) for size in sorted(left, reverse=True)]
         for node in self.nodes:
             cpus, gpus = node.cpus, node.gpus
-            for size in sizes:
-                # A GPU holds a whole number of fractions, and the rest of it is lost.
-                share = 1 / math.floor(1 / size.gpus + 1e-9) if 0 < size.gpus < 1 else size.gpus
+            for size, share in sizes:
                 room = min(cpus / size.cpus, gpus / share if share else math.inf)
                 placed = min(left[size], math.floor(room + 1e-9))
                 left[size] -= placed
                 cpus, gpus = cpus - placed * size.cpus, gpus - placed * share
-        return +left
+            if not any(left.values()):
+                break
+        return +Counter(left)
 
     def slots(self, request: Request) -> int:
         """How many such fits the nodes that are up can run at once."""
-        plenty = int(sum(node.cpus for node in self.nodes))
-        return plenty - self.overflow([request] * plenty)[request]
+        if request not in self._slots:
+            plenty = int(sum(node.cpus for node in self.nodes))
+            self._slots[request] = plenty - self.overflow({request: plenty})[request]
+        return self._slots[request]
+
+    @cached_property
+    def _slots(self) -> dict[Request, int]:
+        return {}
 
 
-def choose_request(space: Space, table: TableInfo, settings: Settings, room: Capacity) -> Request:
+def _gpus_used(request: Request) -> float:
+    """A GPU holds a whole number of fractions, and the rest of it is lost."""
+    return 1 / math.floor(1 / request.gpus + 1e-9) if 0 < request.gpus < 1 else request.gpus
+
+
+def choose_request(
+    space: Space,
+    table: TableInfo,
+    options: SearchOptions,
+    capacity: Capacity,
+    config: PolicyConfig,
+) -> Request:
     """Refuses what no node can ever hold, because Ray would wait for it for ever."""
-    gpus = _gpu_share(space, table, settings, room)
-    request = Request(gpus, settings.cpus_per_trial or _threads(space, table, room, gpus))
-    if not room.ever_holds(Request(0, 1)):
+    gpus = _gpu_share(space, table, options, capacity, config)
+    request = Request(
+        gpus, options.cpus_per_trial or (1 if gpus else _cpus(space, table, capacity, config))
+    )
+    if not capacity.ever_holds(Request(0, 1)):
         raise RunError("No node of the cluster offers a CPU, and none has joined in time.")
-    if not room.ever_holds(request):
-        largest = max(room.possible, key=lambda node: (node.gpus * bool(gpus), node.cpus))
+    if not capacity.ever_holds(request):
+        largest = max(capacity.possible, key=lambda node: (node.gpus * bool(gpus), node.cpus))
         raise InputError(
             f"A {space.family.name} trial asks for {request}, which no node can hold: the largest "
             f"has {largest.cpus:g} CPUs and {largest.gpus:g} GPUs. "
@@ -107,48 +125,90 @@ def choose_request(space: Space, table: TableInfo, settings: Settings, room: Cap
     return request
 
 
-def _need(space: Space, table: TableInfo, room: Capacity, *, gpu: bool) -> float:
-    """That of the largest first configuration which will not be refused, or all that there is."""
-    most = room.most_bytes(gpu=gpu)
+def _portfolio_bytes(space: Space, table: TableInfo, capacity: Capacity, *, gpu: bool) -> float:
+    """The need of the largest entry that will not be refused, or else all that there is."""
+    most = capacity.max_bytes(gpu=gpu)
     needs = (space.family.need(params, table, gpu=gpu) for params in space.portfolio)
     return max((need for need in needs if need <= most), default=most)
 
 
-def _threads(space: Space, table: TableInfo, room: Capacity, gpus: float) -> int:
-    """Several for a large table on a large node, and enough that the node's memory goes round."""
-    nodes = [node for node in room.possible if node.holds(Request(gpus, 1))]
-    if gpus or not nodes:
+def _cpus(space: Space, table: TableInfo, capacity: Capacity, config: PolicyConfig) -> int:
+    """Several for a large table on a large node. A memory-heavy fit requests more, so that fewer
+    run on a node.
+    """
+    if not (nodes := [node for node in capacity.possible if node.cpus >= 1]):
         return 1
     smallest = int(min(node.cpus for node in nodes))
-    large = table.train_rows * len(table.features.columns) >= _CELLS_FOR_THREADS
-    threads = max(min(smallest // 4, _MOST_THREADS), 1) if large else 1
-    for_each = min((node.memory / node.cpus for node in nodes if node.memory), default=math.inf)
-    need = _need(space, table, room, gpu=False)
-    while threads * for_each < need and threads < smallest:
-        threads = min(2 * threads, smallest)
-    return threads
+    large = table.train_rows * len(table.features.columns) >= config.min_cells_for_threads
+    cpus = max(min(smallest // config.fits_per_node, config.max_threads), 1) if large else 1
+    bytes_per_cpu = min((n.memory / n.cpus for n in nodes if n.memory), default=math.inf)
+    need = _portfolio_bytes(space, table, capacity, gpu=False)
+    while cpus * bytes_per_cpu < need and cpus < smallest:
+        cpus = min(2 * cpus, smallest)
+    return cpus
 
 
-def _gpu_share(space: Space, table: TableInfo, settings: Settings, room: Capacity) -> float:
-    family, given = space.family, settings.gpus_per_trial
+def _gpu_share(
+    space: Space,
+    table: TableInfo,
+    options: SearchOptions,
+    capacity: Capacity,
+    config: PolicyConfig,
+) -> float:
+    family, asked = space.family, options.gpus_per_trial
     if family.gpu_cells is None:
         return 0.0
-    if (share := given.get(family.name) if isinstance(given, dict) else given) is not None:
+    if (share := asked.get(family.name) if isinstance(asked, Mapping) else asked) is not None:
         return share
-    nodes = [node for node in room.possible if node.gpus >= 1 and node.cpus >= 1]
+    nodes = [node for node in capacity.possible if node.holds(Request(1, 1))]
     # A CPU-only build is installed under another name, as xgboost-cpu is.
     built = all(family.package in (None, *node.versions) for node in nodes if node.versions)
     if not nodes or not built or table.train_rows * len(table.features.columns) < family.gpu_cells:
         return 0.0
-    need = _CUDA_CONTEXT_BYTES + _HEADROOM * _need(space, table, room, gpu=True)
-    memory = min(node.gpu_bytes or _UNKNOWN_GPU_BYTES for node in nodes)
-    return next((share for share in GPU_SHARES if need <= share * memory), 1.0)
+    portfolio = _portfolio_bytes(space, table, capacity, gpu=True)
+    need = config.cuda_context_bytes + config.gpu_headroom * portfolio
+    memory = min(node.gpu_bytes or config.unknown_gpu_bytes for node in nodes)
+    return next((share for share in config.gpu_shares if need <= share * memory), 1.0)
 
 
-def enlarged(request: Request, room: Capacity) -> Request | None:
-    """The next size up, for a fit that ran out of memory. More CPUs mean fewer neighbours."""
+def out_of_memory_request(request: Request, capacity: Capacity, config: PolicyConfig) -> Request:
+    """The next size up, if any node holds one. More CPUs mean fewer fits on the node."""
     if request.gpus:
-        larger = [Request(share, request.cpus) for share in GPU_SHARES if share > request.gpus]
+        larger = [Request(gpus, request.cpus) for gpus in config.gpu_shares if gpus > request.gpus]
     else:
         larger = [Request(0.0, 2 * request.cpus)]
-    return next(filter(room.ever_holds, larger), None)
+    return next(filter(capacity.ever_holds, larger), request)
+
+
+def admits(
+    capacity: Capacity,
+    taken: Counter[Request],
+    config: PolicyConfig,
+    sizes_differ: bool,
+    request: Request,
+) -> bool:
+    """Whether there is room for it beside those `taken`, or a reason to let it queue in Ray."""
+    after = capacity.overflow({**taken, request: taken[request] + 1})
+    before = capacity.overflow(taken) if after else after
+    if after.total() == before.total():
+        return True
+    if any(node.holds(request) for node in capacity.promised):
+        backlog = config.autoscaler_backlog
+    else:
+        # Where sizes differ, Tune keeps a freed actor only if a fit of its size is queued.
+        # And if every node is lost, one fit queues for the next that joins.
+        backlog = int(sizes_differ or not taken.total())
+    displaces = after.total() - after[request] > before.total() - before[request]
+    return after[request] <= backlog and not displaces
+
+
+def refused_if_too_large(fit: Fit, family: Family, table: TableInfo, capacity: Capacity) -> Fit:
+    """The fit as it is or, if no device has the memory for it, ended with that cause."""
+    most = capacity.max_bytes(gpu=bool(fit.gpus))
+    if most == math.inf or (need := family.need(fit.params, table, gpu=bool(fit.gpus))) <= most:
+        return fit
+    cause = (
+        f"refused: it needs about {need / 1e9:,.1f} GB of memory, and the largest "
+        f"{'GPU' if fit.gpus else 'node'} offers {most / 1e9:,.1f} GB"
+    )
+    return fit.replace(refused_bytes=need).ended_as("failed", cause)

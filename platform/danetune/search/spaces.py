@@ -12,7 +12,7 @@ from pydantic import FiniteFloat, PositiveInt, model_validator
 from danetune.errors import InputError, suggest
 from danetune.families.contract import Family, Params
 from danetune.frozen import Frozen
-from danetune.settings import Preset, Settings, Task, Value, read_yaml, validated
+from danetune.settings import Preset, Task, Value, read_yaml, validated
 from danetune.tables.dataset import TableInfo
 
 # A wheel holds the checkout's top-level folder inside the package.
@@ -93,8 +93,8 @@ class _Wide(Frozen):
     space: dict[str, Dimension]
 
 
-class _Tables(Frozen):
-    """The tables that a listed configuration is for. Rows are training rows."""
+class _TableFilter(Frozen):
+    """The tables that a portfolio entry or a student is for. Rows are training rows."""
 
     min_rows: int = 0
     max_rows: float = math.inf
@@ -112,9 +112,9 @@ class _Tables(Frozen):
         )
 
 
-class _Listed(Frozen):
+class _Entry(Frozen):
     params: dict[str, Value]
-    only: _Tables = _Tables()
+    only: _TableFilter = _TableFilter()
 
     @model_validator(mode="before")
     @classmethod
@@ -127,8 +127,8 @@ class _Listed(Frozen):
 
 class _Section(Frozen):
     space: dict[str, Dimension] = {}
-    first: tuple[_Listed, ...] = ()
-    student: tuple[_Listed, ...] = ()
+    first: tuple[_Entry, ...] = ()
+    student: tuple[_Entry, ...] = ()
     wide: _Wide | None = None
 
 
@@ -139,11 +139,11 @@ class _File(Frozen):
 
 @dataclass(frozen=True)
 class Space:
-    """One family's space on one table. `first` is tried, in order, before TPE takes over.
+    """One family's space on one table. `portfolio` is tried, in order, before TPE takes over.
 
-    `forced` holds the dimensions that bind a first configuration too.
+    `forced` holds the dimensions that bind the portfolio too.
     `student` is the configuration that learns from the ensemble, in a family that can.
-    `suits` is false if the file's first configurations are all for other tables or presets.
+    `suits` is false if the file's portfolio entries are all for other tables or presets.
     """
 
     family: Family
@@ -190,12 +190,19 @@ class Space:
             raise InputError(f"{name}.{error}") from error
 
 
-def load_space(family: Family, settings: Settings, table: TableInfo) -> Space:
-    path, schema = _path(family, settings.search_spaces), table.features
+def load_space(
+    family: Family,
+    table: TableInfo,
+    preset: Preset = "default",
+    folder: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Space:
+    """`folder` is that of `--search-spaces`, and `overrides` has the assignments of `--set`."""
+    path, schema = _path(family, folder), table.features
     blank = Space(family, {}, (), {})
     keys = read_yaml(path)
     with prefixed(f"In {path}, "):
-        section, own_preset = _section(keys, settings.preset)
+        section, own_preset = _section(keys, preset)
         named = _typed(blank, section.space)
         forced = _typed(blank, section.wide.space) if section.wide else {}
         if section.wide and len(schema.columns) < section.wide.columns:
@@ -203,27 +210,27 @@ def load_space(family: Family, settings: Settings, table: TableInfo) -> Space:
         _check_conditions(named | forced)
         if section.student and not family.net:
             raise InputError(f"only a net can be a student, and {family.name} is not one.")
-        for listed in (*section.first, *section.student):
-            blank.complete(listed.params)
+        for entry in (*section.first, *section.student):
+            blank.complete(entry.params)
     with prefixed("In --set, "):
-        forced |= _typed(blank, _overrides(family, settings.set))
+        forced |= _typed(blank, _overrides(family, overrides or {}))
         _check_conditions(named := named | forced)
     usable = {name: d for name, d in named.items() if not d.needs or schema.names(d.needs)}
     space = Space(family, usable, (), forced)
 
     fixed = {name: d.choices[0] for name, d in named.items() if len(d.choices) == 1}
 
-    def suited(listed: tuple[_Listed, ...]) -> list[Params]:
-        return [space.overridden(fixed | own.params) for own in listed if own.only.include(table)]
+    def suited(entries: tuple[_Entry, ...]) -> list[Params]:
+        return [space.overridden(fixed | e.params) for e in entries if e.only.include(table)]
 
-    portfolio = suited(section.first)
-    first: list[Params] = []
-    for params in portfolio or [space.overridden(fixed)]:
-        if params not in first:
-            first.append(params)
+    entries = suited(section.first)
+    portfolio: list[Params] = []
+    for params in entries or [space.overridden(fixed)]:
+        if params not in portfolio:
+            portfolio.append(params)
     student = next(iter(suited(section.student)), None)
-    suits = own_preset and (bool(portfolio) or not section.first)
-    return replace(space, portfolio=tuple(first), student=student, suits=suits)
+    suits = own_preset and (bool(entries) or not section.first)
+    return replace(space, portfolio=tuple(portfolio), student=student, suits=suits)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Optuna's TPE for one family on one table. The records are the truth, and it learns from them."""
+"""Optuna's TPE for one family on one table. It learns from the fits' records alone."""
 
 import warnings
 from typing import Any
@@ -19,11 +19,12 @@ from danetune.search.spaces import IS_ZERO, Space
 
 _RANDOM_TRIALS = 6
 # TPE's cost grows with its history, so it sees the best trials and the latest ones.
+# The history is trimmed once it is `_SLACK` trials too long.
 _BEST, _LATEST, _SLACK = 25, 75, 25
 
 
-class _Recall:
-    """Stands in for a trial, to learn which of a record's parameters the space would have drawn."""
+class _RecordedTrial:
+    """Mimics an Optuna trial, to find which of a record's parameters the space would draw."""
 
     def __init__(self, known: Params) -> None:
         self._known = known
@@ -54,7 +55,7 @@ class _Recall:
         return self._note(name, FloatDistribution(low, high, log), self._within(name, low, high))
 
 
-class Study:
+class TPESampler:
     def __init__(self, space: Space, metric: Metric) -> None:
         self._space, self._metric = space, metric
         self._history: list[FrozenTrial] = []
@@ -81,7 +82,7 @@ class Study:
 
     def tell(self, fit: Fit) -> None:
         if self._study is not None and (asked := self._asked.pop(fit.number, None)):
-            # It stood for the fit while that ran. The record takes its place, as on a resume.
+            # It was the constant liar's placeholder. The record replaces it, as on a resume.
             self._study.tell(asked, state=TrialState.FAIL)
         if fit.valid is None and fit.status != "failed":
             return
@@ -94,14 +95,14 @@ class Study:
             self._study.add_trial(trial)
 
     def _trial(self, fit: Fit) -> FrozenTrial:
-        recall = _Recall(fit.params)
-        self._space.walk(recall)
-        drawn: dict[str, Any] = {"params": recall.params, "distributions": recall.distributions}
+        recorded = _RecordedTrial(fit.params)
+        self._space.walk(recorded)
+        drawn: dict[str, Any] = {"params": recorded.params, "distributions": recorded.distributions}
         if fit.valid is not None and fit.status != "failed" and fit.cause != "asha":
             return create_trial(value=self._metric.loss(fit.valid), **drawn)
         # TPE ranks these below all finished trials, by how far they got. It would ignore a failure.
         if fit.refused_bytes:
-            # Last of all, and the largest last, which leads it towards what memory can hold.
+            # Worst of all, and ordered by size, which steers TPE towards what fits in memory.
             size = {-1: float(fit.refused_bytes)}
             return create_trial(state=TrialState.PRUNED, intermediate_values=size, **drawn)
         scores = () if fit.status == "failed" else fit.rungs

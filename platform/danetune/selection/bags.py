@@ -1,4 +1,4 @@
-"""A bag is one configuration, with all that has been fitted of it."""
+"""A bag is one configuration's fits: on fold 0, on further folds, and its refit."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -9,15 +9,15 @@ from danetune.runs.records import Fit, StoredModel
 from danetune.runs.retention import kept_rivals
 from danetune.tables.dataset import TableInfo
 
-# A further fit that the deadline left less than this share of its parent's work is a worse model.
-_LEAST_WORK = 0.6
-_TELLING_ROWS = 1000
-_ROWS_A_RARE_ROW = 10
+# A follow-up fit that did less than this share of its parent's work is a worse model.
+_MIN_WORK = 0.6
+# A reliable holdout has this many rows, and this many of the rarer of two classes.
+_RELIABLE_ROWS, _RELIABLE_RARE_ROWS = 1000, 100
 
 
 @dataclass(frozen=True)
 class Bag:
-    """`lead` is its fit on fold 0. `folds` has that and the others that are sound, by fold."""
+    """`base` is its fit on fold 0. `folds` has that and the other usable fits, by fold."""
 
     base: Fit
     folds: Mapping[int, Fit]
@@ -25,12 +25,12 @@ class Bag:
 
     @property
     def delivered(self) -> list[Fit]:
-        """The models that stand for it in an ensemble, with equal weights."""
+        """The models that represent it in an ensemble, with equal weights."""
         return [self.refit] if self.refit and len(self.folds) == 1 else list(self.folds.values())
 
     @property
     def refitted(self) -> bool:
-        """Whether its refit is what stands for it."""
+        """Whether its refit is what represents it."""
         return self.delivered[0] is self.refit
 
     def covers(self, table: TableInfo) -> bool:
@@ -47,19 +47,19 @@ def find_bags(fits: Collection[Fit], metric: Metric, table: TableInfo) -> list[B
     """Those of the kept models, best on fold 0 first."""
     children = defaultdict(list)
     for fit in sorted(fits, key=lambda fit: fit.number):
-        if fit.kind in ("fold", "refit") and _whole(fit, table):
+        if fit.kind in ("fold", "refit") and _has_usable_model(fit, table):
             children[fit.parent].append(fit)
     bags = []
     for base, _ in kept_rivals(fits, metric).values():
-        if _whole(base, table):
-            sound = [fit for fit in children[base.number] if _worked_enough(fit, base)]
-            folds = {fit.fold: fit for fit in [base, *sound] if fit.kind != "refit"}
-            bags.append(Bag(base, folds, next((f for f in sound if f.kind == "refit"), None)))
+        if _has_usable_model(base, table):
+            usable = [fit for fit in children[base.number] if _worked_enough(fit, base)]
+            folds = {fit.fold: fit for fit in [base, *usable] if fit.kind != "refit"}
+            bags.append(Bag(base, folds, next((f for f in usable if f.kind == "refit"), None)))
     return bags
 
 
-def _whole(fit: Fit, table: TableInfo) -> bool:
-    """One that was killed may have had no time for the test rows, and a blend could not either.
+def _has_usable_model(fit: Fit, table: TableInfo) -> bool:
+    """A killed fit may lack test predictions, and so would any blend that held it.
 
     It has no curve if the budget ended between its lost attempt and the next one's first step.
     """
@@ -70,12 +70,12 @@ def _whole(fit: Fit, table: TableInfo) -> bool:
 
 def _worked_enough(fit: Fit, base: Fit) -> bool:
     wanted = model_of(base).facts.get("best_work", model_of(base).work)
-    return fit.status == "complete" or model_of(fit).work >= _LEAST_WORK * wanted
+    return fit.status == "complete" or model_of(fit).work >= _MIN_WORK * wanted
 
 
 def holdout_is_reliable(table: TableInfo) -> bool:
-    """Whether one fold has the rows to choose among models, which on fewer is mostly luck."""
+    """Whether fold 0 has enough rows to rank models. On fewer, the ranking is mostly noise."""
     rows, counts = float(table.valid_rows), table.target.counts
     if table.target.task == "binary" and counts:
-        rows *= min(_ROWS_A_RARE_ROW * min(counts) / sum(counts), 1)
-    return rows >= _TELLING_ROWS
+        rows *= min(_RELIABLE_ROWS / _RELIABLE_RARE_ROWS * min(counts) / sum(counts), 1)
+    return rows >= _RELIABLE_ROWS

@@ -1,4 +1,4 @@
-"""Weigh bags by their predictions for rows that they did not train on."""
+"""Weight bags by their predictions for rows that they did not train on."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,10 +16,10 @@ from danetune.tables.folds import validates
 # Bags with their weights, which add up to 1, the heaviest first.
 Blend = list[tuple[Bag, float]]
 
-_MOST_ROWS = 50_000
-_MOST_BAGS, _LEAST_WEIGHT = 10, 0.025
+_MAX_ROWS = 50_000
+_MAX_BAGS, _MIN_WEIGHT = 10, 0.025
 _ENOUGH_BAGS = 3
-_LEAST_PROBABILITY = 1e-7
+_MIN_PROBABILITY = 1e-7
 
 
 class Blender:
@@ -42,16 +42,17 @@ class Blender:
         self._rows = [np.flatnonzero(validates(held_out, table, fold)) for fold in folds]
         self._loss: Loss = np.abs if metric.name == "mae" else np.square
         if table.target.classes:
-            self._loss = lambda blend: -np.log(blend + _LEAST_PROBABILITY)
+            self._loss = lambda blend: -np.log(blend + _MIN_PROBABILITY)
         self._reduced: dict[str, np.ndarray] = {}
 
     def blend(self, bags: Sequence[Bag]) -> Blend:
-        """The bags that cover all folds are weighed on all of them. On fold 0, their blend then
-        meets the others as one rival, if that fold can tell or they are too few for a blend.
+        """Fully bagged models are weighted on their out-of-fold predictions. That ensemble is then
+        combined with the partly bagged models, using fold-0 predictions, unless fold 0 is
+        unreliable and enough bags are complete.
         """
-        self._forget_all_but(bags)
-        outgrown = {bag.base.parent for bag in bags if bag.base.kind == "full"}
-        bags = [bag for bag in bags if bag.base.number not in outgrown]
+        self.load(bags)
+        superseded = {bag.base.parent for bag in bags if bag.base.kind == "full"}
+        bags = [bag for bag in bags if bag.base.number not in superseded]
         covering = [bag for bag in bags if bag.covers(self._table)]
         others = [bag for bag in bags if not bag.covers(self._table)]
         if not covering:
@@ -60,20 +61,24 @@ class Blender:
         inner = self._weights([self._out_of_fold(bag)[rows] for bag in covering], rows)
         if not others or (len(covering) >= _ENOUGH_BAGS and not holdout_is_reliable(self._table)):
             return _trimmed(covering, inner)
-        blended = inner @ np.stack([self._of(bag.base) for bag in covering])
-        outer = self._weights([blended, *(self._of(bag.base) for bag in others)], self._rows[0])
-        # Fold 0 cannot show what a bag gains from its other folds, so one that has few yields.
+        blended = inner @ np.stack([self._reduced_of(bag.base) for bag in covering])
+        outer = self._weights(
+            [blended, *(self._reduced_of(bag.base) for bag in others)], self._rows[0]
+        )
+        # Fold 0 cannot show what a bag gains from its other folds, so a bag with few is discounted.
         outer[1:] *= [0.5 + 0.5 * (len(bag.folds) - 1) / (self._table.folds - 1) for bag in others]
         return _trimmed([*covering, *others], np.concatenate([outer[0] * inner, outer[1:]]))
 
     def on_first_fold(self, bags: Sequence[Bag]) -> Blend:
         if len(bags) < 2:
             return [(bag, 1.0) for bag in bags]
-        return _trimmed(bags, self._weights([self._of(bag.base) for bag in bags], self._rows[0]))
+        return _trimmed(
+            bags, self._weights([self._reduced_of(bag.base) for bag in bags], self._rows[0])
+        )
 
     def _weights(self, candidates: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
         labels = self._labels[rows]
-        used = bounded(labels, _MOST_ROWS)
+        used = bounded(labels, _MAX_ROWS)
         stacked = np.stack([candidate[used] for candidate in candidates], dtype=np.float32)
         return greedy_weights(stacked, labels[used], self._loss)
 
@@ -81,11 +86,11 @@ class Blender:
         """For every held-out row, the mean over the repeats that predicted it."""
         sums, counts = np.zeros((2, len(self._labels.y)))
         for fold, fit in bag.folds.items():
-            sums[self._rows[fold]] += self._of(fit)
+            sums[self._rows[fold]] += self._reduced_of(fit)
             counts[self._rows[fold]] += 1
         return np.asarray(sums / np.maximum(counts, 1))
 
-    def _of(self, fit: Fit) -> np.ndarray:
+    def _reduced_of(self, fit: Fit) -> np.ndarray:
         model, y = model_of(fit), self._labels.y
         if model.key not in self._reduced:
             predicted, own = self._predictions(model), y[self._rows[fit.fold]]
@@ -97,13 +102,14 @@ class Blender:
             self._reduced[model.key] = reduced.astype(np.float32)
         return self._reduced[model.key]
 
-    def _forget_all_but(self, bags: Sequence[Bag]) -> None:
-        keys = {model_of(fit).key for bag in bags for fit in bag.folds.values()}
-        self._reduced = {key: own for key, own in self._reduced.items() if key in keys}
+    def load(self, bags: Sequence[Bag]) -> None:
+        """Read these bags' predictions, and drop all others."""
+        fits = (fit for bag in bags for fit in bag.folds.values())
+        self._reduced = {model_of(fit).key: self._reduced_of(fit) for fit in fits}
 
 
 def _trimmed(bags: Sequence[Bag], weights: np.ndarray) -> Blend:
     """A light member costs as much to serve as a heavy one, and changes little."""
-    heaviest = np.argsort(-weights, kind="stable")[:_MOST_BAGS]
-    chosen = heaviest[weights[heaviest] >= min(_LEAST_WEIGHT * weights.sum(), weights.max())]
+    heaviest = np.argsort(-weights, kind="stable")[:_MAX_BAGS]
+    chosen = heaviest[weights[heaviest] >= min(_MIN_WEIGHT * weights.sum(), weights.max())]
     return [(bags[place], float(weights[place] / weights[chosen].sum())) for place in chosen]

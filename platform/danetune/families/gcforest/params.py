@@ -19,7 +19,7 @@ def outputs(target: Target) -> int:
 
 
 class GCForestParams(Frozen):
-    """docs/rivals.md describes each."""
+    """docs/reference/rivals.md describes each."""
 
     levels: PositiveInt = 4
     forests: int = Field(default=2, ge=2, multiple_of=2)

@@ -17,7 +17,7 @@ _MIN_BATCH_SIZE = 32
 
 
 class NetParams(Frozen):
-    """docs/search-spaces.md describes each."""
+    """docs/guides/search-spaces.md describes each."""
 
     epochs: PositiveInt = 20
     batch_size: int = Field(default=256, ge=2)

@@ -37,7 +37,7 @@ class Size:
 
 
 class RivalParams(NetParams):
-    """docs/rivals.md describes each rival's."""
+    """docs/reference/rivals.md describes each rival's."""
 
     @property
     def norm_batch_size(self) -> int:

@@ -1,17 +1,31 @@
-"""Refuse settings that do not agree with the families of the run."""
+"""Choose the families of a run, and refuse settings that do not agree with them."""
 
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from danetune.errors import InputError
-from danetune.families import find_family
+from danetune.families import all_families, find_family
 from danetune.families.contract import Family
 from danetune.search.spaces import prefixed
 from danetune.settings import Settings
 
 
-def check_lineup(settings: Settings, families: Sequence[Family]) -> None:
+def choose_families(settings: Settings) -> list[Family]:
+    known = all_families()
+    if "all" in settings.families:
+        chosen = list(known.values())
+    elif settings.families:
+        chosen = [find_family(name) for name in dict.fromkeys(settings.families)]
+    elif settings.grid:
+        chosen = [family for family in known.values() if family.primary]
+    else:
+        chosen = [f for f in known.values() if f.default or f.name in settings.fixed]
+    check_families(settings, chosen)
+    return chosen
+
+
+def check_families(settings: Settings, families: Sequence[Family]) -> None:
     if settings.grid and (others := [family for family in families if not family.primary]):
         raise InputError(f"A sweep varies DANet alone, so it cannot run {others[0].name}.")
     if settings.grid and settings.fixed:

@@ -1,0 +1,93 @@
+"""Simulate a run on any cluster, with the costs and learning curves of recorded runs.
+
+The first RUN gives the table and the settings. With --against, it is instead that real run which is
+simulated, on its own budget, and the two are compared.
+
+    python benchmarks/simulate.py runs/churn --budget 2h --nodes 8x64:8
+    python benchmarks/simulate.py runs/churn --budget 10m --nodes 16 16:1@60-300
+    python benchmarks/simulate.py runs/churn --against runs/churn-5m --nodes 2
+"""
+
+import argparse
+import gc
+import re
+import time
+from collections.abc import Iterator
+
+from pydantic import TypeAdapter
+
+from danetune.api.family_choice import choose_families
+from danetune.api.prepare import make_problem, search_options
+from danetune.errors import InputError
+from danetune.runs.journal import Journal
+from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.placement import Node
+from danetune.scheduling.simulator.engine import simulate
+from danetune.scheduling.simulator.nodes import SimulatedNode
+from danetune.scheduling.simulator.usage import KINDS, time_shares
+from danetune.scheduling.simulator.workload import Assumptions, Workload
+from danetune.settings.values import Seconds
+from danetune.storage import Folder
+
+NODES = "[COUNTx]CPUS[:GPUS][@JOINS[-DIES]]"
+
+
+def nodes_of(groups: list[str]) -> Iterator[SimulatedNode]:
+    for group in groups:
+        if not (match := re.fullmatch(r"(?:(\d+)x)?(\d+)(?::(\d+))?(?:@(\d+)(?:-(\d+))?)?", group)):
+            raise InputError(f"Write nodes as {NODES}, not {group}.")
+        count, cpus, gpus, joins, dies = match.groups()
+        for number in range(int(count or 1)):
+            node = Node(f"{group}/{number}", int(cpus), int(gpus or 0))
+            yield SimulatedNode(node, float(joins or 0), float(dies or "inf"))
+
+
+def fit_seconds(run: Journal, assumptions: Assumptions) -> float:
+    """The time that a real run had for fits, from the start of its first worker."""
+    fits = [fit for fit in run.fits.values() if fit.started]
+    span = max(fit.started + fit.seconds for fit in fits) - min(fit.started for fit in fits)
+    return span + assumptions.worker_start_seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="finished runs of one table each")
+    parser.add_argument("--nodes", nargs="+", required=True, metavar=NODES, help="times in seconds")
+    limit = parser.add_mutually_exclusive_group(required=True)
+    limit.add_argument("--budget", type=TypeAdapter(Seconds).validate_python, help="for fits")
+    limit.add_argument("--against", metavar="RUN")
+    parser.add_argument("--gpu-speedup", type=float, default=Assumptions.gpu_speedup)
+    given = parser.parse_args()
+    assumptions = Assumptions(gpu_speedup=given.gpu_speedup)
+    recorded = [Journal(Folder.at(run)) for run in given.runs]
+    run = Journal(Folder.at(given.against)) if given.against else recorded[0]
+    settings, task = run.info.settings, run.table.target.task
+    families = [family for family in choose_families(settings) if task in family.tasks]
+    problem = make_problem(
+        settings.tables[0], settings, families, run.table, run.held_out, run.metric
+    )
+    # A long run keeps millions of objects, and scanning them finds no garbage.
+    gc.disable()
+    began = time.monotonic()
+    simulation = simulate(
+        [Workload.recorded(problem, recorded, assumptions)],
+        list(nodes_of(given.nodes)),
+        given.budget or fit_seconds(run, assumptions),
+        search_options(settings),
+        PolicyConfig(),
+        assumptions,
+    )
+    print(f"{simulation}\nThe simulation took {time.monotonic() - began:.1f} s.")
+    if given.against:
+        print(f"\n{'share of time':14}", *(f"{kind:>8}" for kind in KINDS))
+        for name, fits in (("real", run.fits.values()), ("simulated", simulation.fits[0])):
+            print(f"{name:14}", *(f"{share:8.0%}" for share in time_shares(fits).values()))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InputError as error:
+        raise SystemExit(str(error)) from error

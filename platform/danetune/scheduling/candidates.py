@@ -1,0 +1,222 @@
+"""The fits that could run next on a table, each with its expected gain and seconds."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from danetune.runs.records import Fit, FitSpec
+from danetune.scheduling import cost
+from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.placement import Capacity
+from danetune.scheduling.state import FamilySearch, RunState, TableState
+from danetune.selection.bags import holdout_is_reliable
+from danetune.selection.methods import chosen_trials
+from danetune.tables.dataset import WHOLE
+
+# The gain of a fit that the run cannot do without.
+REQUIRED = math.inf
+
+
+class Candidate(NamedTuple):
+    """`kind` is a record's kind, or `retry`. `source` is the fit that it repeats or is timed by."""
+
+    search: FamilySearch
+    kind: str
+    gain: float
+    seconds: float
+    source: Fit | None = None
+    fold: int = 0
+    spec: FitSpec | None = None
+
+
+class Candidates:
+    """One table's, at one moment. It only reads the state."""
+
+    def __init__(
+        self,
+        run: RunState,
+        table: TableState,
+        capacity: Capacity,
+        left: float,
+        config: PolicyConfig,
+    ) -> None:
+        self.run, self.table, self.left = run, table, left
+        self.config, self.timed, self.options = config, run.budget < math.inf, run.options
+        self.info, self.models, self.searches = table.problem.table, table.models, table.searches
+        self.reliable = holdout_is_reliable(self.info)
+        # This table's part of the number of each family's fits that can run at once.
+        most, tables = self.options.max_concurrent or math.inf, len(run.tables)
+        slots = ((search, capacity.slots(search.request)) for search in self.searches.values())
+        self.slots = {search: max(min(count, most), 1) / tables for search, count in slots}
+        self.weights = self._time_weights()
+        self._trials_left = self._max_trials() - sum(search.trials for search in self.weights)
+        self.trials = {search: trial for search in self.weights if (trial := self._trial(search))}
+
+    def trial_timeout(self, search: FamilySearch) -> float:
+        by_slots = self.config.trial_timeout_factor * math.sqrt(
+            self.slots[search] * self.run.budget
+        )
+        timeout = min(self.config.trial_timeout_share * self.run.budget, by_slots)
+        return timeout * min(search.family.time_weight, 1)
+
+    @property
+    def can_refit(self) -> bool:
+        enough = self.info.valid_rows >= self.config.min_refit_rows * self.info.train_rows
+        return not self.table.problem.valid_given and (self.table.problem.time_ordered or enough)
+
+    def _time_weights(self) -> dict[FamilySearch, float]:
+        """Under a budget they follow the blend, once every family that has started has a result."""
+        weights = {search: search.family.time_weight for search in self.searches.values()}
+        if not (self.timed and self.options.follow_ups) or any(
+            0 < s.started == s.running for s in weights
+        ):
+            return weights
+        prior, share = self.config.time_weight_prior, self.config.time_weight_share
+        return {s: prior * w + share * self.models.shares[s.name] for s, w in weights.items()}
+
+    def _trial(self, search: FamilySearch) -> Candidate | None:
+        """The family's next trial or seed. Its gain per second is in proportion to weight / seconds
+        used, which shares time by weight. With no budget, each fit counts as one second.
+        """
+        config, spec = self.config, None
+        if not (self._can_search(search) or (spec := next(self._fixed_fits(search), None))):
+            return None
+        seconds, used = 1.0, float(search.started)
+        if self.timed:
+            ended, spent = search.started - search.running, search.seconds - search.running_seconds
+            seconds = spent / ended if ended else self.trial_timeout(search)
+            used = spent + max(search.running_seconds, search.running * seconds)
+        gain = config.trial_gain * seconds / max(used / self.weights[search], 1e-9)
+        if not search.started:
+            # A small table has time for every family's first trial, and a named family gets one.
+            minor = search.family.time_weight < config.minor_time_weight and self.reliable
+            may_wait = minor and self.options.follow_ups and not self.options.families_named
+            gain = config.minor_trial_gain * self.weights[search] if may_wait else REQUIRED
+        return Candidate(search, spec.kind if spec else "search", gain, seconds, spec=spec)
+
+    def _max_trials(self) -> float:
+        """A family that is named gets a trial, however few the table has."""
+        searched = sum(not specs for specs in self.table.problem.fixed.values())
+        return max(self.options.trials or math.inf, searched * self.options.families_named)
+
+    def _can_search(self, search: FamilySearch) -> bool:
+        config, each = self.config, self.options.trials_per_family
+        limit = (each.get(search.name) if isinstance(each, dict) else each) or math.inf
+        broken = search.failures >= config.max_failures and not search.best_trial_losses
+        stopped = broken or search.refusals >= config.max_refusals or search.trials >= limit
+        return self._trials_left > 0 and not (stopped or self.table.problem.fixed[search.name])
+
+    def _fixed_fits(self, search: FamilySearch) -> Iterator[FitSpec]:
+        """The fixed trials, and after all trials the further seeds of each method's best."""
+        yield from search.unstarted
+        if self.options.seeds > 1 and not search.running_trials:
+            fits = [fit for fit in self.table.notable_fits if fit.family == search.name]
+            begun = {(fit.parent, fit.seed) for fit in fits if fit.kind == "seed"}
+            for best in chosen_trials(fits, self.table.problem.metric).values():
+                seeds = ((best.seed + step) % 2**31 for step in range(1, self.options.seeds))
+                yield from (
+                    best.child("seed", seed=s) for s in seeds if (best.number, s) not in begun
+                )
+
+    def follow_ups(self) -> list[Candidate]:
+        """All that follows from the results so far, whether or not it is time for it."""
+        fits, milestones = self.table.fits, self.table.milestones
+        running = {kind for (kind, _), last in milestones.items() if not fits[last.number].ended}
+        full, students = (
+            list(self._full_fits()),
+            [] if "full" in running else list(self._students()),
+        )
+        # The student may replace the primary family's best, so that model's refit waits for it.
+        refits = self._refits(primary=not students and "student" not in running)
+        portfolio = self._portfolio_trials() if self.timed else ()
+        return [*(full or students[:1]), *refits, *self.folds(), *portfolio]
+
+    def _full_fits(self) -> Iterator[Candidate]:
+        """The primary family's best trial on the sample, and each other family's heaviest."""
+        sampled = [fit for fit in self.models.bases if fit.rows]
+        winners = [fit for fit in sampled if self.searches[fit.family].family.primary]
+        winners += [bag.base for bag, _ in self.models.of_trials] if sampled else []
+        for fit in {fit.family: fit for fit in reversed(winners) if fit.rows}.values():
+            if self._is_due("full", search := self.searches[fit.family]):
+                gain = self.config.full_fit_gain * self.models.shares[fit.family]
+                gain = REQUIRED if search.family.primary else gain
+                yield Candidate(search, "full", gain, cost.full_fit_seconds(fit, self.info), fit)
+
+    def _students(self) -> Iterator[Candidate]:
+        """Its seconds include its refit's. It needs a teacher other than its family's best fit."""
+        config, bases = self.config, self.models.bases
+        for search in (s for s in self.weights if s.space.student and self._is_due("student", s)):
+            direct = next((f for f in bases if f.family == search.name and not f.teachers), None)
+            if direct and any(bag.base.number != direct.number for bag, _ in self.models.ensemble):
+                slots, direct_seconds = self.slots[search], cost.whole_seconds(direct)
+                # It takes one slot, or half of the table's slots if that is less.
+                share = config.student_share * min(slots / 2, 1) * self.run.budget
+                seconds = min(share, config.student_cost_factor * direct_seconds)
+                # Tables may have to take turns, and the next slot is free in about half a fit.
+                urgent = self.left < seconds / min(slots, 1) + direct_seconds / 2
+                gain = REQUIRED if urgent else config.early_student_gain
+                yield Candidate(search, "student", gain, seconds, direct)
+
+    def _is_due(self, kind: str, search: FamilySearch) -> bool:
+        """Once, and again after more trials: under a budget, as many seconds as came before it."""
+        if (last := self.table.milestones.get((kind, search.name))) is None:
+            return True
+        if self.timed:
+            return last.seconds_since > last.seconds_before
+        return self.table.latest_trial > last.number
+
+    def _refits(self, *, primary: bool) -> Iterator[Candidate]:
+        """The primary family's best and, where there are no folds to bag over, the members."""
+        best = [fit for fit in self.models.bases if self.searches[fit.family].family.primary]
+        gains = self._members() if self.info.folds == 1 else {}
+        gains |= {best[0].number: REQUIRED} if primary and best else {}
+        for number, gain in gains.items() if self.can_refit else ():
+            search = self.searches[(fit := self.table.fits[number]).family]
+            if search.family.refits and not fit.rows and self._is_open("refit", fit, WHOLE):
+                yield Candidate(
+                    search, "refit", gain, cost.refit_seconds(fit, self.info), fit, WHOLE
+                )
+
+    def folds(self) -> Iterator[Candidate]:
+        """A model added to a mean of n removes 1 / (n (n + 1)) of one model's variance."""
+        count, weights, gains = self.info.folds, self._members(), []
+        if self.timed and not self.reliable:
+            trials = (fit.number for fit in self.models.bases if fit.is_trial and not fit.rows)
+            weights = {n: weights.get(n, 0) + self.config.unreliable_holdout_gain for n in trials}
+        for fit in (fit for fit in self.models.bases if fit.number in weights):
+            # Bags start at different folds, so that unfinished ones still cover all the rows. If
+            # one fold cannot rank models, only a whole bag is of use, and its folds gain alike.
+            for n in range(1, count):
+                gain = weights[fit.number] / (n * (n + 1) if self.reliable else 1)
+                gains.append((fit, 1 + (fit.number + n) % (count - 1), gain))
+        if self.timed and (repeated := range(count, count * self.info.repeats)):
+            whole = ((bag.base, w) for bag, w in self.models.ensemble if bag.covers(self.info))
+            gains += [(fit, n, weight / (n * (n + 1))) for fit, weight in whole for n in repeated]
+        for fit, fold, gain in gains:
+            if self._is_open("fold", fit, fold):
+                seconds = cost.whole_seconds(fit)
+                yield Candidate(self.searches[fit.family], "fold", gain, seconds, fit, fold)
+
+    def _members(self) -> dict[int, float]:
+        """The weights of the fits that are worth bagging, by number."""
+        blend = self.models.to_bag[: None if self.timed else self.config.bags_without_budget]
+        return {bag.base.number: weight for bag, weight in blend}
+
+    def _is_open(self, kind: str, parent: Fit, fold: int) -> bool:
+        """Whether it has yet to run. One that failed or was cut short gets a second try."""
+        if not (tries := self.table.children.get((kind, parent.number, fold))):
+            return True
+        wasted = self.table.fits[tries[0]].ended and tries[0] not in self.models.usable
+        return wasted and len(tries) == 1
+
+    def _portfolio_trials(self) -> Iterator[Candidate]:
+        """A family's next entry may add more to the ensemble than a late fold does."""
+        config = self.config
+        for search in self.trials:
+            if search.untried and (last := search.timed_trial):
+                share = self.models.shares[search.name]
+                gain = config.portfolio_gain + config.portfolio_share * share
+                # If one fold cannot rank models, the trial is of use only with all its folds.
+                gain /= 1 if self.reliable else self.info.folds
+                seconds = config.portfolio_cost_growth * cost.whole_seconds(last)
+                yield Candidate(search, "search", gain, seconds, last)

@@ -1,0 +1,139 @@
+"""Every constant of the scheduling policy, with its reason. `T` is the budget for fits."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PolicyConfig:
+    # Gains. The unit is the ensemble's weight: a member of weight w gains w / 2 by a second fold.
+
+    # A further trial seldom wins, so it only fills slots that no follow-up fit is ready for.
+    trial_gain: float = 1e-6
+    # CPU-only trials would otherwise take the cores that GPU trials need, and idle the GPUs.
+    gpu_gain_factor: float = 100
+    # The first trial of a family with a lower time weight than this may wait for follow-up fits.
+    # Its gain puts it between those and further trials.
+    minor_time_weight: float = 0.6
+    minor_trial_gain: float = 1e-3
+    # A portfolio entry may become a member: it gains this plus share * its family's weight.
+    portfolio_gain: float = 0.01
+    portfolio_share: float = 0.25
+    # Added to every model's weight where the holdout is too small to rule any model out.
+    unreliable_holdout_gain: float = 0.25
+    # All the rows cut the error far more than another fold does: gain = this * family's weight.
+    full_fit_gain: float = 100
+    # Low until its latest start, because the later a student starts, the better its teachers.
+    early_student_gain: float = 0.01
+
+    # Time weights: prior * the family's own time weight + share * its weight in the ensemble.
+    # The prior keeps some time for a family that has not helped yet.
+    time_weight_prior: float = 0.25
+    time_weight_share: float = 3.0
+
+    # When follow-up fits are ready.
+
+    # The search keeps this share of T, so that there is something worth bagging.
+    min_search_share: float = 0.25
+    # They start once they would fill this share of the time left, since estimates run low.
+    follow_up_margin: float = 0.8
+    # A fit that starts with less than this share of its expected seconds is usually discarded.
+    min_fold_time: float = 0.7
+    min_refit_time: float = 0.8
+    # The same for a trial, as a share of its family's quickest fit. ASHA's first rung is less.
+    min_trial_time: float = 0.25
+    # No fit starts with less time left, and each gets twice this. Start-up would take it all.
+    min_seconds: float = 1.0
+    # A refit on fewer new rows than this share gains too little, unless they are the latest.
+    min_refit_rows: float = 0.1
+    # With no budget to bound them, this many configurations are bagged or refitted.
+    bags_without_budget: int = 4
+
+    # Time limits.
+
+    # Trial timeout = min(share * T, factor * sqrt(slots * T)): a longer run should have both
+    # more trials and longer ones.
+    trial_timeout_share: float = 0.3
+    trial_timeout_factor: float = 1.2
+    # A trial that would take this share of the time left gets all of it. The rest is too short.
+    last_trial_share: float = 0.8
+    # Portfolios list their cheap entries first: each is expected to take this times the last.
+    portfolio_cost_growth: float = 1.5
+    # A fold may take this times its parent's seconds, since boosters stop at different rounds.
+    # If the clock stopped the parent, the fold gets about the same time, and so is its like.
+    fold_slack: float = 2.0
+    cut_fold_slack: float = 1.1
+    # A full fit may take this times its expected seconds, and its plan grows to use them: up to
+    # 8 times for a net, whose schedule shrinks if need be, and 2 for trees, which are cut off.
+    full_fit_slack: float = 4.0
+    max_net_scale: float = 8.0
+    max_tree_scale: float = 2.0
+    # A student and its refit take this share of T, or so many times a direct fit if that is less.
+    student_share: float = 0.55
+    student_cost_factor: float = 40
+    # They may run over by this factor, if there is time.
+    student_slack: float = 1.2
+    # A student's epochs are multiplied by this, so that the clock ends it and not its plan.
+    student_scale: float = 20
+    # The refit is what is delivered, so the student takes only this share of their time, provided
+    # that is still so many direct fits. A short student gains more from all of the time.
+    student_share_before_refit: float = 0.35
+    min_student_cost_factor: float = 1.8
+    # A model whose best step came after this share of its work was still improving when the clock
+    # stopped it. Its refit is planned up to so many times as long.
+    still_improving: float = 0.85
+    max_refit_scale: float = 4.0
+
+    # Teachers. Slow ones label few rows, and the student then overfits the real ones.
+
+    # Together they may take this many times as long for a row as the student's family does.
+    max_teacher_slowdown: float = 10
+    # This much weight and this many members always stay. A lone one may be the student's like.
+    min_teacher_weight: float = 2 / 3
+    min_teachers: int = 2
+
+    # Samples of large tables.
+
+    # The cells that a booster learns well, and that are encoded, in a second on one core.
+    learned_cells_per_second: float = 250_000
+    encoded_cells_per_second: float = 8_000_000
+    # A row's fixed cost, in cells.
+    row_overhead_cells: float = 15
+    # A trial on a sample only ranks configurations, so it has 1/3 of the usual rows and time.
+    sample_reduction: float = 3
+    # Below this T, full fits seldom follow, so trials on a sample keep their whole timeout.
+    brief_budget: float = 25
+    # Smaller samples rank configurations by noise.
+    min_sample_rows: int = 20_000
+    min_sample_class_rows: int = 200
+    # A sample, and the full fit after it, pay off only if they change the rows by this factor.
+    min_row_ratio: float = 2
+    # A full fit may spend this share of its time on encoding, and 1.5 times that for all rows.
+    encoding_share: float = 0.3
+    encoding_slack: float = 1.5
+
+    # Failures.
+
+    # A family with this many failed trials and no model is broken.
+    max_failures: int = 5
+    # A refusal costs only a draw, so the search ends only when nothing seems to fit in memory.
+    max_refusals: int = 50
+    # A fit that loses this many workers without getting further is itself the cause.
+    max_worker_losses: int = 4
+    # How often a long fit sends its model and a checkpoint: about what a crash can cost it.
+    checkpoint_seconds: float = 20.0
+
+    # Placement.
+
+    # Ray reuses an actor only for an identical request, so there are few sizes.
+    gpu_shares: tuple[float, ...] = (0.25, 0.5, 1.0)
+    # A share must hold a CUDA context and this times the portfolio's need: TPE tries larger nets.
+    cuda_context_bytes: int = 600 * 2**20
+    gpu_headroom: float = 4
+    # Assumed of a GPU that is not up yet: a T4, the smallest that clouds commonly offer.
+    unknown_gpu_bytes: int = 15 * 2**30
+    # Threads pay from this many cells. A node still runs 4 fits, and 8 threads scale no further.
+    min_cells_for_threads: int = 1_000_000
+    fits_per_node: int = 4
+    max_threads: int = 8
+    # This many fits of a size may wait, which is what makes an autoscaler add nodes.
+    autoscaler_backlog: int = 4

@@ -1,0 +1,126 @@
+"""The scheduling policy: list the candidates, keep those that are ready, and rank them by expected
+gain per second. It holds no state, reads no clock and does no I/O.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from danetune.runs.records import Fit
+from danetune.scheduling import cost, sizing
+from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
+from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.placement import Capacity, Request, admits
+from danetune.scheduling.state import RunState
+
+# With no budget, a stage waits for the end of the one before, so that what is fitted does not
+# depend on which fit happens to end first.
+_STAGES = {"full": 0, "fold": 0, "student": 1, "refit": 2}
+
+
+class Decision(NamedTuple):
+    """A fit to start. TPE draws a trial's parameters, once its family's portfolio is used up."""
+
+    table: int
+    candidate: Candidate
+    priority: float
+    fit: Fit
+    time_limit: float
+
+
+def next_fits(
+    state: RunState, capacity: Capacity, time_left: float, config: PolicyConfig
+) -> Iterator[Decision]:
+    """The fits that could start now, best first. Start the first, record it, and ask again."""
+    sizes = {search.request for table in state.tables for search in table.searches.values()}
+    has_room = cache(partial(admits, capacity, state.taken, config, len(sizes) > 1))
+    if len(state.placed) == state.options.max_concurrent:
+        return
+    if not (state.waiting or any(map(has_room, sizes))):
+        return
+    tables = [Candidates(state, table, capacity, time_left, config) for table in state.tables]
+    # Whether GPUs (True) or CPUs (False) are held for a better candidate that has no room yet.
+    held: set[bool] = set()
+    for priority, table, candidate in ranked(tables):
+        retried = candidate.source if candidate.kind == "retry" else None
+        request = Request.of(retried) if retried else candidate.search.request
+        if bool(request.gpus) not in held and has_room(request):
+            fit = retried or sizing.new_fit(table, candidate)
+            limit = sizing.time_limit(tables, table, fit)
+            yield Decision(table.table.index, candidate, priority, fit, limit)
+        elif candidate.source or not candidate.search.started:
+            held.add(bool(request.gpus))
+
+
+def ranked(tables: Sequence[Candidates]) -> list[tuple[float, Candidates, Candidate]]:
+    """Every ready candidate with its priority, which is gain / seconds, or with no budget its gain.
+
+    Ties go to retries, then to trials by their family's time weight, then to follow-up fits.
+    """
+    state, config, timed = tables[0].run, tables[0].config, tables[0].timed
+    if tables[0].left < config.min_seconds:
+        return []
+    gpus_first = any(count and not request.gpus for request, count in state.taken.items())
+
+    def priority(c: Candidate) -> float:
+        boosted = gpus_first and c.search.request.gpus and c.search.started and not c.source
+        gain = c.gain * (config.gpu_gain_factor if boosted else 1)
+        return gain / max(c.seconds, 1e-9) if timed else gain
+
+    def trial_order(pair: tuple[Candidates, Candidate]) -> tuple[bool, float]:
+        return gpus_first and not pair[1].search.request.gpus, -pair[1].search.family.time_weight
+
+    ready = []
+    for key in sorted(state.waiting):
+        table, fit = tables[key[0]], state.fit(key)
+        ready.append((table, Candidate(table.searches[fit.family], "retry", REQUIRED, 0.0, fit)))
+    ready += sorted(((t, c) for t in tables for c in t.trials.values()), key=trial_order)
+    ready += [(table, c) for table in tables for c in _ready_follow_ups(table)]
+    ranking = [(priority(c), table, c) for table, c in ready if _has_time(table, c)]
+    return sorted(ranking, key=_rank)
+
+
+def _rank(entry: tuple[float, Candidates, Candidate]) -> tuple[float, ...]:
+    """With no budget there is no time to share, so tables get their follow-up fits in turn."""
+    priority, table, candidate = entry
+    in_turn = not table.timed and candidate.kind in _STAGES
+    return (-1, table.table.index, -priority) if in_turn else (-priority,)
+
+
+def _ready_follow_ups(table: Candidates) -> list[Candidate]:
+    """They wait for the search to end, or until they need the rest of the budget."""
+    config, running = table.config, any(search.running_trials for search in table.weights)
+    if not table.options.follow_ups or (not table.timed if table.trials else running):
+        return []
+    if not table.timed:
+        fits, unended = (
+            table.follow_ups(),
+            [f.kind for f in table.table.notable_fits if not f.ended],
+        )
+        stage = min((_STAGES[kind] for kind in unended + [fit.kind for fit in fits]), default=0)
+        return [fit for fit in fits if _STAGES[fit.kind] == stage]
+    if not table.trials or table.left <= (1 - config.min_search_share) * table.run.budget:
+        fits = table.follow_ups()
+        in_parallel = sum(fit.seconds / table.slots[fit.search] for fit in fits)
+        alone = (f.seconds * (config.full_fit_slack if f.kind == "full" else 1) for f in fits)
+        if not table.trials or max([in_parallel, *alone]) >= config.follow_up_margin * table.left:
+            return fits
+    # On a small holdout, models are bagged at once, before a lucky trial can displace them.
+    return [] if table.reliable else [fit for fit in table.folds() if fit.fold < table.info.folds]
+
+
+def _has_time(table: Candidates, candidate: Candidate) -> bool:
+    """Whether enough time is left for the fit to give a useful model."""
+    config, left, source = table.config, table.left, candidate.source
+    if source is None or not table.timed:
+        return left >= config.min_trial_time * candidate.search.quickest
+    if candidate.kind == "student":
+        return left > source.seconds
+    if candidate.kind == "full":
+        # It must have far more rows than its trial had, and far more time to train on them.
+        rows = sizing.full_fit_rows(table)
+        longer = source.seconds + config.min_row_ratio * cost.training_seconds(source)
+        more_rows = rows is None or rows >= config.min_row_ratio * (source.rows or 0)
+        return more_rows and left > min(candidate.seconds, longer)
+    shares = {"fold": config.min_fold_time, "refit": config.min_refit_time}
+    return left >= shares.get(candidate.kind, 1) * candidate.seconds

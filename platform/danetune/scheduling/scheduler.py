@@ -1,0 +1,247 @@
+"""Carry out the policy's decisions: the clock, TPE, the store and retries are all here."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Protocol
+
+from danetune.errors import InputError
+from danetune.families.contract import Params, rungs_passed
+from danetune.metrics import Metric
+from danetune.runs.records import KEPT_PER_FAMILY, Fit
+from danetune.scheduling.artifact_cache import ArtifactCache
+from danetune.scheduling.candidates import Candidates
+from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.placement import (
+    Capacity,
+    Request,
+    choose_request,
+    out_of_memory_request,
+    refused_if_too_large,
+)
+from danetune.scheduling.policy import Decision, next_fits, ranked
+from danetune.scheduling.state import FamilySearch, FitKey, RunState, TableState
+from danetune.search.problem import Problem, SearchOptions
+from danetune.search.spaces import Space
+from danetune.search.tpe import TPESampler
+from danetune.selection.bags import model_of
+from danetune.worker.fit import OUT_OF_MEMORY, FitTask, FitUpdate
+from danetune.worker.teacher import TeacherMember
+
+# Under Ray's logger, so that these lines go to the run's `ray.log`.
+_LOG = logging.getLogger("ray.danetune")
+
+
+class Sampler(Protocol):
+    def ask(self, number: int, seed: int) -> Params: ...
+    def tell(self, fit: Fit) -> None: ...
+
+
+class Scheduler:
+    """`ends_at` is the time of day by which fits must end. Without it, `clock` is never read."""
+
+    def __init__(
+        self,
+        problems: Sequence[Problem],
+        options: SearchOptions,
+        capacity: Capacity,
+        ends_at: float | None,
+        artifacts: ArtifactCache,
+        config: PolicyConfig,
+        *,
+        clock: Callable[[], float] = time.time,
+        sampler: Callable[[Space, Metric], Sampler] = TPESampler,
+    ) -> None:
+        self.capacity, self.ends_at, self.artifacts = capacity, ends_at, artifacts
+        self._config, self._clock, self._options = config, clock, options
+        tables = []
+        for index, problem in enumerate(problems):
+            searches = (FamilySearch(s, problem, self._request(s, problem)) for s in problem.spaces)
+            read = partial(artifacts.predictions, index)
+            tables.append(TableState(index, problem, {s.name: s for s in searches}, read))
+        self.state = RunState(tables, options, max(self._left(), 0.0))
+        self._samplers = [
+            {space.family.name: sampler(space, problem.metric) for space in problem.spaces}
+            for problem in problems
+        ]
+        self._refusals: list[FitUpdate] = []
+        self._heard_at: dict[FitKey, float] = {}
+        # By fit, and by the work of the checkpoint that it had then.
+        self._worker_losses = Counter[tuple[FitKey, int]]()
+
+    def restore(self, table: int, fits: Iterable[Fit]) -> None:
+        """Take an earlier command's records. The fits that it left unended wait for a retry."""
+        for fit in sorted(fits, key=lambda fit: fit.number):
+            self._record(table, fit, restored=True)
+            if not fit.ended:
+                request = self.state.tables[table].searches[fit.family].request
+                self._retry(table, fit, self._larger(request) if fit.enlarged else request)
+
+    @property
+    def requests(self) -> list[tuple[str, Request]]:
+        """What each family requests for a fit, on each table."""
+        return [(s.name, s.request) for table in self.state.tables for s in table.searches.values()]
+
+    @property
+    def finished(self) -> bool:
+        if self.state.placed:
+            return False
+        state, capacity, left, config = self._policy_arguments()
+        return not ranked([Candidates(state, t, capacity, left, config) for t in state.tables])
+
+    def next_task(self) -> FitTask | None:
+        while decision := next(decisions := next_fits(*self._policy_arguments()), None):
+            table, fit = self.state.tables[decision.table], decision.fit
+            search = table.searches[fit.family]
+            if decision.candidate.kind == "search" and not search.untried:
+                params = self._samplers[table.index][fit.family].ask(fit.number, fit.seed)
+                fit = fit.replace(params=dict(params))
+            if fit.number not in table.fits:
+                fit = refused_if_too_large(fit, search.family, table.problem.table, self.capacity)
+            if _LOG.isEnabledFor(logging.INFO) and not fit.ended:
+                why = _explanation(decision, next(decisions, None), self._left())
+                _LOG.info("%s: %s", table.problem.table.name, why)
+            self._record(table.index, fit)
+            if not fit.ended:
+                self.state.place((table.index, fit.number), decision.time_limit)
+                return self._task(table, fit, decision.time_limit)
+            self._refusals.append(FitUpdate(table.index, fit))
+        return None
+
+    def refusals(self) -> list[FitUpdate]:
+        """The fits that `next_task` has refused since the last call. They too must be written."""
+        refusals, self._refusals = self._refusals, []
+        return refusals
+
+    def update(self, table: int, fit: Fit) -> Fit:
+        """Take a fit's newest record. Returns the one to write, since a failure may be retried."""
+        key = table, fit.number
+        if fit.cause.startswith(OUT_OF_MEMORY) and not fit.enlarged:
+            fit = fit.replace(checkpoint=self.state.fit(key).checkpoint, enlarged=True)
+            return self._retry(table, fit, self._larger(Request.of(fit)))
+        if fit.ended:
+            self._release(key)
+        elif self.ends_at is not None and fit.started:
+            self._heard_at[key] = self._clock()
+        self._record(table, fit)
+        return fit
+
+    def may_prune(self, table: int, fit: Fit) -> bool:
+        """Whether ASHA may stop it. A portfolio entry may learn slowly, or only help the blend."""
+        portfolio = self.state.tables[table].searches[fit.family].space.portfolio
+        return self._options.asha and not (self._options.follow_ups and fit.params in portfolio)
+
+    def worker_lost(self, table: int, number: int, cause: str) -> Fit:
+        fit = self._with_silent_seconds(key := (table, number))
+        self._worker_losses[place := (key, fit.checkpoint.work if fit.checkpoint else 0)] += 1
+        hopeless = self._worker_losses[place] >= self._config.max_worker_losses
+        if hopeless or cause.startswith(OUT_OF_MEMORY):
+            return self.update(table, fit.ended_as("failed", cause))
+        return self._retry(table, fit, Request.of(fit))
+
+    def stop(self, table: int, number: int) -> Fit:
+        """End an overdue fit. The last model that it sent counts."""
+        fit = self._with_silent_seconds((table, number))
+        valid = fit.model.valid if fit.model else fit.valid
+        return self.update(table, fit.replace(valid=valid).ended_as("stopped", "budget"))
+
+    def resize(self, capacity: Capacity) -> None:
+        """A new kind of node, such as the first with a GPU, may change what fits request."""
+        known, self.capacity = self.capacity.kinds, capacity
+        for table in self.state.tables if capacity.kinds - known else ():
+            for search in table.searches.values():
+                with suppress(InputError):
+                    search.request = self._request(search.space, table.problem)
+
+    def unended(self) -> list[FitKey]:
+        """The fits that have begun. One that only ever queued is no trial yet."""
+        keys = [*self.state.placed, *self.state.waiting]
+        return [key for key in keys if self.state.fit(key).started]
+
+    def _left(self) -> float:
+        return math.inf if self.ends_at is None else self.ends_at - self._clock()
+
+    def _policy_arguments(self) -> tuple[RunState, Capacity, float, PolicyConfig]:
+        for table in self.state.tables if self._options.follow_ups else ():
+            table.refresh_models()
+        return self.state, self.capacity, self._left(), self._config
+
+    def _request(self, space: Space, problem: Problem) -> Request:
+        return choose_request(space, problem.table, self._options, self.capacity, self._config)
+
+    def _larger(self, request: Request) -> Request:
+        return out_of_memory_request(request, self.capacity, self._config)
+
+    def _record(self, table: int, fit: Fit, *, restored: bool = False) -> None:
+        self.state.tables[table].record(fit, restored=restored)
+        if fit.ended and fit.kind == "search":
+            self._samplers[table][fit.family].tell(fit)
+
+    def _release(self, key: FitKey) -> None:
+        self.state.release(key)
+        self._heard_at.pop(key, None)
+
+    def _with_silent_seconds(self, key: FitKey) -> Fit:
+        """Add the time since its last update, or a family that hangs would look cheap."""
+        fit, heard_at = self.state.fit(key), self._heard_at.get(key)
+        return fit.replace(seconds=fit.seconds + self._clock() - heard_at) if heard_at else fit
+
+    def _retry(self, table: int, fit: Fit, request: Request) -> Fit:
+        """Queue another attempt, which starts at the checkpoint or at the beginning."""
+        work = fit.checkpoint.work if fit.checkpoint else 0
+        curve = tuple(point for point in fit.curve if point.work <= work)
+        rungs = fit.rungs[: rungs_passed(curve[-1].progress) if curve else 0]
+        fit = fit.replace(status="running", cause="", curve=curve, rungs=rungs, **request._asdict())
+        self._release(key := (table, fit.number))
+        self._record(table, fit)
+        self.state.waiting.add(key)
+        return fit
+
+    def _task(self, table: TableState, fit: Fit, time_limit: float) -> FitTask:
+        search, files = table.searches[fit.family], partial(self.artifacts.files, table.index)
+        teachers = []
+        for teacher in fit.teachers:
+            family = table.searches[table.fits[teacher.fits[0]].family].family
+            models = [model_of(table.fits[number]) for number in teacher.fits]
+            rate = models[0].rows_per_second
+            teachers.append(TeacherMember(teacher.weight, family, list(map(files, models)), rate))
+        # Only a search has models to spare, and only a fit of fold 0 can be its family's best.
+        kept = search.best_trial_losses if fit.kind == "search" else []
+        parent = table.fits[fit.parent] if fit.kind == "refit" and fit.parent is not None else None
+        return FitTask(
+            table.index,
+            fit,
+            search.family,
+            table.problem.metric.name,
+            keep_threshold=kept[-1] if len(kept) == KEPT_PER_FAMILY else math.inf,
+            best_loss=search.best_loss if fit.competes else -math.inf,
+            seconds=None if self.ends_at is None else time_limit,
+            ends_at=self.ends_at,
+            save_seconds=self._config.checkpoint_seconds,
+            checkpoint=files(fit.checkpoint) if fit.checkpoint else None,
+            teachers=tuple(teachers),
+            inherited=model_of(parent).valid if parent else None,
+        )
+
+
+def _explanation(chosen: Decision, runner_up: Decision | None, time_left: float) -> str:
+    """A line for the run's log that says why a fit was started."""
+
+    def describe(decision: Decision) -> str:
+        candidate, fit = decision.candidate, decision.fit
+        kind = f"fold {fit.fold}" if candidate.kind == "fold" else candidate.kind
+        if kind == "search":
+            kind = "portfolio trial" if candidate.search.untried else "TPE trial"
+        parent = "" if fit.parent is None else f" of fit {fit.parent}"
+        cost = f", {candidate.seconds:.3g} s" if time_left < math.inf else ""
+        figures = f"gain {candidate.gain:.2g}{cost}, priority {decision.priority:.2g}"
+        return f"{fit.family} {kind}{parent} ({figures})"
+
+    line = f"fit {chosen.fit.number} is {describe(chosen)}."
+    if time_left < math.inf:
+        line += f" It may take {chosen.time_limit:.1f} s of the {time_left:.1f} s left."
+    return f"{line} Runner-up: {describe(runner_up) if runner_up else 'none'}."

@@ -1,0 +1,207 @@
+"""The seconds, learning curves and errors of simulated fits, taken from recorded ones."""
+
+import math
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from danetune.errors import InputError
+from danetune.families.contract import Params
+from danetune.metrics import Metric
+from danetune.runs.journal import Journal
+from danetune.runs.records import Fit
+from danetune.scheduling.placement import Request
+from danetune.search.problem import Problem
+from danetune.search.spaces import Space
+from danetune.tables.dataset import FOLD, LABEL, REFOLD
+
+# The validation rows on which simulated models are blended.
+ROWS = 400
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What the records cannot tell."""
+
+    # A fit on any share of a GPU, over the same fit on one core. No GPU has been measured.
+    gpu_speedup: float = 4.0
+    # Speed is cpus ** this: two cores train a DANet 1.64 times as fast as one.
+    thread_exponent: float = 0.7
+    # Error is rows ** -this, where no recorded fit has that many rows.
+    row_exponent: float = 0.2
+    # Log-normal spreads: of a fit's seconds, of its error, and of its error on each row.
+    seconds_noise: float = 0.15
+    error_noise: float = 0.02
+    row_noise: float = 0.2
+    # To start a worker, to import torch in it, and of the driver's time for each fit.
+    worker_start_seconds: float = 2.0
+    torch_import_seconds: float = 2.5
+    driver_seconds: float = 0.07
+
+    def speed(self, request: Request) -> float:
+        return self.gpu_speedup if request.gpus else float(request.cpus**self.thread_exponent)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """How one fit goes if nothing stops it, on one core.
+
+    work: its batches or trees. `best_share` of them give its best model.
+    shares, errors: its learning curve, as the best error so far by the share of that work.
+    row_errors: residuals or log losses on ROWS validation rows, per unit of error.
+    """
+
+    family: str
+    kind: str
+    params: Params
+    rows: int
+    setup_seconds: float
+    train_seconds: float
+    work: float
+    best_share: float
+    shares: Sequence[float]
+    errors: Sequence[float]
+    row_errors: np.ndarray
+    rows_per_second: float
+    error_factor: float = 1.0
+
+    def error(self, share: float) -> float:
+        return self.error_factor * float(np.interp(share, self.shares, self.errors))
+
+
+class Workload:
+    """One table. Its `problem` has made-up validation rows, whose labels are all 0."""
+
+    def __init__(
+        self, problem: Problem, profiles: Sequence[Profile], assumptions: Assumptions
+    ) -> None:
+        table = problem.table
+        folds = np.repeat(np.arange(table.folds), ROWS)
+        held_out = pa.table({FOLD: folds, REFOLD: folds + table.folds, LABEL: 0.0 * folds})
+        self.problem, self._assumptions = replace(problem, held_out=held_out), assumptions
+        self._families = {space.family.name: space.family for space in problem.spaces}
+        self._profiles = {
+            space.family.name: _of_family(space, profiles) for space in problem.spaces
+        }
+        self._known: dict[tuple[object, ...], Profile] = {}
+
+    @classmethod
+    def recorded(
+        cls, problem: Problem, journals: Iterable[Journal], assumptions: Assumptions
+    ) -> Self:
+        """The runs may be of another table, whose costs are then scaled by the rows alone."""
+        profiles = [profile for run in journals for profile in _profiles(run, assumptions)]
+        return cls(problem, profiles, assumptions)
+
+    def profile(self, fit: Fit, parent: Fit | None) -> Profile:
+        """That of the fit's configuration, with the fit's own noise. A refit's is its parent's."""
+        like = parent if parent and fit.kind in ("fold", "refit") else fit
+        key = like.family, like.kind, like.rows, *like.params.items()
+        if key not in self._known:
+            self._known[key] = self._nearest(like)
+        profile, noise = self._known[key], random.Random(fit.seed + fit.fold).lognormvariate
+        longer = (fit.work or profile.work) / profile.work
+        return replace(
+            profile,
+            work=longer * profile.work,
+            train_seconds=longer
+            * profile.train_seconds
+            * noise(0, self._assumptions.seconds_noise),
+            error_factor=profile.error_factor * noise(0, self._assumptions.error_noise),
+        )
+
+    def _nearest(self, fit: Fit) -> Profile:
+        """A recorded fit of this kind and configuration if there is one, scaled to this fit."""
+        table, family, recorded = (
+            self.problem.table,
+            self._families[fit.family],
+            self._profiles[fit.family],
+        )
+        kind, rows = _kind(fit), fit.rows or table.train_rows
+        recorded = [p for p in recorded if p.kind == kind] or recorded
+        recorded = [p for p in recorded if p.params == fit.params] or recorded
+        source = random.Random(repr(fit.params)).choice(recorded)
+        growth = rows / source.rows
+        cost = (
+            family.cost(fit.params, table) / family.cost(source.params, table) if family.cost else 1
+        )
+        return replace(
+            source,
+            setup_seconds=source.setup_seconds * math.sqrt(growth),
+            train_seconds=source.train_seconds * growth * cost,
+            work=source.work * cost * (growth if family.net else 1),
+            error_factor=growth**-self._assumptions.row_exponent,
+        )
+
+    def predictions(self, fit: Fit, profile: Profile, error: float) -> np.ndarray:
+        noise = np.random.default_rng(fit.seed).lognormal(0, self._assumptions.row_noise, ROWS)
+        errors = error * profile.row_errors * noise
+        if self.problem.table.target.classes:
+            return np.stack([np.exp(-errors), 1 - np.exp(-errors)], axis=1)
+        return np.asarray(errors)
+
+
+def as_error(metric: Metric, score: float) -> float:
+    """0 for a perfect model. It is its own inverse."""
+    return 1 - score if metric.higher_is_better else score
+
+
+def _of_family(space: Space, profiles: Sequence[Profile]) -> list[Profile]:
+    """A family that the recorded runs never reached is taken to be like their other trials."""
+    if not (trials := [profile for profile in profiles if profile.kind == "trial"]):
+        raise InputError("The recorded runs have no ended trial to simulate from.")
+    recorded = [profile for profile in profiles if profile.family == space.family.name]
+    return recorded or [replace(trial, params=space.portfolio[0]) for trial in trials]
+
+
+def _kind(fit: Fit) -> str:
+    return fit.kind if fit.kind in ("full", "student") else "trial"
+
+
+def _profiles(run: Journal, assumptions: Assumptions) -> Iterable[Profile]:
+    kept, held_out = run.kept(), run.held_out
+    labels = held_out[LABEL].to_numpy()[held_out[FOLD].to_numpy() == 0]
+    rows = np.random.default_rng(0).integers(len(labels), size=ROWS)
+    for fit in run.fits.values():
+        # The store keeps each family's best few models, which stand in for its others.
+        alike = [kept[fit.number]] if fit.number in kept else list(kept.values())
+        model = next((model for other, model in alike if other.family == fit.family), None)
+        if not (fit.competes and fit.ended and fit.curve and model) or fit.status == "failed":
+            continue
+        predicted = run.predictions(model)["valid"][rows]
+        if predicted.ndim == 2:
+            row_errors = -np.log(predicted[np.arange(ROWS), labels[rows].astype(int)] + 1e-7)
+        else:
+            row_errors = (predicted - labels[rows]) / (labels.std() or 1)
+        first, last = fit.curve[0], fit.curve[-1]
+        # A fit that was stopped had planned more. Its first step came before any was cut.
+        work = (
+            last.work if fit.status == "complete" else max(first.work / first.progress, last.work)
+        )
+        unit = (
+            (last.seconds - first.seconds) / (last.work - first.work)
+            if last.work > first.work
+            else 0
+        )
+        unit = unit or fit.seconds / 2 / last.work
+        errors = [as_error(run.metric, point.score) for point in fit.curve]
+        best_work = fit.model.facts.get("best_work", last.work) if fit.model else last.work
+        speed = assumptions.speed(Request.of(fit))
+        yield Profile(
+            family=fit.family,
+            kind=_kind(fit),
+            params=fit.params,
+            rows=fit.rows or run.table.train_rows,
+            setup_seconds=max(fit.seconds - unit * last.work, 0),
+            train_seconds=speed * unit * work,
+            work=work,
+            best_share=best_work / last.work,
+            shares=[point.work / work for point in fit.curve],
+            errors=np.minimum.accumulate(errors).tolist(),
+            row_errors=row_errors / max(as_error(run.metric, model.valid), 1e-9),
+            rows_per_second=model.rows_per_second,
+        )

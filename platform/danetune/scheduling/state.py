@@ -1,0 +1,209 @@
+"""A run's fits, and what is derived from them. They change only through `TableState.record`."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from danetune.runs.records import KEPT_PER_FAMILY, Fit, StoredModel
+from danetune.scheduling.placement import Request
+from danetune.search.problem import Problem, SearchOptions
+from danetune.search.spaces import Space
+from danetune.selection.bags import Bag, find_bags
+from danetune.selection.blending import Blend, Blender
+
+# A table's index, and a fit's number there.
+FitKey = tuple[int, int]
+
+
+class FamilySearch:
+    """Totals of one family's fits on one table. A refused fit counts only as a refusal."""
+
+    def __init__(self, space: Space, problem: Problem, request: Request) -> None:
+        self.space, self.family, self.name = space, space.family, space.family.name
+        self.request, self._loss = request, problem.metric.loss
+        # The portfolio entries and the fixed trials that have yet to start.
+        self.untried, self.unstarted = list(space.portfolio), list(problem.fixed[self.name])
+        self.started = self.running = self.running_trials = self.trials = 0
+        self.failures = self.refusals = 0
+        self.seconds = self.running_seconds = self.quickest = 0.0
+        self.best_loss = math.inf
+        self.best_trial_losses: list[float] = []
+        # The latest searched trial that has ended on all the rows.
+        self.timed_trial: Fit | None = None
+
+    def count(self, fit: Fit, sign: int) -> None:
+        """Add a record to the totals, or take it out again."""
+        sign *= not fit.refused_bytes
+        self.started += sign
+        self.trials += sign * (fit.kind == "search")
+        self.seconds += sign * fit.seconds
+        if not fit.ended:
+            self.running += sign
+            self.running_trials += sign * fit.is_trial
+            self.running_seconds += sign * fit.seconds
+
+    def note_start(self, fit: Fit) -> None:
+        if fit.kind == "search":
+            self.untried = [params for params in self.untried if params != fit.params]
+            self.refusals = self.refusals if fit.refused_bytes else 0
+        elif self.unstarted and fit.spec in self.unstarted:
+            self.unstarted.remove(fit.spec)
+
+    def note_end(self, fit: Fit, *, restored: bool) -> None:
+        searched = fit.kind == "search"
+        if searched and fit.curve and not fit.rows:
+            self.timed_trial = max(fit, self.timed_trial or fit, key=lambda trial: trial.number)
+        if fit.status == "failed":
+            # An earlier command's failures do not count, because their cause may be mended.
+            self.refusals += searched and not restored and bool(fit.refused_bytes)
+            self.failures += searched and not restored and not fit.refused_bytes
+            return
+        if fit.cause != "asha" and fit.valid is not None:
+            self.quickest = min(self.quickest or fit.seconds, fit.seconds)
+        if fit.model and fit.competes:
+            self.best_loss = min(self.best_loss, loss := self._loss(fit.model.valid))
+            if searched:
+                self.best_trial_losses = sorted([*self.best_trial_losses, loss])[:KEPT_PER_FAMILY]
+
+
+class Models:
+    """The bags of a table's ended fits, best first, and their blends."""
+
+    def __init__(self, bags: Sequence[Bag], blender: Blender) -> None:
+        self.bags, self.bases, self._blender = bags, [bag.base for bag in bags], blender
+        self.usable = {f.number for bag in bags for f in (*bag.folds.values(), bag.refit) if f}
+        self._trials = [bag for bag in bags if bag.base.is_trial]
+        self._direct = [bag for bag in bags if not bag.base.teachers]
+        blender.load(self._direct)
+
+    @cached_property
+    def of_trials(self) -> Blend:
+        """The blend of the trials alone, on fold 0."""
+        return self._blender.on_first_fold(self._trials)
+
+    @cached_property
+    def to_bag(self) -> Blend:
+        """The blend of the direct fits of all the rows, on fold 0. More folds do not change it."""
+        bags = [bag for bag in self._direct if not bag.base.rows]
+        return self.of_trials if bags == self._trials else self._blender.on_first_fold(bags)
+
+    @cached_property
+    def ensemble(self) -> Blend:
+        """The ensemble as it would be delivered, but without students."""
+        return self._blender.blend(self._direct)
+
+    @cached_property
+    def shares(self) -> defaultdict[str, float]:
+        """Each family's weight in the blend of the trials."""
+        shares = defaultdict[str, float](float)
+        for bag, weight in self.of_trials:
+            shares[bag.base.family] += weight
+        return shares
+
+
+@dataclass
+class Milestone:
+    """A family's latest full fit or student. The seconds of all fits to it, and of trials since."""
+
+    number: int
+    seconds_before: float
+    seconds_since: float = 0.0
+
+
+@dataclass(eq=False)
+class TableState:
+    """`fits` has each fit's latest record. The other attributes only index or sum those."""
+
+    index: int
+    problem: Problem
+    searches: dict[str, FamilySearch]
+    read_predictions: Callable[[StoredModel], np.ndarray]
+
+    def __post_init__(self) -> None:
+        self.fits: dict[int, Fit] = {}
+        self.next_number, self.latest_trial = 0, -1
+        # The numbers of the fits that are not trials, by kind, parent and fold.
+        self.children: dict[tuple[str, int | None, int], list[int]] = defaultdict(list)
+        self.milestones: dict[tuple[str, str], Milestone] = {}
+        self._notable: set[int] = set()
+        table, held_out = self.problem.table, self.problem.held_out
+        self._blender, self._stale = (
+            Blender(table, held_out, self.problem.metric, self.read_predictions),
+            False,
+        )
+        self.models = Models([], self._blender)
+
+    @property
+    def notable_fits(self) -> list[Fit]:
+        """All but the trials that have no model, which in a long search are nearly all fits."""
+        return [self.fits[number] for number in sorted(self._notable)]
+
+    def record(self, fit: Fit, *, restored: bool = False) -> None:
+        """Take a fit's newest record. `restored` says that an earlier command wrote it."""
+        search, before = self.searches[fit.family], self.fits.get(fit.number)
+        if before is None:
+            self._note_start(fit)
+        else:
+            search.count(before, -1)
+        self.fits[fit.number] = fit
+        search.count(fit, +1)
+        seconds = fit.seconds - (before.seconds if before else 0.0)
+        for milestone in self.milestones.values():
+            milestone.seconds_before += seconds * (fit.number <= milestone.number)
+            milestone.seconds_since += seconds * (fit.number > milestone.number and fit.is_trial)
+        if fit.model or not fit.is_trial:
+            self._notable.add(fit.number)
+            self._stale |= fit.ended
+        if fit.ended:
+            search.note_end(fit, restored=restored)
+
+    def _note_start(self, fit: Fit) -> None:
+        self.searches[fit.family].note_start(fit)
+        self.next_number = fit.number + 1
+        if fit.is_trial:
+            self.latest_trial = fit.number
+        else:
+            self.children[fit.kind, fit.parent, fit.fold].append(fit.number)
+        if fit.kind in ("full", "student"):
+            seconds = sum(search.seconds for search in self.searches.values())
+            self.milestones[fit.kind, fit.family] = Milestone(fit.number, seconds)
+
+    def refresh_models(self) -> None:
+        """Reads new models' validation predictions, so that the policy has no I/O to do."""
+        if self._stale:
+            bags = find_bags(self.notable_fits, self.problem.metric, self.problem.table)
+            self.models = self.models if bags == self.models.bags else Models(bags, self._blender)
+            self._stale = False
+
+
+@dataclass
+class RunState:
+    """`budget` is this command's seconds for fits, or infinite.
+
+    `placed` has the time limit of each fit that Ray has, and `taken` counts their requests.
+    `waiting` has the other unended fits, which lost their worker or their driver.
+    """
+
+    tables: Sequence[TableState]
+    options: SearchOptions
+    budget: float
+    placed: dict[FitKey, float] = field(default_factory=dict)
+    taken: Counter[Request] = field(default_factory=Counter)
+    waiting: set[FitKey] = field(default_factory=set)
+
+    def fit(self, key: FitKey) -> Fit:
+        return self.tables[key[0]].fits[key[1]]
+
+    def place(self, key: FitKey, time_limit: float) -> None:
+        self.waiting.discard(key)
+        self.placed[key] = time_limit
+        self.taken[Request.of(self.fit(key))] += 1
+
+    def release(self, key: FitKey) -> None:
+        self.waiting.discard(key)
+        if self.placed.pop(key, None) is not None:
+            self.taken[Request.of(self.fit(key))] -= 1

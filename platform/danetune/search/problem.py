@@ -1,0 +1,44 @@
+"""What the search is given: the user's options, and each table without its rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from danetune.metrics import Metric
+from danetune.runs.records import FitSpec
+from danetune.search.spaces import Space
+from danetune.tables.dataset import TableInfo
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """The settings that the scheduler reads. `seeds` counts a method's best trial too."""
+
+    seed: int = 0
+    trials: int | None = None
+    trials_per_family: int | dict[str, int] | None = None
+    seeds: int = 1
+    asha: bool = True
+    follow_ups: bool = True
+    families_named: bool = False
+    max_concurrent: int | None = None
+    gpus_per_trial: float | Mapping[str, float] | None = None
+    cpus_per_trial: int | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`fixed` has each family's fixed trials or sweep cells. A family that has any is not searched.
+
+    held_out: the labels and folds of the validation and test rows.
+    valid_given, time_ordered: whether the user gave `--valid`, and `--time`.
+    """
+
+    table: TableInfo
+    held_out: pa.Table
+    metric: Metric
+    spaces: Sequence[Space]
+    fixed: Mapping[str, Sequence[FitSpec]]
+    valid_given: bool = False
+    time_ordered: bool = False
