@@ -20,9 +20,9 @@ import pyarrow.parquet as pq
 import xgboost
 
 from danetune.families import find_family
-from danetune.families.boosting.layout import laid_out
+from danetune.families.boosting.layout import to_library_matrix
 from danetune.families.boosting.predictor import predictions
-from danetune.families.boosting.rows import Rows, hold_rows
+from danetune.families.boosting.rows import Rows, load_rows
 from danetune.families.contract import FitJob, Step
 from danetune.features.cache import Cache
 from danetune.features.encoding import Encoding
@@ -93,10 +93,10 @@ def xgboost_ways() -> Iterator[Way]:
 
 def time_libraries(ways: Iterator[Way], fold: Fold) -> Iterator[Result]:
     encoded, target = fold.encoded(Encoding(codes=True)), fold.info.target
-    rows = hold_rows(encoded, target, seed=0)
+    rows = load_rows(encoded, target, seed=0)
 
     def lay_out(matrix: np.ndarray, layout: str) -> Any:
-        laid: Any = laid_out(matrix, rows.sizes, one_hot=layout != "codes")
+        laid: Any = to_library_matrix(matrix, rows.sizes, one_hot=layout != "codes")
         return laid.toarray() if layout == "dense" else laid
 
     columns = np.maximum(rows.sizes, 1).sum()

@@ -31,7 +31,7 @@ def speed(scorer: Scorer, table: pa.Table) -> None:
 
 def noise(scorer: Scorer, table: pa.Table) -> None:
     source = scorer.open(table, ReadOptions())
-    _, rows = next(scorer.typed(source, ReadOptions(), PredictionWarnings()))
+    _, rows = next(scorer.typed_batches(source, ReadOptions(), PredictionWarnings()))
 
     def predict(some: pa.Table) -> np.ndarray:
         return scorer.predict(some).reshape(len(some), -1)
@@ -39,7 +39,7 @@ def noise(scorer: Scorer, table: pa.Table) -> None:
     def effects(copies: int) -> np.ndarray:
         background = pa.concat_tables([scorer.background] * copies)
         predicted = predict(rows)
-        shapley = Shapley(predict, background, scorer.most_rows)
+        shapley = Shapley(predict, background, scorer.max_rows)
         return shapley(rows, predicted.argmax(axis=1), predicted.max(axis=1))
 
     sampled, close = effects(1), effects(MORE_ORDERS)

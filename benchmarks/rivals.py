@@ -31,9 +31,9 @@ TRAINING_PRODUCTS = 3
 
 def measure(family: Family, job: FitJob) -> list[str]:
     # Imports and the encoding are paid for here, outside the timing.
-    family.fitted(replace(job, steps=((1, 1.0),)))
+    family.fit_to_end(replace(job, steps=((1, 1.0),)))
     began = time.process_time()
-    fitted = family.fitted(job)
+    fitted = family.fit_to_end(job)
     seconds = time.process_time() - began
 
     training = ["", ""]

@@ -44,8 +44,8 @@ def nodes_of(groups: list[str]) -> Iterator[SimulatedNode]:
 
 def fit_seconds(run: Journal, assumptions: Assumptions) -> float:
     """The time that a real run had for fits, from the start of its first worker."""
-    fits = [fit for fit in run.fits.values() if fit.started]
-    span = max(fit.started + fit.seconds for fit in fits) - min(fit.started for fit in fits)
+    times = [(fit.started, fit.started + fit.seconds) for fit in run.fits.values() if fit.started]
+    span = max(end for _, end in times) - min(start for start, _ in times)
     return span + assumptions.worker_start_seconds
 
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics as reference
 
 from danetune.errors import InputError
-from danetune.metrics import Labels, decide, find_metric
+from danetune.metrics import Labels, find_metric, predict_classes
 
 ROWS = 200
 
@@ -104,7 +104,9 @@ def test_the_best_threshold_on_validation_rows_is_kept_for_others(name, score, p
 def test_a_threshold_separates_neighbouring_floats():
     scores = np.array([0.5, np.nextafter(0.5, 1)])
     predicted, labels = np.c_[1 - scores, scores], Labels(np.arange(2.0), np.ones(2), positive=1)
-    assert decide(predicted, 1, find_metric("f1").threshold(labels, predicted)).tolist() == [0, 1]
+    assert predict_classes(
+        predicted, 1, find_metric("f1").threshold(labels, predicted)
+    ).tolist() == [0, 1]
 
 
 def test_what_cannot_be_scored_is_nan():

@@ -67,7 +67,7 @@ class Metric:
 
     def weighted(self, labels: Labels, predicted: np.ndarray, threshold: float | None) -> Weighted:
         if self.uses_hard_labels:
-            return self.formula(labels, decide(predicted, labels.positive, threshold))
+            return self.formula(labels, predict_classes(predicted, labels.positive, threshold))
         return self.formula(labels, predicted.astype(np.float64))
 
     def threshold(self, labels: Labels, probabilities: np.ndarray) -> float | None:
@@ -87,7 +87,9 @@ class Metric:
         return self.needs == task or (self.needs == "classes" and task != "regression")
 
 
-def decide(probabilities: np.ndarray, positive: int | None, threshold: float | None) -> np.ndarray:
+def predict_classes(
+    probabilities: np.ndarray, positive: int | None, threshold: float | None
+) -> np.ndarray:
     """The index of each row's predicted class."""
     if threshold is None or positive is None:
         return np.asarray(probabilities.argmax(axis=1))

@@ -64,11 +64,11 @@ class Folder:
         with self._translating_errors("read", name), self.system.open_input_file(path) as file:
             return bytes(file.read())
 
-    def write(self, name: str, content: bytes, *, guest: bool = False) -> None:
+    def write(self, name: str, content: bytes, *, concurrent: bool = False) -> None:
         """Write atomically: an object store does so itself, and a disk needs a rename.
 
-        `guest` is for a process other than the folder's one writer, which needs a temporary file of
-        its own.
+        `concurrent` is for a process other than the folder's one writer, which needs a temporary
+        file of its own.
         """
         path = f"{self.path}/{name}"
         with self._translating_errors("write", name):
@@ -76,7 +76,7 @@ class Folder:
                 with self.system.open_output_stream(path, compression=None) as stream:
                     stream.write(content)
                 return
-            suffix = f".{os.getpid()}" if guest else ""
+            suffix = f".{os.getpid()}" if concurrent else ""
             temporary = Path(path).with_name(f".{Path(path).name}{suffix}.draft")
             temporary.parent.mkdir(parents=True, exist_ok=True)
             try:

@@ -8,7 +8,7 @@ import pytest
 
 from danetune.families import find_family
 from danetune.families.boosting import rows as booster_rows
-from danetune.families.boosting.layout import laid_out
+from danetune.families.boosting.layout import to_library_matrix
 from danetune.families.boosting.params import BoosterParams
 from danetune.families.boosting.predictor import ENCODER_FILE
 from danetune.families.contract import RUNGS, DivergedError
@@ -128,7 +128,7 @@ def test_statistics_of_pairs_show_what_no_category_does_alone(name, tmp_path):
 
 def test_only_numbers_and_the_flags_that_are_on_are_stored():
     matrix = np.array([[0, 2, np.nan], [5, 0, 0]], np.float32)
-    flags = laid_out(matrix, np.array([0, 3, 0]), one_hot=True)
+    flags = to_library_matrix(matrix, np.array([0, 3, 0]), one_hot=True)
     np.testing.assert_array_equal(flags.toarray(), [[0, 0, 0, 1, np.nan], [5, 1, 0, 0, 0]])
     assert flags.nnz == matrix.size
 
@@ -139,7 +139,7 @@ def test_a_sample_is_seeded_and_drawn_from_every_piece(tmp_path, monkeypatch):
     x = np.arange(1000)
     fold = make_fold(tmp_path, {"x": x}, x % 2)
     encoded = fold.encoded(Encoding())
-    first, same, other = (booster_rows.hold_rows(encoded, fold.info.target, s) for s in (0, 0, 1))
+    first, same, other = (booster_rows.load_rows(encoded, fold.info.target, s) for s in (0, 0, 1))
     assert len(np.unique(first.train)) == 100
     assert np.histogram(first.train, 4, (0, 1000))[0].min() > 15
     np.testing.assert_array_equal(first.labels, first.train[:, 0] % 2)

@@ -79,7 +79,11 @@ def test_the_papers_recipe_trains_and_its_compression_is_recorded(tmp_path):
 def test_a_large_batch_is_charged_far_less_memory_on_a_cpu(tmp_path):
     info = mixed_fold(tmp_path).info.model_copy(update={"train_rows": 10**6})
     params = {"depth": 20, "batch_size": 8192}
-    assert 0 < 10 * DANET.need(params, info, gpu=False) < DANET.need(params, info, gpu=True)
+    assert (
+        0
+        < 10 * DANET.memory_bytes(params, info, gpu=False)
+        < DANET.memory_bytes(params, info, gpu=True)
+    )
 
 
 def test_the_export_tolerance_grows_with_extreme_predictions(tmp_path, monkeypatch):

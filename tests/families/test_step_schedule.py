@@ -48,7 +48,7 @@ def test_with_time_enough_the_whole_plan_is_done(planned, deadline, work):
 
 @pytest.mark.parametrize(("latest", "seconds"), [(9, 3), (2, 2)])
 def test_training_gets_its_minimum_time_after_a_slow_setup(latest, seconds, work):
-    done = work(10**6, deadline=Deadline(0, least=3, latest=latest))
+    done = work(10**6, deadline=Deadline(0, min_seconds=3, latest=latest))
     assert done.seconds == pytest.approx(seconds, abs=0.05)
 
 

@@ -11,7 +11,7 @@ from danetune.errors import InputError
 from danetune.features import fold as folds
 from danetune.features.encoder import Block, Encoder
 from danetune.features.encoding import Encoding
-from danetune.features.graph import Graph, InexpressibleError
+from danetune.features.graph import Graph, OnnxExportError
 from danetune.features.primitives import DateParts, Scale
 from danetune.tables.dataset import FOLD, TRAIN, WEIGHT
 from danetune.tables.schema import Column, Schema
@@ -110,7 +110,7 @@ def test_a_primitive_with_only_its_numpy_form_is_kept_whole_and_has_no_graph():
     block = Block(("a", "b"), (Reverse(), Scale(np.zeros(2), np.array([1, 2]))), "plain", 2)
     pruned = Encoder({}, (block,)).pruned(np.array([1]))
     assert pruned(typed({"a": [6], "b": [1]})).tolist() == [[3]]
-    with pytest.raises(InexpressibleError, match="Reverse, which encodes 'a' and 'b', has no"):
+    with pytest.raises(OnnxExportError, match="Reverse, which encodes 'a' and 'b', has no"):
         block.onnx(Graph().input("a", float))
 
 

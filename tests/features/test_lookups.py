@@ -5,7 +5,7 @@ import pytest
 
 from danetune.features.encoder import Encoder
 from danetune.features.encoding import Encoding
-from danetune.features.lookups import with_one_lookup, without_repeats
+from danetune.features.lookups import deduplicate_lookups, merge_lookups
 from support.fits import valid_rows
 from support.tables import make_fold
 
@@ -21,7 +21,7 @@ def test_the_outputs_are_the_same_in_fewer_bytes_and_can_still_be_pruned(
     fold = make_fold(tmp_path, columns, (first + second) % classes, task)
     encoding = Encoding(numbers=numbers, statistics="ordered", counts=True, pairs=1)
     encoder, rows = fold.encoded(encoding).encoder, valid_rows(fold)
-    joined, some = with_one_lookup(encoder), np.array([0, 1, 3, encoder.width - 1])
+    joined, some = merge_lookups(encoder), np.array([0, 1, 3, encoder.width - 1])
     np.testing.assert_allclose(joined(rows), encoder(rows), atol=1e-6)
     np.testing.assert_allclose(joined.pruned(some)(rows), encoder(rows)[:, some], atol=1e-6)
     assert len(joined.to_bytes()) < len(encoder.to_bytes()) - 8 * 300
@@ -33,16 +33,16 @@ def encoder_of_many_levels(tmp_path, task):
     target = rng.integers(2, size=6000) if task == "binary" else rng.normal(size=6000)
     fold = make_fold(tmp_path, {"level": np.char.add("l", levels.astype(str))}, target, task)
     encoding = Encoding(statistics="ordered", counts=True)
-    return with_one_lookup(fold.encoded(encoding).encoder), valid_rows(fold)
+    return merge_lookups(fold.encoded(encoding).encoder), valid_rows(fold)
 
 
 def test_levels_with_equal_rows_share_one_and_no_output_changes(tmp_path):
     encoder, rows = encoder_of_many_levels(tmp_path, "binary")
-    saved = without_repeats(encoder).to_bytes()
+    saved = deduplicate_lookups(encoder).to_bytes()
     np.testing.assert_array_equal(Encoder.from_bytes(saved)(rows), encoder(rows))
     assert len(saved) < len(encoder.to_bytes()) - 5 * len(encoder.levels["level"])
 
 
 def test_a_table_whose_rows_all_differ_does_not_grow(tmp_path):
     encoder, _ = encoder_of_many_levels(tmp_path, "regression")
-    assert without_repeats(encoder).to_bytes() == encoder.to_bytes()
+    assert deduplicate_lookups(encoder).to_bytes() == encoder.to_bytes()

@@ -11,7 +11,7 @@ from danetune.api.family_choice import choose_families
 from danetune.api.optional_tables import with_present_tables
 from danetune.api.prepare import prepare_table
 from danetune.errors import InputError
-from danetune.settings import make_settings, overlaid, read_config
+from danetune.settings import make_settings, merge_settings, read_config
 from support.commands import REPOSITORY
 
 CLICK = "impression,url_hash,ad_id,advertiser_id,depth,position,query_id,keyword_id,title_id"
@@ -63,7 +63,7 @@ def data(tmp_path_factory):
 
 
 def job(path="jobs/paper.yaml", **flags):
-    return make_settings(overlaid(read_config(REPOSITORY / path), flags))
+    return make_settings(merge_settings(read_config(REPOSITORY / path), flags))
 
 
 def prepared(settings, name):

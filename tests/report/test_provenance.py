@@ -9,7 +9,7 @@ import pytest
 import danetune
 from danetune.metrics import find_metric
 from danetune.report.chapters.formatting import error_sentence
-from danetune.report.provenance import bagging
+from danetune.report.provenance import describe_bagging
 from danetune.report.summary import failures, table_sections, tally
 from danetune.report.terminal import Terminal
 from danetune.selection.leaderboard import Leaderboard
@@ -96,7 +96,7 @@ def test_error_is_one_minus_the_score_where_higher_is_better(metric, score, ense
     ],
 )
 def test_the_cross_validation_is_described(folds, repeats, expected):
-    assert expected in bagging(SimpleNamespace(folds=folds, repeats=repeats))
+    assert expected in describe_bagging(SimpleNamespace(folds=folds, repeats=repeats))
 
 
 def test_a_refit_is_marked_wherever_its_validation_score_is(refined, journal):

@@ -2,6 +2,9 @@
 
 import json
 import re
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from danetune.api.family_choice import choose_families
 from danetune.api.prepare import prepare_table
 from danetune.errors import InputError
 from danetune.runs.folder import choose_folder, claim, resumed_settings
+from danetune.runs.heartbeat import HEARTBEAT
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit, Stored, StoredModel
 from danetune.settings import make_settings
@@ -161,3 +165,29 @@ def test_resuming_a_finished_run_says_how_to_extend_it(tmp_path, line, capsys):
     run = make_run(tmp_path / "run", line, "y", families="xgboost")
     danetune.resume(run)
     assert "resume it with --budget or --trials" in capsys.readouterr().out
+
+
+KILLED = """
+import os, sys
+from danetune.runs.folder import claim
+from danetune.runs.heartbeat import HEARTBEAT
+from danetune.storage import Folder
+with claim(Folder.at(sys.argv[1]), resume=True) as run, run.counting_seconds(lambda: 7.0):
+    while not run.folder.has(HEARTBEAT):
+        pass
+    os._exit(9)
+"""
+
+
+def test_a_killed_command_still_uses_its_seconds(job_keys):
+    run = begin(job_keys | {"budget": 60}, seconds=10).folder
+    assert subprocess.run([sys.executable, "-c", KILLED, run.path]).returncode == 9
+    # The last heartbeat also counts the second after it.
+    assert resumed_settings(run.location, {"budget": 5}).budget == 10 + 7 + 1 + 5
+    with claim(run, resume=True) as refused, refused.counting_seconds(lambda: 30.0):
+        time.sleep(1.2)
+    with claim(run, resume=True) as job, job.counting_seconds(lambda: 2.0):
+        assert job.spent == 18
+        job.journals.append(Journal(run))
+        job.note(2.0, "finished")
+    assert (Journal(run).info.seconds, run.has(HEARTBEAT)) == (20, False)

@@ -10,8 +10,8 @@ from danetune.runs.records import RunInfo
 from danetune.selection.leaderboard import Leaderboard
 from danetune.settings import make_settings
 from danetune.storage import Folder
-from danetune.tables.dataset import FOLD, LABEL, TEST, WHOLE
-from danetune.tables.folds import validates
+from danetune.tables.dataset import ALL_ROWS, FOLD, LABEL, TEST
+from danetune.tables.folds import validation_mask
 from support.records import modelled_fit
 from support.runs import mixed_frame
 
@@ -30,14 +30,14 @@ class Staged:
         self.tested = dataset.held_out[FOLD].to_numpy() == TEST
 
     def rows(self, fold):
-        return validates(self.journal.held_out, self.table, fold)
+        return validation_mask(self.journal.held_out, self.table, fold)
 
     def noise(self, size=1.0):
         return size * self._rng.normal(size=len(self.tested))
 
     def add(self, errors, family="lightgbm", *, fold=0, **fields):
         predicted, number = self.journal.held_out[LABEL].to_numpy() + errors, len(self._predicted)
-        splits = {"test": self.tested} | ({} if fold == WHOLE else {"valid": self.rows(fold)})
+        splits = {"test": self.tested} | ({} if fold == ALL_ROWS else {"valid": self.rows(fold)})
         self._predicted[str(number)] = {split: predicted[rows] for split, rows in splits.items()}
         valid = float(np.sqrt(np.mean(errors[self.rows(max(fold, 0))] ** 2)))
         self.journal.fits[number] = modelled_fit(number, valid, family=family, fold=fold, **fields)
@@ -51,7 +51,7 @@ class Staged:
 
     def add_refit(self, errors, parent):
         family = self.journal.fits[parent].family
-        return self.add(errors, family, fold=WHOLE, kind="refit", parent=parent)
+        return self.add(errors, family, fold=ALL_ROWS, kind="refit", parent=parent)
 
     def board(self):
         return Leaderboard(self.journal)

@@ -5,7 +5,7 @@ import pytest
 from danetune.metrics import find_metric
 from danetune.runs.records import KEPT_PER_FAMILY
 from danetune.selection.bags import find_bags, holdout_is_reliable
-from danetune.tables.dataset import WHOLE
+from danetune.tables.dataset import ALL_ROWS
 from support.records import made_fit, modelled_fit
 
 TABLE = SimpleNamespace(folds=3, test_rows=100)
@@ -53,7 +53,7 @@ def test_a_fit_with_no_model_is_in_no_bag():
 
 
 def test_a_bag_ships_its_refit_unless_it_has_other_folds():
-    fits = [modelled_fit(0), modelled_fit(1, kind="refit", parent=0, fold=WHOLE)]
+    fits = [modelled_fit(0), modelled_fit(1, kind="refit", parent=0, fold=ALL_ROWS)]
     (alone,), (bagged,) = bags_of(*fits), bags_of(*fits, fold_of(0, 2, 1))
     assert (numbers(alone.delivered), alone.refitted) == ([1], True)
     assert (numbers(bagged.delivered), bagged.refitted) == ([0, 2], False)

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 
 from danetune.cli import main
 from danetune.cli.commands import app
-from danetune.settings import make_settings, overlaid, read_config
+from danetune.settings import make_settings, merge_settings, read_config
 from support.commands import REPOSITORY
 
 COMMANDS = typer.main.get_command(app).commands
@@ -76,7 +76,7 @@ def parsed(arguments):
     if config := flags.pop("config", None):
         # A bare file name is the reader's own file, so the main job's YAML is read instead.
         keys = read_config(REPOSITORY / (config if "/" in config else MAIN_JOB))
-    return make_settings(overlaid(keys, flags), sweep=name == "sweep")
+    return make_settings(merge_settings(keys, flags), sweep=name == "sweep")
 
 
 def links(page):

@@ -21,7 +21,7 @@ from danetune.runs.folder import claim
 from danetune.runs.records import FitSpec
 from danetune.settings import make_settings
 from danetune.storage import Folder
-from danetune.tables.dataset import WHOLE
+from danetune.tables.dataset import ALL_ROWS
 from danetune.worker.fit import FitTask, run_fit
 from support.tables import mixed_columns
 
@@ -89,7 +89,7 @@ def _refinements(journal, number):
     for fold in range(1, journal.table.folds):
         yield {"kind": "fold", "fold": fold, "seed": fold}
     if all_families()[(fit := journal.fits[number]).family].refits:
-        yield {"kind": "refit", "fold": WHOLE, "work": fit.model.facts["best_work"]}
+        yield {"kind": "refit", "fold": ALL_ROWS, "work": fit.model.facts["best_work"]}
 
 
 def _tiny(space):

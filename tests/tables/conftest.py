@@ -8,7 +8,7 @@ import pytest
 from danetune.settings import ReadOptions, TableSettings
 from danetune.tables.prepare import prepare
 from danetune.tables.readers import open_table
-from danetune.tables.typed import Counts, convert
+from danetune.tables.typed import InvalidCellCounts, convert
 
 
 @pytest.fixture
@@ -51,6 +51,6 @@ def converted():
         starts = range(0, len(raw), rows)
         batches = [convert(raw.slice(n, rows), schema, source, options) for n in starts]
         typed, counts = zip(*batches, strict=True)
-        return pa.concat_tables(typed), sum(counts, Counts())
+        return pa.concat_tables(typed), sum(counts, InvalidCellCounts())
 
     return run

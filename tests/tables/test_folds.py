@@ -6,7 +6,7 @@ from danetune.errors import InputError
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.settings import TableSettings
-from danetune.tables.dataset import GROUP, LABEL, ROW, WHOLE
+from danetune.tables.dataset import ALL_ROWS, GROUP, LABEL, ROW
 from danetune.tables.prepare import prepare
 
 
@@ -40,7 +40,7 @@ def test_each_repeat_validates_every_row_once_and_no_fold_sees_a_test_row(folds)
     for number, rows in enumerate(valid):
         assert set(values(fold(number).train_rows())) == used - rows
         assert values(fold(number).valid_rows(), LABEL).sum() == 18
-    assert set(values(fold(WHOLE).train_rows())) == used
+    assert set(values(fold(ALL_ROWS).train_rows())) == used
 
 
 def test_a_group_is_in_one_fold(folds):

@@ -7,7 +7,7 @@ from typing import Any
 from danetune.api.run import Run, load
 from danetune.bundles.model import Model
 from danetune.errors import InputError, RunError
-from danetune.settings import make_settings, overlaid, read_config
+from danetune.settings import make_settings, merge_settings, read_config
 
 __all__ = ["InputError", "Model", "Run", "RunError", "load", "resume", "sweep", "tune"]
 
@@ -34,7 +34,7 @@ def resume(
     quiet: bool = False,
 ) -> Run:
     """Go on with a run: for the rest of its budget, for `budget` more, or to `trials` in all."""
-    return go_on(
+    return resume_run(
         time.monotonic(), run, {"budget": budget, "trials": trials, "address": address}, quiet
     )
 
@@ -43,14 +43,16 @@ def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:
     """`began` is when the budget started to run, on `time.monotonic`'s clock."""
     given = {key: value for key, value in keys.items() if value is not None}
     quiet, config = given.pop("quiet", False), given.pop("config", None)
-    settings = make_settings(overlaid(read_config(config) if config else {}, given), sweep=sweep)
+    settings = make_settings(
+        merge_settings(read_config(config) if config else {}, given), sweep=sweep
+    )
 
     from danetune.api.flow import run_job
 
     return run_job(settings, began, quiet=quiet)
 
 
-def go_on(began: float, run: str | Path, changes: dict[str, Any], quiet: bool = False) -> Run:
+def resume_run(began: float, run: str | Path, changes: dict[str, Any], quiet: bool = False) -> Run:
     from danetune.api.flow import run_job
     from danetune.runs.folder import resumed_settings
 

@@ -65,7 +65,7 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
     if interrupted:
         raise Stopped(f"The run so far is in {job.run.folder.location}")
     if not searched:
-        job.terminal.say("This run has finished. To extend it, resume with --budget or --trials.")
+        job.terminal.say("This run is over. To extend it, resume it with --budget or --trials.")
     return Run(job.run.folder.location)
 
 

@@ -4,8 +4,8 @@ import os
 
 from danetune.errors import InputError
 from danetune.settings import Settings, TableSettings
-from danetune.tables.readers.files import AbsentError, find_files
-from danetune.tables.readers.source import refusing
+from danetune.tables.readers.files import TableNotFoundError, find_files
+from danetune.tables.readers.source import translating_read_errors
 
 
 def with_present_tables(settings: Settings) -> tuple[Settings, list[str]]:
@@ -37,9 +37,9 @@ def _absent_file(table: TableSettings) -> str | None:
             continue
         if (location := os.fsdecode(given)).startswith("sklearn:"):
             continue
-        with refusing(location):
+        with translating_read_errors(location):
             try:
                 find_files(location)
-            except AbsentError:
+            except TableNotFoundError:
                 return location
     return None

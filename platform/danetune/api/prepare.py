@@ -94,7 +94,7 @@ def search_options(settings: Settings) -> SearchOptions:
         seeds=1 if settings.grid else settings.seeds,
         max_concurrent=settings.max_concurrent,
         asha=settings.asha,
-        follow_ups=settings.refines,
+        follow_ups=settings.runs_follow_ups,
         families_named=bool(settings.families),
         gpus_per_trial=settings.gpus_per_trial,
         cpus_per_trial=settings.cpus_per_trial,

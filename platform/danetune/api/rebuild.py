@@ -44,5 +44,5 @@ def _beside_the_writer(root: Folder) -> list[Leaderboard]:
 
 def _as_guest(root: Folder) -> list[Leaderboard]:
     boards = [Leaderboard(journal) for journal in _journals(root)]
-    Reporter(root, boards).write(guest=True)
+    Reporter(root, boards).write(concurrent=True)
     return boards

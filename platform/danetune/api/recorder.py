@@ -16,7 +16,7 @@ from danetune.runs.journal import Journal
 from danetune.runs.records import RunStatus
 from danetune.storage import StorageError
 from danetune.tables.wording import listed
-from danetune.worker.fit import FitUpdate, describe
+from danetune.worker.fit import FitUpdate, describe_error
 
 _NOTE_SECONDS = 5.0
 
@@ -97,7 +97,9 @@ class Recorder:
         try:
             self._reporter.write()
         except Exception as error:
-            self._terminal.say(f"The report was not written. {describe(error)}", style="yellow")
+            self._terminal.say(
+                f"The report was not written. {describe_error(error)}", style="yellow"
+            )
             return False
         return True
 

@@ -34,7 +34,7 @@ def run_html(run: Folder) -> str:
     sections = [section for board in boards for section in table_sections(board)]
     if info.folders:
         sections.append(ranking_section(boards))
-    if info.settings.compares:
+    if info.settings.is_comparison:
         sections.append(Comparison([board.journal for board in boards]).section())
     return notebook_html(f"{run.location}: {info.status}", sections)
 

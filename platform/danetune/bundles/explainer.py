@@ -29,7 +29,7 @@ class Explainer:
             raise InputError(f"This model has no {BACKGROUND}, and cannot give reasons without it.")
         self._scorer = scorer
         self._shapley = Shapley(
-            lambda rows: _by_output(scorer.predict(rows)), scorer.background, scorer.most_rows
+            lambda rows: _by_output(scorer.predict(rows)), scorer.background, scorer.max_rows
         )
 
     def __call__(self, rows: pa.Table, predicted: np.ndarray) -> Explanation:

@@ -47,7 +47,7 @@ def read_labelled(scorer: Scorer, table: object, options: ReadOptions, by: str |
     if weight and not labels.weights.any():
         raise InputError(f"Every weight in column {weight.name!r} of {source.name} is 0.")
     slices = find_slices(rows, by, used) if by else {}
-    batches = scorer.typed(source, options, input_warnings)
+    batches = scorer.typed_batches(source, options, input_warnings)
     predicted = np.concatenate([scorer.predict(typed) for _, typed in batches])[used]
     return Labelled(labels, predicted, slices, [*input_warnings.notices(), *left_out, *notices])
 

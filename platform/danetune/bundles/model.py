@@ -52,7 +52,7 @@ class Model:
 
         scorer, explainer, input_warnings = self._scorer, self._explainer, PredictionWarnings()
         options = validated(ReadOptions, reading)
-        batches = scorer.typed(scorer.open(table, options), options, input_warnings)
+        batches = scorer.typed_batches(scorer.open(table, options), options, input_warnings)
         parts = [explainer(rows, scorer.predict(rows)) for _, rows in batches]
         input_warnings.warn(stacklevel=2)
         effects = pd.DataFrame(
@@ -69,6 +69,8 @@ class Model:
 
     def _predict_all(self, table: object, reading: dict[str, Any]) -> np.ndarray:
         input_warnings = PredictionWarnings()
-        predicted = self._scorer.whole(table, validated(ReadOptions, reading), input_warnings)
+        predicted = self._scorer.predict_table(
+            table, validated(ReadOptions, reading), input_warnings
+        )
         input_warnings.warn(stacklevel=3)
         return predicted

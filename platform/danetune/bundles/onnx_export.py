@@ -7,7 +7,7 @@ from danetune.bundles.onnx_check_inputs import ROWS, make_check_inputs
 from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.families import find_family
 from danetune.families.contract import Files
-from danetune.features.graph import InexpressibleError
+from danetune.features.graph import OnnxExportError
 from danetune.settings import ReadOptions
 from danetune.storage import Folder
 
@@ -35,11 +35,11 @@ def with_graph(manifest: Manifest, files: Files) -> tuple[Manifest, Files]:
     member_files = by_member(manifest, files)[1]
     scorer = Scorer(manifest, member_files, threads=1)
     table, inputs = make_check_inputs(manifest.features, scorer.encoders)
-    expected = scorer.whole(table, ReadOptions(), PredictionWarnings())
+    expected = scorer.predict_table(table, ReadOptions(), PredictionWarnings())
     try:
         graph = bundle_graph(manifest, list(zip(filter(None, graphs), member_files, strict=True)))
         difference = _compare(scorer, expected, run(graph, inputs))
-    except InexpressibleError as error:
+    except OnnxExportError as error:
         return manifest.model_copy(update={"onnx": Export(refused=f"{error}.")}), files
     export = Export(sha256=checksum(graph), checked_rows=ROWS, largest_difference=difference)
     return manifest.model_copy(update={"onnx": export}), {**files, GRAPH: graph}
@@ -52,10 +52,8 @@ def _compare(scorer: Scorer, expected: np.ndarray, outputs: list[np.ndarray]) ->
     if not manifest.target.classes:
         differences /= np.abs(expected - encoder.target_centre) + encoder.target_spread
     if not (difference := float(differences.max())) <= _TOLERANCE:
-        raise InexpressibleError(
-            f"on synthetic rows it differs from the bundle by {difference:.3g}"
-        )
+        raise OnnxExportError(f"on synthetic rows it differs from the bundle by {difference:.3g}")
     # Checked on the graph's own probabilities, since rounding may move a row across a threshold.
     if outputs[0].tolist() != manifest.output.choose(actual, manifest.target).to_pylist():
-        raise InexpressibleError("on synthetic rows it predicts other classes than the bundle")
+        raise OnnxExportError("on synthetic rows it predicts other classes than the bundle")
     return difference

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from danetune.features.graph import Graph, InexpressibleError, Node, Symbol
+from danetune.features.graph import Graph, Node, OnnxExportError, Symbol
 
 # The oldest opsets that can trim text.
 _OPSETS = {"": 20, "ai.onnx.ml": 3}
@@ -81,4 +81,4 @@ def run(saved: bytes, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         session = onnxruntime.InferenceSession(saved, options, ["CPUExecutionProvider"])
         return list(session.run(None, dict(inputs)))
     except Exception as error:  # its exceptions share no narrower base class
-        raise InexpressibleError(f"onnxruntime refuses it: {str(error).rstrip('. ')}") from error
+        raise OnnxExportError(f"onnxruntime refuses it: {str(error).rstrip('. ')}") from error

@@ -6,7 +6,7 @@ from pydantic import Field, FiniteFloat
 
 from danetune.features.graph import Symbol
 from danetune.frozen import Frozen
-from danetune.metrics import decide
+from danetune.metrics import predict_classes
 from danetune.tables.target import Target
 
 # A higher floor would tie the most confident rows, and so change the AUC.
@@ -47,7 +47,7 @@ class Output(Frozen):
     def choose(self, calibrated: np.ndarray, target: Target) -> pa.Array:
         """Each row's prediction, in the target's own values."""
         if target.classes:
-            return target.decode(decide(calibrated, target.positive, self.threshold))
+            return target.decode(predict_classes(calibrated, target.positive, self.threshold))
         return target.decode(calibrated)
 
     def onnx(self, probabilities: Symbol, target: Target) -> tuple[Symbol, Symbol]:

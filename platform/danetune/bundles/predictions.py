@@ -28,7 +28,7 @@ def prediction_tables(
     manifest, explainer = scorer.manifest, Explainer(scorer) if reasons else None
     size = math.ceil(_EXPLAINED_ROWS / len(manifest.members)) if reasons else None
     source = scorer.open(table, options, carried)
-    for raw, rows in scorer.typed(source, options, input_warnings, carried, size):
+    for raw, rows in scorer.typed_batches(source, options, input_warnings, carried, size):
         predicted = scorer.predict(rows)
         columns = manifest.output.columns(predicted, manifest.target)
         if explainer and reasons:

@@ -19,7 +19,7 @@ from danetune.settings import ReadOptions
 from danetune.tables.background import read_background
 from danetune.tables.names import require_columns
 from danetune.tables.readers import Source, open_table
-from danetune.tables.typed import Counts, convert
+from danetune.tables.typed import InvalidCellCounts, convert
 from danetune.tables.wording import counted, listed
 
 # Limits rows * classes per batch. A narrow table with a thousand classes would take gigabytes.
@@ -36,7 +36,7 @@ class PredictionWarnings:
     """
 
     reader_notices: Sequence[str] = ()
-    cells: Counts = field(default_factory=Counts)
+    cells: InvalidCellCounts = field(default_factory=InvalidCellCounts)
     unseen: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     all_blank: Sequence[str] = ()
@@ -82,7 +82,7 @@ class Scorer:
         self._known = _known_levels(self.encoders, read)
 
     @property
-    def most_rows(self) -> int:
+    def max_rows(self) -> int:
         """How many rows to predict at once."""
         return _MAX_PROBABILITIES // max(len(self.manifest.target.classes), 1)
 
@@ -96,7 +96,7 @@ class Scorer:
         require_columns(source.name, source.columns, [*self.needed, *others])
         return source
 
-    def typed(
+    def typed_batches(
         self,
         source: Source,
         options: ReadOptions,
@@ -105,7 +105,7 @@ class Scorer:
         size: int | None = None,
     ) -> Iterator[tuple[pa.Table, pa.Table]]:
         """Yields at least one batch: the `carried` columns as written, and the typed rows."""
-        size, seen, empty = size or self.most_rows, 0, self.needed
+        size, seen, empty = size or self.max_rows, 0, self.needed
         for raw in source.batches([*self.needed, *carried]):
             rows, counts = convert(raw, self.manifest.features, source, options, self._unread)
             input_warnings.cells += counts
@@ -134,11 +134,11 @@ class Scorer:
                     name, level if len(level) < 40 else f"{level[:37]}..."
                 )
 
-    def whole(
+    def predict_table(
         self, table: object, options: ReadOptions, input_warnings: PredictionWarnings
     ) -> np.ndarray:
         """What `predict` gives, for all the rows of a table in any form."""
-        batches = self.typed(self.open(table, options), options, input_warnings)
+        batches = self.typed_batches(self.open(table, options), options, input_warnings)
         return np.concatenate([self.predict(rows) for _, rows in batches])
 
     def predict(self, rows: pa.Table) -> np.ndarray:

@@ -78,10 +78,10 @@ def sweep(
 @with_flags(Options=RESUME)
 def resume(context: typer.Context, run: Annotated[str, _RUN], **flags: Any) -> None:
     """Continue a run that was stopped, or extend one that has finished."""
-    from danetune.api import go_on
+    from danetune.api import resume_run
 
     with suppress(Stopped):
-        go_on(context.obj, run, flags)
+        resume_run(context.obj, run, flags)
 
 
 @app.command(epilog=examples("predict"))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from danetune.families.contract import Predictor
-from danetune.features.perturbation import predict_mixed
+from danetune.features.perturbation import predict_perturbed
 
 # Every column costs a prediction of every row, so a wide table gets fewer rows.
 _MIN_ROWS, _MAX_ROWS, _MAX_PREDICTIONS = 32, 512, 30_000
@@ -29,7 +29,7 @@ def _mean_changes(predict: Predictor, rows: pa.Table) -> np.ndarray:
     """[columns]: the mean absolute change when that column alone is shifted by one row."""
     (count, width), before = rows.shape, predict(rows)
     base_rows, changed = np.tile(np.arange(count), width), np.arange(width).repeat(count)[:, None]
-    changes = predict_mixed(predict, rows, base_rows, (base_rows - 1) % count, changed).reshape(
+    changes = predict_perturbed(predict, rows, base_rows, (base_rows - 1) % count, changed).reshape(
         width, -1
     )
     changes -= before.ravel()

@@ -47,7 +47,7 @@ class Trained:
         if self._loaded is None or self._loaded[0] != threads:
             self._loaded = threads, Scorer(self.manifest, [self.files], threads)
         input_warnings = PredictionWarnings()
-        predicted = self._loaded[1].whole(
+        predicted = self._loaded[1].predict_table(
             rows.rename_columns(self.names), ReadOptions(), input_warnings
         )
         input_warnings.warn(stacklevel=4)
@@ -67,7 +67,7 @@ class Trained:
 
 
 def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, ...]) -> Trained:
-    info, validates = dataset.info, options.validation_fraction > 0
+    info, validation_mask = dataset.info, options.validation_fraction > 0
     # Not AUC: it would accept an epoch that ranks rows well but predicts one class for all.
     metric = find_metric("log_loss" if info.target.classes else "rmse")
     with TemporaryDirectory() as cache, threadpool_limits(options.threads):
@@ -79,9 +79,9 @@ def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, 
             seed=options.random_state,
             device=options.device,
             threads=options.threads,
-            keeps_last=not validates,
+            keeps_last=not validation_mask,
         )
-        fitted = FAMILY.fitted(job)
+        fitted = FAMILY.fit_to_end(job)
         predictor = FAMILY.load(fitted.files, info.target, options.threads)
         shares = importances(predictor, next(fold.valid_rows()), names)
         labels = fold.labels(fold.valid_rows())
@@ -93,6 +93,6 @@ def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, 
         target=info.target,
         metric=metric.name,
         members=(member,),
-        output=fit_output(labels, fitted.valid, metric) if validates else Output(),
+        output=fit_output(labels, fitted.valid, metric) if validation_mask else Output(),
     )
     return Trained(manifest, dict(fitted.files), names, shares, fitted.facts["best_epoch"])

@@ -42,18 +42,18 @@ class Deadline:
     """When a fit must end. `at` and `latest` are `time.monotonic` values, and the rest are seconds.
 
     reserve: time kept before `at` for exporting the model. The caller keeps it up to date.
-    least: the minimum training time. `at` is postponed if setup leaves less than this.
+    min_seconds: the minimum training time. `at` is postponed if setup leaves less than this.
     latest: the hard limit on postponing `at`.
     """
 
     at: float
     reserve: float = 0.0
-    least: float = 0.0
+    min_seconds: float = 0.0
     latest: float = math.inf
 
     def begin_training(self) -> None:
-        if self.least:
-            self.at = max(self.at, min(time.monotonic() + self.least, self.latest))
+        if self.min_seconds:
+            self.at = max(self.at, min(time.monotonic() + self.min_seconds, self.latest))
 
     def left(self) -> float:
         """The seconds that training may still take."""
@@ -197,11 +197,11 @@ class Family:
     refits: bool = False
     net: bool = False
 
-    def need(self, params: Params, info: TableInfo, *, gpu: bool) -> int:
+    def memory_bytes(self, params: Params, info: TableInfo, *, gpu: bool) -> int:
         """The estimated bytes of memory for a fit, on a GPU or on a CPU."""
         return (self.memory if gpu else self.cpu_memory or self.memory)(params, info)
 
-    def fitted(self, job: FitJob, work: float = math.inf) -> Fitted:
+    def fit_to_end(self, job: FitJob, work: float = math.inf) -> Fitted:
         """Fit to the end, or to the step that reaches `work`, and give the best model by then."""
         models: list[Fitted] = []
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
-from danetune.features.graph import InexpressibleError, Symbol, concatenate
+from danetune.features.graph import OnnxExportError, Symbol, concatenate
 from danetune.features.inputs import Inputs
 from danetune.features.primitives import Pick, Primitive
 from danetune.features.primitives.forms import Expressible, Prunable, picking
@@ -54,7 +54,7 @@ class Block:
     def onnx(self, x: Symbol) -> Symbol:
         for step in self.steps:
             if not isinstance(step, Expressible):
-                raise InexpressibleError(
+                raise OnnxExportError(
                     f"{type(step).__name__}, which encodes {listed(map(repr, self.columns))}, "
                     "has no ONNX form"
                 )

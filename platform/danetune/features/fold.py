@@ -16,8 +16,18 @@ from danetune.features.cache import Cache
 from danetune.features.encoder import Encoder
 from danetune.features.encoding import Encoding, fit_encoding
 from danetune.metrics import Labels
-from danetune.tables.dataset import FOLD, GROUP, LABEL, ROW, TEST, WEIGHT, WHOLE, Shard, TableInfo
-from danetune.tables.folds import validates
+from danetune.tables.dataset import (
+    ALL_ROWS,
+    FOLD,
+    GROUP,
+    LABEL,
+    ROW,
+    TEST,
+    WEIGHT,
+    Shard,
+    TableInfo,
+)
+from danetune.tables.folds import validation_mask
 
 # Bounds on the rows that an encoder is fitted from, and on those encoded at once.
 _SAMPLE_ROWS = 1_000_000
@@ -58,16 +68,16 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Fold:
-    """One fold's rows. With `most_rows`, it trains on a sample that is the same for every fit.
+    """One fold's rows. With `max_rows`, it trains on a sample that is the same for every fit.
 
-    Fold WHOLE, the full fit, gets fold 0's validation rows, although it trains on them too.
+    Fold ALL_ROWS, the full fit, gets fold 0's validation rows, although it trains on them too.
     """
 
     info: TableInfo
     shards: Sequence[Shard]
     cache: Cache
     number: int = 0
-    most_rows: int | None = None
+    max_rows: int | None = None
 
     def train_rows(self) -> Iterator[pa.Table]:
         """In the order of `Encoded.train`."""
@@ -91,7 +101,7 @@ class Fold:
     def encoded(self, encoding: Encoding) -> Encoded:
         if not self.info.features.names("category"):
             encoding = Encoding(numbers=encoding.numbers)
-        key = self._key(f"{self.most_rows} {encoding.model_dump_json()}")
+        key = self._key(f"{self.max_rows} {encoding.model_dump_json()}")
         with self.cache.entry(key, partial(self._encode, encoding)) as folder:
             shape = tuple(json.loads((folder / "shape.json").read_bytes()))
             roles = pa.table(safetensors.numpy.load_file(folder / "roles"))
@@ -134,14 +144,14 @@ class Fold:
             yield from (rows.slice(start, size) for start in range(0, len(rows), size))
 
     def _validates(self, rows: pa.Table) -> np.ndarray:
-        return validates(rows, self.info, 0 if self.number == WHOLE else self.number)
+        return validation_mask(rows, self.info, 0 if self.number == ALL_ROWS else self.number)
 
     def _trains(self, rows: pa.Table) -> np.ndarray:
-        trains = ~_is_test(rows) & (self.number == WHOLE or ~self._validates(rows))
-        if self.most_rows and len(rows):
+        trains = ~_is_test(rows) & (self.number == ALL_ROWS or ~self._validates(rows))
+        if self.max_rows and len(rows):
             numbers = rows[ROW].to_numpy()
             uniform = np.random.default_rng([1, numbers[0]]).random(len(rows))
-            trains &= uniform < self.most_rows / self.info.train_rows
+            trains &= uniform < self.max_rows / self.info.train_rows
         return np.asarray(trains)
 
     def _sample(self, encoding: Encoding) -> pa.Table:
@@ -151,7 +161,7 @@ class Fold:
             _SAMPLE_CELLS // len(self.info.features.columns),
             _HISTORY_CELLS // max(encoding.history_cells(self.info), 1),
         )
-        share, rng = max_rows / (self.most_rows or self.info.train_rows), np.random.default_rng(0)
+        share, rng = max_rows / (self.max_rows or self.info.train_rows), np.random.default_rng(0)
 
         def sampled(rows: pa.Table) -> np.ndarray:
             return np.asarray(self._trains(rows) & (rng.random(len(rows)) < share))

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 Operand = Union["Symbol", np.ndarray, float]
 
 
-class InexpressibleError(Exception):
+class OnnxExportError(Exception):
     """A model that cannot be exported to ONNX. The message says which part of it, and why."""
 
 

@@ -9,7 +9,7 @@ from danetune.features.encoder import Block, Encoder, chain
 from danetune.features.primitives import Cross, Gather, Pick, Primitive, Recode
 
 
-def with_one_lookup(encoder: Encoder) -> Encoder:
+def merge_lookups(encoder: Encoder) -> Encoder:
     """Merge the count and statistics blocks into one lookup, so the pairs' keys are stored once."""
     crossed = [b for b in encoder.blocks[-2:] if b.steps and isinstance(b.steps[0], Cross)]
     if len(crossed) < 2:
@@ -34,7 +34,7 @@ def _tables(block: Block) -> list[np.ndarray]:
     ]
 
 
-def without_repeats(encoder: Encoder) -> Encoder:
+def deduplicate_lookups(encoder: Encoder) -> Encoder:
     """Deduplicate the rows of lookup tables. Most pairs are rare, so many rows are equal."""
     blocks = tuple(
         replace(

@@ -8,7 +8,7 @@ import pyarrow as pa
 _PIECE_CELLS = 4_000_000
 
 
-def predict_mixed(
+def predict_perturbed(
     predict: Callable[[pa.Table], np.ndarray],
     rows: pa.Table,
     bases: np.ndarray,

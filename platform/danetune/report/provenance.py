@@ -9,7 +9,7 @@ from danetune.tables.dataset import TableInfo
 from danetune.tables.wording import listed
 
 
-def bagging(table: TableInfo) -> str:
+def describe_bagging(table: TableInfo) -> str:
     """How the best configurations are cross-validated and ensembled after the search."""
     if table.folds == 1:
         return "With a single validation split, the best models are ensembled without bagging."
@@ -26,7 +26,7 @@ def bagging(table: TableInfo) -> str:
     )
 
 
-def sampling(table: TableInfo, fits: Iterable[Fit]) -> str:
+def describe_sampling(table: TableInfo, fits: Iterable[Fit]) -> str:
     """Empty unless the trials train on a sample of the rows."""
     if rows := next((fit.rows for fit in fits if fit.rows), None):
         return (

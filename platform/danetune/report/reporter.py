@@ -32,17 +32,19 @@ class Reporter:
         fits = (fit for board in self._boards for fit in board.journal.fits.values())
         return time.monotonic() >= self._next_write_at and any(fit.model for fit in fits)
 
-    def write(self, *, guest: bool = False) -> None:
-        """Pass `guest` to write while another process, the run's own, holds the folder's lock."""
+    def write(self, *, concurrent: bool = False) -> None:
+        """Pass `concurrent` to write while the run's own process holds the folder's lock."""
         began = time.monotonic()
         try:
             subjects = [Subject(board) for board in self._boards]
             if len(subjects) > 1:
                 info = read_info(self._root)
                 index = index_page(info, subjects, [f"{name}/{REPORT}" for name in info.folders])
-                self._root.write(REPORT, render(index), guest=guest)
+                self._root.write(REPORT, render(index), concurrent=concurrent)
             for subject in subjects:
-                subject.journal.folder.write(REPORT, render(table_page(subject)), guest=guest)
+                subject.journal.folder.write(
+                    REPORT, render(table_page(subject)), concurrent=concurrent
+                )
         finally:
             now = time.monotonic()
             self.seconds = now - began

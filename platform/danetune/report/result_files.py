@@ -34,7 +34,7 @@ def write_job_results(root: Folder, boards: Sequence[Leaderboard]) -> None:
     if len(boards) > 1:
         root.write("ranking.csv", ranking_sheet(boards).csv())
         root.write("ranking.md", markdown([ranking_section(boards)]))
-    if boards[0].journal.info.settings.compares:
+    if boards[0].journal.info.settings.is_comparison:
         comparison = Comparison([board.journal for board in boards])
         root.write("comparison.csv", comparison.sheet().csv())
         root.write("comparison.md", markdown([comparison.section()]))

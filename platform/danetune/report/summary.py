@@ -175,7 +175,7 @@ def tally(journal: Journal) -> list[str]:
     sentences = (
         [f"{counted(outcomes.total(), 'trial')} ended: {listed(counts)}."] if outcomes else []
     )
-    ended = [fit for fit in further_fits(journal) if fit.ended]
+    ended = [fit for fit in follow_up_fits(journal) if fit.ended]
     kinds = Counter[str](fit.kind for fit in ended)
     if counts := [
         counted(kinds[kind], name) for kind, name in _FOLLOW_UP_NAMES.items() if kinds[kind]
@@ -188,7 +188,7 @@ def tally(journal: Journal) -> list[str]:
     return sentences
 
 
-def further_fits(journal: Journal) -> list[Fit]:
+def follow_up_fits(journal: Journal) -> list[Fit]:
     """The follow-up fits (seed, fold, full fit, student, refit) that were sent to a worker."""
     return [fit for fit in journal.fits.values() if not (fit.is_trial or fit.refused_bytes)]
 
@@ -196,7 +196,7 @@ def further_fits(journal: Journal) -> list[Fit]:
 def failures(journal: Journal) -> list[str]:
     """Each family's most common failure, and the smallest configuration refused for memory."""
     causes: dict[str, Counter[str]] = {}
-    for fit in [*journal.trials, *further_fits(journal)]:
+    for fit in [*journal.trials, *follow_up_fits(journal)]:
         if fit.status == "failed":
             name = f"{fit.family} {_FOLLOW_UP_NAMES.get(fit.kind, 'trial')}"
             causes.setdefault(name, Counter())[fit.cause] += 1

@@ -13,13 +13,13 @@ from rich.table import Table
 from rich.text import Text
 
 from danetune.report.comparison import Comparison
-from danetune.report.provenance import bagging, sampling
+from danetune.report.provenance import describe_bagging, describe_sampling
 from danetune.report.reporter import REPORT
 from danetune.report.sheets import Sheet, printable, shown
 from danetune.report.summary import (
     Section,
     describe_target,
-    further_fits,
+    follow_up_fits,
     ranking_section,
     table_sections,
 )
@@ -99,8 +99,8 @@ class Terminal:
         self, settings: Settings, tables: Sequence[TableInfo], left: float | None, out: str
     ) -> None:
         self.say(f"{_plan(settings, left)}, into {out}")
-        if settings.refines:
-            self.say(*(_named(table, bagging(table), len(tables) > 1) for table in tables))
+        if settings.runs_follow_ups:
+            self.say(*(_named(table, describe_bagging(table), len(tables) > 1) for table in tables))
 
     @contextmanager
     def following(self) -> Iterator[None]:
@@ -115,7 +115,7 @@ class Terminal:
             return
         self._printed_at = time.monotonic()
         for journal in journals:
-            sample = sampling(journal.table, journal.fits.values())
+            sample = describe_sampling(journal.table, journal.fits.values())
             if sample and journal.table.name not in self._sample_announced:
                 self._sample_announced.add(journal.table.name)
                 self.say(_named(journal.table, sample, len(journals) > 1))
@@ -134,7 +134,7 @@ class Terminal:
                 self.section(section)
         if len(boards) > 1:
             self.section(ranking_section(boards))
-        if boards[0].journal.info.settings.compares:
+        if boards[0].journal.info.settings.is_comparison:
             self.section(Comparison([board.journal for board in boards]).section())
         self.say("", f"The run is in {root}")
         if stopped:
@@ -175,7 +175,7 @@ def _named(table: TableInfo, sentence: str, among_others: bool) -> str:
 
 def _progress_line(journal: Journal) -> str:
     ended = sum(fit.ended for fit in journal.trials)
-    follow_ups = sum(fit.ended for fit in further_fits(journal))
+    follow_ups = sum(fit.ended for fit in follow_up_fits(journal))
     running = sum(not fit.ended for fit in journal.fits.values())
     best: dict[str, float] = {}
     for fit, model in ranked(journal.fits.values(), journal.metric):

@@ -18,7 +18,7 @@ from danetune.families.contract import Files
 from danetune.metrics import find_metric
 from danetune.runs.findings import Findings
 from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, Stored, StoredModel
-from danetune.runs.retention import kept_keys, kept_rivals
+from danetune.runs.retention import kept_keys, kept_models
 from danetune.storage import Folder
 
 RUN = "run.json"
@@ -118,7 +118,7 @@ class Journal:
 
     def kept(self) -> dict[int, tuple[Fit, StoredModel]]:
         """The fits of fold 0 whose models the store holds, by number."""
-        return kept_rivals(self.fits.values(), self.metric)
+        return kept_models(self.fits.values(), self.metric)
 
     def tidy(self) -> None:
         for key in set(self._store.names()) - kept_keys(self.fits.values(), self.metric):

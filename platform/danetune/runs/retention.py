@@ -10,7 +10,7 @@ from danetune.metrics import Metric
 from danetune.runs.records import KEPT_PER_FAMILY, Fit, StoredModel, ranked
 
 
-def kept_rivals(fits: Collection[Fit], metric: Metric) -> dict[int, tuple[Fit, StoredModel]]:
+def kept_models(fits: Collection[Fit], metric: Metric) -> dict[int, tuple[Fit, StoredModel]]:
     """The ended fold-0 fits whose models are kept, by number, best first.
 
     These are each family's best KEPT_PER_FAMILY trials, all full fits and students, the parents of
@@ -29,7 +29,7 @@ def kept_rivals(fits: Collection[Fit], metric: Metric) -> dict[int, tuple[Fit, S
 
 def kept_keys(fits: Collection[Fit], metric: Metric) -> set[str]:
     """Store keys of those models, of folds and refits, and of running fits' latest files."""
-    keys = {model.key for _, model in kept_rivals(fits, metric).values()}
+    keys = {model.key for _, model in kept_models(fits, metric).values()}
     for fit in fits:
         if not fit.ended or fit.kind in ("fold", "refit"):
             keys |= {stored.key for stored in (fit.model, fit.checkpoint) if stored}

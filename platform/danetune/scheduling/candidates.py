@@ -11,7 +11,7 @@ from danetune.scheduling.placement import Capacity
 from danetune.scheduling.state import FamilySearch, RunState, TableState
 from danetune.selection.bags import holdout_is_reliable
 from danetune.selection.methods import chosen_trials
-from danetune.tables.dataset import WHOLE
+from danetune.tables.dataset import ALL_ROWS
 
 # The gain of a fit that the run cannot do without.
 REQUIRED = math.inf
@@ -172,9 +172,9 @@ class Candidates:
         gains |= {best[0].number: REQUIRED} if primary and best else {}
         for number, gain in gains.items() if self.can_refit else ():
             search = self.searches[(fit := self.table.fits[number]).family]
-            if search.family.refits and not fit.rows and self._is_open("refit", fit, WHOLE):
+            if search.family.refits and not fit.rows and self._is_open("refit", fit, ALL_ROWS):
                 yield Candidate(
-                    search, "refit", gain, cost.refit_seconds(fit, self.info), fit, WHOLE
+                    search, "refit", gain, cost.refit_seconds(fit, self.info), fit, ALL_ROWS
                 )
 
     def folds(self) -> Iterator[Candidate]:

@@ -62,11 +62,8 @@ class PolicyConfig:
     # If the clock stopped the parent, the fold gets about the same time, and so is its like.
     fold_slack: float = 2.0
     cut_fold_slack: float = 1.1
-    # A full fit may take this times its expected seconds, and its plan grows to use them: up to
-    # 8 times for a net, whose schedule shrinks if need be, and 2 for trees, which are cut off.
+    # A full fit may take this times its expected seconds, and its plan grows to use them.
     full_fit_slack: float = 4.0
-    max_net_scale: float = 8.0
-    max_tree_scale: float = 2.0
     # A student and its refit take this share of T, or so many times a direct fit if that is less.
     student_share: float = 0.55
     student_cost_factor: float = 40

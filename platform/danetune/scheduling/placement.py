@@ -128,7 +128,7 @@ def choose_request(
 def _portfolio_bytes(space: Space, table: TableInfo, capacity: Capacity, *, gpu: bool) -> float:
     """The need of the largest entry that will not be refused, or else all that there is."""
     most = capacity.max_bytes(gpu=gpu)
-    needs = (space.family.need(params, table, gpu=gpu) for params in space.portfolio)
+    needs = (space.family.memory_bytes(params, table, gpu=gpu) for params in space.portfolio)
     return max((need for need in needs if need <= most), default=most)
 
 
@@ -205,7 +205,10 @@ def admits(
 def refused_if_too_large(fit: Fit, family: Family, table: TableInfo, capacity: Capacity) -> Fit:
     """The fit as it is or, if no device has the memory for it, ended with that cause."""
     most = capacity.max_bytes(gpu=bool(fit.gpus))
-    if most == math.inf or (need := family.need(fit.params, table, gpu=bool(fit.gpus))) <= most:
+    if (
+        most == math.inf
+        or (need := family.memory_bytes(fit.params, table, gpu=bool(fit.gpus))) <= most
+    ):
         return fit
     cause = (
         f"refused: it needs about {need / 1e9:,.1f} GB of memory, and the largest "

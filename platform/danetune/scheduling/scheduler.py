@@ -224,7 +224,7 @@ class Scheduler:
             save_seconds=self._config.checkpoint_seconds,
             checkpoint=files(fit.checkpoint) if fit.checkpoint else None,
             teachers=tuple(teachers),
-            inherited=model_of(parent).valid if parent else None,
+            parent_score=model_of(parent).valid if parent else None,
         )
 
 

@@ -101,10 +101,8 @@ def _full_fit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[Fit
     config, family, rows = table.config, candidate.search.family, full_fit_rows(table)
     seconds = min(config.full_fit_slack * candidate.seconds + config.min_seconds, table.left)
     scale = seconds / max(candidate.seconds * (rows / table.info.train_rows if rows else 1), 1e-9)
-    # More rows need more trees, so a booster plans for half of its time.
-    scale = (
-        min(scale, config.max_net_scale) if family.net else min(scale / 2, config.max_tree_scale)
-    )
+    # A net's schedule shrinks to fit its time. Trees are cut off, so a booster plans for half.
+    scale /= 1 if family.net else 2
     params = family.scale_budget(parent.params, scale) if table.timed else parent.params
     return parent.child("full", rows=rows, params=dict(params)), seconds
 

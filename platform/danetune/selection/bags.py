@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from danetune.metrics import Metric
 from danetune.runs.records import Fit, StoredModel
-from danetune.runs.retention import kept_rivals
+from danetune.runs.retention import kept_models
 from danetune.tables.dataset import TableInfo
 
 # A follow-up fit that did less than this share of its parent's work is a worse model.
@@ -50,7 +50,7 @@ def find_bags(fits: Collection[Fit], metric: Metric, table: TableInfo) -> list[B
         if fit.kind in ("fold", "refit") and _has_usable_model(fit, table):
             children[fit.parent].append(fit)
     bags = []
-    for base, _ in kept_rivals(fits, metric).values():
+    for base, _ in kept_models(fits, metric).values():
         if _has_usable_model(base, table):
             usable = [fit for fit in children[base.number] if _worked_enough(fit, base)]
             folds = {fit.fold: fit for fit in [base, *usable] if fit.kind != "refit"}

@@ -9,9 +9,9 @@ from danetune.metrics import Labels, Metric
 from danetune.runs.records import Fit, StoredModel
 from danetune.selection.bags import Bag, holdout_is_reliable, model_of
 from danetune.selection.greedy import Loss, greedy_weights
-from danetune.selection.intervals import bounded
+from danetune.selection.intervals import sample_rows
 from danetune.tables.dataset import TableInfo
-from danetune.tables.folds import validates
+from danetune.tables.folds import validation_mask
 
 # Bags with their weights, which add up to 1, the heaviest first.
 Blend = list[tuple[Bag, float]]
@@ -39,7 +39,7 @@ class Blender:
         self._table, self._predictions = table, predictions
         self._labels = Labels.of(held_out, table.target.positive)
         folds = range(table.folds * table.repeats)
-        self._rows = [np.flatnonzero(validates(held_out, table, fold)) for fold in folds]
+        self._rows = [np.flatnonzero(validation_mask(held_out, table, fold)) for fold in folds]
         self._loss: Loss = np.abs if metric.name == "mae" else np.square
         if table.target.classes:
             self._loss = lambda blend: -np.log(blend + _MIN_PROBABILITY)
@@ -78,7 +78,7 @@ class Blender:
 
     def _weights(self, candidates: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
         labels = self._labels[rows]
-        used = bounded(labels, _MAX_ROWS)
+        used = sample_rows(labels, _MAX_ROWS)
         stacked = np.stack([candidate[used] for candidate in candidates], dtype=np.float32)
         return greedy_weights(stacked, labels[used], self._loss)
 

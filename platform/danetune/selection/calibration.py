@@ -6,7 +6,7 @@ from scipy.special import log_softmax
 
 from danetune.bundles.output import Output, log_probabilities
 from danetune.metrics import Labels, Metric
-from danetune.selection.intervals import bounded, units
+from danetune.selection.intervals import sample_rows, units
 
 _FOLDS = 5
 _MOST_CELLS = 30_000
@@ -16,7 +16,7 @@ _FEWEST_UNITS = 30
 def fit_output(labels: Labels, predicted: np.ndarray, metric: Metric) -> Output:
     if predicted.ndim == 1:
         return Output()
-    rows = bounded(labels, max(_MOST_CELLS // predicted.shape[1], 1000))
+    rows = sample_rows(labels, max(_MOST_CELLS // predicted.shape[1], 1000))
     output = _calibration(labels[rows], predicted[rows])
     return output.model_copy(update={"threshold": metric.threshold(labels, output(predicted))})
 

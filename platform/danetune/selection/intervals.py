@@ -22,10 +22,10 @@ def units(labels: Labels) -> tuple[np.ndarray, int]:
     return unit, len(distinct)
 
 
-def bounded(labels: Labels, most_rows: int) -> np.ndarray:
-    """Indices of a seeded sample of whole units: about `most_rows` rows, but 100 units or more."""
+def sample_rows(labels: Labels, max_rows: int) -> np.ndarray:
+    """Indices of a seeded sample of whole units: about `max_rows` rows, but 100 units or more."""
     unit, count = units(labels)
-    sampled_units = max(count * most_rows / len(unit), 100)
+    sampled_units = max(count * max_rows / len(unit), 100)
     return np.flatnonzero(np.random.default_rng(0).permutation(count)[unit] < sampled_units)
 
 
@@ -64,7 +64,7 @@ def bootstrap(
     if labels.positive is not None:
         share = float(np.mean(labels.y == labels.positive))
         rarest = max(min(share, 1 - share), _RAREST)
-    rows = bounded(labels, max(_MOST_ROWS, int(_RARE_ROWS / rarest)))
+    rows = sample_rows(labels, max(_MOST_ROWS, int(_RARE_ROWS / rarest)))
     part = labels[rows]
     weighted, (unit, count) = metric.weighted(part, predicted[rows], threshold), units(part)
     rng = np.random.default_rng(0)

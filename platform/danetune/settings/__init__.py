@@ -1,6 +1,6 @@
 """One validated model of the settings, for the flags, a job's YAML and Python alike."""
 
-from danetune.settings.configs import overlaid, read_config, read_yaml
+from danetune.settings.configs import merge_settings, read_config, read_yaml
 from danetune.settings.models import IN_MEMORY, Grid, ReadOptions, Settings, TableSettings
 from danetune.settings.validation import make_settings, validated
 from danetune.settings.values import Preset, Shortcut, Task, Tracker, Value
@@ -17,7 +17,7 @@ __all__ = [
     "Tracker",
     "Value",
     "make_settings",
-    "overlaid",
+    "merge_settings",
     "read_config",
     "read_yaml",
     "validated",

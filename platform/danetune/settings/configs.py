@@ -31,10 +31,12 @@ def read_config(path: str | Path, extended_by: tuple[Path, ...] = ()) -> dict[st
     keys = read_yaml(path)
     if (base := keys.pop("extends", None)) is None:
         return keys
-    return overlaid(read_config(Path(path).parent / str(base), (*extended_by, resolved)), keys)
+    return merge_settings(
+        read_config(Path(path).parent / str(base), (*extended_by, resolved)), keys
+    )
 
 
-def overlaid(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def merge_settings(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """Merge settings: a key in `over` replaces the one in `base`, but `set` is merged by key."""
     replaced = {"table", "tables"} if over.keys() & {"table", "tables"} else set()
     keys = {key: value for key, value in base.items() if key not in replaced} | dict(over)

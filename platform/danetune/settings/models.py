@@ -167,14 +167,14 @@ class Settings(Frozen):
         return bool(self.families) and all(name in self.fixed for name in self.families)
 
     @property
-    def compares(self) -> bool:
+    def is_comparison(self) -> bool:
         """Whether the job is a comparison of methods, beyond a search for one model."""
         return not self.grid and (self.seeds > 1 or bool(self.fixed))
 
     @property
-    def refines(self) -> bool:
+    def runs_follow_ups(self) -> bool:
         """Whether follow-up fits run after the search. A sweep or a comparison has none."""
-        return self.refine and self.preset == "default" and not (self.grid or self.compares)
+        return self.refine and self.preset == "default" and not (self.grid or self.is_comparison)
 
     @property
     def seconds(self) -> float | None:

@@ -21,7 +21,7 @@ TIME = " time"  # float64, only with --time
 TEST = -2
 TRAIN = -1
 # The fold number of a full fit, which trains on every row but the test rows.
-WHOLE = -4
+ALL_ROWS = -4
 
 Shard = Callable[[], pa.Table]
 

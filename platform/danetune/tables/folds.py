@@ -101,7 +101,7 @@ def scored_rows(roles: Roles) -> np.ndarray:
     return np.flatnonzero((fold == TEST) | (fold >= VALID) | (roles.get(REFOLD, fold) >= VALID))
 
 
-def validates(rows: pa.Table, table: TableInfo, fold: int) -> np.ndarray:
+def validation_mask(rows: pa.Table, table: TableInfo, fold: int) -> np.ndarray:
     """A mask of the rows that are in this fold's validation set."""
     repeated = table.repeats > 1 and fold >= table.folds
     return np.asarray(rows[REFOLD if repeated else FOLD].to_numpy() == fold)

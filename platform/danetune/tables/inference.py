@@ -16,7 +16,7 @@ from danetune.tables.names import is_key_name
 from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column, LeftOut, Schema
-from danetune.tables.typed import Counts, read_values
+from danetune.tables.typed import InvalidCellCounts, read_values
 from danetune.tables.wording import listed
 
 MAX_LEVELS = 1_000_000
@@ -77,7 +77,7 @@ def _infer_column(rows: Rows, name: str, *, forced: bool, is_time: bool) -> Colu
     else:
         # Use the default notation. Either reading of an ambiguous cell keeps distinct values
         # distinct, and an ambiguity must not raise here, since the column may still be left out.
-        values = read_values(cells, column, Notation(None, ReadOptions(), ()), Counts())
+        values = read_values(cells, column, Notation(None, ReadOptions(), ()), InvalidCellCounts())
         is_id = column.kind == "number" and not is_time and _is_id(name, values, rows.count)
         drop_reason = _ID if is_id else _reason_to_drop_values(values)
     return LeftOut(name=name, reason=drop_reason) if drop_reason else column

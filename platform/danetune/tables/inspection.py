@@ -17,7 +17,7 @@ from danetune.tables.schema import Schema
 from danetune.tables.splits import describe_split
 from danetune.tables.target import Target
 from danetune.tables.tasks import TaskHint
-from danetune.tables.typed import Counts, type_columns
+from danetune.tables.typed import InvalidCellCounts, type_columns
 
 
 class Inspection(Frozen):
@@ -67,8 +67,10 @@ def inspect_table(
     )
 
 
-def _count_cells(rows: Rows, schema: Schema, notation: Notation) -> tuple[Counter[str], Counts]:
-    missing, counts = Counter[str](), Counts()
+def _count_cells(
+    rows: Rows, schema: Schema, notation: Notation
+) -> tuple[Counter[str], InvalidCellCounts]:
+    missing, counts = Counter[str](), InvalidCellCounts()
     for part in rows.parts:
         for block in blocks(part, schema.columns):
             raw = part.read([column.name for column in block])

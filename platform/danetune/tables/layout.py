@@ -18,7 +18,7 @@ from danetune.tables.shards import join_columns, role_table
 from danetune.tables.splits import UNUSED, VALID, split
 from danetune.tables.target import Target
 from danetune.tables.tasks import TaskHint, find_target
-from danetune.tables.typed import Counts, type_columns
+from danetune.tables.typed import InvalidCellCounts, type_columns
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class InputFile:
     notation: Notation
     roles: Roles
     sample: pa.Table  # the features of rows.sample, typed
-    sample_counts: Counts
+    sample_counts: InvalidCellCounts
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column
 from danetune.tables.target import Target
-from danetune.tables.typed import Counts, read_values
+from danetune.tables.typed import InvalidCellCounts, read_values
 from danetune.tables.wording import counted, listed
 
 # The arrays of one file, under the names that they have in a shard.
@@ -66,7 +66,8 @@ def read_roles(
 
     def values(column: Column) -> Floats:
         parts = (
-            read_values(cells, column, notation, Counts()) for cells in rows.cells(column.name)
+            read_values(cells, column, notation, InvalidCellCounts())
+            for cells in rows.cells(column.name)
         )
         return _concatenate(parts, rows.count)
 
@@ -111,7 +112,11 @@ def _labels(
     number = column.model_copy(update={"kind": "number", "decimal": target.decimal})
 
     def encoded(cells: pa.Array) -> Floats:
-        read = pa.array(read_values(cells, number, notation, Counts())) if numeric else cells
+        read = (
+            pa.array(read_values(cells, number, notation, InvalidCellCounts()))
+            if numeric
+            else cells
+        )
         labels = target.encode(read)
         text = trimmed(cells.filter(np.isnan(labels)).unique().cast(pa.string()))
         unknown_labels.update(dict.fromkeys(text.filter(~is_missing(text))[:100].to_pylist()))

@@ -17,7 +17,7 @@ from danetune.tables.roles import Roles
 from danetune.tables.rows import Rows, take
 from danetune.tables.schema import Column
 from danetune.tables.splits import UNUSED
-from danetune.tables.typed import Counts, type_columns
+from danetune.tables.typed import InvalidCellCounts, type_columns
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class LazyShard:
     def __call__(self) -> pa.Table:
         return self.load(Notation(None, ReadOptions(), self.columns))[0]
 
-    def load(self, notation: Notation) -> tuple[pa.Table, Counts]:
+    def load(self, notation: Notation) -> tuple[pa.Table, InvalidCellCounts]:
         used = np.flatnonzero(self.roles[FOLD] != UNUSED)
         raw = take(self.part, [column.name for column in self.columns], self.offset + used)
         typed, counts = type_columns(raw, self.columns, notation)
@@ -73,15 +73,17 @@ def cut_shards(rows: Rows, roles: Roles, columns: tuple[Column, ...]) -> Iterato
         start += part.rows
 
 
-def load_shards(pending: list[LazyShard], notation: Notation) -> tuple[list[Shard], Counts, bytes]:
+def load_shards(
+    pending: list[LazyShard], notation: Notation
+) -> tuple[list[Shard], InvalidCellCounts, bytes]:
     """Type the shards on all cores. Empties `pending`, so that raw rows are freed as it goes."""
     queue = dict(enumerate(pending))
     pending.clear()
 
-    def load(position: int) -> tuple[Shard, Counts, bytes]:
+    def load(position: int) -> tuple[Shard, InvalidCellCounts, bytes]:
         table, counts = queue.pop(position).load(notation)
         return ReadyShard(table), counts, digest(table)
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         shards, counts, digests = zip(*pool.map(load, list(queue)), strict=True)
-    return list(shards), sum(counts, Counts()), b"".join(digests)
+    return list(shards), sum(counts, InvalidCellCounts()), b"".join(digests)

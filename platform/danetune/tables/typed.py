@@ -21,14 +21,16 @@ from danetune.tables.wording import counted, listed
 
 
 @dataclass(frozen=True)
-class Counts:
+class InvalidCellCounts:
     """By column, how many non-blank cells were taken as missing. Instances can be added."""
 
     unreadable: Counter[str] = field(default_factory=Counter)
     out_of_range: Counter[str] = field(default_factory=Counter)
 
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(self.unreadable + other.unreadable, self.out_of_range + other.out_of_range)
+    def __add__(self, other: "InvalidCellCounts") -> "InvalidCellCounts":
+        return InvalidCellCounts(
+            self.unreadable + other.unreadable, self.out_of_range + other.out_of_range
+        )
 
     def notices(self) -> list[str]:
         return [
@@ -48,7 +50,7 @@ def convert(
     source: Source,
     options: ReadOptions,
     unread: Set[str] = frozenset(),
-) -> tuple[pa.Table, Counts]:
+) -> tuple[pa.Table, InvalidCellCounts]:
     """Type some rows of `source`. Columns are matched by name, and others are ignored.
 
     The `unread` features may be absent. If present, they help to resolve the file's notation.
@@ -62,8 +64,8 @@ def convert(
 
 def type_columns(
     raw: pa.Table, columns: Iterable[Column], notation: Notation
-) -> tuple[pa.Table, Counts]:
-    typed, counts = {}, Counts()
+) -> tuple[pa.Table, InvalidCellCounts]:
+    typed, counts = {}, InvalidCellCounts()
     for column in columns:
         cells = readable(raw[column.name], column.name)
         if column.kind == "category":
@@ -78,7 +80,9 @@ def limits(kind: Kind) -> tuple[float, float]:
     return (EARLIEST, LATEST) if kind == "date" else (-LARGEST, LARGEST)
 
 
-def read_values(cells: pa.Array, column: Column, notation: Notation, counts: Counts) -> Floats:
+def read_values(
+    cells: pa.Array, column: Column, notation: Notation, counts: InvalidCellCounts
+) -> Floats:
     """The values of a column that is not a category. Adds to `counts`."""
     low, high = limits(column.kind)
     if column.kind == "date":

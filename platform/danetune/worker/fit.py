@@ -46,7 +46,7 @@ class FitTask:
     save_seconds: float = math.inf
     best_loss: float = math.inf
     teachers: tuple[TeacherMember, ...] = ()
-    inherited: float | None = None
+    parent_score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def run_fit(task: FitTask, fold: Fold, device: str, send: Callable[[FitUpdate], 
         best_loss=task.best_loss,
         save_seconds=task.save_seconds,
         ends_at=task.ends_at,
-        parent_score=task.inherited,
+        parent_score=task.parent_score,
     )
     try:
         callback.send_update()
@@ -81,13 +81,13 @@ def run_fit(task: FitTask, fold: Fold, device: str, send: Callable[[FitUpdate], 
             task.family.fit(job, callback.on_step)
         callback.on_end()
     except Exception as error:
-        callback.on_failure(describe(error))
+        callback.on_failure(describe_error(error))
         trace = traceback.format_exc()
     # Outside the handler, which would keep the failed fit's tensors alive.
     callback.send_update(trace)
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """An error as one line. Every kind of allocation failure starts with OUT_OF_MEMORY."""
     text = " ".join(str(error).split())[:500]
     if isinstance(error, MemoryError) or any(
@@ -111,7 +111,7 @@ def _make_job(task: FitTask, fold: Fold, device: str) -> FitJob:
     fit = task.fit
     return FitJob(
         fit.params,
-        replace(fold, number=fit.fold, most_rows=fit.rows),
+        replace(fold, number=fit.fold, max_rows=fit.rows),
         find_metric(task.metric),
         seed=fit.seed,
         device=device,
@@ -132,4 +132,4 @@ def _deadline(task: FitTask) -> Deadline | None:
     latest = now + task.ends_at - time.time()
     # Every run ships the primary family, so its fits get time to train even after a slow setup.
     least = max(task.seconds / 2, _PRIMARY_MIN_TRAINING_SECONDS) if task.family.primary else 0.0
-    return Deadline(min(now + task.seconds, latest), least=least, latest=latest)
+    return Deadline(min(now + task.seconds, latest), min_seconds=least, latest=latest)

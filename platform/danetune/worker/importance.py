@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from danetune.families.contract import Predictor
 from danetune.features.fold import Fold
-from danetune.features.perturbation import predict_mixed
+from danetune.features.perturbation import predict_perturbed
 from danetune.metrics import Labels, Metric
 from danetune.runs.findings import Importance
 
@@ -35,7 +35,7 @@ class _Sample:
     def predict(
         self, recipients: np.ndarray, donors: np.ndarray, changed: np.ndarray
     ) -> np.ndarray:
-        return predict_mixed(self.predictor, self.rows, recipients, donors, changed)
+        return predict_perturbed(self.predictor, self.rows, recipients, donors, changed)
 
 
 def measure_importance(

@@ -12,7 +12,7 @@ from danetune.families.contract import Family, Files, FitJob, Fitted, Predictor,
 from danetune.runs.findings import Analysis, Findings
 from danetune.runs.journal import FINDINGS, PREDICTIONS
 from danetune.runs.records import Stored, StoredModel
-from danetune.tables.dataset import WHOLE
+from danetune.tables.dataset import ALL_ROWS
 from danetune.worker.importance import measure_importance
 
 _TIMED_ROWS = 2048
@@ -99,7 +99,7 @@ class ModelExporter:
         if fold.info.test_rows and scoring_seconds <= test_seconds:
             predictions["test"] = np.concatenate([predictor(piece) for piece in fold.test_rows()])
             test = self._test_score(predictions)
-        if fold.number == WHOLE:
+        if fold.number == ALL_ROWS:
             del predictions["valid"]
         saved = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in predictions.items()})
         if analysis_budget is not None:

@@ -16,7 +16,7 @@ def refit(fit: Fit, fold: Fold, metric: Metric) -> Fitted:
     steps = tuple((point.work, point.cut_at or point.progress) for point in fit.curve)
     # The score of a fit that was killed is that of the last model that it exported.
     last = fit.model.work if fit.model and fit.model.valid == fit.valid else steps[-1][0]
-    fold = replace(fold, number=fit.fold, most_rows=fit.rows)
+    fold = replace(fold, number=fit.fold, max_rows=fit.rows)
     job = FitJob(fit.params, fold, metric, fit.seed, threads=fit.cpus, steps=steps)
     with threadpool_limits(fit.cpus):
-        return find_family(fit.family).fitted(job, last)
+        return find_family(fit.family).fit_to_end(job, last)

@@ -17,7 +17,7 @@ from danetune.runs.folder import RunFolder
 from danetune.runs.records import Fit
 from danetune.settings import Tracker
 from danetune.storage import Folder
-from danetune.worker.fit import FitUpdate, describe
+from danetune.worker.fit import FitUpdate, describe_error
 
 # Time allowed for logging the last fits, even when the budget is used up.
 _MIN_WAIT_SECONDS = 1.0
@@ -69,7 +69,7 @@ class _Sender:
                 for table, fit in iter(self._next, None):
                     feed.send(table, fit)
         except Exception as error:  # a logging failure must not end the run
-            self._error = describe(error)
+            self._error = describe_error(error)
 
     def _next(self) -> tuple[int, Fit] | None:
         with self._changed:

@@ -17,7 +17,7 @@ from danetune.cluster.tracking.feed import Logger, Steps
 from danetune.errors import InputError
 from danetune.settings import Tracker
 from danetune.storage import Folder
-from danetune.worker.fit import describe
+from danetune.worker.fit import describe_error
 
 _EVENTS, _DATABASE = "tensorboard", "mlflow.db"
 # Used only where the user has not set the variable.
@@ -90,7 +90,7 @@ def _check_mlflow(run: Folder) -> None:
                 mlflow.MlflowClient().search_experiments(max_results=1)
             except Exception as error:  # each backend raises its own exception types
                 raise InputError(
-                    f"Cannot use the store that MLFLOW_TRACKING_URI names: {describe(error)}"
+                    f"Cannot use the store that MLFLOW_TRACKING_URI names: {describe_error(error)}"
                 ) from error
         elif not run.local:
             raise InputError(

@@ -11,7 +11,9 @@ def code_sizes(encoder: Encoder) -> np.ndarray:
     return np.concatenate([block.sizes or (0,) * block.width for block in encoder.blocks])
 
 
-def laid_out(matrix: np.ndarray, sizes: np.ndarray, *, one_hot: bool) -> np.ndarray | csr_matrix:
+def to_library_matrix(
+    matrix: np.ndarray, sizes: np.ndarray, *, one_hot: bool
+) -> np.ndarray | csr_matrix:
     """The matrix as it is, or with each column of codes spread over one sparse column a code.
 
     Every number is stored, zeros too. XGBoost reads an absent entry as missing, so it skips the

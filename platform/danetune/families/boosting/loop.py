@@ -11,7 +11,7 @@ from danetune.families.boosting.derived_selection import choose_derived
 from danetune.families.boosting.library import TREES, Learner, Library
 from danetune.families.boosting.params import MAX_ROUNDS, BoosterParams
 from danetune.families.boosting.predictor import ENCODER_FILE, predictions
-from danetune.families.boosting.rows import hold_rows
+from danetune.families.boosting.rows import load_rows
 from danetune.families.contract import DivergedError, Files, FitJob, Fitted, OnStep, Step
 from danetune.families.step_schedule import StepSchedule
 from danetune.features.fold import Encoded
@@ -71,7 +71,7 @@ def _start(
 ) -> tuple[Learner, Derived, list[str]]:
     """A function of its own, so that the rows are freed once the library has its copy."""
     target = job.fold.info.target
-    rows = hold_rows(encoded, target, job.seed, params.derived)
+    rows = load_rows(encoded, target, job.seed, params.derived)
     derived = choose_derived(rows, encoded.encoder, target, params.derived, job.seed)
     train, valid, sizes = derived(rows.train), derived(rows.valid), derived.sizes(rows.sizes)
     rows = replace(rows, train=train, valid=valid, sizes=sizes)

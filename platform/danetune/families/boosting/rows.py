@@ -33,7 +33,7 @@ def row_cells(columns: int, target: Target) -> int:
     return columns + 3 * outputs(target)
 
 
-def hold_rows(encoded: Encoded, target: Target, seed: int, derived: int = 0) -> Rows:
+def load_rows(encoded: Encoded, target: Target, seed: int, derived: int = 0) -> Rows:
     """Load at most `MAX_CELLS` cells, counting `derived` columns that will be added."""
     total, width = len(encoded.train), encoded.encoder.width
     count = min(total, MAX_CELLS // row_cells(width + derived, target))

@@ -19,7 +19,7 @@ from danetune.families.danet.predictor import DANetPredictor
 from danetune.families.neural.muon import Matrices, one_matrix
 from danetune.families.neural.trainer import Net, train
 from danetune.features.encoder import Encoder
-from danetune.features.lookups import with_one_lookup, without_repeats
+from danetune.features.lookups import deduplicate_lookups, merge_lookups
 
 _CHECKED_ROWS = 2048
 # In probability, or in deviations of the target. Rounding alone gives about a thousandth of it.
@@ -63,7 +63,7 @@ def _first_rows(pieces: Iterable[pa.Table]) -> pa.Table:
 def export(job: FitJob, network: DANet, encoder: Encoder, valid: np.ndarray) -> Fitted:
     """The check starts from the saved bytes and typed rows, so it covers the encoder too."""
     compressed = compress(network)
-    reduced = without_repeats(with_one_lookup(encoder).pruned(compressed.reads))
+    reduced = deduplicate_lookups(merge_lookups(encoder).pruned(compressed.reads))
     files = DANetPredictor(reduced, compressed).files()
     rows = _first_rows(job.fold.valid_rows())
     served = DANetPredictor.load(files, job.fold.info.target, job.threads)(rows)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import lightgbm
 import numpy as np
 
-from danetune.families.boosting.layout import laid_out
+from danetune.families.boosting.layout import to_library_matrix
 from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.params import CodedParams
 from danetune.families.boosting.rows import Rows, outputs
@@ -34,7 +34,7 @@ class LightGBMLearner(Learner):
             "force_row_wise": True,
         }
         train = lightgbm.Dataset(
-            laid_out(rows.train, rows.sizes, one_hot=one_hot),
+            to_library_matrix(rows.train, rows.sizes, one_hot=one_hot),
             rows.labels,
             weight=rows.weights,
             categorical_feature=[] if one_hot else np.flatnonzero(rows.sizes).tolist(),
@@ -45,7 +45,10 @@ class LightGBMLearner(Learner):
             options, train, 1, init_model=saved, keep_training_booster=True
         )
         self._has_extra_round = True
-        self._valid, self._threads = laid_out(rows.valid, rows.sizes, one_hot=one_hot), job.threads
+        self._valid, self._threads = (
+            to_library_matrix(rows.valid, rows.sizes, one_hot=one_hot),
+            job.threads,
+        )
 
     @property
     def rounds(self) -> int:
@@ -81,6 +84,6 @@ def load(saved: bytes, sizes: np.ndarray, threads: int) -> Margins:
     one_hot = booster.num_feature() > len(sizes)
     return lambda matrix: np.asarray(
         booster.predict(
-            laid_out(matrix, sizes, one_hot=one_hot), raw_score=True, num_threads=threads
+            to_library_matrix(matrix, sizes, one_hot=one_hot), raw_score=True, num_threads=threads
         )
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import xgboost
 
-from danetune.families.boosting.layout import laid_out
+from danetune.families.boosting.layout import to_library_matrix
 from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.params import CodedParams
 from danetune.families.boosting.rows import Rows, outputs
@@ -25,13 +25,13 @@ class XGBoostLearner(Learner):
         target, one_hot = job.fold.info.target, params.categories == "one_hot"
         types = None if one_hot else ["c" if size else "q" for size in rows.sizes]
         self._train = xgboost.QuantileDMatrix(
-            laid_out(rows.train, rows.sizes, one_hot=one_hot),
+            to_library_matrix(rows.train, rows.sizes, one_hot=one_hot),
             rows.labels,
             weight=rows.weights,
             feature_types=types,
             nthread=job.threads,
         )
-        valid = laid_out(rows.valid, rows.sizes, one_hot=one_hot)
+        valid = to_library_matrix(rows.valid, rows.sizes, one_hot=one_hot)
         self._valid = xgboost.DMatrix(valid, feature_types=types, nthread=job.threads)
         options = params.library_options() | {
             "objective": _OBJECTIVES[target.task],
@@ -75,5 +75,7 @@ def load(saved: bytes, sizes: np.ndarray, threads: int) -> Margins:
     booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(saved))
     one_hot = booster.num_features() > len(sizes)
     return lambda matrix: np.asarray(
-        booster.inplace_predict(laid_out(matrix, sizes, one_hot=one_hot), predict_type="margin")
+        booster.inplace_predict(
+            to_library_matrix(matrix, sizes, one_hot=one_hot), predict_type="margin"
+        )
     )

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from danetune.metrics import decide
+from danetune.metrics import predict_classes
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures
 from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Table, Width
 from danetune.selection.diagnostics import ThresholdCurve, confusion, reliability, threshold_curve
-from danetune.selection.intervals import bounded
+from danetune.selection.intervals import sample_rows
 
 _CURVE_ROWS = 20_000
 _MOST_CURVES = 6
@@ -31,7 +31,7 @@ def classes(subject: Subject) -> Chapter | None:
     if not (target.classes and best):
         return None
     labels = subject.board.labels[subject.split]
-    predicted = decide(
+    predicted = predict_classes(
         best[0].predictions[subject.split], labels.positive, best[0].output.threshold
     )
     matrix, curves = confusion(labels, predicted, len(target.classes)), _curves(subject)
@@ -72,7 +72,7 @@ def _curves(subject: Subject) -> list[_Curve]:
         plotted = np.sort(by_count[:_MOST_CURVES])
         names = figures.shortened([y[n] for n in plotted])
         specs = [(names[k], figures.COLOURS[k], subject.best, n) for k, n in enumerate(plotted)]
-    rows = bounded(labels, _CURVE_ROWS)
+    rows = sample_rows(labels, _CURVE_ROWS)
     return [
         _Curve(name, colour, points)
         for name, colour, entry, label in specs

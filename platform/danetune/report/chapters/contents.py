@@ -20,7 +20,7 @@ from danetune.report.chapters.subject import Subject
 from danetune.report.chapters.sweep import sweep, verdict
 from danetune.report.pages.blocks import Page
 from danetune.report.results import ranking_sheet
-from danetune.report.summary import further_fits
+from danetune.report.summary import follow_up_fits
 from danetune.runs.records import RunInfo
 from danetune.selection.cells import summarise_sweep
 from danetune.tables.wording import counted
@@ -78,7 +78,7 @@ def _title(subject: Subject) -> str:
 def _run_facts(info: RunInfo, subjects: Sequence[Subject]) -> list[str]:
     """The date is the last fit's, so that the same records always give the same page."""
     trials = [fit for subject in subjects for fit in subject.journal.trials]
-    follow_ups = sum(len(further_fits(subject.journal)) for subject in subjects)
+    follow_ups = sum(len(follow_up_fits(subject.journal)) for subject in subjects)
     fits = counted(len(trials), "trial") + f" and {counted(follow_ups, 'follow-up fit')}" * bool(
         follow_ups
     )

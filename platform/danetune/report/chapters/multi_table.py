@@ -80,7 +80,7 @@ def ranks(subjects: Sequence[Subject], ranking: Sheet) -> Chapter | None:
 
 
 def methods(subjects: Sequence[Subject]) -> Chapter | None:
-    if not subjects[0].journal.info.settings.compares:
+    if not subjects[0].journal.info.settings.is_comparison:
         return None
     section = Comparison([subject.journal for subject in subjects]).section()
     scores = section.sheet.columns[2:]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from danetune.metrics import decide
+from danetune.metrics import predict_classes
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages.blocks import Answer, Card, Figure, Tone
@@ -88,7 +88,7 @@ def _in_practice(subject: Subject) -> str:
         return f"The top 10% of rows by predicted probability hold {recall:.0%} of all {label}."
     if subject.metric.name == "accuracy":
         return ""
-    predicted_classes = decide(predicted, labels.positive, best.output.threshold)
+    predicted_classes = predict_classes(predicted, labels.positive, best.output.threshold)
     accuracy = np.average(predicted_classes == labels.y, weights=weights)
     return (
         f"The model's accuracy is {accuracy:.1%}, against {shares.max():.1%} for always "

@@ -157,7 +157,7 @@ class _Engine:
         """The record with one more point on its curve."""
         fit, profile, share = attempt.fit, attempt.profile, progress * attempt.share
         metric = self._workloads[attempt.task.table].problem.metric
-        score = attempt.task.inherited or as_error(metric, profile.error(share))
+        score = attempt.task.parent_score or as_error(metric, profile.error(share))
         seconds = attempt.task.fit.seconds + max(self._now - attempt.starts_at, 1e-3)
         work = max(round(share * profile.work), 1)
         point = Point(work=work, progress=progress, score=score, seconds=seconds)

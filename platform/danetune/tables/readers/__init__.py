@@ -8,7 +8,7 @@ import pyarrow as pa
 from danetune.errors import InputError
 from danetune.settings import ReadOptions
 from danetune.tables.readers.formats import open_location
-from danetune.tables.readers.source import InMemory, Part, Source, refusing
+from danetune.tables.readers.source import InMemory, Part, Source, translating_read_errors
 
 __all__ = ["Part", "Source", "open_table"]
 
@@ -27,7 +27,7 @@ def open_table(table: object, options: ReadOptions, *, expected: Sequence[str] =
             from danetune.tables.readers.frames import open_bundled
 
             return open_bundled(location.removeprefix("sklearn:"))
-        with refusing(location):
+        with translating_read_errors(location):
             return open_location(location, options, expected)
     import pandas as pd
 

@@ -13,7 +13,7 @@ from danetune.settings import ReadOptions
 from danetune.tables.readers.cells import kinds_of, to_array
 from danetune.tables.readers.files import File
 from danetune.tables.readers.header import SAMPLE_ROWS, Row, find_layout
-from danetune.tables.readers.source import InMemory, Source, refusing
+from danetune.tables.readers.source import InMemory, Source, translating_read_errors
 from danetune.tables.readers.totals import ends_in_total, total_notice
 
 Grid = list[tuple[int, list[Any]]]  # the rows that are not blank, each with its number
@@ -24,7 +24,10 @@ class _Sheet(InMemory):
 
 
 def open_workbook(file: File, options: ReadOptions, expected: Sequence[str]) -> Source:
-    with refusing(f"{file.name} as a workbook", CalamineError), file.open() as stream:
+    with (
+        translating_read_errors(f"{file.name} as a workbook", CalamineError),
+        file.open() as stream,
+    ):
         book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
         title = _choose_sheet(file.name, book, options.sheet, expected)
         grid = _grid(book, title)

@@ -16,7 +16,7 @@ from pyarrow import fs
 
 from danetune.errors import InputError
 from danetune.tables.readers.limits import check_unpacked
-from danetune.tables.readers.source import refusing
+from danetune.tables.readers.source import translating_read_errors
 
 ZIP = b"PK\x03\x04"
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -27,7 +27,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-class AbsentError(InputError):
+class TableNotFoundError(InputError):
     """Nothing is at a table's location."""
 
 
@@ -63,7 +63,11 @@ class File:
 
     def members(self) -> list[zipfile.ZipInfo]:
         """The files in a zip archive, without hidden files and __MACOSX."""
-        with refusing(self.name, RuntimeError), self.open() as raw, zipfile.ZipFile(raw) as archive:
+        with (
+            translating_read_errors(self.name, RuntimeError),
+            self.open() as raw,
+            zipfile.ZipFile(raw) as archive,
+        ):
             return [
                 member
                 for member in archive.infolist()
@@ -79,7 +83,9 @@ class File:
                 "Unpack it and name the one to read."
             )
         check_unpacked(self.name, self.size, members[0].file_size)
-        with refusing(self.name, RuntimeError):  # a password, or a method that Python lacks
+        with translating_read_errors(
+            self.name, RuntimeError
+        ):  # a password, or a method that Python lacks
             return zipfile.ZipFile(raw).open(members[0].filename)
 
 
@@ -101,9 +107,9 @@ def find_files(location: str) -> tuple[str, list[File]]:
         root = next(parent for parent in whole.parents if _is_folder(system, parent))
         files = _matches(system, root, whole.relative_to(root).parts)
     else:
-        raise AbsentError(f"There is no file {location}.")
+        raise TableNotFoundError(f"There is no file {location}.")
     if not files:
-        raise AbsentError(f"There are no files in {location}.")
+        raise TableNotFoundError(f"There are no files in {location}.")
     return whole.name, sorted(files, key=_natural_sort_key)
 
 

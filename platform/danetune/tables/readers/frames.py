@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from danetune.errors import InputError, suggest
 from danetune.tables.readers.cells import to_texts
-from danetune.tables.readers.source import InMemory, Source, column_names, refusing
+from danetune.tables.readers.source import InMemory, Source, column_names, translating_read_errors
 
 _NAME = "the DataFrame"
 _BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
@@ -24,7 +24,7 @@ def open_frame(frame: pd.DataFrame) -> Source:
         if name is not None and name not in frame.columns
     ]
     names = column_names(_NAME, [_name(label) for label, _ in columns])
-    with refusing(_NAME):
+    with translating_read_errors(_NAME):
         return InMemory(_NAME, pa.table([_array(series) for _, series in columns], names=names))
 
 

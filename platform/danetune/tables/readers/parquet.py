@@ -11,7 +11,13 @@ import pyarrow.parquet as pq
 
 from danetune.errors import InputError
 from danetune.tables.readers.files import File
-from danetune.tables.readers.source import BATCH_BYTES, Part, Source, column_names, refusing
+from danetune.tables.readers.source import (
+    BATCH_BYTES,
+    Part,
+    Source,
+    column_names,
+    translating_read_errors,
+)
 
 PART_BYTES = 64 * 2**20
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -28,7 +34,7 @@ class _Span:
     size: int
 
     def pieces(self, schema: pa.Schema) -> Iterator[pa.Table]:
-        with refusing(self.file.name), self.file.open() as stream:
+        with translating_read_errors(self.file.name), self.file.open() as stream:
             reader = pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
             stored = stored_columns(self.file.name, reader.schema_arrow)
             stored_names = [stored[name].name for name in schema.names if name in stored]
@@ -77,7 +83,7 @@ def open_parquet(name: str, files: Sequence[File]) -> Source:
     spans: list[_Span] = []
     schemas: list[pa.Schema] = []
     for n, file in enumerate(files):
-        with refusing(f"{file.name} as Parquet"), file.open() as stream:
+        with translating_read_errors(f"{file.name} as Parquet"), file.open() as stream:
             reader = pq.ParquetFile(stream)
             stored = stored_columns(file.name, reader.schema_arrow)
             spans += _spans(file, {key: keys[key][n] for key in keys}, reader.metadata)
@@ -88,7 +94,7 @@ def open_parquet(name: str, files: Sequence[File]) -> Source:
                 f"{files[0].name} and {file.name} are not parts of one table: only one of them "
                 f"has the column {min(mismatched)!r}."
             )
-    with refusing(name):
+    with translating_read_errors(name):
         return Parquet(name, spans, pa.unify_schemas(schemas, promote_options="permissive"))
 
 

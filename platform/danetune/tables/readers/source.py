@@ -84,7 +84,7 @@ class Source(ABC):
             if column not in known:
                 hint = suggest(column, self.columns)
                 raise InputError(f"{self.name} has no column {column!r}. {hint}")
-        with refusing(self.name):
+        with translating_read_errors(self.name):
             yield from self._pieces(chosen)
 
 
@@ -112,7 +112,7 @@ def column_names(table: str, written: Sequence[str]) -> tuple[str, ...]:
 
 
 @contextmanager
-def refusing(name: str, *errors: type[BaseException]) -> Iterator[None]:
+def translating_read_errors(name: str, *errors: type[BaseException]) -> Iterator[None]:
     """Turn what the libraries raise for a damaged or unreachable file into one message."""
     caught: tuple[type[BaseException], ...] = (*_LIBRARY_ERRORS, *errors)
     try:
