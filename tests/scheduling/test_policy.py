@@ -104,7 +104,7 @@ def test_the_log_says_why_each_fit_started(caplog, monkeypatch):
     with caplog.at_level(logging.INFO, "scheduler"):
         (fits,) = simulated(50).fits
     assert len(caplog.messages) == len(fits)
-    assert caplog.messages[0].startswith("made: fit 0 is danet portfolio trial (gain inf, ")
+    assert caplog.messages[0].startswith("made: fit 0 is danet first trial (gain inf, ")
     fold = of(fits, "fold")[0]
     line = caplog.messages[fold.number]
     assert f"is {fold.family} fold {fold.fold} of fit {fold.parent} (gain 0." in line

@@ -194,3 +194,23 @@ def test_fixed_configurations_replace_a_search_and_use_none_of_its_trials(schedu
     own = [(fit.name, fit.params["depth"], fit.params["epochs"]) for fit in fits if fit.name]
     assert own == [("deep", 32, 3), ("shallow", 2, 3)]
     assert len(fits) == 4
+
+
+def test_a_family_whose_first_fit_failed_at_once_is_not_starved(schedule, clock):
+    scheduler, counts = schedule("danet,cputoy", budget=600), Counter()
+    while (task := scheduler.next_task()).fit.number == 0:
+        scheduler.worker_lost(0, 0, "its worker died")
+    for _ in range(30):
+        clock.now += 1
+        counts[scheduler.update(0, ended(task)).family] += 1
+        task = scheduler.next_task()
+    assert counts["danet"] == pytest.approx(20, abs=2)
+
+
+def test_gpu_trials_go_first_however_far_ahead_they_are(schedule):
+    scheduler = schedule(
+        "toy,cputoy", trials=300, capacity=Capacity((Node("a", 3, 1),)), max_concurrent=2
+    )
+    first, _ = all_tasks(scheduler)
+    scheduler.update(0, ended(first))
+    assert {fit.gpus for fit in run_through(scheduler)} == {0.25}

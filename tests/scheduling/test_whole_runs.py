@@ -102,3 +102,14 @@ def test_fits_that_trained_on_their_validation_rows_would_show(tmp_path, monkeyp
     found = beyond_chance(tmp_path)
     assert found["lightgbm", "valid"]
     assert not found["lightgbm", "test"]
+
+
+def test_a_comparison_that_is_resumed_without_its_seeds_ends_its_seed_fit(tmp_path):
+    keys = {"families": "lightgbm", "trials": 1, "set": {"lightgbm.rounds": 5}}
+    journal = scheduled_run(tmp_path, mixed_frame(), fits=1, seeds=2, **keys).journal
+    journal.commit(journal.fits[0].child("seed", seed=1).numbered(1), {})
+    fits = scheduled_run(tmp_path, mixed_frame(), **keys).journal.fits.values()
+    assert [(fit.kind, fit.status) for fit in fits][1:3] == [
+        ("seed", "complete"),
+        ("fold", "complete"),
+    ]

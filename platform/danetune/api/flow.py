@@ -59,8 +59,8 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
             recorder, interrupted = _search(job, tables, connect())
         else:
             recorder, interrupted = _reopen(job, tables), False
-        recorder.publisher.select()
-        recorder.publisher.export()
+        recorder.select()
+        recorder.export()
         recorder.report(stopped=interrupted)
     if interrupted:
         raise Stopped(f"The run so far is in {job.run.folder.location}")
@@ -88,6 +88,8 @@ def _claimed(settings: Settings, began: float, terminal: Terminal) -> Iterator[_
         try:
             yield _Job(settings, families, run, clock, terminal, stack)
         except StorageError as error:
+            if not (run.journals or run.earlier):
+                raise
             advice = f"mend that, then `danetune resume {folder.location}`"
             raise RunError(f"{error} Nothing that was recorded is lost: {advice}.") from error
 

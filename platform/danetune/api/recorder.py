@@ -29,8 +29,8 @@ class Recorder:
     ) -> None:
         self._run, self._clock, self._terminal = run, clock, terminal
         self._families = families
-        self.publisher = Publisher(run.folder, run.journals)
-        self._reporter = Reporter(run.folder, self.publisher.boards)
+        self._publisher = Publisher(run.folder, run.journals)
+        self._reporter = Reporter(run.folder, self._publisher.boards)
         self._ready_at = self._noted_at = clock.elapsed()
         self._writing_seconds = 0.0
         self._log: Path | None = None
@@ -38,7 +38,7 @@ class Recorder:
 
     def fits_end_at(self) -> float | None:
         """Leaves time for the last records, export and report, by what they have taken so far."""
-        closing = self._writing_seconds + self.publisher.seconds + self._reporter.seconds
+        closing = self._writing_seconds + self._publisher.seconds + self._reporter.seconds
         return self._clock.fits_end_at(closing)
 
     @contextmanager
@@ -58,25 +58,32 @@ class Recorder:
         run.check()
         for update in updates:
             run.journals[update.table].commit(update.fit, update.files)
-            self.publisher.notify(update)
+            self._publisher.notify(update)
         # A decaying maximum, so that one slow write does not shorten a long run for good.
         self._writing_seconds = max(time.monotonic() - began, 0.99 * self._writing_seconds)
         # Derived files can wait for the next try. The end of the run reports a fault that lasts.
         with suppress(StorageError):
-            if self.publisher.due() and self._far_from_end(self.publisher.seconds):
+            if self._publisher.due() and self._far_from_end(self._publisher.seconds):
                 self._tidy()
-                self.publisher.publish()
+                self._publisher.publish()
             if self._clock.elapsed() - self._noted_at > _NOTE_SECONDS:
                 self._note("running")
         if self._reporter.due() and self._far_from_end(self._reporter.seconds):
             self._write_page()
         self._terminal.progress(run.journals, self._clock.left())
 
+    def select(self) -> None:
+        self._publisher.select()
+
+    def export(self) -> None:
+        # Discarded models go first, in case the disk is nearly full.
+        self._tidy()
+        self._publisher.export()
+
     def report(self, *, stopped: bool) -> None:
         """Write the final results, once the models are exported. Raises if a table has none."""
-        run, boards = self._run, self.publisher.boards
-        self.publisher.write_results()
-        self._tidy()
+        run, boards = self._run, self._publisher.boards
+        self._publisher.write_results()
         empty = [board.journal for board in boards if not board.leaders()]
         self._note("stopped" if stopped else "failed" if empty else "finished")
         if len(empty) < len(boards):

@@ -96,7 +96,7 @@ def _lease(folder: Folder) -> Iterator[Check]:
 
     def keep_renewing() -> None:
         while not released.wait(LEASE_SECONDS / 5):
-            # A transient error is retried at the next renewal. `check` raises a durable_path one.
+            # A transient error is retried at the next renewal. `check` raises a lasting one.
             with suppress(FileNotFoundError, StorageError):
                 lease.renew()
 

@@ -30,19 +30,19 @@ class Candidate(NamedTuple):
 
 
 class Candidates:
-    """One table's, at one moment. It only reads the state."""
+    """One table's candidates, with `left` seconds to go. It only reads `run` and `state`."""
 
     def __init__(
         self,
         run: RunState,
-        table: TableState,
+        state: TableState,
         capacity: Capacity,
         left: float,
         config: PolicyConfig,
     ) -> None:
-        self.run, self.table, self.left = run, table, left
+        self.run, self.state, self.left = run, state, left
         self.config, self.timed, self.options = config, run.budget < math.inf, run.options
-        self.info, self.models, self.searches = table.problem.table, table.models, table.searches
+        self.info, self.models, self.searches = state.problem.table, state.models, state.searches
         self.reliable = holdout_is_reliable(self.info)
         # This table's part of the number of each family's fits that can run at once.
         most, tables = self.options.max_concurrent or math.inf, len(run.tables)
@@ -53,23 +53,21 @@ class Candidates:
         self.trials = {search: trial for search in self.weights if (trial := self._trial(search))}
 
     def trial_timeout(self, search: FamilySearch) -> float:
-        by_slots = self.config.trial_timeout_factor * math.sqrt(
-            self.slots[search] * self.run.budget
-        )
-        timeout = min(self.config.trial_timeout_share * self.run.budget, by_slots)
+        config, budget = self.config, self.run.budget
+        by_slots = config.trial_timeout_factor * math.sqrt(self.slots[search] * budget)
+        timeout = min(config.trial_timeout_share * budget, by_slots)
         return timeout * min(search.family.time_weight, 1)
 
     @property
     def can_refit(self) -> bool:
         enough = self.info.valid_rows >= self.config.min_refit_rows * self.info.train_rows
-        return not self.table.problem.valid_given and (self.table.problem.time_ordered or enough)
+        return not self.state.problem.valid_given and (self.state.problem.time_ordered or enough)
 
     def _time_weights(self) -> dict[FamilySearch, float]:
         """Under a budget they follow the blend, once every family that has started has a result."""
         weights = {search: search.family.time_weight for search in self.searches.values()}
-        if not (self.timed and self.options.follow_ups) or any(
-            0 < s.started == s.running for s in weights
-        ):
+        pending = any(search.started and search.running == search.started for search in weights)
+        if pending or not (self.timed and self.options.follow_ups):
             return weights
         prior, share = self.config.time_weight_prior, self.config.time_weight_share
         return {s: prior * w + share * self.models.shares[s.name] for s, w in weights.items()}
@@ -84,9 +82,10 @@ class Candidates:
         seconds, used = 1.0, float(search.started)
         if self.timed:
             ended, spent = search.started - search.running, search.seconds - search.running_seconds
-            seconds = spent / ended if ended else self.trial_timeout(search)
+            # A fit that failed before its first update took no time that is known.
+            seconds = spent / ended if ended and spent > 1e-6 else self.trial_timeout(search)
             used = spent + max(search.running_seconds, search.running * seconds)
-        gain = config.trial_gain * seconds / max(used / self.weights[search], 1e-9)
+        gain = config.trial_gain * seconds / (max(used, 0.01) / self.weights[search])
         if not search.started:
             # A small table has time for every family's first trial, and a named family gets one.
             minor = search.family.time_weight < config.minor_time_weight and self.reliable
@@ -96,36 +95,33 @@ class Candidates:
 
     def _max_trials(self) -> float:
         """A family that is named gets a trial, however few the table has."""
-        searched = sum(not specs for specs in self.table.problem.fixed.values())
-        return max(self.options.trials or math.inf, searched * self.options.families_named)
+        searched = sum(not specs for specs in self.state.problem.fixed.values())
+        return max(self.options.trials or math.inf, searched if self.options.families_named else 0)
 
     def _can_search(self, search: FamilySearch) -> bool:
         config, each = self.config, self.options.trials_per_family
         limit = (each.get(search.name) if isinstance(each, dict) else each) or math.inf
         broken = search.failures >= config.max_failures and not search.best_trial_losses
         stopped = broken or search.refusals >= config.max_refusals or search.trials >= limit
-        return self._trials_left > 0 and not (stopped or self.table.problem.fixed[search.name])
+        return self._trials_left > 0 and not (stopped or self.state.problem.fixed[search.name])
 
     def _fixed_fits(self, search: FamilySearch) -> Iterator[FitSpec]:
         """The fixed trials, and after all trials the further seeds of each method's best."""
         yield from search.unstarted
         if self.options.seeds > 1 and not search.running_trials:
-            fits = [fit for fit in self.table.notable_fits if fit.family == search.name]
+            fits = [fit for fit in self.state.notable_fits if fit.family == search.name]
             begun = {(fit.parent, fit.seed) for fit in fits if fit.kind == "seed"}
-            for best in chosen_trials(fits, self.table.problem.metric).values():
-                seeds = ((best.seed + step) % 2**31 for step in range(1, self.options.seeds))
-                yield from (
-                    best.child("seed", seed=s) for s in seeds if (best.number, s) not in begun
-                )
+            for best in chosen_trials(fits, self.state.problem.metric).values():
+                for seed in ((best.seed + step) % 2**31 for step in range(1, self.options.seeds)):
+                    if (best.number, seed) not in begun:
+                        yield best.child("seed", seed=seed)
 
     def follow_ups(self) -> list[Candidate]:
         """All that follows from the results so far, whether or not it is time for it."""
-        fits, milestones = self.table.fits, self.table.milestones
+        fits, milestones = self.state.fits, self.state.milestones
         running = {kind for (kind, _), last in milestones.items() if not fits[last.number].ended}
-        full, students = (
-            list(self._full_fits()),
-            [] if "full" in running else list(self._students()),
-        )
+        full = list(self._full_fits())
+        students = [] if "full" in running else list(self._students())
         # The student may replace the primary family's best, so that model's refit waits for it.
         refits = self._refits(primary=not students and "student" not in running)
         portfolio = self._portfolio_trials() if self.timed else ()
@@ -134,9 +130,12 @@ class Candidates:
     def _full_fits(self) -> Iterator[Candidate]:
         """The primary family's best trial on the sample, and each other family's heaviest."""
         sampled = [fit for fit in self.models.bases if fit.rows]
-        winners = [fit for fit in sampled if self.searches[fit.family].family.primary]
-        winners += [bag.base for bag, _ in self.models.of_trials] if sampled else []
-        for fit in {fit.family: fit for fit in reversed(winners) if fit.rows}.values():
+        fits = [fit for fit in sampled if self.searches[fit.family].family.primary]
+        fits += [bag.base for bag, _ in self.models.of_trials if bag.base.rows] if sampled else []
+        winners: dict[str, Fit] = {}
+        for fit in fits:
+            winners.setdefault(fit.family, fit)
+        for fit in winners.values():
             if self._is_due("full", search := self.searches[fit.family]):
                 gain = self.config.full_fit_gain * self.models.shares[fit.family]
                 gain = REQUIRED if search.family.primary else gain
@@ -159,11 +158,11 @@ class Candidates:
 
     def _is_due(self, kind: str, search: FamilySearch) -> bool:
         """Once, and again after more trials: under a budget, as many seconds as came before it."""
-        if (last := self.table.milestones.get((kind, search.name))) is None:
+        if (last := self.state.milestones.get((kind, search.name))) is None:
             return True
         if self.timed:
             return last.seconds_since > last.seconds_before
-        return self.table.latest_trial > last.number
+        return self.state.latest_trial > last.number
 
     def _refits(self, *, primary: bool) -> Iterator[Candidate]:
         """The primary family's best and, where there are no folds to bag over, the members."""
@@ -171,7 +170,7 @@ class Candidates:
         gains = self._members() if self.info.folds == 1 else {}
         gains |= {best[0].number: REQUIRED} if primary and best else {}
         for number, gain in gains.items() if self.can_refit else ():
-            search = self.searches[(fit := self.table.fits[number]).family]
+            search = self.searches[(fit := self.state.fits[number]).family]
             if search.family.refits and not fit.rows and self._is_open("refit", fit, ALL_ROWS):
                 yield Candidate(
                     search, "refit", gain, cost.refit_seconds(fit, self.info), fit, ALL_ROWS
@@ -204,9 +203,9 @@ class Candidates:
 
     def _is_open(self, kind: str, parent: Fit, fold: int) -> bool:
         """Whether it has yet to run. One that failed or was cut short gets a second try."""
-        if not (tries := self.table.children.get((kind, parent.number, fold))):
+        if not (tries := self.state.children.get((kind, parent.number, fold))):
             return True
-        wasted = self.table.fits[tries[0]].ended and tries[0] not in self.models.usable
+        wasted = self.state.fits[tries[0]].ended and tries[0] not in self.models.usable
         return wasted and len(tries) == 1
 
     def _portfolio_trials(self) -> Iterator[Candidate]:

@@ -9,8 +9,6 @@ class PolicyConfig:
 
     # A further trial seldom wins, so it only fills slots that no follow-up fit is ready for.
     trial_gain: float = 1e-6
-    # CPU-only trials would otherwise take the cores that GPU trials need, and idle the GPUs.
-    gpu_gain_factor: float = 100
     # The first trial of a family with a lower time weight than this may wait for follow-up fits.
     # Its gain puts it between those and further trials.
     minor_time_weight: float = 0.6
@@ -62,8 +60,11 @@ class PolicyConfig:
     # If the clock stopped the parent, the fold gets about the same time, and so is its like.
     fold_slack: float = 2.0
     cut_fold_slack: float = 1.1
-    # A full fit may take this times its expected seconds, and its plan grows to use them.
+    # A full fit may take this times its expected seconds, and its plan grows to use them: up to
+    # 8 times for a net, whose schedule shrinks if need be, and 2 for trees, which are cut off.
     full_fit_slack: float = 4.0
+    max_net_scale: float = 8.0
+    max_tree_scale: float = 2.0
     # A student and its refit take this share of T, or so many times a direct fit if that is less.
     student_share: float = 0.55
     student_cost_factor: float = 40

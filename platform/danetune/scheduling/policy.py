@@ -47,7 +47,7 @@ def next_fits(
         if bool(request.gpus) not in held and has_room(request):
             fit = retried or sizing.new_fit(table, candidate)
             limit = sizing.time_limit(tables, table, fit)
-            yield Decision(table.table.index, candidate, priority, fit, limit)
+            yield Decision(table.state.index, candidate, priority, fit, limit)
         elif candidate.source or not candidate.search.started:
             held.add(bool(request.gpus))
 
@@ -57,18 +57,22 @@ def ranked(tables: Sequence[Candidates]) -> list[tuple[float, Candidates, Candid
 
     Ties go to retries, then to trials by their family's time weight, then to follow-up fits.
     """
-    state, config, timed = tables[0].run, tables[0].config, tables[0].timed
-    if tables[0].left < config.min_seconds:
+    state, timed = tables[0].run, tables[0].timed
+    if tables[0].left < tables[0].config.min_seconds:
         return []
+    # Once a CPU-only fit runs, more of them could take the cores that GPU trials need.
     gpus_first = any(count and not request.gpus for request, count in state.taken.items())
-
-    def priority(c: Candidate) -> float:
-        boosted = gpus_first and c.search.request.gpus and c.search.started and not c.source
-        gain = c.gain * (config.gpu_gain_factor if boosted else 1)
-        return gain / max(c.seconds, 1e-9) if timed else gain
 
     def trial_order(pair: tuple[Candidates, Candidate]) -> tuple[bool, float]:
         return gpus_first and not pair[1].search.request.gpus, -pair[1].search.family.time_weight
+
+    def rank(entry: tuple[float, Candidates, Candidate]) -> tuple[bool, float, float]:
+        priority, table, c = entry
+        last = gpus_first and bool(c.search.started) and not (c.source or c.search.request.gpus)
+        if not timed and c.kind in _STAGES:
+            # With no time to share, tables get their follow-up fits in turn.
+            return last, table.state.index, -priority
+        return last, -1 if timed or priority == REQUIRED else len(tables), -priority
 
     ready = []
     for key in sorted(state.waiting):
@@ -76,28 +80,20 @@ def ranked(tables: Sequence[Candidates]) -> list[tuple[float, Candidates, Candid
         ready.append((table, Candidate(table.searches[fit.family], "retry", REQUIRED, 0.0, fit)))
     ready += sorted(((t, c) for t in tables for c in t.trials.values()), key=trial_order)
     ready += [(table, c) for table in tables for c in _ready_follow_ups(table)]
-    ranking = [(priority(c), table, c) for table, c in ready if _has_time(table, c)]
-    return sorted(ranking, key=_rank)
-
-
-def _rank(entry: tuple[float, Candidates, Candidate]) -> tuple[float, ...]:
-    """With no budget there is no time to share, so tables get their follow-up fits in turn."""
-    priority, table, candidate = entry
-    in_turn = not table.timed and candidate.kind in _STAGES
-    return (-1, table.table.index, -priority) if in_turn else (-priority,)
+    ready = [(table, c) for table, c in ready if _has_time(table, c)]
+    entries = ((c.gain / max(c.seconds, 1e-9) if timed else c.gain, t, c) for t, c in ready)
+    return sorted(entries, key=rank)
 
 
 def _ready_follow_ups(table: Candidates) -> list[Candidate]:
     """They wait for the search to end, or until they need the rest of the budget."""
     config, running = table.config, any(search.running_trials for search in table.weights)
-    if not table.options.follow_ups or (not table.timed if table.trials else running):
+    if not table.options.follow_ups or (running and not table.trials):
         return []
     if not table.timed:
-        fits, unended = (
-            table.follow_ups(),
-            [f.kind for f in table.table.notable_fits if not f.ended],
-        )
-        stage = min((_STAGES[kind] for kind in unended + [fit.kind for fit in fits]), default=0)
+        fits = [] if table.trials else table.follow_ups()
+        unended = [fit.kind for fit in table.state.notable_fits if not fit.ended]
+        stage = min((_STAGES.get(kind, 0) for kind in unended + [f.kind for f in fits]), default=0)
         return [fit for fit in fits if _STAGES[fit.kind] == stage]
     if not table.trials or table.left <= (1 - config.min_search_share) * table.run.budget:
         fits = table.follow_ups()

@@ -234,8 +234,10 @@ def _explanation(chosen: Decision, runner_up: Decision | None, time_left: float)
     def describe(decision: Decision) -> str:
         candidate, fit = decision.candidate, decision.fit
         kind = f"fold {fit.fold}" if candidate.kind == "fold" else candidate.kind
-        if kind == "search":
-            kind = "portfolio trial" if candidate.search.untried else "TPE trial"
+        if kind == "search" and candidate.source:
+            kind = "portfolio entry"
+        elif kind == "search":
+            kind = "further trial" if candidate.search.started else "first trial"
         parent = "" if fit.parent is None else f" of fit {fit.parent}"
         cost = f", {candidate.seconds:.3g} s" if time_left < math.inf else ""
         figures = f"gain {candidate.gain:.2g}{cost}, priority {decision.priority:.2g}"

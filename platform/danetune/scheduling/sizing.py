@@ -19,7 +19,7 @@ def new_fit(table: Candidates, candidate: Candidate) -> Fit:
         spec, seconds = candidate.spec or _trial(table, candidate.search), None
     allowed = min(seconds, table.left) if table.timed and seconds else None
     return spec.numbered(
-        table.table.next_number, allowed=allowed, **candidate.search.request._asdict()
+        table.state.next_number, allowed=allowed, **candidate.search.request._asdict()
     )
 
 
@@ -61,7 +61,7 @@ def _family_share(tables: Sequence[Candidates], table: Candidates, search: Famil
 
 
 def _trial(table: Candidates, search: FamilySearch) -> FitSpec:
-    entropy = [table.options.seed, table.table.index, table.table.next_number]
+    entropy = [table.options.seed, table.state.index, table.state.next_number]
     seed = int(np.random.default_rng(entropy).integers(2**31))
     params = dict(search.untried[0]) if search.untried else {}
     rows = _sample_rows(table) if table.options.follow_ups else None
@@ -71,7 +71,7 @@ def _trial(table: Candidates, search: FamilySearch) -> FitSpec:
 def _sample_rows(table: Candidates) -> int | None:
     """The rows to search on, if a trial is too short for all. Later trials keep the first one's."""
     info, config, counts = table.info, table.config, table.info.target.counts
-    if latest := table.table.fits.get(table.table.latest_trial):
+    if latest := table.state.fits.get(table.state.latest_trial):
         return latest.rows
     learnable = cost.learnable_rows(info, max(map(table.trial_timeout, table.weights)), config)
     rows = max(learnable / config.sample_reduction, config.min_sample_rows)
@@ -101,8 +101,9 @@ def _full_fit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[Fit
     config, family, rows = table.config, candidate.search.family, full_fit_rows(table)
     seconds = min(config.full_fit_slack * candidate.seconds + config.min_seconds, table.left)
     scale = seconds / max(candidate.seconds * (rows / table.info.train_rows if rows else 1), 1e-9)
-    # A net's schedule shrinks to fit its time. Trees are cut off, so a booster plans for half.
-    scale /= 1 if family.net else 2
+    # More rows need more trees, so a booster plans for half of its time.
+    most = config.max_net_scale if family.net else config.max_tree_scale
+    scale = min(scale if family.net else scale / 2, most)
     params = family.scale_budget(parent.params, scale) if table.timed else parent.params
     return parent.child("full", rows=rows, params=dict(params)), seconds
 

@@ -37,7 +37,8 @@ class FamilySearch:
 
     def count(self, fit: Fit, sign: int) -> None:
         """Add a record to the totals, or take it out again."""
-        sign *= not fit.refused_bytes
+        if fit.refused_bytes:
+            return
         self.started += sign
         self.trials += sign * (fit.kind == "search")
         self.seconds += sign * fit.seconds
@@ -131,11 +132,8 @@ class TableState:
         self.milestones: dict[tuple[str, str], Milestone] = {}
         self._notable: set[int] = set()
         table, held_out = self.problem.table, self.problem.held_out
-        self._blender, self._stale = (
-            Blender(table, held_out, self.problem.metric, self.read_predictions),
-            False,
-        )
-        self.models = Models([], self._blender)
+        self._blender = Blender(table, held_out, self.problem.metric, self.read_predictions)
+        self.models, self._stale = Models([], self._blender), False
 
     @property
     def notable_fits(self) -> list[Fit]:
@@ -153,8 +151,10 @@ class TableState:
         search.count(fit, +1)
         seconds = fit.seconds - (before.seconds if before else 0.0)
         for milestone in self.milestones.values():
-            milestone.seconds_before += seconds * (fit.number <= milestone.number)
-            milestone.seconds_since += seconds * (fit.number > milestone.number and fit.is_trial)
+            if fit.number <= milestone.number:
+                milestone.seconds_before += seconds
+            elif fit.is_trial:
+                milestone.seconds_since += seconds
         if fit.model or not fit.is_trial:
             self._notable.add(fit.number)
             self._stale |= fit.ended
