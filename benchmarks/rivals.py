@@ -1,4 +1,4 @@
-"""Fit each rival's first configuration on one thread, and give its score and its rates.
+"""Fit each rival's first portfolio entry on one thread, and give its score and its rates.
 
     python benchmarks/rivals.py DATA [--tables letter,california_housing] [--families node,tabm]
 

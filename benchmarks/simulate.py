@@ -22,7 +22,7 @@ from danetune.errors import InputError
 from danetune.runs.journal import Journal
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Node
-from danetune.scheduling.simulator.engine import simulate
+from danetune.scheduling.simulator.engine import Simulator
 from danetune.scheduling.simulator.nodes import SimulatedNode
 from danetune.scheduling.simulator.usage import KINDS, time_shares
 from danetune.scheduling.simulator.workload import Assumptions, Workload
@@ -71,14 +71,14 @@ def main() -> None:
     # A long run keeps millions of objects, and scanning them finds no garbage.
     gc.disable()
     began = time.monotonic()
-    simulation = simulate(
+    simulation = Simulator(
         [Workload.recorded(problem, recorded, assumptions)],
         list(nodes_of(given.nodes)),
         given.budget or fit_seconds(run, assumptions),
         search_options(settings),
         PolicyConfig(),
         assumptions,
-    )
+    ).run()
     print(f"{simulation}\nThe simulation took {time.monotonic() - began:.1f} s.")
     if given.against:
         print(f"\n{'share of time':14}", *(f"{kind:>8}" for kind in KINDS))

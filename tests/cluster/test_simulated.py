@@ -153,7 +153,7 @@ def test_a_submitted_sweep_gets_every_cell_from_both_nodes(cluster):
     assert len({(c["depth"], c["width"], c["shortcut"], c["seed"]) for c in cells}) == 16
     assert {(cell["status"], cell["epochs"]) for cell in cells} == {("complete", "2")}
     assert all(cell["test"] and cell["best_epoch"] for cell in cells)
-    # The dearest start first.
+    # The most expensive start first.
     assert int(cells[0]["flops"]) > int(cells[-1]["flops"])
     assert [(c["depth"], c["width"], c["shortcut"]) for c in (cells[0], cells[-1])] == [
         ("4", "2", "raw"),

@@ -90,8 +90,8 @@ def test_it_is_the_fit_of_a_trial_with_the_same_seed(tmp_path):
 
 
 def test_with_no_validation_all_rows_train_to_the_last_epoch(monkeypatch):
-    trained, fit = [], Family.fitted
-    monkeypatch.setattr(Family, "fitted", lambda own, job: trained.append(job) or fit(own, job))
+    trained, fit = [], Family.fit_to_end
+    monkeypatch.setattr(Family, "fit_to_end", lambda own, job: trained.append(job) or fit(own, job))
     x, y = mixed("regression", 200)
     noise = np.random.default_rng(0).permutation(y)
     assert regressor(epochs=30).fit(x, noise).best_epoch_ < 30

@@ -24,7 +24,7 @@ from support.tables import make_fold, mixed_columns, mixed_fold, typed
 
 FAMILIES = all_families()
 BRIEF, ENOUGH = even_steps(8), even_steps(60, 3)
-# Changes to a family's first configuration, for 60 units of work on a few hundred rows.
+# Changes to a family's first portfolio entry, for 60 units of work on a few hundred rows.
 # With two decision steps and small batches, TabNet's score there varies too much by CPU and seed.
 SMALL_TABLE_PARAMS = {"tabnet": {"width": 16, "steps": 1, "min_batches": 2}}
 # A constant prediction scores 0.5, 1.1 and 0.

@@ -90,7 +90,7 @@ def test_each_table_is_read_as_published(data, name, task, metric, features, row
     assert (table.target.task, problem.metric.name) == (task, metric)
     assert len(table.features.columns) == features
     assert (table.train_rows, table.valid_rows, table.test_rows) == rows
-    depths = {draft.name: draft.params["depth"] for draft in problem.fixed["danet"]}
+    depths = {spec.name: spec.params["depth"] for spec in problem.fixed["danet"]}
     assert depths == {"DANet-20": 20, "DANet-32": 32}
 
 
@@ -105,7 +105,7 @@ def test_each_table_is_read_as_published(data, name, task, metric, features, row
     ],
 )
 def test_flags_outrank_the_job_and_the_job_a_table(data, path, flags, name, expected):
-    params = prepared(job(path, data=data, **flags), name).listed["danet"][0].params
+    params = prepared(job(path, data=data, **flags), name).fixed["danet"][0].params
     assert (params["epochs"], params["head_dropout"]) == expected
 
 

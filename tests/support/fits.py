@@ -54,7 +54,7 @@ class Outcome:
 
 
 def run_fit(family, fold, params=None, *, metric=None, until=1.0, keep=False, **job):
-    """Fit the family's first configuration with `params` changed, up to the progress `until`.
+    """Fit the family's first portfolio entry with `params` changed, up to the progress `until`.
 
     keep: take the model and a checkpoint at every step, and load the model, as a trial may.
     """

@@ -79,8 +79,8 @@ def _fits(problem, journal, refined):
     numbers = count()
     for space in problem.spaces:
         name = space.family.name
-        for draft in problem.fixed[name] or [FitSpec(family=name, params=_tiny(space), seed=0)]:
-            yield (fit := draft.numbered(next(numbers)))
+        for spec in problem.fixed[name] or [FitSpec(family=name, params=_tiny(space), seed=0)]:
+            yield (fit := spec.numbered(next(numbers)))
             for changes in _refinements(journal, fit.number) if refined else ():
                 yield fit.replace(number=next(numbers), parent=fit.number, **changes)
 

@@ -6,7 +6,7 @@ from danetune.api.prepare import search_options
 from danetune.families import find_family
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Node
-from danetune.scheduling.simulator.engine import simulate
+from danetune.scheduling.simulator.engine import Simulator
 from danetune.scheduling.simulator.nodes import SimulatedNode
 from danetune.scheduling.simulator.workload import ROWS, Assumptions, Profile, Workload
 from danetune.settings import make_settings
@@ -58,7 +58,8 @@ def simulated(
     ]
     workloads = [Workload(problem, profiles, assumptions)] * tables
     options = search_options(settings)
-    return simulate(workloads, nodes or [node(2)], budget, options, PolicyConfig(), assumptions)
+    nodes = nodes or [node(2)]
+    return Simulator(workloads, nodes, budget, options, PolicyConfig(), assumptions).run()
 
 
 def of(fits, kind, family=None):

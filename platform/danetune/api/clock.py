@@ -12,12 +12,14 @@ from danetune.errors import AbandonedError
 
 _Result = TypeVar("_Result")
 
-# What ending Ray and this process takes.
+# The time to shut down Ray and this process.
 _EXIT_SECONDS = 2.0
-# Ray starts no fit sooner than the first. The second is ample for a first model of a small table.
-_LEAST_SEARCH_SECONDS = 5.0
+# Ray cannot start a fit in less time than this.
+_MIN_SEARCH_SECONDS = 5.0
+# Ample for a first model of a small table.
 _FIRST_MODEL_SECONDS = 20.0
-_AT_ONCE_SECONDS = 0.7
+# Bad input usually fails within this time, and should not wait for Ray to start.
+_QUICK_SECONDS = 0.7
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Clock:
         return time.time() + left - closing_seconds - _EXIT_SECONDS
 
     def leaves_a_search(self) -> bool:
-        return (left := self.left()) is None or left > _LEAST_SEARCH_SECONDS
+        return (left := self.left()) is None or left > _MIN_SEARCH_SECONDS
 
     def within(
         self, doing: str, work: Callable[[], _Result], meanwhile: Callable[[], object] = object
@@ -61,7 +63,7 @@ class Clock:
             return work()
         threading.Thread(target=run, daemon=True).start()
         until = time.monotonic() + max(left, 0) + _EXIT_SECONDS
-        if not wait([result], _AT_ONCE_SECONDS).done:
+        if not wait([result], _QUICK_SECONDS).done:
             meanwhile()
         if not wait([result], max(until - time.monotonic(), 0)).done:
             raise AbandonedError(self.too_short(f"it was still {doing}", self.elapsed()))

@@ -1,4 +1,4 @@
-"""Bring back the model of any listed trial, from its record and the run's table."""
+"""Reproduce the model of any listed trial, from its record and the run's table."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

@@ -40,7 +40,7 @@ def run_html(run: Folder) -> str:
 
 
 def _frame(run: Folder, sheet_of: Callable[[Journal], Sheet]) -> pd.DataFrame:
-    """A job's tables lie one under another, told apart by a first column."""
+    """A job's tables are concatenated, with their names in a first column."""
     info = read_info(run)
     sheets = [sheet_of(Journal(folder)) for folder in info.table_folders(run)]
     columns: dict[str, list[Cell]] = {}

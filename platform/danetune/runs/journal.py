@@ -48,7 +48,7 @@ def parquet_bytes(table: pa.Table) -> bytes:
 
 
 class Journal:
-    """A fit has `N.start.json`, replaced as it hands over files, and then `N.end.json`."""
+    """A fit has `N.start.json`, replaced whenever it sends files, and then `N.end.json`."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder, self.info = folder, read_info(folder)
@@ -95,7 +95,7 @@ class Journal:
         write_info(self.folder, self.info)
 
     def commit(self, fit: Fit, files: Mapping[str, bytes]) -> None:
-        """`files` is by path in the store. News that brings none, and ends nothing, can wait."""
+        """`files` is by path in the store. With none, only a fit's start and end are written."""
         for path, content in files.items():
             self._store.write(path, content)
         if files or fit.ended or fit.number not in self.fits:

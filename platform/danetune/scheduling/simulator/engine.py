@@ -25,18 +25,6 @@ from danetune.search.problem import SearchOptions
 from danetune.worker.fit import FitTask
 
 
-def simulate(
-    workloads: Sequence[Workload],
-    nodes: Sequence[SimulatedNode],
-    budget: float | None,
-    options: SearchOptions,
-    config: PolicyConfig,
-    assumptions: Assumptions,
-) -> Simulation:
-    """`budget` is the seconds for fits. Some node must be up from the start."""
-    return _Engine(workloads, nodes, budget, options, config, assumptions).run()
-
-
 @dataclass(eq=False)
 class _Attempt:
     """It trains from `trains_at` to `ends_at`, and so from `first_share` of its work to `share`."""
@@ -57,7 +45,9 @@ class _Attempt:
         return self.trains_at + done * (self.ends_at - self.trains_at)
 
 
-class _Engine:
+class Simulator:
+    """`budget` is the seconds for fits. Some node must be up from the start."""
+
     def __init__(
         self,
         workloads: Sequence[Workload],
