@@ -1,7 +1,7 @@
 """Simulate a run on any cluster, with the costs and learning curves of recorded runs.
 
 The first RUN gives the table and the settings. With --against, it is instead that real run which is
-simulated, on its own budget, and the two are compared.
+simulated, on its own budget, and compared with the mean of several seeds.
 
     python benchmarks/simulate.py runs/churn --budget 2h --nodes 8x64:8
     python benchmarks/simulate.py runs/churn --budget 10m --nodes 16 16:1@60-300
@@ -13,6 +13,7 @@ import gc
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydantic import TypeAdapter
 
@@ -24,12 +25,13 @@ from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Node
 from danetune.scheduling.simulator.engine import Simulator
 from danetune.scheduling.simulator.nodes import SimulatedNode
-from danetune.scheduling.simulator.usage import KINDS, time_shares
+from danetune.scheduling.simulator.usage import KINDS, Simulation, time_shares
 from danetune.scheduling.simulator.workload import Assumptions, Workload
 from danetune.settings.values import Seconds
 from danetune.storage import Folder
 
 NODES = "[COUNTx]CPUS[:GPUS][@JOINS[-DIES]]"
+SEEDS = 20
 
 
 def nodes_of(groups: list[str]) -> Iterator[SimulatedNode]:
@@ -70,20 +72,21 @@ def main() -> None:
     )
     # A long run keeps millions of objects, and scanning them finds no garbage.
     gc.disable()
+    workload, nodes = Workload.recorded(problem, recorded, assumptions), list(nodes_of(given.nodes))
+    budget = given.budget or fit_seconds(run, assumptions)
+
+    def simulate(seed: int) -> Simulation:
+        options = replace(search_options(settings), seed=seed)
+        return Simulator([workload], nodes, budget, options, PolicyConfig(), assumptions).run()
+
     began = time.monotonic()
-    simulation = Simulator(
-        [Workload.recorded(problem, recorded, assumptions)],
-        list(nodes_of(given.nodes)),
-        given.budget or fit_seconds(run, assumptions),
-        search_options(settings),
-        PolicyConfig(),
-        assumptions,
-    ).run()
-    print(f"{simulation}\nThe simulation took {time.monotonic() - began:.1f} s.")
+    print(f"{simulate(settings.seed)}\nThe simulation took {time.monotonic() - began:.1f} s.")
     if given.against:
-        print(f"\n{'share of time':14}", *(f"{kind:>8}" for kind in KINDS))
-        for name, fits in (("real", run.fits.values()), ("simulated", simulation.fits[0])):
-            print(f"{name:14}", *(f"{share:8.0%}" for share in time_shares(fits).values()))
+        # In a short run, one fit more or less moves a share by ten points.
+        simulated = [fit for seed in range(SEEDS) for fit in simulate(seed).fits[0]]
+        print(f"\n{'share of time':20}", *(f"{kind:>8}" for kind in KINDS))
+        for name, fits in (("real", run.fits.values()), (f"simulated, {SEEDS} seeds", simulated)):
+            print(f"{name:20}", *(f"{share:8.0%}" for share in time_shares(fits).values()))
 
 
 if __name__ == "__main__":

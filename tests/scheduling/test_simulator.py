@@ -97,4 +97,4 @@ def test_the_command_simulates_a_recorded_run_on_a_cluster(recorded):
     command = [sys.executable, script, run, "--nodes", "2x4:1", "4@5-9", "--against", run]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     starts = {line.split()[0] for line in printed.splitlines() if line}
-    assert {"CPUs:", "GPUs:", "real", "simulated"} <= starts
+    assert {"CPUs:", "GPUs:", "real", "simulated,"} <= starts

@@ -175,15 +175,9 @@ class Simulator:
             self._next_step(attempt)
 
     def _model(self, attempt: _Attempt, fit: Fit) -> StoredModel:
-        workload, profile, last = (
-            self._workloads[attempt.task.table],
-            attempt.profile,
-            fit.curve[-1],
-        )
-        key, error = (
-            f"{attempt.task.table}-{fit.number}",
-            as_error(workload.problem.metric, last.score),
-        )
+        workload, profile = self._workloads[attempt.task.table], attempt.profile
+        key, last = f"{attempt.task.table}-{fit.number}", fit.curve[-1]
+        error = as_error(workload.problem.metric, last.score)
         self._store[key] = lambda: {
             PREDICTIONS: safetensors.numpy.save(
                 {"valid": workload.predictions(fit, profile, error)}

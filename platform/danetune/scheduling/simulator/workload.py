@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -87,7 +88,7 @@ class Workload:
         self._profiles = {
             space.family.name: _of_family(space, profiles) for space in problem.spaces
         }
-        self._known: dict[tuple[object, ...], Profile] = {}
+        self._known: dict[tuple[object, ...], list[Profile]] = {}
 
     @classmethod
     def recorded(
@@ -102,33 +103,30 @@ class Workload:
         like = parent if parent and fit.kind in ("fold", "refit") else fit
         key = like.family, like.kind, like.rows, *like.params.items()
         if key not in self._known:
-            self._known[key] = self._nearest(like)
-        profile, noise = self._known[key], random.Random(fit.seed + fit.fold).lognormvariate
-        longer = (fit.work or profile.work) / profile.work
+            self._known[key] = [self._scaled(source, like) for source in self._nearest(like)]
+        profile = self._known[key][like.seed % len(self._known[key])]
+        noise = partial(random.Random(fit.seed + fit.fold).lognormvariate, 0)
+        work = fit.work or profile.work
+        seconds = profile.train_seconds * work / profile.work
         return replace(
             profile,
-            work=longer * profile.work,
-            train_seconds=longer
-            * profile.train_seconds
-            * noise(0, self._assumptions.seconds_noise),
-            error_factor=profile.error_factor * noise(0, self._assumptions.error_noise),
+            work=work,
+            train_seconds=seconds * noise(self._assumptions.seconds_noise),
+            error_factor=profile.error_factor * noise(self._assumptions.error_noise),
         )
 
-    def _nearest(self, fit: Fit) -> Profile:
-        """A recorded fit of this kind and configuration if there is one, scaled to this fit."""
-        table, family, recorded = (
-            self.problem.table,
-            self._families[fit.family],
-            self._profiles[fit.family],
-        )
-        kind, rows = _kind(fit), fit.rows or table.train_rows
-        recorded = [p for p in recorded if p.kind == kind] or recorded
-        recorded = [p for p in recorded if p.params == fit.params] or recorded
-        source = random.Random(repr(fit.params)).choice(recorded)
-        growth = rows / source.rows
-        cost = (
-            family.cost(fit.params, table) / family.cost(source.params, table) if family.cost else 1
-        )
+    def _nearest(self, fit: Fit) -> list[Profile]:
+        """The recorded fits of its family: of its kind and configuration, if there are any."""
+        recorded = self._profiles[fit.family]
+        recorded = [p for p in recorded if p.kind == _kind(fit)] or recorded
+        return [p for p in recorded if p.params == fit.params] or recorded
+
+    def _scaled(self, source: Profile, fit: Fit) -> Profile:
+        """To the fit's rows and, if its family can tell, to its configuration's cost."""
+        table, family, cost = self.problem.table, self._families[fit.family], 1.0
+        growth = (fit.rows or table.train_rows) / source.rows
+        if family.cost:
+            cost = family.cost(fit.params, table) / family.cost(source.params, table)
         return replace(
             source,
             setup_seconds=source.setup_seconds * math.sqrt(growth),
@@ -179,14 +177,10 @@ def _profiles(run: Journal, assumptions: Assumptions) -> Iterable[Profile]:
             row_errors = (predicted - labels[rows]) / (labels.std() or 1)
         first, last = fit.curve[0], fit.curve[-1]
         # A fit that was stopped had planned more. Its first step came before any was cut.
-        work = (
-            last.work if fit.status == "complete" else max(first.work / first.progress, last.work)
-        )
-        unit = (
-            (last.seconds - first.seconds) / (last.work - first.work)
-            if last.work > first.work
-            else 0
-        )
+        planned = max(first.work / first.progress, last.work)
+        work = last.work if fit.status == "complete" else planned
+        # With one step, setting up cannot be told from training, and is taken to be half.
+        unit = (last.seconds - first.seconds) / max(last.work - first.work, 1)
         unit = unit or fit.seconds / 2 / last.work
         errors = [as_error(run.metric, point.score) for point in fit.curve]
         best_work = fit.model.facts.get("best_work", last.work) if fit.model else last.work
