@@ -64,6 +64,7 @@ TABLE = (
     Flag("categorical", "COLS", "Numeric columns to treat as categories.", many=True),
     Flag("ignore", "COLS", "Columns to leave out.", many=True),
     Flag("positive", "LABEL", "The positive class, if it is not the rarer one."),
+    Flag("keep_outliers", None, "Train on extreme target values as they are."),
     Flag("seed", "N", "Seeds the splits, the search and the fits."),
 )
 SEARCH = (
@@ -79,6 +80,7 @@ SEARCH = (
         "Follow the search with more folds, a distilled DANet and refits. Default: on.",
         spelling="--refine/--no-refine",
     ),
+    Flag("keep_training_data", None, "Let models/ hold training rows and rare levels."),
     Flag("families", "NAMES", "Such as danet,xgboost,catboost,lightgbm, or all."),
     Flag("preset", "NAME", "default, or paper for the DANet paper's recipe and spaces."),
     Flag("search_spaces", "FOLDER", "FAMILY.yaml files that replace the shipped spaces."),

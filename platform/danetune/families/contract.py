@@ -177,6 +177,7 @@ class Family:
     refits: whether it obeys a job's `keeps_last` and `work`, and reports the fact `best_work`.
     net: whether the shared neural trainer fits it. If so, its learning-rate schedule adapts to the
         deadline, and it can be distilled from a job's `teacher`.
+    holds_training_rows: whether its model stores rows. By default it then teaches, and never ships.
     """
 
     name: str
@@ -196,6 +197,7 @@ class Family:
     scale_budget: Callable[[Params, float], Params] = lambda params, _: params
     refits: bool = False
     net: bool = False
+    holds_training_rows: bool = False
 
     def memory_bytes(self, params: Params, info: TableInfo, *, gpu: bool) -> int:
         """The estimated bytes of memory for a fit, on a GPU or on a CPU."""

@@ -78,6 +78,7 @@ class Fold:
     cache: Cache
     number: int = 0
     max_rows: int | None = None
+    keep_rare_levels: bool = False
 
     def train_rows(self) -> Iterator[pa.Table]:
         """In the order of `Encoded.train`."""

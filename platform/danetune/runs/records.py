@@ -10,9 +10,10 @@ from danetune.frozen import Frozen
 from danetune.metrics import Metric
 from danetune.settings import Settings, Value
 from danetune.storage import Folder
+from danetune.tables.cautions import Caution
 from danetune.tables.dataset import TableInfo
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEPT_PER_FAMILY = 3
 
 RunStatus = Literal["running", "finished", "stopped", "failed"]
@@ -30,6 +31,7 @@ class RunInfo(Frozen):
     settings: Settings
     versions: dict[str, str]
     seconds: float = 0.0
+    cautions: tuple[Caution, ...] = ()
     folders: tuple[Annotated[str, Field(pattern=r"^[\w-]+$")], ...] = ()
     in_job: bool = False
     fingerprint: str | None = None

@@ -78,6 +78,7 @@ class TableSettings(ReadOptions):
     categorical: Columns = ()
     ignore: Columns = ()
     positive: Value | None = None
+    keep_outliers: bool = False
     set: Assignments = {}
     optional: bool = False
     source: str | None = None
@@ -123,6 +124,7 @@ class Settings(Frozen):
     seeds: PositiveInt = 1
     asha: bool = True
     refine: bool = True
+    keep_training_data: bool = False
     preset: Preset = "default"
     seed: NonNegativeInt = Field(default=0, lt=2**31)
     search_spaces: Location | None = None

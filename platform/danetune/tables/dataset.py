@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from danetune.frozen import Frozen
+from danetune.tables.cautions import Caution
 from danetune.tables.schema import Schema
 from danetune.tables.target import Target
 
@@ -44,6 +45,7 @@ class TableInfo(Frozen):
     fingerprint: str
     notices: tuple[str, ...] = ()
     hazards: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
     folds: int = 1
     repeats: int = 1
 

@@ -31,8 +31,9 @@ class FitTask:
     seconds: the fit's time limit.
     ends_at: the wall-clock time by which all fits must end.
     save_seconds: how often to send the model and a checkpoint, so that a crash loses little.
-    inherited: for a refit, its parent's validation score. A refit trains on the validation rows,
+    parent_score: for a refit, its parent's validation score. A refit trains on the validation rows,
         so it records this score in place of its own.
+    keep_rare_levels: whether the model may store levels that few training rows have.
     """
 
     table: int
@@ -47,6 +48,7 @@ class FitTask:
     best_loss: float = math.inf
     teachers: tuple[TeacherMember, ...] = ()
     parent_score: float | None = None
+    keep_rare_levels: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ def _make_job(task: FitTask, fold: Fold, device: str) -> FitJob:
     fit = task.fit
     return FitJob(
         fit.params,
-        replace(fold, number=fit.fold, max_rows=fit.rows),
+        replace(fold, number=fit.fold, max_rows=fit.rows, keep_rare_levels=task.keep_rare_levels),
         find_metric(task.metric),
         seed=fit.seed,
         device=device,

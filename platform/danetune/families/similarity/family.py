@@ -29,6 +29,7 @@ def similarity_family(name: str, params: type[DistanceParams], time_weight: floa
         time_weight=time_weight,
         scale_budget=params.scale_budget,
         refits=True,
+        holds_training_rows=True,
     )
 
 
