@@ -9,6 +9,7 @@ default:
     lambda_l2: {low: 0.01, high: 20.0, log: true}
     extra_trees: [false, true]
     categories: {choices: [native, one_hot, statistics], needs: category}
+    # 1 keeps every level that may be stored: by default, those of 3 rows or more.
     min_count: {choices: [1, 5, 20], needs: category, when: {categories: native}}
     cat_smooth: {low: 0.1, high: 100.0, log: true, needs: category, when: {categories: native}}
     min_data_per_group: {low: 2, high: 200, log: true, needs: category, when: {categories: native}}

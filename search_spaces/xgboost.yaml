@@ -9,6 +9,7 @@ default:
     reg_alpha: {low: 0.001, high: 5.0, log: true, or_zero: true}
     reg_lambda: {low: 0.01, high: 20.0, log: true}
     categories: {choices: [native, one_hot, statistics], needs: category}
+    # 1 keeps every level that may be stored: by default, those of 3 rows or more.
     min_count: {choices: [1, 5, 20], needs: category, when: {categories: native}}
     max_cat_threshold: {low: 2, high: 64, log: true, needs: category, when: {categories: native}}
     pairs: {choices: [0, 32], needs: category, when: {categories: statistics}}

@@ -109,7 +109,7 @@ def test_a_derived_ratio_is_found_saved_and_blank_where_it_is_infinite(family, t
     assert derived.loaded_score() == pytest.approx(derived.score)
     assert derived.score < 0.7 * plain.score
     row = {"noise": [1], "above": [1], "below": [0], "kind": ["a"]}
-    assert np.isnan(formula(derived.predictor().encoder(typed(row))))
+    assert np.isnan(formula(derived.predictor().encoder(typed(row)), {}))
     assert np.isfinite(derived.predictor()(typed(row)))
 
 

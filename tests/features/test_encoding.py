@@ -124,11 +124,11 @@ def test_date_parts():
     assert np.isnan(DateParts()(np.array([[np.nan]]))).all()
 
 
-def encoder_of(folder, values, **encoding):
+def encoder_of(folder, values, keep_rare_levels=False, **encoding):
     """Fitted to all of the values."""
     split = np.array([*[TRAIN] * len(values), 0], np.int8)
     fold = make_fold(folder, {"x": [*values, values[0]]}, split == 0, roles={FOLD: split})
-    encoded = fold.encoded(Encoding(**encoding))
+    encoded = replace(fold, keep_rare_levels=keep_rare_levels).encoded(Encoding(**encoding))
     return lambda *new: encoded.encoder(typed({"x": new})), encoded.train[:, :-2]
 
 
@@ -154,22 +154,58 @@ def test_one_outlier_does_not_flatten_a_column_of_mostly_zeros(tmp_path):
 
 def test_one_hot_and_integer_codes(tmp_path):
     levels = ["b", "", "b", "None", "", "b"]
-    flags, _ = encoder_of(tmp_path, levels, one_hot=3)
+    flags, _ = encoder_of(tmp_path, levels, keep_rare_levels=True, one_hot=3)
     assert flags("b", "", "None", "new").tolist() == np.eye(4, 3).tolist()
-    codes, _ = encoder_of(tmp_path, levels, codes=True, min_count=2)
+    codes, _ = encoder_of(tmp_path, levels, keep_rare_levels=True, codes=True, min_count=2)
     assert codes("b", "", "None", "new")[:, 0].tolist() == [1, 2, 0, 0]
 
 
 def test_a_count_means_the_same_for_a_training_row_as_for_a_new_one(tmp_path):
-    encode, train = encoder_of(tmp_path, ["alone", "twice", "twice"], counts=True)
+    encode, train = encoder_of(
+        tmp_path, ["alone", "twice", "twice"], keep_rare_levels=True, counts=True
+    )
     np.testing.assert_array_equal(encode("new", "alone"), train[:2])
     assert train[0] < train[1] < encode("twice")[0]
 
 
 def test_a_count_that_never_varied_in_training_does_not_on_new_rows(tmp_path):
-    encode, train = encoder_of(tmp_path, ["a", "b", "c"] * 2, counts=True)
+    encode, train = encoder_of(tmp_path, ["a", "b", "c"] * 3, counts=True)
     assert not train.any()
     assert not encode("a", "c", "new").any()
+
+
+@pytest.mark.parametrize(
+    "encoding",
+    [{"one_hot": 4}, {"codes": True}, {"counts": True}, {"statistics": "leave_one_out"}],
+    ids=str,
+)
+def test_a_rare_level_is_encoded_as_an_unseen_one_in_training_too(encoding, tmp_path):
+    levels = ["once", "twice", "twice", *["thrice"] * 3, *["often"] * 9]
+    encode, train = encoder_of(tmp_path, levels, **encoding)
+    np.testing.assert_array_equal(train[:3], encode(*["new"] * 3))
+    np.testing.assert_array_equal(train[:3], encode(*levels[:3]))
+    if "statistics" not in encoding:
+        assert (encode("thrice") != encode("new")).any()
+
+
+def test_a_rare_pair_of_common_levels_is_not_stored(tmp_path):
+    left, right = np.random.default_rng(0).integers(14, size=(2, 1500))
+    fold = make_fold(tmp_path, {"a": left.astype(str), "b": right.astype(str)}, (left + right) % 2)
+    counts = np.bincount((14 * left + right)[np.arange(1500) % 5 < 3])
+    assert {1, 2, 3} < set(counts)
+    # Both share a cache, whose key must tell them apart.
+    for keep, min_rows in ((True, 1), (False, 3)):
+        encoded = replace(fold, keep_rare_levels=keep).encoded(Encoding(counts=True, pairs=1))
+        cross, _ = encoded.encoder.blocks[-1].steps
+        assert len(cross.keys) == (counts >= min_rows).sum()
+
+
+def test_a_category_of_only_rare_levels_is_not_read(encoding, tmp_path):
+    columns, label = mixed_columns()
+    ids = {"id": np.arange(600).astype(str)}
+    assert make_fold(tmp_path, columns | ids, label).encoded(encoding).encoder.columns == {*columns}
+    with pytest.raises(InputError, match="under 3 rows are used only with --keep-training-data"):
+        make_fold(tmp_path, ids, label).encoded(encoding)
 
 
 def test_a_table_in_which_nothing_varies_is_refused(tmp_path):
@@ -205,7 +241,7 @@ def test_a_large_table_is_fitted_from_a_sample_of_every_shard_and_encoded_whole(
     monkeypatch.setattr(folds, bound, value)
     monkeypatch.setattr(folds, "_PIECE_CELLS", 64)
     fold = make_fold(tmp_path, {"id": np.arange(1000).astype(str)}, np.arange(1000) % 2, shards=4)
-    encoded = fold.encoded(Encoding(statistics="ordered"))
+    encoded = replace(fold, keep_rare_levels=True).encoded(Encoding(statistics="ordered"))
     sampled = encoded.encoder.levels["id"].cast(pa.int64()).to_numpy()
     assert 70 < len(sampled) < 130
     assert np.bincount(sampled // 250, minlength=4).min() > 10

@@ -24,6 +24,14 @@ def test_each_known_combination_has_its_own_code_and_any_other_has_zero():
     assert cross(np.array([[2, 2, 3], [0, 1, 1]])).tolist() == [[3, 0, 0], [1, 0, 1]]
 
 
+def test_a_pair_whose_combinations_are_all_rare_is_dropped():
+    seen = np.array([[1, 1, 1], [2, 1, 1], [3, 1, 1], [4, 1, 2]])
+    cross = Cross.of(seen, [], np.array([[0, 1], [1, 2]]), min_rows=3)
+    assert (cross.pairs.tolist(), cross(seen).tolist()) == ([[1, 2]], [[1], [1], [1], [0]])
+    rows = pa.table({ROW: np.arange(4), LABEL: np.arange(4.0)})
+    assert choose_pairs(rows, seen[:, :2], 0, 1, min_rows=3).shape == (0, 2)
+
+
 @pytest.mark.parametrize("classes", [0, 4])
 def test_interacting_pairs_come_first_and_their_number_is_bounded(classes):
     labels = 2 * (ODD[1] ^ ODD[3]) + (ODD[0] ^ ODD[4])

@@ -3,17 +3,20 @@
 import itertools
 import math
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from danetune.families import step_schedule
-from danetune.families.contract import Deadline
+from danetune.families import find_family, step_schedule
+from danetune.families.contract import Deadline, FitJob
 from danetune.metrics import find_metric
 from danetune.runs.findings import Findings
 from danetune.runs.journal import FINDINGS
-from danetune.runs.records import Fit
+from danetune.runs.records import Fit, Point
 from danetune.worker.fit import FitTask, run_fit
+from danetune.worker.model_exporter import RANKS_MARKER
 from danetune.worker.replay import refit
 from support.tables import make_fold, mixed_columns
 
@@ -126,3 +129,50 @@ def test_a_fit_shortened_by_a_deadline_replays_to_the_same_score(
     # The final record, and each earlier one, at which ASHA could have stopped the fit.
     for fit in {update.fit.valid: update.fit for update in sent if update.fit.valid}.values():
         assert metric(labels, refit(fit, fold, metric).valid) == pytest.approx(fit.valid, rel=1e-6)
+
+
+@pytest.fixture
+def dated_fold(tmp_path):
+    """With rare levels and large numbers, whose encoding has changed since run format 1."""
+    rng = np.random.default_rng(0)
+    day, shop = rng.integers(28, size=600), rng.integers(200, size=600)
+    columns = {"day": 20240101 + day, "shop": shop.astype(str)}
+    return make_fold(tmp_path, columns, day + 9 * (shop % 2), "regression")
+
+
+PARAMS = {"rounds": 20, "categories": "statistics"}
+
+
+@pytest.mark.parametrize(("keep", "ranks"), [(False, True), (True, True), (True, False)])
+def test_a_replay_encodes_the_rows_as_the_fit_did(dated_fold, keep, ranks):
+    metric, fold = (
+        find_metric("rmse"),
+        replace(dated_fold, keep_rare_levels=keep, rank_large_numbers=ranks),
+    )
+    fitted = find_family("xgboost").fit_to_end(FitJob(PARAMS, fold, metric))
+    score = metric(fold.labels(fold.valid_rows()), fitted.valid)
+    curve = (Point(work=20, progress=1, score=score, seconds=1),)
+    fit = Fit(
+        number=0, family="xgboost", kind="search", params=PARAMS, seed=0, curve=curve, valid=score
+    )
+    again = refit(fit, dated_fold, metric, keep_rare_levels=keep)
+    np.testing.assert_array_equal(again.valid, fitted.valid)
+
+
+@pytest.mark.parametrize("ranks", [False, True], ids=["format 1", "format 2"])
+def test_a_checkpoint_resumes_with_the_encoding_that_it_was_made_with(dated_fold, ranks):
+    family, steps = find_family("xgboost"), []
+    fold = replace(dated_fold, keep_rare_levels=True, rank_large_numbers=ranks)
+
+    def on_step(step):
+        steps.append((step.checkpoint(), step.best_score))
+        return True
+
+    family.fit(FitJob(PARAMS, fold, find_metric("rmse")), on_step)
+    checkpoint = steps[0][0] | ({RANKS_MARKER: b"true"} if ranks else {})
+    fit, sent = Fit(number=0, family="xgboost", kind="search", params=PARAMS, seed=0), []
+    resumed = {"checkpoint": checkpoint, "keep_rare_levels": True, "save_seconds": 0}
+    run_fit(FitTask(0, fit, family, "rmse", **resumed), dated_fold, "cpu", sent.append)
+    assert sent[-1].fit.valid == pytest.approx(steps[-1][1], rel=1e-6)
+    later = next(update.fit.checkpoint for update in sent if update.fit.checkpoint)
+    assert (RANKS_MARKER in later.files) == ranks

@@ -19,7 +19,6 @@ from danetune.features.vocabulary import Vocabulary
 from danetune.frozen import Frozen
 from danetune.metrics import Labels
 from danetune.tables.dataset import TableInfo
-from danetune.tables.schema import Schema
 
 
 class Encoding(Frozen):
@@ -79,56 +78,71 @@ class TrainingEncoder:
         return np.hstack([matrix, *permutations], dtype=np.float32)
 
 
-def fit_encoding(rows: pa.Table, info: TableInfo, encoding: Encoding) -> TrainingEncoder:
+def fit_encoding(
+    rows: pa.Table, info: TableInfo, encoding: Encoding, *, min_rows: int, ranks: bool
+) -> TrainingEncoder:
+    """Levels and pairs of levels with under `min_rows` rows are not stored, and get code 0.
+
+    A category that has only such levels is not read. `number_blocks` describes `ranks`.
+    """
     schema, classes = info.features, len(info.target.classes)
-    levels = {name: _levels(rows[name]) for name in schema.names("category")}
-    values = column_values(rows, schema.names(), {n: Vocabulary(v) for n, v in levels.items()})
-    blocks = _plain_blocks(schema, values, levels, encoding)
+    categories = schema.names("category")
+    levels = {name: kept for name in categories if len(kept := _levels(rows[name], min_rows))}
+    values = column_values(rows, levels, {n: Vocabulary(v) for n, v in levels.items()})
+    blocks = []
+    for names, dates in ((schema.names("number", "boolean"), False), (schema.names("date"), True)):
+        if names:
+            x = stack_columns(names, column_values(rows, names, {}))
+            blocks += number_blocks(
+                names, x, encoding.numbers, dates=dates, min_rows=min_rows, ranks=ranks
+            )
+    blocks += _level_blocks(values, levels, encoding)
     training_blocks, statistics = list(blocks), None
     if levels and (encoding.counts or encoding.statistics != "none"):
-        names, codes = tuple(levels), stack_columns(levels, values)
-        many = [index for index, name in enumerate(names) if len(levels[name]) > encoding.one_hot]
-        cross = Cross.of(codes, many, choose_pairs(rows, codes, classes, encoding.pairs))
+        crossed, codes = tuple(levels), stack_columns(levels, values)
+        many = [index for index, name in enumerate(levels) if len(levels[name]) > encoding.one_hot]
+        pairs = choose_pairs(rows, codes, classes, encoding.pairs, min_rows)
+        cross = Cross.of(codes, many, pairs, min_rows)
         codes = cross(codes)
         if codes.size and encoding.counts:
             for block_list, gather in zip(
                 (training_blocks, blocks), _count_tables(codes), strict=True
             ):
-                block_list.append(Block(names, (cross, gather), "plain", codes.shape[1]))
+                block_list.append(Block(crossed, (cross, gather), "plain", codes.shape[1]))
         if codes.size and (method := encoding.statistics) != "none":
             statistics = TargetStatistics(
                 rows, codes, classes, method, encoding.permutations, encoding.prior_weight
             )
             steps = _statistics_steps(statistics, rows, codes, encoding.numbers)
-            blocks.append(Block(names, (cross, *steps), "plain", statistics.width))
+            blocks.append(Block(crossed, (cross, *steps), "plain", statistics.width))
     if not blocks:
-        raise InputError(f"No column of {info.name} varies in its training rows, as encoded.")
+        message = f"No column of {info.name} varies in its training rows, as encoded."
+        if categories:
+            message += (
+                f" Levels with under {min_rows} rows are used only with --keep-training-data."
+            )
+        raise InputError(message)
     encoder = Encoder(levels, tuple(blocks), *_target_scale(rows, info))
     return TrainingEncoder(encoder, replace(encoder, blocks=tuple(training_blocks)), statistics)
 
 
-def _plain_blocks(
-    schema: Schema, values: Tensors, levels: dict[str, pa.Array], encoding: Encoding
-) -> list[Block]:
-    """The blocks that are the same for a training row as for a new one."""
+def _level_blocks(values: Tensors, levels: dict[str, pa.Array], encoding: Encoding) -> list[Block]:
+    """One-hot flags and codes, which are the same for a training row as for a new one."""
     blocks = []
-    for names, dates in ((schema.names("number", "boolean"), False), (schema.names("date"), True)):
-        if names:
-            x = stack_columns(names, values)
-            blocks += number_blocks(names, x, encoding.numbers, dates=dates)
     if few := tuple(name for name in levels if len(levels[name]) <= encoding.one_hot):
         sizes = np.array([len(levels[name]) for name in few])
         blocks.append(Block(few, (OneHot.of(sizes),), "plain", int(sizes.sum())))
     if encoding.codes and (many := tuple(name for name in levels if name not in few)):
-        counts = (np.bincount(values[name]) for name in many)
+        counts = (np.bincount(values[name])[1:] for name in many)
         sizes = np.array([1 + (column >= encoding.min_count).sum() for column in counts])
         blocks.append(Block(many, (Cap(sizes),), "code", len(many), tuple(sizes.tolist())))
     return blocks
 
 
-def _levels(column: pa.ChunkedArray) -> pa.Array:
+def _levels(column: pa.ChunkedArray, min_rows: int) -> pa.Array:
     """Commonest first, then by name, so that the order of the rows does not matter."""
     counted = pa.Table.from_struct_array(pc.value_counts(column.cast(pa.string())))
+    counted = counted.filter(counted["counts"].to_numpy() >= min_rows)
     counted = counted.sort_by([("counts", "descending"), ("values", "ascending")])
     return counted["values"].combine_chunks()
 
@@ -138,11 +152,13 @@ def _count_tables(codes: np.ndarray) -> tuple[Gather, Gather]:
 
     A level's count includes the training row itself, so a new row gets count + 1. Otherwise a count
     of one would mean "no other row" in training, and "one other row" at prediction. A count that is
-    constant in training is 0 for new rows too, since a net has not learned its weights.
+    constant in training is 0 for new rows too, since a net has not learned its weights. Code 0
+    stands for rare and unseen levels, and has a count of one in both tables.
     """
     training, new = [], []
     for column in codes.T:
         counts = np.bincount(column)[:, None]
+        counts[0] = 0
         logs = np.log(np.maximum(counts, 1))
         centre, spread = logs[column].mean(), max(logs[column].std(), 1.0)
         varies = np.ptp(counts[column]) > 0

@@ -15,6 +15,7 @@ import safetensors.numpy
 from danetune.features.cache import Cache
 from danetune.features.encoder import Encoder
 from danetune.features.encoding import Encoding, fit_encoding
+from danetune.features.rare import MIN_ROWS
 from danetune.metrics import Labels
 from danetune.tables.dataset import (
     ALL_ROWS,
@@ -71,6 +72,9 @@ class Fold:
     """One fold's rows. With `max_rows`, it trains on a sample that is the same for every fit.
 
     Fold ALL_ROWS, the full fit, gets fold 0's validation rows, although it trains on them too.
+
+    keep_rare_levels: whether a model may store the levels and numbers that few training rows have.
+    rank_large_numbers: false only to resume or replay a fit of run format 1, which let them merge.
     """
 
     info: TableInfo
@@ -79,6 +83,12 @@ class Fold:
     number: int = 0
     max_rows: int | None = None
     keep_rare_levels: bool = False
+    rank_large_numbers: bool = True
+
+    @property
+    def min_rows(self) -> int:
+        """How many training rows a level, a combination or a number needs, to be stored."""
+        return 1 if self.keep_rare_levels else MIN_ROWS
 
     def train_rows(self) -> Iterator[pa.Table]:
         """In the order of `Encoded.train`."""
@@ -102,7 +112,8 @@ class Fold:
     def encoded(self, encoding: Encoding) -> Encoded:
         if not self.info.features.names("category"):
             encoding = Encoding(numbers=encoding.numbers)
-        key = self._key(f"{self.max_rows} {encoding.model_dump_json()}")
+        options = f"{self.max_rows} {self.min_rows} {self.rank_large_numbers}"
+        key = self._key(f"{options} {encoding.model_dump_json()}")
         with self.cache.entry(key, partial(self._encode, encoding)) as folder:
             shape = tuple(json.loads((folder / "shape.json").read_bytes()))
             roles = pa.table(safetensors.numpy.load_file(folder / "roles"))
@@ -171,7 +182,9 @@ class Fold:
 
     def _encode(self, encoding: Encoding, folder: Path) -> None:
         sample = self._sample(encoding)
-        training = fit_encoding(sample, self.info, encoding)
+        training = fit_encoding(
+            sample, self.info, encoding, min_rows=self.min_rows, ranks=self.rank_large_numbers
+        )
         encoder, mean_weight = training.encoder, Labels.of(sample, None).weights.mean()
         del sample
         (folder / "encoder").write_bytes(encoder.to_bytes())

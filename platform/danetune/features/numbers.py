@@ -1,5 +1,7 @@
 """Fit the blocks that encode numbers, booleans and dates."""
 
+from collections.abc import Callable
+from functools import partial
 from statistics import NormalDist
 from typing import Literal
 
@@ -17,6 +19,7 @@ from danetune.features.primitives import (
     Scale,
     SmoothClip,
 )
+from danetune.features.ranks import crowded, imprecise, to_ranks
 
 Scaling = Literal["raw", "robust", "quantile", "standard"]
 _KNOTS = 256
@@ -26,16 +29,18 @@ _MAX_Z_SCORE = 1e4
 _MIN_SPREAD = 1e-100
 
 
-def number_blocks(names: list[str], x: np.ndarray, scaling: Scaling, *, dates: bool) -> list[Block]:
+def number_blocks(
+    names: list[str], x: np.ndarray, scaling: Scaling, *, dates: bool, min_rows: int, ranks: bool
+) -> list[Block]:
     """x: training rows, [rows, len(names)].
 
     `raw` is for trees, and keeps NaN. Otherwise a missing value is imputed with the centre, and a
-    column that has any gets a missing-value indicator.
+    column that has any gets a missing-value indicator. With `ranks`, a column whose values would
+    merge in float32 is first replaced by its ranks.
     """
     first: tuple[Primitive, ...] = (DateParts(),) if dates else ()
     x = chain(first, x)
-    if scaling == "raw":
-        return [Block(tuple(names), first, "number", x.shape[1])]
+    ranked = imprecise(x) if ranks else np.zeros(x.shape[1], bool)
 
     def block(chosen: np.ndarray, role: Role, *steps: Primitive) -> Block:
         places = np.flatnonzero(chosen)
@@ -43,16 +48,33 @@ def number_blocks(names: list[str], x: np.ndarray, scaling: Scaling, *, dates: b
             return Block(tuple(names), (*first, Pick(places), *steps), role, len(places))
         return Block(tuple(names[place] for place in places), steps, role, len(places))
 
-    ordered = np.sort(x, axis=0)
+    if scaling == "raw":
+        if not ranked.any():
+            return [Block(tuple(names), first, "number", x.shape[1])]
+        others = [] if ranked.all() else [block(~ranked, "number")]
+        return [*others, block(ranked, "number", to_ranks(x[:, ranked]))]
+
+    scalings: dict[Scaling, Callable[[np.ndarray, np.ndarray], list[Primitive]]] = {
+        "robust": partial(_robust, min_rows=min_rows),
+        "standard": _standard,
+        "quantile": to_normal,
+    }
+    fit_scaling, ordered = scalings[scaling], np.sort(x, axis=0)
     present = (~np.isnan(x)).sum(axis=0)
+    for place in np.flatnonzero(ranked):
+        steps = fit_scaling(ordered[:, [place]], present[[place]])
+        ranked[place] = crowded(ordered[:, place], partial(chain, steps))
+
+    def scaled(chosen: np.ndarray, role: Role, *before: Primitive) -> Block:
+        steps = fit_scaling(chain(before, ordered[:, chosen]), present[chosen])
+        return block(chosen, role, *before, *steps, FillMissing())
+
     distinct = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
     # An embedding of a two-valued column would add inputs but no information.
-    roles: list[tuple[Role, np.ndarray]] = [("number", distinct > 2), ("plain", distinct == 2)]
-    blocks = [
-        block(chosen, role, *_SCALINGS[scaling](ordered[:, chosen], present[chosen]), FillMissing())
-        for role, chosen in roles
-        if chosen.any()
-    ]
+    roles: dict[Role, np.ndarray] = {"number": (distinct > 2) & ~ranked, "plain": distinct == 2}
+    blocks = [scaled(chosen, role) for role, chosen in roles.items() if chosen.any()]
+    if ranked.any():
+        blocks.append(scaled(ranked, "number", to_ranks(x[:, ranked])))
     if (blank := present < len(x)).any():
         blocks.append(block(blank, "plain", IsMissing()))
     return blocks
@@ -64,7 +86,7 @@ def _quantiles(ordered: np.ndarray, present: np.ndarray, shares: np.ndarray) -> 
     return np.take_along_axis(ordered, places, axis=0)
 
 
-def _robust(ordered: np.ndarray, present: np.ndarray) -> list[Primitive]:
+def _robust(ordered: np.ndarray, present: np.ndarray, min_rows: int) -> list[Primitive]:
     low, median, high = _quantiles(ordered, present, np.array([0.25, 0.5, 0.75]))
     # If most values are equal, the interquartile range is 0. Use half the median distance of the
     # other values from the median, which is robust to an outlier.
@@ -72,7 +94,10 @@ def _robust(ordered: np.ndarray, present: np.ndarray) -> list[Primitive]:
     for column in np.flatnonzero(spread == 0):
         distances = np.abs(ordered[: present[column], column] - median[column])
         spread[column] = np.median(distances[distances > 0]) / 2
-    return [Scale(median, np.maximum(spread, _MIN_SPREAD)), SmoothClip()]
+    # A rare median would be one row's cell, so it moves halfway to the next smaller value.
+    below = np.take_along_axis(ordered, np.maximum((ordered < median).sum(axis=0) - 1, 0)[None], 0)
+    centre = np.where((ordered == median).sum(axis=0) < min_rows, (below[0] + median) / 2, median)
+    return [Scale(centre, np.maximum(spread, _MIN_SPREAD)), SmoothClip()]
 
 
 def _standard(ordered: np.ndarray, _: np.ndarray) -> list[Primitive]:
@@ -89,6 +114,3 @@ def to_normal(ordered: np.ndarray, present: np.ndarray) -> list[Primitive]:
     ranks = np.stack([k.searchsorted(k, "left") + k.searchsorted(k, "right") for k in knots])
     normal = np.array([NormalDist().inv_cdf(rank / (2 * _KNOTS)) for rank in range(1, 2 * _KNOTS)])
     return [Interpolate(knots, normal[ranks - 1])]
-
-
-_SCALINGS = {"robust": _robust, "standard": _standard, "quantile": to_normal}

@@ -1,5 +1,6 @@
 """Choose the pairs of categorical columns whose interaction predicts the target."""
 
+import math
 from itertools import combinations
 
 import numpy as np
@@ -17,15 +18,19 @@ _PRIOR_WEIGHT = 2.0
 _MIN_T_SQUARED = 6.0
 
 
-def choose_pairs(rows: pa.Table, codes: np.ndarray, classes: int, max_pairs: int) -> np.ndarray:
+def choose_pairs(
+    rows: pa.Table, codes: np.ndarray, classes: int, max_pairs: int, min_rows: int = 1
+) -> np.ndarray:
     """codes: [rows, columns]. Returns up to `max_pairs` pairs of its columns, as [pairs, 2].
 
     Forward selection: each is the pair whose ordered statistic best explains the residual of
-    the target, given the single columns and the pairs chosen before it.
+    the target, given the single columns and the pairs chosen before it. A combination of under
+    `min_rows` rows explains nothing, since it will not be stored.
     """
     if not max_pairs or codes.shape[1] < 2:
         return np.empty((0, 2), np.int64)
     sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_MAX_ROWS])
+    min_sampled = math.ceil(min_rows * len(sample) / len(rows))
     rows, codes = rows.take(sample), codes[sample]
     labels = Labels.of(rows, None)
     root_weights = np.sqrt(labels.weights / labels.weights.mean())
@@ -40,7 +45,10 @@ def choose_pairs(rows: pa.Table, codes: np.ndarray, classes: int, max_pairs: int
     singles = statistics(codes)
     strongest = np.argsort(-_t_squared(singles, residual), kind="stable")[:_MAX_COLUMNS]
     pairs = np.array(list(combinations(sorted(strongest), 2)))
-    candidates = statistics(Cross.of(codes, [], pairs)(codes))
+    cross = Cross.of(codes, [], pairs, min_sampled)
+    if not len(cross.pairs):
+        return cross.pairs
+    candidates = statistics(cross(codes))
     columns = np.concatenate([singles[strongest], candidates])
     for index in range(len(strongest)):
         _project_out(columns[index].copy(), columns, residual)
@@ -51,7 +59,7 @@ def choose_pairs(rows: pa.Table, codes: np.ndarray, classes: int, max_pairs: int
     ):
         chosen.append(int(scores.argmax()))
         _project_out(candidates[chosen[-1]].copy(), candidates, residual)
-    return np.asarray(pairs[chosen])
+    return np.asarray(cross.pairs[chosen])
 
 
 def _dot(x: np.ndarray, y: np.ndarray) -> np.ndarray:

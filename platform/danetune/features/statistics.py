@@ -104,7 +104,10 @@ def centred_targets(labels: Labels, classes: int) -> np.ndarray:
 
 
 class TargetStatistics:
-    """The statistics of several columns, from training rows. codes: [rows, columns]."""
+    """The statistics of several columns, from training rows. codes: [rows, columns].
+
+    Code 0, for rare and unseen levels, has no history, so its statistic is the overall mean.
+    """
 
     def __init__(
         self,
@@ -129,8 +132,8 @@ class TargetStatistics:
             self._histories.append(
                 [
                     (
-                        History(column, blocks, amounts),
-                        History(self._unit_keys(column, rows), blocks, amounts)
+                        History(column, blocks, known := amounts * (column > 0)[:, None]),
+                        History(self._unit_keys(column, rows), blocks, known)
                         if includes_own_unit
                         else None,
                     )

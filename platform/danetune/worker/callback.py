@@ -133,7 +133,7 @@ class FitCallback:
     def _export_checkpoint(self, step: Step) -> None:
         began = time.monotonic()
         if step.checkpoint is not None:
-            checkpoint, files = export_checkpoint(step.checkpoint(), step.work)
+            checkpoint, files = export_checkpoint(step.checkpoint(), step.work, self._job)
             self._fit = self._fit.replace(checkpoint=checkpoint)
             self._unsent_files = self._unsent_files | files
         self._saved_at = time.monotonic()

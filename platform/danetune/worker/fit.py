@@ -16,6 +16,7 @@ from danetune.features.fold import Fold
 from danetune.metrics import find_metric
 from danetune.runs.records import Fit
 from danetune.worker.callback import FitCallback
+from danetune.worker.model_exporter import RANKS_MARKER
 from danetune.worker.teacher import TeacherMember, make_teacher
 
 OUT_OF_MEMORY = "out of memory"
@@ -111,9 +112,16 @@ def _import_library(family: Family) -> None:
 
 def _make_job(task: FitTask, fold: Fold, device: str) -> FitJob:
     fit = task.fit
+    fold = replace(
+        fold,
+        number=fit.fold,
+        max_rows=fit.rows,
+        keep_rare_levels=task.keep_rare_levels,
+        rank_large_numbers=task.checkpoint is None or RANKS_MARKER in task.checkpoint,
+    )
     return FitJob(
         fit.params,
-        replace(fold, number=fit.fold, max_rows=fit.rows, keep_rare_levels=task.keep_rare_levels),
+        fold,
         find_metric(task.metric),
         seed=fit.seed,
         device=device,

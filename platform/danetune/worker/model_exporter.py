@@ -15,6 +15,8 @@ from danetune.runs.records import Stored, StoredModel
 from danetune.tables.dataset import ALL_ROWS
 from danetune.worker.importance import measure_importance
 
+# A checkpoint has this file if its fit ranks large numbers, which those of run format 1 did not.
+RANKS_MARKER = "ranks"
 _TIMED_ROWS = 2048
 # The fewest and most rows that an analysis predicts, and the most probabilities (rows * classes).
 _ANALYSED_ROWS = 4096, 80_000
@@ -47,7 +49,9 @@ def _under_new_key(files: Files) -> tuple[str, dict[str, bytes]]:
     return key, {f"{key}/{name}": content for name, content in files.items()}
 
 
-def export_checkpoint(files: Files, work: int) -> tuple[Stored, dict[str, bytes]]:
+def export_checkpoint(files: Files, work: int, job: FitJob) -> tuple[Stored, dict[str, bytes]]:
+    if job.fold.rank_large_numbers:
+        files = {**files, RANKS_MARKER: b"true"}
     key, stored = _under_new_key(files)
     return Stored(key=key, files=tuple(files), work=work), stored
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from danetune.families.boosting.derived import Derived
+from danetune.families.boosting.derived import Derived, unranked_columns
 from danetune.families.boosting.derived_selection import choose_derived
 from danetune.families.boosting.library import TREES, Learner, Library
 from danetune.families.boosting.params import MAX_ROUNDS, BoosterParams
 from danetune.families.boosting.predictor import ENCODER_FILE, predictions
-from danetune.families.boosting.rows import load_rows
+from danetune.families.boosting.rows import Rows, load_rows
 from danetune.families.contract import DivergedError, Files, FitJob, Fitted, OnStep, Step
 from danetune.families.step_schedule import StepSchedule
+from danetune.features.encoder import Encoder
 from danetune.features.fold import Encoded
 
 _PROGRESS_FILE = "place.json"
@@ -66,15 +67,24 @@ class _BestRoundTracker:
             self.best, self.best_round, self.best_valid = self.latest, rounds, valid
 
 
+def _with_derived(rows: Rows, job: FitJob, encoder: Encoder, count: int) -> tuple[Rows, Derived]:
+    unranked = {
+        column: values[rows.positions]
+        for column, values in unranked_columns(encoder, job.fold.train_rows()).items()
+    }
+    derived = choose_derived(rows, unranked, encoder, job.fold.info.target, count, job.seed)
+    train = derived(rows.train, unranked)
+    valid = derived(rows.valid, unranked_columns(encoder, job.fold.valid_rows()))
+    return replace(rows, train=train, valid=valid, sizes=derived.sizes(rows.sizes)), derived
+
+
 def _start(
     library: Library, job: FitJob, params: BoosterParams, encoded: Encoded
 ) -> tuple[Learner, Derived, list[str]]:
     """A function of its own, so that the rows are freed once the library has its copy."""
-    target = job.fold.info.target
-    rows = load_rows(encoded, target, job.seed, params.derived)
-    derived = choose_derived(rows, encoded.encoder, target, params.derived, job.seed)
-    train, valid, sizes = derived(rows.train), derived(rows.valid), derived.sizes(rows.sizes)
-    rows = replace(rows, train=train, valid=valid, sizes=sizes)
+    rows, derived = load_rows(encoded, job.fold.info.target, job.seed, params.derived), Derived()
+    if params.derived:
+        rows, derived = _with_derived(rows, job, encoded.encoder, params.derived)
     learner = library.learner(job, params, rows)
     notes = list(learner.notes)
     if (sampled := len(rows.train)) < len(encoded.train):

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit, softmax
 
-from danetune.families.boosting.derived import Derived
+from danetune.families.boosting.derived import Derived, unranked_columns
 from danetune.families.boosting.library import Margins
 from danetune.features.encoder import Encoder
 from danetune.tables.target import Target
@@ -33,5 +33,6 @@ class BoosterPredictor:
     def __call__(self, rows: pa.Table) -> np.ndarray:
         if not len(rows):
             return np.empty((0, len(self.target.classes)) if self.target.classes else 0)
-        margins = self.margins(self.derived(self.encoder(rows)))
+        unranked = unranked_columns(self.encoder, [rows]) if self.derived.formulas else {}
+        margins = self.margins(self.derived(self.encoder(rows), unranked))
         return predictions(margins, self.encoder, self.target)

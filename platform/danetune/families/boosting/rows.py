@@ -14,13 +14,17 @@ _PIECE_CELLS = 2_000_000
 
 @dataclass(frozen=True)
 class Rows:
-    """train, valid: [rows, columns]. sizes: each column's number of codes, 0 for a number."""
+    """train, valid: [rows, columns]. sizes: each column's number of codes, 0 for a number.
+
+    positions: each training row's place among the fold's, ascending.
+    """
 
     train: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
     valid: np.ndarray
     sizes: np.ndarray
+    positions: np.ndarray
 
 
 def outputs(target: Target) -> int:
@@ -39,12 +43,14 @@ def load_rows(encoded: Encoded, target: Target, seed: int, derived: int = 0) -> 
     count = min(total, MAX_CELLS // row_cells(width + derived, target))
     train = np.empty((count, width), np.float32)
     labels, weights = np.empty((2, count), np.float32)
+    positions = np.empty(count, np.int64)
     rng, size = np.random.default_rng(seed), max(1, _PIECE_CELLS // width)
     for start in range(0, total, size):
         stop = min(start + size, total)
         first, last = start * count // total, stop * count // total
         chosen = start + np.sort(rng.permutation(stop - start)[: last - first])
         piece = encoded.read(chosen)
-        train[first:last] = piece[:, :width]
+        train[first:last], positions[first:last] = piece[:, :width], chosen
         labels[first:last], weights[first:last] = piece[:, -2:].T
-    return Rows(train, labels, weights, np.asarray(encoded.valid), code_sizes(encoded.encoder))
+    sizes = code_sizes(encoded.encoder)
+    return Rows(train, labels, weights, np.asarray(encoded.valid), sizes, positions)

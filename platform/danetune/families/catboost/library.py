@@ -33,11 +33,24 @@ def _pool(matrix: np.ndarray, sizes: np.ndarray, threads: int, **roles: np.ndarr
     return catboost.Pool(data, cat_features=coded, thread_count=threads, **roles)
 
 
+def _absorb_rare_codes(rows: Rows, min_rows: int) -> None:
+    """Give the rows of each rare code the commonest code, in place.
+
+    CatBoost stores every code's sum of labels. Code 0 is rare if the levels that it pools have only
+    a row or two between them, and any code can be in a sample of the rows.
+    """
+    for column in np.flatnonzero(rows.sizes):
+        codes = rows.train[:, column].astype(np.int64)
+        counts = np.bincount(codes)
+        rows.train[counts[codes] < min_rows, column] = counts.argmax()
+
+
 class _CatBoostLearner(Learner):
     def __init__(self, job: FitJob, params: CatBoostParams, rows: Rows) -> None:
         target = job.fold.info.target
         self._job, self._planned = job, params.planned
         labels = rows.labels.astype(np.int32) if target.classes else rows.labels
+        _absorb_rare_codes(rows, job.fold.min_rows)
         self._train = _pool(rows.train, rows.sizes, job.threads, label=labels, weight=rows.weights)
         self._valid = _pool(rows.valid, rows.sizes, job.threads)
         self._options = params.model_dump(exclude={"rounds", "derived"}, exclude_none=True) | {

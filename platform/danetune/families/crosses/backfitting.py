@@ -8,17 +8,24 @@ from scipy.special import expit, softmax
 
 from danetune.families.crosses.terms import Columns, Term, cell_keys
 
-# A rarer combination gets no weight, which keeps the file small.
-MIN_COUNT = 2
 _GAIN_ROWS = 250_000
 
 
 class Backfitter:
-    """codes: [columns, rows], with the rows shuffled. targets: [outputs, rows], one-hot."""
+    """codes: [columns, rows], with the rows shuffled. targets: [outputs, rows], one-hot.
+
+    A combination with under `min_count` rows gets no weight.
+    """
 
     def __init__(
-        self, codes: np.ndarray, sizes: Sequence[int], targets: np.ndarray, weights: np.ndarray
+        self,
+        codes: np.ndarray,
+        sizes: Sequence[int],
+        targets: np.ndarray,
+        weights: np.ndarray,
+        min_count: int,
     ) -> None:
+        self._min_count = min_count
         self._codes, self._sizes, self._targets, self._weights = codes, sizes, targets, weights
         self._logits = np.zeros(targets.shape, np.float32)
         self._cell_indices: dict[Columns, np.ndarray] = {}
@@ -33,7 +40,7 @@ class Backfitter:
         return self._weights * (self._targets - probabilities), hessians
 
     def _cells(self, columns: Columns, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The keys with `MIN_COUNT` rows, and each row's index in them: len(keys) for the rest."""
+        """The keys with `min_count` rows, and each row's index in them: len(keys) for the rest."""
         keys = cell_keys(columns, codes, self._sizes)
         if keys.max() < 4 * len(keys):
             counts = np.bincount(keys)
@@ -42,7 +49,7 @@ class Backfitter:
             distinct, cell_indices, counts = np.unique(
                 keys, return_inverse=True, return_counts=True
             )
-        kept = counts >= MIN_COUNT
+        kept = counts >= self._min_count
         return distinct[kept], np.where(kept, kept.cumsum() - 1, kept.sum())[cell_indices]
 
     def update(self, columns: Columns, penalty: float) -> None:

@@ -10,12 +10,15 @@ import numpy as np
 from danetune.families.boosting.layout import code_sizes
 from danetune.families.contract import FitJob, Fitted, OnStep, Step
 from danetune.families.crosses import CrossesParams
-from danetune.families.crosses.backfitting import MIN_COUNT, Backfitter
+from danetune.families.crosses.backfitting import Backfitter
 from danetune.families.crosses.terms import MAX_ROWS, AdditiveModel, Columns, Discretiser
 from danetune.families.step_schedule import StepSchedule
 from danetune.features.encoder import Encoder
 from danetune.features.encoding import Encoding
+from danetune.features.rare import lower_rare_values
 
+# Even where rare levels may be stored, a rarer cell gets no weight, which keeps the file small.
+_MIN_COUNT = 2
 # The passes over the single columns, before any cross is chosen.
 _SINGLE_SWEEPS = 3
 # Only the strongest columns are crossed, and only the best pairs are extended.
@@ -29,14 +32,15 @@ def fit(job: FitJob, on_step: OnStep) -> None:
     if job.device != "cpu":
         raise ValueError(f"crosses cannot use a GPU, and was given {job.device}.")
     params, target = CrossesParams.model_validate(job.params), job.fold.info.target
-    encoded = job.fold.encoded(Encoding(codes=True, min_count=MIN_COUNT))
+    min_count = max(job.fold.min_rows, _MIN_COUNT)
+    encoded = job.fold.encoded(Encoding(codes=True, min_count=min_count))
     rng, width = np.random.default_rng(job.seed), encoded.encoder.width
     rows = encoded.read(rng.permutation(len(encoded.train))[:MAX_ROWS])
-    discretiser = _fit_discretiser(encoded.encoder, rows, params.bins)
+    discretiser = _fit_discretiser(encoded.encoder, rows, params.bins, job.fold.min_rows)
     output_classes = np.arange(len(target.classes))[1 if target.task == "binary" else 0 :]
     targets = rows[:, -2] == output_classes[:, None]
     fitter = Backfitter(
-        discretiser(rows[:, :width]), discretiser.sizes, targets, rows[:, -1].copy()
+        discretiser(rows[:, :width]), discretiser.sizes, targets, rows[:, -1].copy(), min_count
     )
     valid_codes = discretiser(np.asarray(encoded.valid))
     update_order = _update_order(fitter, params, width, rng)
@@ -64,12 +68,13 @@ def fit(job: FitJob, on_step: OnStep) -> None:
         schedule.resume()
 
 
-def _fit_discretiser(encoder: Encoder, rows: np.ndarray, bins: int) -> Discretiser:
+def _fit_discretiser(encoder: Encoder, rows: np.ndarray, bins: int, min_rows: int) -> Discretiser:
     # Few rows cannot fill many bins.
     bins = min(bins, max(math.isqrt(len(rows)) // 3, 2))
     edges = {}
     for column in np.flatnonzero(code_sizes(encoder) == 0):
-        present = rows[~np.isnan(rows[:, column]), column]
+        # A bin includes its upper edge, so rare values move up.
+        present = -lower_rare_values(-rows[~np.isnan(rows[:, column]), column], min_rows)
         if len(values := np.unique(present)) > _FEW_VALUES:
             values = np.unique(np.quantile(present, np.arange(1, bins) / bins, method="lower"))
         edges[int(column)] = values

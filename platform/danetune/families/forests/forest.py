@@ -26,6 +26,16 @@ def _starts(sizes: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], sizes.cumsum(dtype=np.int64)])
 
 
+def _nearest_with_rows(tree: Any, nodes: np.ndarray, min_rows: int) -> np.ndarray:
+    """Each node, or its nearest ancestor that has `min_rows` rows, or else the root."""
+    parents, splits = np.zeros(tree.node_count, np.intp), np.flatnonzero(tree.children_left >= 0)
+    parents[tree.children_left[splits]] = parents[tree.children_right[splits]] = splits
+    # A parent has at least one more row than its child.
+    for _ in range(min_rows - 1):
+        nodes = np.where(tree.n_node_samples[nodes] < min_rows, parents[nodes], nodes)
+    return nodes
+
+
 @dataclass(frozen=True)
 class Forest:
     """Trees lie one after another in every array. A tree has one more leaf than it has splits.
@@ -46,8 +56,11 @@ class Forest:
     values: np.ndarray
 
     @classmethod
-    def from_sklearn(cls, estimator: Any) -> Self:
-        """From a scikit-learn tree whose inputs had no NaN. A class must be its output's index."""
+    def from_sklearn(cls, estimator: Any, min_rows: int = 1) -> Self:
+        """From a scikit-learn tree whose inputs had no NaN. A class must be its output's index.
+
+        A leaf of under `min_rows` rows would hold their labels, so it takes an ancestor's value.
+        """
         tree = estimator.tree_
         splits = tree.children_left >= 0
         node_numbers = np.where(splits, splits.cumsum() - 1, -(~splits).cumsum())
@@ -55,7 +68,7 @@ class Forest:
         # Rounding up could send a float32 input the other way.
         exact = tree.threshold[splits]
         rounded = exact.astype(np.float32)
-        leaves = tree.value[~splits, 0]
+        leaves = tree.value[_nearest_with_rows(tree, np.flatnonzero(~splits), min_rows), 0]
         leaf, column = np.nonzero(leaves)
         arrays = {
             "splits": np.array([len(exact)]),

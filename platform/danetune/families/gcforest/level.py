@@ -91,4 +91,4 @@ class Level:
         )
         with config_context(assume_finite=True, skip_parameter_validation=True):
             tree.fit(rows.x, rows.labels, weights, check_input=False)
-        return Forest.from_sklearn(tree)
+        return Forest.from_sklearn(tree, rows.min_rows)

@@ -12,12 +12,16 @@ from danetune.features.fold import Encoded
 
 @dataclass(frozen=True)
 class Rows:
-    """x: [rows, columns], sorted so that each of `folds` is a slice."""
+    """x: [rows, columns], sorted so that each of `folds` is a slice.
+
+    min_rows: the fewest rows whose mean label a leaf may store.
+    """
 
     x: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
     folds: list[slice]
+    min_rows: int = 1
 
 
 def split_rows(job: FitJob, params: GCForestParams, encoded: Encoded) -> Rows:
@@ -37,4 +41,5 @@ def split_rows(job: FitJob, params: GCForestParams, encoded: Encoded) -> Rows:
         matrix[:, -2].astype(np.int32 if job.fold.info.target.classes else np.float64),
         matrix[:, -1].astype(np.float64),
         [slice(start, stop) for start, stop in pairwise(edges)],
+        job.fold.min_rows,
     )

@@ -11,6 +11,7 @@ from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.params import CodedParams
 from danetune.families.boosting.rows import Rows, outputs
 from danetune.families.contract import FitJob
+from danetune.features.rare import lower_rare_values
 
 MODEL_FILE = "model.ubj"
 _OBJECTIVES = {
@@ -24,6 +25,10 @@ class XGBoostLearner(Learner):
     def __init__(self, job: FitJob, params: CodedParams, rows: Rows) -> None:
         target, one_hot = job.fold.info.target, params.categories == "one_hot"
         types = None if one_hot else ["c" if size else "q" for size in rows.sizes]
+        # XGBoost's thresholds are values of its training matrix, where the others use midpoints.
+        # The matrix changes in place, since a copy could be gigabytes.
+        for column in np.flatnonzero(rows.sizes == 0):
+            rows.train[:, column] = lower_rare_values(rows.train[:, column], job.fold.min_rows)
         self._train = xgboost.QuantileDMatrix(
             to_library_matrix(rows.train, rows.sizes, one_hot=one_hot),
             rows.labels,

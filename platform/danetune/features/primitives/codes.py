@@ -106,7 +106,7 @@ class Cap(Columnwise):
 
 @dataclass(frozen=True)
 class Cross:
-    """The `kept` columns of codes, then a code for each of `pairs`: 0 where training never saw it.
+    """The `kept` columns of codes, then a code for each of `pairs`: 0 for an unknown combination.
 
     pairs: [p, 2]. keys: every pair's known combinations, packed and sorted.
     """
@@ -116,10 +116,18 @@ class Cross:
     keys: np.ndarray
 
     @classmethod
-    def of(cls, codes: np.ndarray, kept: Sequence[int], pairs: np.ndarray) -> "Cross":
+    def of(
+        cls, codes: np.ndarray, kept: Sequence[int], pairs: np.ndarray, min_rows: int = 1
+    ) -> "Cross":
+        """It knows the combinations that `min_rows` rows have, and drops a pair that has none."""
         # np.unique would hash them, which is many times slower.
         keys = np.sort(_packed(codes, pairs), axis=None)
-        return cls(np.array(kept, np.int64), pairs, keys[np.diff(keys, prepend=-1) > 0])
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        known = keys[starts[np.diff(starts, append=len(keys)) >= min_rows]]
+        pair, combination = np.divmod(known, _RADIX**2)
+        used = np.flatnonzero(np.bincount(pair))
+        keys = used.searchsorted(pair) * _RADIX**2 + combination
+        return cls(np.array(kept, np.int64), pairs[used], keys)
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
         keys = _packed(codes, self.pairs)
