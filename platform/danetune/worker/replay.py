@@ -12,11 +12,14 @@ from danetune.metrics import Metric
 from danetune.runs.records import Fit
 
 
-def refit(fit: Fit, fold: Fold, metric: Metric, *, keep_rare_levels: bool = False) -> Fitted:
+def refit(fit: Fit, fold: Fold, metric: Metric, *, keep_rare_levels: bool | None = None) -> Fitted:
     """Replays the recorded steps, which reproduces the effect of any deadline or early stop.
 
     keep_rare_levels: as in the fit's `FitTask`. It is true for every fit of a run of format 1.
+        The default is the fold's.
     """
+    if keep_rare_levels is None:
+        keep_rare_levels = fold.keep_rare_levels
     fold = replace(fold, number=fit.fold, max_rows=fit.rows, keep_rare_levels=keep_rare_levels)
     fitted = _replay(fit, fold, metric)
     if not keep_rare_levels or _has_recorded_score(fitted, fit, fold, metric):
