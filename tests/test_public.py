@@ -45,7 +45,8 @@ READING = "encoding separator decimal header sheet day_first"
 TABLE = f"""{READING} data target task metric valid test holdout holdout_last max_rows
     max_valid_rows folds group time weight categorical ignore positive"""
 JOB = """budget trials trials_per_family seeds asha refine families preset search_spaces set seed
-    warm_start out resume log_to gpus_per_trial cpus_per_trial max_concurrent address"""
+    warm_start out resume log_to gpus_per_trial cpus_per_trial max_concurrent address
+    keep_training_data"""
 GRID = "depth width shortcut"
 # Each command's arguments, and its flags with underscores for hyphens.
 COMMANDS = {
@@ -65,7 +66,7 @@ COLUMNS = {
     "a/trials.csv": "trial family status cause valid seconds node gpus device seed name",
     "a/leaderboard.csv": """model family metric valid test fit_seconds rows_per_second bytes
         test_low test_high valid_log_loss test_log_loss valid_brier test_brier flops trial
-        kind refitted members""",
+        kind refitted members ships""",
     "a/scored.parquet": "split row target best.prediction best.p_stayed lightgbm.prediction",
     "ranking.csv": "family mean_rank rank_a",
     "comparison.csv": "method mean_rank mean_a deviation_a seeds_a",

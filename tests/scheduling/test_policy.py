@@ -31,7 +31,8 @@ def rebuilt(state):
         searches = {
             n: FamilySearch(s.space, old.problem, s.request) for n, s in old.searches.items()
         }
-        tables.append(table := TableState(old.index, old.problem, searches, old.read_predictions))
+        table = TableState(old.index, old.problem, searches, old.read_predictions, old.shipping)
+        tables.append(table)
         for fit in old.fits.values():
             table.record(fit)
         table.refresh_models()

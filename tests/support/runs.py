@@ -19,6 +19,7 @@ from danetune.features.fold import Fold
 from danetune.report.reporter import Reporter
 from danetune.runs.folder import claim
 from danetune.runs.records import FitSpec
+from danetune.selection.shipping import Shipping
 from danetune.settings import make_settings
 from danetune.storage import Folder
 from danetune.tables.dataset import ALL_ROWS
@@ -65,7 +66,9 @@ def make_run(
             fold = Fold(table.dataset.info, table.dataset.shards, Cache(Path(scratch)))
             for fit in _fits(table.problem, journal, refined):
                 # A refit is not told its parent's score, and so is never withheld for a worse one.
-                order = FitTask(place, fit, all_families()[fit.family], table.problem.metric.name)
+                family, metric = all_families()[fit.family], table.problem.metric.name
+                keep_rare = Shipping.of(settings).keeps_rare_levels(fit.family)
+                order = FitTask(place, fit, family, metric, keep_rare_levels=keep_rare)
                 run_fit(order, fold, "cpu", lambda r, j=journal: j.commit(r.fit, r.files))
                 assert journal.fits[fit.number].status == "complete", journal.fits[fit.number].cause
         publisher = Publisher(job.folder, job.journals)

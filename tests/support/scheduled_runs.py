@@ -36,9 +36,10 @@ def scheduled_run(out, table, *, fits=None, **keys):
     dataset, problem = prepared.dataset, prepared.problem
     with claim(Folder.at(out), resume=True) as job, tempfile.TemporaryDirectory() as scratch:
         job.open(settings, [(dataset, problem.metric.name)])
-        options, artifacts = search_options(settings), ArtifactCache(job.files)
-        scheduler = Scheduler([problem], options, ONE_CPU, None, artifacts, PolicyConfig())
         (journal,) = job.journals
+        options = search_options(settings, journal.info.format_version)
+        artifacts = ArtifactCache(job.files)
+        scheduler = Scheduler([problem], options, ONE_CPU, None, artifacts, PolicyConfig())
         scheduler.restore(0, journal.fits.values())
         fold = Fold(dataset.info, dataset.shards, Cache(Path(scratch)))
 

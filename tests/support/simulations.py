@@ -1,5 +1,7 @@
 """Simulated runs of a made-up regression, whose families differ in error and in speed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from danetune.api.prepare import search_options
@@ -9,6 +11,7 @@ from danetune.scheduling.placement import Node
 from danetune.scheduling.simulator.engine import Simulator
 from danetune.scheduling.simulator.nodes import SimulatedNode
 from danetune.scheduling.simulator.workload import ROWS, Assumptions, Profile, Workload
+from danetune.selection.shipping import Shipping
 from danetune.settings import make_settings
 from support.scheduling import made_info, made_problem
 
@@ -30,6 +33,7 @@ def simulated(
     seconds_a_row=3e-4,
     errors=ERRORS,
     rates=None,
+    teacher_only=(),
     assumptions=NO_OVERHEAD,
     **keys,
 ):
@@ -57,7 +61,7 @@ def simulated(
         for place, space in enumerate(problem.spaces)
     ]
     workloads = [Workload(problem, profiles, assumptions)] * tables
-    options = search_options(settings)
+    options = replace(search_options(settings), shipping=Shipping(frozenset(teacher_only)))
     nodes = nodes or [node(2)]
     return Simulator(workloads, nodes, budget, options, PolicyConfig(), assumptions).run()
 

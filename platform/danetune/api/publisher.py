@@ -29,6 +29,8 @@ class Publisher:
         self._root, self._threads = root, ThreadpoolController()
         self._stale = set(range(len(journals)))
         self._new_models: set[int] = set()
+        # By table, the keys of the models that are scored but have no bundle.
+        self._teachers: dict[int, list[str]] = {}
         # The (table, family) pairs that may still bring a new best model.
         self._active: set[tuple[int, str]] = set()
         self._onnx_families = {name for name, family in all_families().items() if family.graph}
@@ -73,7 +75,10 @@ class Publisher:
     def write_results(self) -> None:
         with self._one_thread():
             for table in sorted(self._stale):
-                write_table_results(self.boards[table], models_changed=table in self._new_models)
+                teachers = [entry.key for entry in self.boards[table].teachers()]
+                changed = table in self._new_models or teachers != self._teachers.get(table, [])
+                write_table_results(self.boards[table], models_changed=changed)
+                self._teachers[table] = teachers
         write_job_results(self._root, self.boards)
         self._stale.clear()
         self._new_models.clear()

@@ -9,6 +9,7 @@ from danetune.bundles.model import Model
 from danetune.errors import InputError, suggest
 from danetune.runs.journal import RUN, Journal, read_info
 from danetune.storage import Folder
+from danetune.tables.wording import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +59,10 @@ class Run:
         return trials_frame(self._folder)
 
     def load(self, name: str | int = "best") -> Model:
-        """`best`, a family's best, or the model of a trial that is `kept`, by its number."""
+        """`best`, a family's best, or the model of a trial that is `kept`, by its number.
+
+        A model that only teaches has no folder in `models/`, and is read from the store.
+        """
         if isinstance(name, str):
             return Model(*_run_bundle(self._folder, name))
         return Model(*_trial_bundle(_one_table(self._folder), name))
@@ -108,7 +112,7 @@ def _run_bundle(folder: Folder, name: str) -> Bundle:
     try:
         return read_bundle(models / name)
     except InputError:
-        # A crash, or a writer at work, can leave `models/` behind the records.
+        # A teacher is not in `models/`, which a crash or a writer can also leave out of date.
         return _recorded_bundle(folder, name)
 
 
@@ -127,11 +131,19 @@ def _trial_bundle(folder: Folder, trial: int) -> Bundle:
 
 def _recorded_bundle(folder: Folder, name: str) -> Bundle:
     from danetune.export.bundler import Bundler
+    from danetune.selection.entries import BEST
     from danetune.selection.leaderboard import Leaderboard
 
     board = Leaderboard(Journal(folder))
-    if not (models := {entry.name: entry for entry in board.entries()} | board.models()):
+    if not (models := {entry.name: entry for entry in board.listed()} | board.models()):
         raise InputError(f"{folder.location} has no model.")
+    if name in board.short_of_time():
+        raise InputError(f"{folder.location} has no model {name!r}: it had too little time.")
+    if name == BEST and name not in models:
+        raise InputError(
+            f"{folder.location} has no model to ship: only {listed(models)} gave a model, and "
+            "such a model holds training rows. `Run.load` gives it by its family's name."
+        )
     if name not in models:
         raise InputError(f"{folder.location} has no model {name!r}. {suggest(name, models)}")
     return by_member(*Bundler(board.journal).bundle(models[name]))

@@ -18,7 +18,7 @@ from danetune.storage import Folder
 
 def write_table_results(board: Leaderboard, *, models_changed: bool) -> None:
     journal, folder = board.journal, board.journal.folder
-    if not board.leaders():
+    if not board.family_bests():
         folder.remove("scored.parquet")
     elif models_changed:
         folder.write("scored.parquet", parquet_bytes(scored_table(board)))

@@ -19,7 +19,7 @@ _TRIAL = ("trial", "family", "status", "cause", "valid", "seconds", "node", "gpu
 _LEADERBOARD = (
     *("model", "family", "metric", "valid", "test", "fit_seconds", "rows_per_second", "bytes"),
     *("test_low", "test_high", "valid_log_loss", "test_log_loss", "valid_brier", "test_brier"),
-    *("flops", "trial", "kind", "refitted", "members"),
+    *("flops", "trial", "kind", "refitted", "members", "ships"),
 )
 _SWEEP = (*AXES, "seed", "status", "epochs", "best_epoch", "valid", "test", "seconds", "flops")
 
@@ -74,7 +74,7 @@ def trial_of(fit: Fit) -> int | None:
 
 def leaderboard_sheet(board: Leaderboard) -> Sheet:
     rows = []
-    for entry in [*board.entries(), board.constant]:
+    for entry in [*board.listed(), board.constant]:
         row: dict[str, Cell] = {"model": entry.name, "family": entry.name, **entry.scores}
         if isinstance(entry, Leader | Ensemble):
             row |= {
@@ -89,7 +89,8 @@ def leaderboard_sheet(board: Leaderboard) -> Sheet:
         if isinstance(entry, Ensemble):
             shares = (f"{w:.3f} {b.base.family} x{len(b.delivered)}" for b, w in entry.blend)
             row["members"] = " + ".join(shares)
-        rows.append({"refitted": False} | row | {"metric": board.journal.metric.name})
+        row |= {"metric": board.journal.metric.name, "ships": entry.ships}
+        rows.append({"refitted": False} | row)
     return Sheet(_LEADERBOARD, rows)
 
 
@@ -117,7 +118,7 @@ def _marks(bag: Bag) -> list[str]:
 def ranking_sheet(boards: Sequence[Leaderboard]) -> Sheet:
     """Families by their mean rank on validation scores. One with no model on a table is last."""
     scores = [
-        {entry.name: board.journal.metric.loss(entry.scores["valid"]) for entry in board.leaders()}
+        {e.name: board.journal.metric.loss(e.scores["valid"]) for e in board.family_bests()}
         for board in boards
     ]
     families = dict.fromkeys(family for table in scores for family in table)
@@ -133,7 +134,8 @@ def ranking_sheet(boards: Sequence[Leaderboard]) -> Sheet:
 
 def scored_table(board: Leaderboard) -> pa.Table:
     """The validation and test rows, with all that is needed to compute each score again."""
-    target, named = board.journal.table.target, board.models()
+    target = board.journal.table.target
+    named = board.models() | {entry.name: entry for entry in board.teachers()}
     parts = []
     for split, rows in board.rows.items():
         columns = {

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from danetune.runs.records import Fit, FitSpec
@@ -103,7 +104,7 @@ class Candidates:
         limit = (each.get(search.name) if isinstance(each, dict) else each) or math.inf
         broken = search.failures >= config.max_failures and not search.best_trial_losses
         stopped = broken or search.refusals >= config.max_refusals or search.trials >= limit
-        return self._trials_left > 0 and not (stopped or self.state.problem.fixed[search.name])
+        return self._trials_left > 0 and search.draws_trials and not stopped
 
     def _fixed_fits(self, search: FamilySearch) -> Iterator[FitSpec]:
         """The fixed trials, and after all trials the further seeds of each method's best."""
@@ -168,6 +169,7 @@ class Candidates:
         """The primary family's best and, where there are no folds to bag over, the members."""
         best = [fit for fit in self.models.bases if self.searches[fit.family].family.primary]
         gains = self._members() if self.info.folds == 1 else {}
+        best = [fit for fit in best if fit.number not in self.models.untrained]
         gains |= {best[0].number: REQUIRED} if primary and best else {}
         for number, gain in gains.items() if self.can_refit else ():
             search = self.searches[(fit := self.state.fits[number]).family]
@@ -180,8 +182,12 @@ class Candidates:
         """A model added to a mean of n removes 1 / (n (n + 1)) of one model's variance."""
         count, weights, gains = self.info.folds, self._members(), []
         if self.timed and not self.reliable:
-            trials = (fit.number for fit in self.models.bases if fit.is_trial and not fit.rows)
-            weights = {n: weights.get(n, 0) + self.config.unreliable_holdout_gain for n in trials}
+            trials = (fit for fit in self.models.bases if fit.is_trial and not fit.rows)
+            weights = {
+                fit.number: weights.get(fit.number, 0) + use * self.config.unreliable_holdout_gain
+                for fit in trials
+                if (use := self._use(fit))
+            }
         for fit in (fit for fit in self.models.bases if fit.number in weights):
             # Bags start at different folds, so that unfinished ones still cover all the rows. If
             # one fold cannot rank models, only a whole bag is of use, and its folds gain alike.
@@ -189,7 +195,7 @@ class Candidates:
                 gain = weights[fit.number] / (n * (n + 1) if self.reliable else 1)
                 gains.append((fit, 1 + (fit.number + n) % (count - 1), gain))
         if self.timed and (repeated := range(count, count * self.info.repeats)):
-            whole = ((bag.base, w) for bag, w in self.models.ensemble if bag.covers(self.info))
+            whole = ((bag.base, w) for bag, w in self.models.shipped if bag.covers(self.info))
             gains += [(fit, n, weight / (n * (n + 1))) for fit, weight in whole for n in repeated]
         for fit, fold, gain in gains:
             if self._is_open("fold", fit, fold):
@@ -198,8 +204,39 @@ class Candidates:
 
     def _members(self) -> dict[int, float]:
         """The weights of the fits that are worth bagging, by number."""
-        blend = self.models.to_bag[: None if self.timed else self.config.bags_without_budget]
-        return {bag.base.number: weight for bag, weight in blend}
+        most, ships = (
+            None if self.timed else self.config.bags_without_budget,
+            self.state.shipping.ships,
+        )
+        blend = [(bag.base, weight) for bag, weight in self.models.to_bag]
+        members = [(fit, weight) for fit, weight in blend if ships(fit.family)][:most]
+        members += [(fit, weight) for fit, weight in blend if not ships(fit.family)][:most]
+        return {fit.number: use * weight for fit, weight in members if (use := self._use(fit))}
+
+    def _use(self, fit: Fit) -> float:
+        """How much of the gain of its folds or its refit would reach a model that ships."""
+        if fit.number in self.models.untrained:
+            return 0
+        if self.state.shipping.ships(fit.family):
+            return 1
+        # On a small holdout, a teacher also needs its folds to stay in the student's blend.
+        teaches = self._student_is_due and (self.can_refit or not self.reliable)
+        return self.config.teacher_gain_share * (teaches or self._student_awaits_refit)
+
+    @cached_property
+    def _student_is_due(self) -> bool:
+        return any(s.space.student and self._is_due("student", s) for s in self.weights)
+
+    @cached_property
+    def _student_awaits_refit(self) -> bool:
+        """A student that is running, or is its family's best, and whose refit has yet to start."""
+        latest = (m.number for (kind, _), m in self.state.milestones.items() if kind == "student")
+        best = {fit.family: fit.number for fit in reversed(self.models.bases)}
+        return self.can_refit and any(
+            (not student.ended or best.get(student.family) == student.number)
+            and self._is_open("refit", student, ALL_ROWS)
+            for student in (self.state.fits[number] for number in latest)
+        )
 
     def _is_open(self, kind: str, parent: Fit, fold: int) -> bool:
         """Whether it has yet to run. One that failed or was cut short gets a second try."""
@@ -212,7 +249,8 @@ class Candidates:
         """A family's next entry may add more to the ensemble than a late fold does."""
         config = self.config
         for search in self.trials:
-            if search.untried and (last := search.timed_trial):
+            of_use = self.state.shipping.ships(search.name) or self._student_is_due
+            if of_use and search.untried and (last := search.timed_trial):
                 share = self.models.shares[search.name]
                 gain = config.portfolio_gain + config.portfolio_share * share
                 # If one fold cannot rank models, the trial is of use only with all its folds.

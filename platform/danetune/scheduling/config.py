@@ -18,6 +18,8 @@ class PolicyConfig:
     portfolio_share: float = 0.25
     # Added to every model's weight where the holdout is too small to rule any model out.
     unreliable_holdout_gain: float = 0.25
+    # A model that only teaches helps through the student alone, so its folds gain this share.
+    teacher_gain_share: float = 0.5
     # All the rows cut the error far more than another fold does: gain = this * family's weight.
     full_fit_gain: float = 100
     # Low until its latest start, because the later a student starts, the better its teachers.

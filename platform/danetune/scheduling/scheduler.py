@@ -10,6 +10,7 @@ from functools import partial
 from typing import Protocol
 
 from danetune.errors import InputError
+from danetune.families import find_family
 from danetune.families.contract import Params, rungs_passed
 from danetune.metrics import Metric
 from danetune.runs.records import KEPT_PER_FAMILY, Fit
@@ -62,7 +63,8 @@ class Scheduler:
         for index, problem in enumerate(problems):
             searches = (FamilySearch(s, problem, self._request(s, problem)) for s in problem.spaces)
             read = partial(artifacts.predictions, index)
-            tables.append(TableState(index, problem, {s.name: s for s in searches}, read))
+            by_name = {search.name: search for search in searches}
+            tables.append(TableState(index, problem, by_name, read, options.shipping))
         self.state = RunState(tables, options, max(self._left(), 0.0))
         self._samplers = [
             {space.family.name: sampler(space, problem.metric) for space in problem.spaces}
@@ -76,6 +78,8 @@ class Scheduler:
     def restore(self, table: int, fits: Iterable[Fit]) -> None:
         """Take an earlier command's records. The fits that it left unended wait for a retry."""
         for fit in sorted(fits, key=lambda fit: fit.number):
+            if fit.family not in self.state.tables[table].searches:
+                self._add_earlier_family(self.state.tables[table], fit)
             self._record(table, fit, restored=True)
             if not fit.ended:
                 request = self.state.tables[table].searches[fit.family].request
@@ -173,12 +177,20 @@ class Scheduler:
     def _request(self, space: Space, problem: Problem) -> Request:
         return choose_request(space, problem.table, self._options, self.capacity, self._config)
 
+    def _add_earlier_family(self, table: TableState, fit: Fit) -> None:
+        """The search spaces no longer give this table the family. It gets no new trials, but its
+        models still count, and its unended fits are finished.
+        """
+        space = Space(find_family(fit.family), {}, (fit.params,), {})
+        request = self._request(space, table.problem)
+        table.searches[fit.family] = FamilySearch(space, table.problem, request)
+
     def _larger(self, request: Request) -> Request:
         return out_of_memory_request(request, self.capacity, self._config)
 
     def _record(self, table: int, fit: Fit, *, restored: bool = False) -> None:
         self.state.tables[table].record(fit, restored=restored)
-        if fit.ended and fit.kind == "search":
+        if fit.ended and fit.kind == "search" and fit.family in self._samplers[table]:
             self._samplers[table][fit.family].tell(fit)
 
     def _release(self, key: FitKey) -> None:
@@ -225,6 +237,7 @@ class Scheduler:
             checkpoint=files(fit.checkpoint) if fit.checkpoint else None,
             teachers=tuple(teachers),
             parent_score=model_of(parent).valid if parent else None,
+            keep_rare_levels=table.shipping.keeps_rare_levels(fit.family),
         )
 
 

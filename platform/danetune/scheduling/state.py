@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,7 +13,9 @@ from danetune.scheduling.placement import Request
 from danetune.search.problem import Problem, SearchOptions
 from danetune.search.spaces import Space
 from danetune.selection.bags import Bag, find_bags
+from danetune.selection.baseline import Baseline
 from danetune.selection.blending import Blend, Blender
+from danetune.selection.shipping import Shipping
 
 # A table's index, and a fit's number there.
 FitKey = tuple[int, int]
@@ -25,8 +27,11 @@ class FamilySearch:
     def __init__(self, space: Space, problem: Problem, request: Request) -> None:
         self.space, self.family, self.name = space, space.family, space.family.name
         self.request, self._loss = request, problem.metric.loss
+        # A family that only an earlier command ran, or that has fixed trials, draws no trials.
+        fixed = problem.fixed.get(self.name, ())
+        self.draws_trials = self.name in problem.fixed and not fixed
         # The portfolio entries and the fixed trials that have yet to start.
-        self.untried, self.unstarted = list(space.portfolio), list(problem.fixed[self.name])
+        self.untried, self.unstarted = list(space.portfolio), list(fixed)
         self.started = self.running = self.running_trials = self.trials = 0
         self.failures = self.refusals = 0
         self.seconds = self.running_seconds = self.quickest = 0.0
@@ -72,30 +77,43 @@ class FamilySearch:
 
 
 class Models:
-    """The bags of a table's ended fits, best first, and their blends."""
+    """The bags of a table's ended fits, best first, and their blends.
 
-    def __init__(self, bags: Sequence[Bag], blender: Blender) -> None:
+    An `untrained` fit is in no blend. It stays in `bases`, to size a full fit or a student.
+    """
+
+    def __init__(
+        self, bags: Sequence[Bag], untrained: Collection[int], blender: Blender, shipping: Shipping
+    ) -> None:
         self.bags, self.bases, self._blender = bags, [bag.base for bag in bags], blender
+        self.untrained, self._ships = untrained, shipping.ships
         self.usable = {f.number for bag in bags for f in (*bag.folds.values(), bag.refit) if f}
-        self._trials = [bag for bag in bags if bag.base.is_trial]
-        self._direct = [bag for bag in bags if not bag.base.teachers]
+        trained = [bag for bag in bags if bag.base.number not in untrained]
+        self._trials = [bag for bag in trained if bag.base.is_trial]
+        self._direct = [bag for bag in trained if not bag.base.teachers]
         blender.load(self._direct)
 
     @cached_property
     def of_trials(self) -> Blend:
         """The blend of the trials alone, on fold 0."""
-        return self._blender.on_first_fold(self._trials)
+        return self._on_first_fold(self._trials)
 
     @cached_property
     def to_bag(self) -> Blend:
         """The blend of the direct fits of all the rows, on fold 0. More folds do not change it."""
         bags = [bag for bag in self._direct if not bag.base.rows]
-        return self.of_trials if bags == self._trials else self._blender.on_first_fold(bags)
+        return self.of_trials if bags == self._trials else self._on_first_fold(bags)
 
     @cached_property
     def ensemble(self) -> Blend:
-        """The ensemble as it would be delivered, but without students."""
+        """What teaches a student: the blend of all direct fits, whether or not they ship."""
         return self._blender.blend(self._direct)
+
+    @cached_property
+    def shipped(self) -> Blend:
+        """The ensemble as it would be delivered, but without students."""
+        bags = [bag for bag in self._direct if self._ships(bag.base.family)]
+        return self.ensemble if len(bags) == len(self._direct) else self._blender.blend(bags)
 
     @cached_property
     def shares(self) -> defaultdict[str, float]:
@@ -104,6 +122,15 @@ class Models:
         for bag, weight in self.of_trials:
             shares[bag.base.family] += weight
         return shares
+
+    def _on_first_fold(self, bags: Sequence[Bag]) -> Blend:
+        """The blend of those that ship, then those that only teach, as weighted among all."""
+        whole = self._blender.on_first_fold(bags)
+        shipped = [bag for bag in bags if self._ships(bag.base.family)]
+        if len(shipped) == len(bags):
+            return whole
+        teachers = [(bag, weight) for bag, weight in whole if not self._ships(bag.base.family)]
+        return [*self._blender.on_first_fold(shipped), *teachers]
 
 
 @dataclass
@@ -123,6 +150,7 @@ class TableState:
     problem: Problem
     searches: dict[str, FamilySearch]
     read_predictions: Callable[[StoredModel], np.ndarray]
+    shipping: Shipping
 
     def __post_init__(self) -> None:
         self.fits: dict[int, Fit] = {}
@@ -133,7 +161,8 @@ class TableState:
         self._notable: set[int] = set()
         table, held_out = self.problem.table, self.problem.held_out
         self._blender = Blender(table, held_out, self.problem.metric, self.read_predictions)
-        self.models, self._stale = Models([], self._blender), False
+        self._baseline, self._stale = Baseline(table, held_out, self.problem.metric), False
+        self.models = Models([], set(), self._blender, self.shipping)
 
     @property
     def notable_fits(self) -> list[Fit]:
@@ -176,7 +205,9 @@ class TableState:
         """Reads new models' validation predictions, so that the policy has no I/O to do."""
         if self._stale:
             bags = find_bags(self.notable_fits, self.problem.metric, self.problem.table)
-            self.models = self.models if bags == self.models.bags else Models(bags, self._blender)
+            if bags != self.models.bags:
+                untrained = self._baseline.untrained((bag.base for bag in bags), self.shipping)
+                self.models = Models(bags, untrained, self._blender, self.shipping)
             self._stale = False
 
 

@@ -1,13 +1,14 @@
 """What the search is given: the user's options, and each table without its rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from danetune.metrics import Metric
 from danetune.runs.records import FitSpec
 from danetune.search.spaces import Space
+from danetune.selection.shipping import Shipping
 from danetune.tables.dataset import TableInfo
 
 
@@ -25,6 +26,7 @@ class SearchOptions:
     max_concurrent: int | None = None
     gpus_per_trial: float | Mapping[str, float] | None = None
     cpus_per_trial: int | None = None
+    shipping: Shipping = field(default_factory=Shipping)
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,6 @@ class Blender:
         combined with the partly bagged models, using fold-0 predictions, unless fold 0 is
         unreliable and enough bags are complete.
         """
-        self.load(bags)
         superseded = {bag.base.parent for bag in bags if bag.base.kind == "full"}
         bags = [bag for bag in bags if bag.base.number not in superseded]
         covering = [bag for bag in bags if bag.covers(self._table)]

@@ -20,6 +20,8 @@ class Entry:
     """`predictions` is by split, after the output step.
 
     `bootstraps` caches the bootstrap of the score, by split.
+    `ships` says whether `models/` holds it. It is false for the constant, and for a model that
+    only teaches.
     """
 
     name: str
@@ -27,11 +29,12 @@ class Entry:
     predictions: dict[str, np.ndarray]
     scores: dict[str, float]
     bootstraps: dict[str, Bootstrap]
+    ships: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Saved(Entry):
-    """An entry that has a bundle. `members` lists the bundle's fits, with their weights."""
+    """An entry that the store holds. `members` lists its fits, with their weights."""
 
     members: list[tuple[Fit, float]]
 

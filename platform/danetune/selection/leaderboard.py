@@ -9,6 +9,7 @@ from danetune.metrics import Labels, find_metric
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit, ranked
 from danetune.selection.bags import find_bags, model_of
+from danetune.selection.baseline import Baseline
 from danetune.selection.blending import Blend, Blender
 from danetune.selection.calibration import fit_output
 from danetune.selection.entries import (
@@ -22,6 +23,7 @@ from danetune.selection.entries import (
     members_key,
 )
 from danetune.selection.intervals import Bootstrap, bootstrap
+from danetune.selection.shipping import Shipping
 from danetune.tables.dataset import FOLD, TEST
 from danetune.tables.splits import VALID
 
@@ -31,9 +33,11 @@ class Leaderboard:
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
+        self.shipping = Shipping.of(journal.info.settings, journal.info.format_version)
         self._leaders: dict[str, Leader] = {}
         self._ensemble: tuple[list[int], Ensemble | None] = [], None
         held_out, table = journal.held_out, journal.table
+        self._baseline = Baseline(table, held_out, journal.metric)
         self._blender = Blender(
             table, held_out, journal.metric, lambda model: journal.predictions(model)["valid"]
         )
@@ -44,11 +48,25 @@ class Leaderboard:
         }
 
     def leaders(self) -> list[Leader]:
-        """Each family's best, best first by the validation score."""
-        journal = self.journal
+        """The best of each family that ships, best first by the validation score."""
+        return [entry for entry in self.family_bests() if entry.ships]
+
+    def teachers(self) -> list[Leader]:
+        """The best of each family that only teaches, best first."""
+        return [entry for entry in self.family_bests() if not entry.ships]
+
+    def short_of_time(self) -> list[str]:
+        """The families whose models were all cut off before they learned anything."""
+        cut_off = {self.journal.fits[number].family for number in self._untrained()}
+        return sorted(cut_off - {entry.name for entry in self.family_bests()})
+
+    def family_bests(self) -> list[Leader]:
+        """The leaders and the teachers together, best first."""
+        journal, untrained, kept = self.journal, self._untrained(), self.journal.kept()
         leading: dict[str, Fit] = {}
         for fit, _ in ranked(journal.fits.values(), journal.metric):
-            leading.setdefault(fit.family, fit)
+            if fit.number not in untrained and (fit.number in kept or not fit.ended):
+                leading.setdefault(fit.family, fit)
         bags = find_bags(journal.fits.values(), journal.metric, journal.table)
         refits = {bag.base.number: bag.refit for bag in bags}
         cached, self._leaders = self._leaders, {}
@@ -58,7 +76,8 @@ class Leaderboard:
         return sorted(self._leaders.values(), key=lambda e: journal.metric.loss(e.scores["valid"]))
 
     def ensemble(self) -> Ensemble | None:
-        """None if it would have one member, or if a single model is significantly better.
+        """The best blend of the models that ship. None if it would have one member, or if a
+        single one of them is significantly better.
 
         Within noise the ensemble is kept: the best of many scores on one fold is optimistic, and
         one fold cannot show the gain from bagging.
@@ -66,9 +85,15 @@ class Leaderboard:
         journal = self.journal
         if journal.info.settings.grid:
             return None
-        bags = find_bags(journal.fits.values(), journal.metric, journal.table)
+        untrained = self._untrained()
+        bags = [
+            bag
+            for bag in find_bags(journal.fits.values(), journal.metric, journal.table)
+            if self.shipping.ships(bag.base.family) and bag.base.number not in untrained
+        ]
         state = [fit.number for bag in bags for fit in (bag.base, *bag.delivered)]
         if state != self._ensemble[0]:
+            self._blender.load(bags)
             self._ensemble = state, self._blended(self._blender.blend(bags))
         if (ensemble := self._ensemble[1]) is None:
             return None
@@ -81,12 +106,18 @@ class Leaderboard:
         return ensemble if low <= 0 <= high else None
 
     def entries(self) -> list[Leader | Ensemble]:
-        """The ensemble, if there is one, and the leaders. The first is `models/best`."""
-        return [*filter(None, [self.ensemble()]), *self.leaders()]
+        """All that is `listed`, with `models/best` first. Empty if there is no model to ship."""
+        listed = self.listed()
+        return listed if listed and listed[0].ships else []
+
+    def listed(self) -> list[Leader | Ensemble]:
+        """The ensemble, if there is one, then the leaders, and then the teachers."""
+        bests = sorted(self.family_bests(), key=lambda entry: not entry.ships)
+        return [*filter(None, [self.ensemble()]), *bests]
 
     def models(self) -> dict[str, Leader | Ensemble]:
         """What `models/` holds, by folder."""
-        entries = self.entries()
+        entries = [entry for entry in self.listed() if entry.ships]
         named = {entry.name: entry for entry in entries if entry.name != ENSEMBLE}
         return named | ({BEST: entries[0]} if entries else {})
 
@@ -98,26 +129,13 @@ class Leaderboard:
     @cached_property
     def constant(self) -> Entry:
         """One prediction for every row, made from the validation rows."""
-        value = self._constant_value()
+        value = self._baseline.prediction
         predictions = {
             split: np.broadcast_to(value, (len(rows), *value.shape))
             for split, rows in self.rows.items()
             if len(rows)
         }
-        return self._entry(CONSTANT, predictions)
-
-    def _constant_value(self) -> np.ndarray:
-        valid, metric = self.labels["valid"], self.journal.metric
-        if classes := len(self.journal.table.target.classes):
-            # Add half a row to each class, so that none has a probability of 0.
-            counts = np.bincount(valid.y.astype(int), valid.weights, classes)
-            counts = counts + valid.weights.mean() / 2
-            return np.asarray(counts / counts.sum())
-        # On a skewed target the mean would be too easy to beat in absolute error.
-        mean = np.average(valid.y, weights=valid.weights)
-        median = np.quantile(valid.y, 0.5, weights=valid.weights, method="inverted_cdf")
-        losses = [metric.loss(metric(valid, np.full_like(valid.y, v))) for v in (mean, median)]
-        return np.asarray(median if losses[1] < losses[0] else mean)
+        return self._entry(CONSTANT, predictions, ships=False)
 
     def resampled(self, entry: Entry, split: str) -> Bootstrap:
         if split not in entry.bootstraps:
@@ -129,6 +147,9 @@ class Leaderboard:
     def leader(self, fit: Fit, refit: Fit | None = None) -> Leader:
         members = [(refit or fit, 1.0)]
         return Leader(**vars(self._saved(fit.family, [(fit, 1.0)], members)), fit=fit)
+
+    def _untrained(self) -> set[int]:
+        return self._baseline.untrained(self.journal.fits.values(), self.shipping)
 
     def _blended(self, blend: Blend) -> Ensemble | None:
         members = [(fit, w / len(bag.delivered)) for bag, w in blend for fit in bag.delivered]
@@ -152,9 +173,10 @@ class Leaderboard:
             )
             for split, fits in splits.items()
         }
-        return Saved(**vars(self._entry(name, raw)), members=members)
+        ships = all(self.shipping.ships(fit.family) for fit, _ in members)
+        return Saved(**vars(self._entry(name, raw, ships=ships)), members=members)
 
-    def _entry(self, name: str, raw: dict[str, np.ndarray]) -> Entry:
+    def _entry(self, name: str, raw: dict[str, np.ndarray], *, ships: bool) -> Entry:
         metric = self.journal.metric
         output = fit_output(self.labels["valid"], raw["valid"], metric)
         predictions = {split: output(predicted) for split, predicted in raw.items()}
@@ -164,7 +186,7 @@ class Leaderboard:
             scores[split] = metric.weighted(labels, predicted, output.threshold)(labels.weights)
             for other in ("log_loss", "brier") if predicted.ndim == 2 else ():
                 scores[f"{split}_{other}"] = find_metric(other)(labels, predicted)
-        entry = Entry(name, output, predictions, scores, {})
+        entry = Entry(name, output, predictions, scores, {}, ships)
         if "test" in predictions:
             scores["test_low"], scores["test_high"] = self.resampled(entry, "test").interval()
         return entry

@@ -8,6 +8,8 @@ import numpy as np
 from danetune.metrics import Metric
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit, StoredModel, ranked
+from danetune.selection.baseline import Baseline
+from danetune.selection.shipping import Shipping
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,11 @@ def chosen_trials(fits: Iterable[Fit], metric: Metric) -> dict[str, Fit]:
 
 
 def methods_of(journal: Journal) -> dict[str, Method]:
-    """The methods that have a model, by name."""
-    ended = [fit for _, fit in sorted(journal.fits.items()) if fit.ended]
+    """The methods that have a trained model, by name."""
+    shipping = Shipping.of(journal.info.settings, journal.info.format_version)
+    baseline = Baseline(journal.table, journal.held_out, journal.metric)
+    untrained = baseline.untrained(journal.fits.values(), shipping)
+    ended = [fit for n, fit in sorted(journal.fits.items()) if fit.ended and n not in untrained]
     seeds = [fit for fit in ended if fit.kind == "seed"]
     return {
         name: Method(name, [trial, *(fit for fit in seeds if fit.parent == trial.number)])
