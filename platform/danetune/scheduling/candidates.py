@@ -167,9 +167,9 @@ class Candidates:
 
     def _refits(self, *, primary: bool) -> Iterator[Candidate]:
         """The primary family's best and, where there are no folds to bag over, the members."""
-        best = [fit for fit in self.models.bases if self.searches[fit.family].family.primary]
+        trained = (fit for fit in self.models.bases if fit.number not in self.models.untrained)
+        best = [fit for fit in trained if self.searches[fit.family].family.primary]
         gains = self._members() if self.info.folds == 1 else {}
-        best = [fit for fit in best if fit.number not in self.models.untrained]
         gains |= {best[0].number: REQUIRED} if primary and best else {}
         for number, gain in gains.items() if self.can_refit else ():
             search = self.searches[(fit := self.state.fits[number]).family]
@@ -186,7 +186,7 @@ class Candidates:
             weights = {
                 fit.number: weights.get(fit.number, 0) + use * self.config.unreliable_holdout_gain
                 for fit in trials
-                if (use := self._use(fit))
+                if (use := self._usefulness(fit))
             }
         for fit in (fit for fit in self.models.bases if fit.number in weights):
             # Bags start at different folds, so that unfinished ones still cover all the rows. If
@@ -204,16 +204,15 @@ class Candidates:
 
     def _members(self) -> dict[int, float]:
         """The weights of the fits that are worth bagging, by number."""
-        most, ships = (
-            None if self.timed else self.config.bags_without_budget,
-            self.state.shipping.ships,
-        )
-        blend = [(bag.base, weight) for bag, weight in self.models.to_bag]
+        most = None if self.timed else self.config.bags_without_budget
+        blend, ships = [(bag.base, w) for bag, w in self.models.to_bag], self.state.shipping.ships
         members = [(fit, weight) for fit, weight in blend if ships(fit.family)][:most]
         members += [(fit, weight) for fit, weight in blend if not ships(fit.family)][:most]
-        return {fit.number: use * weight for fit, weight in members if (use := self._use(fit))}
+        return {
+            fit.number: use * weight for fit, weight in members if (use := self._usefulness(fit))
+        }
 
-    def _use(self, fit: Fit) -> float:
+    def _usefulness(self, fit: Fit) -> float:
         """How much of the gain of its folds or its refit would reach a model that ships."""
         if fit.number in self.models.untrained:
             return 0
