@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -10,8 +11,10 @@ import pandas as pd
 import pytest
 
 import danetune
+from danetune.api.clock import Clock
 from danetune.api.prepare import search_options
-from danetune.api.publisher import Publisher
+from danetune.api.recorder import Recorder
+from danetune.report.terminal import Terminal
 from danetune.runs.folder import claim
 from danetune.scheduling.artifact_cache import ArtifactCache
 from danetune.scheduling.config import PolicyConfig
@@ -121,7 +124,12 @@ def test_a_default_run_ships_no_teacher_but_lists_and_loads_it(tmp_path, spaces)
     for fit in list(fits.values()):
         if fit.family != "kernel":
             board.journal.commit(fit.ended_as("failed", "broke"), {})
-    Publisher(board.journal.folder, [board.journal]).publish()
+    with claim(Folder.at(tmp_path), resume=True) as job:
+        job.journals.append(board.journal)
+        recorder = Recorder(job, [[]], Clock(time.monotonic(), None), Terminal())
+        recorder.publisher.export()
+        with pytest.raises(danetune.RunError, match=r"no model to ship\. A kernel model holds"):
+            recorder.report(stopped=False)
     with pytest.raises(danetune.InputError, match="no model to ship: only kernel gave a model"):
         run.load()
     assert "There is no model to ship." in (tmp_path / "leaderboard.md").read_text()
