@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 import danetune
-from danetune.bundles.manifest import read_bundle, write_bundle
+from danetune.bundles.manifest import read_bundle
 from danetune.bundles.output import Output
+from danetune.bundles.writing import write_bundle
 from danetune.storage import Folder
 from support.runs import command, make_run, mixed_frame, saved
 

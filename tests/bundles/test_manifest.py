@@ -79,7 +79,7 @@ def test_a_manifest_that_is_not_one(bundle, refusal, text):
 @pytest.mark.parametrize(
     ("part", "changes", "message"),
     [
-        ("top", {"format_version": 99, "novel": 1}, "version 99, and this danetune reads up to 1"),
+        ("top", {"format_version": 99, "novel": 1}, "version 99, and this danetune reads up to 2"),
         ("top", {"members": []}, "not a bundle's manifest (members: "),
         ("top", {"metric": "rmse"}, "the metric rmse does not suit the task binary"),
         ("top", {"metric": "fame"}, "no metric 'fame'"),
@@ -87,6 +87,11 @@ def test_a_manifest_that_is_not_one(bundle, refusal, text):
         ("target", {"classes": ["a", "b", "c"]}, "classes do not suit the task binary"),
         ("target", {"classes": ["a", 1]}, "of several types"),
         ("output", {"scale": -1}, "output.scale: Input should be greater than 0"),
+        ("output", {"non_negative": True}, "non_negative is for a regression"),
+        ("output", {"threshold": 0.2}, "model.onnx still has the old ones"),
+        ("output", {"scale": 3}, "model.onnx still has the old ones"),
+        ("output", {"shift": 1}, "model.onnx still has the old ones"),
+        ("target", {"classes": ["a", "b"]}, "model.onnx still has the old ones"),
         ("member", {"weight": 0.5}, "weights do not add up to 1"),
         ("member", {"files": {}}, "danet files do not fit its manifest"),
         ("member", {"predictor": "lightgbm"}, "lightgbm files do not fit its manifest"),
@@ -100,9 +105,19 @@ def test_a_newer_or_edited_manifest(bundle, refusal, part, changes, message):
 
 
 def test_a_manifest_with_more_classes_than_the_model(bundle, refusal):
+    (bundle / GRAPH).unlink()
     rewrite(bundle, "top", {"metric": "log_loss"})
     rewrite(bundle, "target", {"task": "multiclass", "classes": [1, 2, 3], "positive": None})
     assert "it gives 2 outputs, not 3" in refusal()
+
+
+def test_an_edited_threshold_holds_once_the_graph_is_gone(bundle):
+    (bundle / GRAPH).unlink()
+    positive = json.loads((bundle / MANIFEST).read_text())["target"]["positive"]
+    threshold = np.median(danetune.load(bundle).predict_proba(ROWS)[:, positive])
+    rewrite(bundle, "output", {"threshold": threshold})
+    model = danetune.load(bundle)
+    assert (model.predict(ROWS) == model.classes_[positive]).mean() == 0.5
 
 
 def test_files_that_were_damaged_before_their_checksums_were_made(bundle, refusal):

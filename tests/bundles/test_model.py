@@ -7,9 +7,10 @@ import pytest
 import danetune
 from danetune import InputError
 from danetune.bundles import scorer
-from danetune.bundles.manifest import read_bundle, write_bundle
+from danetune.bundles.manifest import read_bundle
 from danetune.bundles.output import Output
 from danetune.bundles.predictions import prediction_tables
+from danetune.bundles.writing import write_bundle
 from danetune.storage import Folder
 from support.runs import make_run, mixed_frame, saved
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import onnx
@@ -13,8 +14,9 @@ import torch
 import danetune
 from danetune.api.publisher import Publisher
 from danetune.bundles import onnx_export, onnx_file
-from danetune.bundles.manifest import read_bundle, write_bundle
+from danetune.bundles.manifest import read_bundle
 from danetune.bundles.output import Output
+from danetune.bundles.writing import write_bundle
 from danetune.danet.compression import compress
 from danetune.families.danet import train
 from danetune.features.primitives import Scale
@@ -85,6 +87,29 @@ def test_raw_rows_get_the_bundles_classes_and_probabilities(saved, output, tmp_p
     blank = rows[4:5]
     np.testing.assert_allclose(served(tmp_path, blank)[1], model.predict_proba(blank), atol=1e-5)
     assert [part.shape for part in served(tmp_path, rows[:0])] == [(0,), (0, 2)]
+
+
+def test_a_graph_of_format_1_is_told_from_any_other_output_step(saved, tmp_path):
+    outputs = [
+        Output(),
+        Output(threshold=0.5),
+        Output(threshold=0.4),
+        Output(shift=0.3),
+        Output(scale=1.7),
+        Output(scale=1.7, shift=0.3),
+        Output(scale=1.7, shift=0.3, threshold=0.5),
+    ]
+    (manifest, files), path = saved, tmp_path / "manifest.json"
+    for made in outputs:
+        made_with = manifest.model_copy(update={"output": made})
+        onnx_export.save_bundle(Folder.at(tmp_path), made_with, files)
+        keys = json.loads(path.read_text()) | {"format_version": 1}
+        del keys["onnx"]["output_sha256"]
+        for edited in outputs:
+            path.write_text(json.dumps(keys | {"output": edited.model_dump()}))
+            warning = pytest.warns(UserWarning, match="model.onnx still has the old ones")
+            with nullcontext() if edited == made else warning:
+                assert read_bundle(Folder.at(tmp_path))[0].output == edited
 
 
 @pytest.mark.parametrize("classes", [(False, True), (-1, 1), (0.5, 2.5)])

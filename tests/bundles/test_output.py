@@ -50,6 +50,14 @@ def test_classes_that_differ_only_by_rounding_error_are_tied_in_both_forms():
     assert not predicted.any()
 
 
+@pytest.mark.parametrize(("non_negative", "wanted"), [(True, [0, 0, 2]), (False, [-3, 0, 2])])
+def test_both_forms_floor_a_regression_alike(non_negative, wanted):
+    output, graph, raw = Output(non_negative=non_negative), Graph(), np.array([[-3.0], [0], [2]])
+    values = output.onnx_values(graph.input("raw", np.float64) * 1.0)
+    (served,) = onnx_file.run(onnx_file.serialise(graph, {"out": (values, [1])}), {"raw": raw})
+    assert served[:, 0].tolist() == output(raw[:, 0]).tolist() == wanted
+
+
 @pytest.mark.parametrize("classes", [2, 5])
 def test_both_forms_round_alike(classes):
     raw = np.random.default_rng(0).dirichlet(np.full(classes, 0.3), 100)

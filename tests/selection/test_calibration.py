@@ -82,6 +82,12 @@ def test_a_few_rows_and_a_regression_are_left_alone():
     assert fit_output(labels, logits, find_metric("rmse")) == Output()
 
 
+def test_the_target_decides_on_a_floor_and_not_the_validation_rows():
+    labels, raw, rmse = Labels(np.ones(2), np.ones(2)), np.array([-1.0, 2.0]), find_metric("rmse")
+    assert fit_output(labels, raw, rmse)(raw).tolist() == [-1, 2]
+    assert fit_output(labels, raw, rmse, non_negative=True)(raw).tolist() == [0, 2]
+
+
 def test_the_threshold_is_the_best_for_the_calibrated_probabilities():
     logits, labels = sample_labels(300, centre=-3)
     output = fit_output(labels, both(3 * logits), find_metric("f1"))

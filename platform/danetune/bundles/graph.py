@@ -20,7 +20,7 @@ def bundle_graph(manifest: Manifest, members: Sequence[tuple[GraphOf, Files]]) -
     )
     blend = reduce(add, parts)
     if not target.classes:
-        return serialise(graph, {"prediction": (blend, [])})
+        return serialise(graph, {"prediction": (manifest.output.onnx_values(blend), [])})
     chosen, calibrated = manifest.output.onnx(blend, target)
     outputs = {"prediction": (chosen, []), "probabilities": (calibrated, [len(target.classes)])}
     return serialise(graph, outputs)

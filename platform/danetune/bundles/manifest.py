@@ -4,13 +4,14 @@ import hashlib
 import json
 import math
 import os
-from base64 import b64decode, b64encode
-from collections.abc import Mapping
+import warnings
+from base64 import b64encode
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, FiniteFloat, PositiveInt, ValidationError, model_validator
 
+from danetune.bundles.graph_agreement import has_output, output_checksum
 from danetune.bundles.output import Output
 from danetune.errors import InputError
 from danetune.families import all_families
@@ -22,7 +23,7 @@ from danetune.storage import Folder
 from danetune.tables.schema import Schema
 from danetune.tables.target import Target
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
 BACKGROUND = "background.parquet"
@@ -45,9 +46,13 @@ class Member(Frozen):
 
 
 class Export(Frozen):
-    """The checksum of `model.onnx` and the result of its check, or why there is no such file."""
+    """The checksum of `model.onnx` and the result of its check, or why there is no such file.
+
+    `output_sha256` is the checksum of the output step that the graph was made with.
+    """
 
     sha256: str | None = None
+    output_sha256: str | None = None
     checked_rows: int = 0
     largest_difference: float | None = None
     refused: str | None = None
@@ -74,8 +79,10 @@ class Manifest(Frozen):
             raise ValueError(f"its classes do not suit the task {target.task}")
         if len(set(target.classes)) < count or len(set(map(type, target.classes))) > 1:
             raise ValueError("its classes repeat, or are of several types")
-        if not count and self.output != Output():
+        if not count and (self.output.calibrates or self.output.threshold is not None):
             raise ValueError("a regression has no calibration or threshold")
+        if count and self.output.non_negative:
+            raise ValueError("non_negative is for a regression")
         if not find_metric(self.metric).suits(target.task):
             raise ValueError(f"the metric {self.metric} does not suit the task {target.task}")
         if len(set(self.features.names())) < len(self.features.columns):
@@ -83,6 +90,12 @@ class Manifest(Frozen):
         if not math.isclose(sum(member.weight for member in self.members), 1, abs_tol=1e-6):
             raise ValueError("its members' weights do not add up to 1")
         return self
+
+    def paths(self) -> set[str]:
+        """Every file of the bundle."""
+        optional = {GRAPH: self.onnx and self.onnx.sha256, BACKGROUND: self.background_sha256}
+        members = (member.path(name) for member in self.members for name in member.files)
+        return {MANIFEST, *members, *(name for name, sha256 in optional.items() if sha256)}
 
 
 # A manifest, and the files of each of its members.
@@ -100,24 +113,6 @@ def checksums(files: Files) -> dict[str, str]:
 def by_member(manifest: Manifest, files: Files) -> Bundle:
     """Group a bundle's files, given by path, by member."""
     return manifest, [{name: files[m.path(name)] for name in m.files} for m in manifest.members]
-
-
-def write_bundle(folder: Folder, manifest: Manifest, files: Mapping[str, bytes]) -> None:
-    """`files` is by path, and may leave out a member's folder that is there already.
-
-    The manifest goes last, and its checksums expose a write cut short.
-    """
-    if manifest.features.background:
-        files = {**files, BACKGROUND: b64decode(manifest.features.background)}
-        manifest = manifest.model_copy(update={"background_sha256": checksum(files[BACKGROUND])})
-    # `model.onnx` is used without the manifest, so an old one must not outlive its model's files.
-    folder.remove(GRAPH)
-    for path in sorted(files, key=GRAPH.__eq__):
-        folder.write(path, files[path])
-    manifest_json = manifest.model_dump_json(indent=1, exclude={"features": {"background"}})
-    folder.write(MANIFEST, manifest_json.encode())
-    for stale in set(folder.names()) - {MANIFEST, *files, *(m.folder for m in manifest.members)}:
-        folder.remove(stale)
 
 
 def read_versioned(folder: Folder, name: str, newest: int) -> dict[str, Any]:
@@ -157,12 +152,29 @@ def read_bundle(folder: Folder) -> Bundle:
     ]
     # Prediction needs neither of these two files, so they may be absent, but not corrupt.
     if manifest.onnx and manifest.onnx.sha256 and folder.has(GRAPH):
-        _read(folder, GRAPH, manifest.onnx.sha256)
+        graph = _read(folder, GRAPH, manifest.onnx.sha256)
+        _require_agreement(folder, manifest, manifest.onnx.output_sha256, graph)
     if manifest.background_sha256 and folder.has(BACKGROUND):
         rows = b64encode(_read(folder, BACKGROUND, manifest.background_sha256)).decode()
         features = manifest.features.model_copy(update={"background": rows})
         manifest = manifest.model_copy(update={"features": features})
     return manifest, files
+
+
+def _require_agreement(
+    folder: Folder, manifest: Manifest, output_sha256: str | None, graph: bytes
+) -> None:
+    """A bundle of format 1 must still predict as it did, so it gets a warning and no error."""
+    message = (
+        f"The threshold, calibration or classes in {MANIFEST} of {folder.location} were edited, "
+        f"and {GRAPH} still has the old ones, so the two predict differently. Undo the edit, or "
+        f"delete {GRAPH}."
+    )
+    if output_sha256:
+        if output_sha256 != output_checksum(manifest.output, manifest.target):
+            raise InputError(message)
+    elif manifest.target.classes and not has_output(graph, manifest.output, manifest.target):
+        warnings.warn(message, stacklevel=3)
 
 
 def _validated(folder: Folder, keys: dict[str, Any]) -> Manifest:

@@ -23,6 +23,9 @@ class Model:
     def __init__(self, manifest: Manifest, files: Sequence[Files]) -> None:
         self._scorer, self._target = Scorer(manifest, files), manifest.target
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_explainer"}
+
     @property
     def classes_(self) -> np.ndarray:
         """The classes, in the order of `predict_proba`'s columns. Empty for a regression."""

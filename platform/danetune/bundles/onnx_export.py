@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from danetune.bundles.manifest import GRAPH, Export, Manifest, by_member, checksum, write_bundle
+from danetune.bundles.graph_agreement import output_checksum
+from danetune.bundles.manifest import GRAPH, Export, Manifest, by_member, checksum
 from danetune.bundles.onnx_check_inputs import ROWS, make_check_inputs
 from danetune.bundles.scorer import PredictionWarnings, Scorer
+from danetune.bundles.writing import require_room, write_bundle
 from danetune.families import find_family
 from danetune.families.contract import Files
 from danetune.features.graph import OnnxExportError
@@ -18,6 +20,7 @@ _TOLERANCE = 1e-3
 
 def save_bundle(folder: Folder, manifest: Manifest, files: Files) -> Manifest:
     """Write a whole bundle from its members' files, by path. Returns the manifest as written."""
+    require_room(folder)
     manifest, files = with_graph(manifest, files)
     write_bundle(folder, manifest, files)
     return manifest
@@ -41,7 +44,12 @@ def with_graph(manifest: Manifest, files: Files) -> tuple[Manifest, Files]:
         difference = _compare(scorer, expected, run(graph, inputs))
     except OnnxExportError as error:
         return manifest.model_copy(update={"onnx": Export(refused=f"{error}.")}), files
-    export = Export(sha256=checksum(graph), checked_rows=ROWS, largest_difference=difference)
+    export = Export(
+        sha256=checksum(graph),
+        output_sha256=output_checksum(manifest.output, manifest.target),
+        checked_rows=ROWS,
+        largest_difference=difference,
+    )
     return manifest.model_copy(update={"onnx": export}), {**files, GRAPH: graph}
 
 

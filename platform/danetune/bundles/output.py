@@ -1,4 +1,4 @@
-"""A bundle's last step, after its members: calibration, then the choice of a class."""
+"""A bundle's last step, after its members: calibration and the choice of a class, or a floor."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from danetune.metrics import predict_classes
 from danetune.tables.target import Target
 
 # A higher floor would tie the most confident rows, and so change the AUC.
-_MIN_PROBABILITY = float(np.finfo(np.float64).tiny)
+MIN_PROBABILITY = float(np.finfo(np.float64).tiny)
 # Log odds are rounded to this many decimals. Further digits are floating-point error, which differs
 # by CPU and would split rows that the AUC should count as tied.
 _DECIMALS = 10
@@ -22,17 +22,21 @@ class Output(Frozen):
     """Calibrated probabilities are softmax(scale * log(p)), with `shift` added to the last logit.
 
     With a `threshold`, the positive class is predicted where its probability is at least that.
+    With `non_negative`, a regression's values below 0 become 0.
     """
 
     scale: FiniteFloat = Field(default=1.0, gt=0)
     shift: FiniteFloat = 0.0
     threshold: FiniteFloat | None = None
+    non_negative: bool = False
 
     @property
     def calibrates(self) -> bool:
         return (self.scale, self.shift) != (1.0, 0.0)
 
     def __call__(self, predicted: np.ndarray) -> np.ndarray:
+        if self.non_negative:
+            return np.asarray(np.maximum(predicted, 0.0))
         if not self.calibrates:
             return predicted
         logits = self.logits(log_probabilities(predicted))
@@ -50,11 +54,15 @@ class Output(Frozen):
             return target.decode(predict_classes(calibrated, target.positive, self.threshold))
         return target.decode(calibrated)
 
+    def onnx_values(self, values: Symbol) -> Symbol:
+        """A regression's predictions."""
+        return values.below(0.0).where(0.0, values) if self.non_negative else values
+
     def onnx(self, probabilities: Symbol, target: Target) -> tuple[Symbol, Symbol]:
         """Each row's class, as `choose` gives it, and the calibrated probabilities."""
         indices = np.arange(len(target.classes))
         if self.calibrates:
-            logs = probabilities.op("Max", _MIN_PROBABILITY).op("Log")
+            logs = probabilities.op("Max", MIN_PROBABILITY).op("Log")
             shifts = np.where(indices == indices[-1], self.shift, 0.0)
             logits = logs * self.scale + shifts
             log_odds = logits - logits.op("ReduceMax", np.array([1]), keepdims=1)
@@ -86,4 +94,4 @@ def _padded_softmax(logits: Symbol, classes: int) -> Symbol:
 
 
 def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
-    return np.asarray(np.log(np.maximum(probabilities, _MIN_PROBABILITY)))
+    return np.asarray(np.log(np.maximum(probabilities, MIN_PROBABILITY)))

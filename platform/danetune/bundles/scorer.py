@@ -4,12 +4,13 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from danetune.bundles.forks import fork_safe
 from danetune.bundles.manifest import Manifest
 from danetune.bundles.members import load_member
 from danetune.families.contract import Files
@@ -70,16 +71,20 @@ class Scorer:
     def __init__(
         self, manifest: Manifest, files: Sequence[Files], threads: int | None = None
     ) -> None:
-        self.manifest = manifest
+        self.manifest, self._files, self._threads = manifest, files, threads
         self._predictors = [
-            load_member(manifest, member, member_files, threads or pa.cpu_count())
-            for member, member_files in zip(manifest.members, files, strict=True)
+            fork_safe(partial(load_member, manifest, member, own, threads or pa.cpu_count()))
+            for member, own in zip(manifest.members, files, strict=True)
         ]
         self.encoders = [predictor.encoder for predictor in self._predictors]
         read = set().union(*(encoder.columns for encoder in self.encoders))
         self.needed = [name for name in manifest.features.names() if name in read]
         self._unread = set(manifest.features.names()) - read
         self._known = _known_levels(self.encoders, read)
+
+    def __reduce__(self) -> tuple[type["Scorer"], tuple[Manifest, list[Files], int | None]]:
+        """Pickle the bundle: its loaded members hold handles, and code compiled for this CPU."""
+        return Scorer, (self.manifest, [dict(own) for own in self._files], self._threads)
 
     @property
     def max_rows(self) -> int:
@@ -147,7 +152,7 @@ class Scorer:
             classes = len(self.manifest.target.classes)
             return np.empty((0, classes) if classes else 0)
         members = zip(self.manifest.members, self._predictors, strict=True)
-        blend = sum(member.weight * predict(rows) for member, predict in members)
+        blend = fork_safe(lambda: sum(member.weight * predict(rows) for member, predict in members))
         return self.manifest.output(np.asarray(blend))
 
 

@@ -3,7 +3,8 @@
 import time
 from contextlib import suppress
 
-from danetune.bundles.manifest import Manifest, read_manifest, write_bundle
+from danetune.bundles.manifest import Manifest, read_manifest
+from danetune.bundles.writing import remove_bundle, write_bundle
 from danetune.errors import InputError
 from danetune.export.bundler import Bundler
 from danetune.families import find_family
@@ -16,7 +17,7 @@ MODELS = "models"
 
 
 class ModelWriter:
-    """Writes only the bundles that have changed since its last call.
+    """Writes only the bundles that have changed since its last call, and only its own files.
 
     `onnx_seconds` has the duration of each ONNX export so far.
     """
@@ -43,16 +44,27 @@ class ModelWriter:
                 bundles[key] = manifest, files = bundles.get(key) or self._bundle(entry)
                 # If the write fails, the folder's contents are unknown.
                 self._forget(name)
-                write_bundle(self._folder / name, manifest, files)
+                write_bundle(self._folder / name, manifest, files, self._recorded_paths(name))
                 self._members[name] = {member.folder for member in manifest.members}
                 self._keys[name], changed = key, True
         # A running fit's model is published early, and is removed if that fit then fails.
         ours = {BEST, *(fit.family for fit in self._board.journal.fits.values())}
         for name in ours.intersection(self._folder.names()) - set(named):
-            self._folder.remove(name)
             self._forget(name)
-            changed = True
+            changed |= remove_bundle(self._folder, name, self._recorded_paths(name))
         return changed
+
+    def _recorded_paths(self, name: str) -> list[str]:
+        """The members' files in a bundle's folder, which a lost manifest can no longer list."""
+        if self._folder.has(name):
+            return []
+        present = set((self._folder / name).names())
+        return [
+            f"{member}/{file}"
+            for fit in self._board.journal.fits.values()
+            if fit.model and (member := f"{fit.family}-{fit.number}") in present
+            for file in fit.model.files
+        ]
 
     def _forget(self, name: str) -> None:
         self._keys.pop(name, None)

@@ -13,9 +13,12 @@ _MOST_CELLS = 30_000
 _FEWEST_UNITS = 30
 
 
-def fit_output(labels: Labels, predicted: np.ndarray, metric: Metric) -> Output:
+def fit_output(
+    labels: Labels, predicted: np.ndarray, metric: Metric, *, non_negative: bool = False
+) -> Output:
+    """`non_negative` is the target's: the validation rows alone cannot tell."""
     if predicted.ndim == 1:
-        return Output()
+        return Output(non_negative=non_negative)
     rows = sample_rows(labels, max(_MOST_CELLS // predicted.shape[1], 1000))
     output = _calibration(labels[rows], predicted[rows])
     return output.model_copy(update={"threshold": metric.threshold(labels, output(predicted))})
