@@ -36,10 +36,11 @@ _SWAP_ROUNDS = 20
 class _Marginal:
     """A column as sortable numbers: its training rows' `keys`, and the background's `quantiles`.
 
-    For a category they are indices of `levels`.
+    For a category they are indices of `levels`. `ranks` has each training row's standardised rank.
     """
 
     keys: np.ndarray
+    ranks: np.ndarray
     quantiles: np.ndarray
     levels: pa.Array | None = None
 
@@ -57,16 +58,17 @@ def with_background(schema: Schema, sample: pa.Table) -> Schema:
         return schema
     rng = np.random.default_rng(0)
     rows = rng.permutation(rows)[:SAMPLE_ROWS]
-    training, weights = sample.take(rows), weights[rows] / weights[rows].sum()
+    weights, indices = weights[rows] / weights[rows].sum(), pa.array(rows)
     count = min(len(rows), int(np.clip(_MAX_CELLS // len(schema.columns), _MIN_ROWS, _MAX_ROWS)))
-    label_ranks = _ranks(training[LABEL].to_numpy(), weights)
+    label_ranks = _ranks(np.unique(sample[LABEL].to_numpy()[rows], return_inverse=True)[1], weights)
     marginals = [
-        _marginal(column, plain(training[column.name]), weights, label_ranks, count)
+        _marginal(column, plain(sample[column.name].take(indices)), weights, label_ranks, count)
         for column in schema.columns
     ]
     real = np.column_stack([marginal.keys for marginal in marginals])
+    ranks = np.column_stack([marginal.ranks for marginal in marginals])
     quantiles = np.column_stack([marginal.quantiles for marginal in marginals])
-    made = np.take_along_axis(quantiles, _copula_ranks(real, weights, count, rng), axis=0)
+    made = np.take_along_axis(quantiles, _copula_ranks(ranks, weights, count, rng), axis=0)
     made = _without_rare_rows(made, real, rng)
     cells = [marginal.cells(keys) for marginal, keys in zip(marginals, made.T, strict=True)]
     sink = pa.BufferOutputStream()
@@ -85,14 +87,20 @@ def _marginal(
 ) -> _Marginal:
     if column.kind == "category":
         keys, levels = _level_keys(cells, weights, label_ranks)
-        return _Marginal(keys, _quantiles(keys, weights, count), levels)
-    values = cells.to_numpy()
-    # Adding 0 turns -0.0 into 0.0, so that equal keys have equal bytes.
-    keys = np.where(np.isnan(values), _BLANK, values + 0.0)
-    quantiles = _without_rare_numbers(_quantiles(keys, weights, count), keys[keys != _BLANK])
-    if column.kind == "boolean":
-        quantiles[~np.isin(quantiles, (0, 1))] = _BLANK
-    return _Marginal(keys, np.sort(quantiles))
+    else:
+        values = cells.to_numpy()
+        # Adding 0 turns -0.0 into 0.0, so that equal keys have equal bytes.
+        keys, levels = np.where(np.isnan(values), _BLANK, values + 0.0), None
+    distinct, codes = np.unique(keys, return_inverse=True)
+    chosen = np.bincount(codes, weights).cumsum().searchsorted((np.arange(count) + 0.5) / count)
+    quantiles = distinct[chosen]
+    if levels is None:
+        rare = ((np.bincount(codes) < _COMMON_ROWS) & (distinct != _BLANK))[chosen]
+        numbers = distinct[distinct != _BLANK]
+        # A boolean, or a column of one number, has no value to put in a rare one's place.
+        has_gaps = column.kind != "boolean" and len(numbers) > 1
+        quantiles[rare] = _beside(numbers, chosen[rare]) if has_gaps else _BLANK
+    return _Marginal(keys, _ranks(codes, weights), np.sort(quantiles), levels)
 
 
 def _level_keys(
@@ -109,48 +117,32 @@ def _level_keys(
     return order.argsort()[codes].astype(np.float64), levels
 
 
-def _quantiles(keys: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """The weighted quantiles at (i + 0.5) / count. Each is one of the keys."""
-    order = keys.argsort(kind="stable")
-    return keys[order[weights[order].cumsum().searchsorted((np.arange(count) + 0.5) / count)]]
-
-
-def _without_rare_numbers(quantiles: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Move each rare quantile to a random point in the middle half of the gap beside it."""
-    if len(values) < _COMMON_ROWS:
-        return np.full_like(quantiles, _BLANK)
-    distinct, counts = np.unique(values, return_counts=True)
-    rare = distinct[counts < _COMMON_ROWS]
-    at = distinct.searchsorted(quantiles[moved := np.isin(quantiles, rare)])
-    neighbours = distinct[np.where(at < len(distinct) // 2, at + 1, at - 1)]
+def _beside(numbers: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """For some of these sorted numbers, a random point in the middle half of the gap beside it."""
+    own, neighbours = numbers[at], numbers[np.where(at < len(numbers) // 2, at + 1, at - 1)]
     # Seeded by the data: with known fractions, the points could be solved for whole numbers.
-    fractions = np.random.default_rng(zlib.crc32(distinct.tobytes())).uniform(0.25, 0.75, len(at))
-    numbers = quantiles.copy()
-    numbers[moved] += fractions * (neighbours - distinct[at])
+    fractions = np.random.default_rng(zlib.crc32(numbers.tobytes())).uniform(0.25, 0.75, len(at))
+    points = own + fractions * (neighbours - own)
     # Two adjacent floats have nothing between them.
-    return np.where(np.isin(numbers, rare), _BLANK, numbers)
+    return np.where((points == own) | (points == neighbours), _BLANK, points)
 
 
-def _ranks(keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _ranks(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Weighted ranks with mean 0 and variance 1, or 0 for a constant. Ties share a rank."""
-    distinct, inverse = np.unique(keys, return_inverse=True)
-    if len(distinct) == 1:
-        return np.zeros(len(keys))
-    shares = np.bincount(inverse, weights)
-    ranks = shares.cumsum() - shares / 2 - 0.5
-    return np.asarray(ranks[inverse] / max(np.sqrt(shares @ ranks**2), np.finfo(float).tiny))
+    shares = np.bincount(codes, weights)
+    ranks = shares.cumsum() - shares / 2 - shares.sum() / 2
+    return np.asarray(ranks[codes] / (np.sqrt(shares @ ranks**2) or 1.0))
 
 
 def _copula_ranks(
-    real: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
+    ranks: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """[count, columns]: ranks from 0 within each column, correlated as those of `real` are.
+    """[count, columns]: ranks from 0 within each column, correlated as the training `ranks` are.
 
     With Z the standardised ranks and G standard normal, G @ Z has the covariance Z.T @ Z, which is
     never formed. Noise shrinks the correlations where there are too few rows to estimate them.
     """
-    rows, columns = real.shape
-    ranks = np.column_stack([_ranks(keys, weights) for keys in real.T])
+    rows, columns = ranks.shape
     scores = (rng.normal(size=(count, rows)) * np.sqrt(weights)) @ ranks
     scores += rng.normal(size=scores.shape) * np.sqrt(columns / rows)
     return np.asarray(scores.argsort(axis=0).argsort(axis=0))
@@ -168,7 +160,9 @@ def _without_rare_rows(made: np.ndarray, real: np.ndarray, rng: np.random.Genera
         return np.array([row.tobytes() in rare for row in made])
 
     for _ in range(_SWAP_ROUNDS):
-        for row in np.flatnonzero(matches()):
+        if not (found := matches()).any():
+            return made
+        for row in np.flatnonzero(found):
             other, column = rng.integers(made.shape)
             made[[row, other], column] = made[[other, row], column]
     return made if matches().all() else made[~matches()]
