@@ -6,9 +6,11 @@ import pytest
 
 from danetune.api.clock import Clock
 from danetune.api.recorder import Recorder
+from danetune.errors import RunError
 from danetune.report.reporter import Reporter
 from danetune.report.terminal import Terminal
 from danetune.runs.folder import claim
+from danetune.runs.journal import read_info
 from danetune.storage import Folder
 from support.records import journal_of
 from support.runs import make_run, mixed_frame
@@ -55,3 +57,19 @@ def test_a_fault_in_it_is_told_and_the_run_ends_well(job, capfd, monkeypatch):
     recorder.report(stopped=False)
     assert job.journals[0].info.status == "finished"
     assert "The report was not written. ZeroDivisionError" in capfd.readouterr().out
+
+
+def test_the_cautions_follow_the_models_as_the_run_goes(job):
+    journal = job.journals[0]
+    fits, journal.fits = journal.fits, {}
+    recorder = recorder_of(job)
+    assert [caution.code for caution in read_info(job.folder).cautions] == ["small_test"]
+    read = journal.predictions
+    journal.fits = fits
+    journal.predictions = lambda model: {split: p[:, ::-1] for split, p in read(model).items()}
+    recorder.record([])
+    assert read_info(job.folder).cautions[0].code == "no_signal"
+    journal.fits = {}
+    with pytest.raises(RunError):
+        recorder.report(stopped=True)
+    assert [caution.code for caution in read_info(job.folder).cautions] == ["small_test"]

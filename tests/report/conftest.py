@@ -4,7 +4,10 @@ import shutil
 
 import pytest
 
-from support.runs import MARKUP, make_run, marked_frame
+from support.records import add_trials, journal_of, made_fit, rewrite
+from support.runs import MARKUP, make_run, marked_frame, mixed_frame
+
+LONG = "a_very_long_name_" * 5
 
 
 def _marked(factory, task, **keys):
@@ -49,3 +52,31 @@ def job(tmp_path_factory):
 @pytest.fixture
 def copied(binary, tmp_path):
     return shutil.copytree(binary, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def lettered(tmp_path_factory):
+    """26 classes, and very long names with no space to break at."""
+    frame = mixed_frame(1300, "regression")
+    letters = (frame.label.rank(method="first") - 1) // 50
+    frame["label"] = [f"{LONG}_{chr(65 + int(n))}_of_the_alphabet" for n in letters]
+    frame = frame.rename(columns=lambda name: f"{LONG}_{name}")
+    out, keys = tmp_path_factory.mktemp("lettered") / "run", {"set": {"lightgbm.rounds": 3}}
+    return make_run(out, frame, f"{LONG}_label", name=LONG, families="danet,lightgbm", **keys)
+
+
+@pytest.fixture
+def running(copied):
+    journal = journal_of(copied)
+    journal.note(status="running")
+    rewrite(add_trials(journal, 60))
+    return copied
+
+
+@pytest.fixture
+def failed(copied):
+    journal = journal_of(copied)
+    journal.note(status="failed")
+    journal.fits = {n: made_fit(n, None, steps=0, status="failed", cause=LONG) for n in range(3)}
+    rewrite(journal)
+    return copied

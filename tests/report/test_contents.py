@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from html import unescape
 
 import numpy as np
@@ -13,7 +14,7 @@ from danetune.runs.findings import Findings
 from danetune.selection.leaderboard import Leaderboard
 from danetune.tables.schema import Column
 from support.records import add_trials, block, chapter, journal_of, made_fit, page_of, rewrite
-from support.runs import MARKUP, make_run, mixed_frame, saved
+from support.runs import MARKUP, command, make_run, mixed_frame, saved
 
 
 def words_of(html):
@@ -78,7 +79,7 @@ def test_the_column_that_makes_the_label_matters_most(regression):
 def test_with_no_test_rows_it_warns_that_the_score_is_optimistic(regression):
     answer = page_of(journal_of(regression)).answer
     assert "validation rows used to choose it" in answer.lead[0]
-    assert any("no test score" in caution for caution in answer.cautions)
+    assert any("no test score" in note for note in answer.notes)
 
 
 def test_the_columns_that_the_danet_never_reads_are_named(copied):
@@ -131,10 +132,10 @@ def test_a_run_with_no_model_lists_its_failures_by_kind(copied):
     assert re.search(r"This run gave no model.*<b>\\x1b\[2J", words_of(rewrite(journal)), re.S)
 
 
-def test_a_family_with_only_failed_trials_is_named_in_the_cautions(binary):
+def test_a_family_with_only_failed_trials_is_named_in_the_notes(binary):
     journal = journal_of(binary)
     journal.fits[9] = made_fit(9, family="catboost", status="failed")
-    assert "no model from CatBoost" in " ".join(page_of(journal).answer.cautions)
+    assert "no model from CatBoost" in " ".join(page_of(journal).answer.notes)
 
 
 def test_a_run_that_has_only_begun_has_a_page(copied):
@@ -187,3 +188,40 @@ def test_long_names_stay_apart_on_an_axis():
     short = shortened([*names, "age"])
     assert (len(set(short)), short[2]) == (3, "age")
     assert max(map(len, short)) <= 30
+
+
+def test_the_page_holds_no_rows_target_prediction_or_cell(tmp_path):
+    frame = mixed_frame(600, "regression")
+    frame["label"] += np.random.default_rng(0).random(len(frame))
+    frame["shop"] = [f"planted level {n % 40}" for n in frame.index]
+    run = make_run(tmp_path / "run", frame, families="danet,lightgbm")
+    page = unescape((run / "report.html").read_text().partition("</main>")[0])
+    assert "planted level" not in page
+    numbers = np.array(re.findall(r"-?\d+\.\d{3,}", page), float)
+    scored = pd.read_parquet(run / "scored.parquet")
+    for values in (frame.label, scored["best.prediction"]):
+        assert not np.isclose(numbers[:, None], values.to_numpy(), rtol=2e-7, atol=0).any()
+
+
+def test_the_error_charts_count_every_row_once(refined):
+    journal = journal_of(refined)
+    for title in ("Predicted against true", "Residuals", "Distribution of errors"):
+        hovers = str(block(page_of(journal), title).traces[0]["hovertext"])
+        assert sum(map(int, re.findall(r"(\d+) rows?:", hovers))) == journal.table.test_rows
+
+
+def test_a_models_size_is_written_the_same_way_everywhere(refined, capfd, tmp_path):
+    run = shutil.copytree(refined, tmp_path / "run")
+    printed, page = command(capfd, "report", run).out, page_of(journal_of(run))
+    sizes = pd.read_csv(run / "leaderboard.csv", index_col="model").bytes
+    danet = page.answer.cards[1].figures[2].value
+    assert danet == f"{sizes.danet / 1000:.3g} kB"
+    table = chapter(page, "Models").blocks[0]
+    (row,) = (row for row in table.rows if row[0].text == "DANet")
+    assert row[table.columns.index("Size")].text == danet
+    assert chapter(page, "Compression").blocks[0].rows[1][2].text == danet
+    assert any(
+        trace["hovertext"].endswith(danet) for trace in block(page, "Score against size").traces
+    )
+    for text in (printed, (run / "leaderboard.md").read_text()):
+        assert re.search(rf"^\W*danet .* {danet}\W*$", text, re.MULTILINE)

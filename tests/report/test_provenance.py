@@ -132,7 +132,7 @@ def test_a_model_trained_on_a_sample_is_flagged(journal):
     journal.fits = {n: journal.fits[n].replace(rows=120) for n in (DANET, LIGHTGBM)}
     (sentence,) = (text for text in summary_of(journal).sentences if "sample" in text)
     assert re.fullmatch(r"\w+ and \w+ trained only on a sample of about 120 rows\.", sentence)
-    assert "danet trained only on a sample" in " ".join(page_of(journal).answer.cautions)
+    assert "danet trained only on a sample" in " ".join(page_of(journal).answer.notes)
 
 
 def test_importances_name_the_fit_that_they_come_from(journal):

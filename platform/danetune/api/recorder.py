@@ -8,6 +8,7 @@ from pathlib import Path
 from danetune.api.clock import Clock
 from danetune.api.publisher import Publisher
 from danetune.errors import RunError
+from danetune.report.cautions import note_cautions
 from danetune.report.reporter import Reporter
 from danetune.report.summary import failures
 from danetune.report.terminal import Terminal
@@ -35,6 +36,7 @@ class Recorder:
         self._writing_seconds = 0.0
         self._log: Path | None = None
         self._earlier_log, self._logged = b"", 0
+        self._note_cautions()
 
     def fits_end_at(self) -> float | None:
         """Leaves time for the last records, export and report, by what they have taken so far."""
@@ -66,6 +68,7 @@ class Recorder:
             if self._publisher.due() and self._far_from_end(self._publisher.seconds):
                 self._tidy()
                 self._publisher.publish()
+                self._note_cautions()
             if self._clock.elapsed() - self._noted_at > _NOTE_SECONDS:
                 self._note("running")
         if self._reporter.due() and self._far_from_end(self._reporter.seconds):
@@ -84,6 +87,7 @@ class Recorder:
         """Write the final results, once the models are exported. Raises if a table has none."""
         run, boards = self._run, self._publisher.boards
         self._publisher.write_results()
+        self._note_cautions()
         empty = [board.journal for board in boards if not board.leaders()]
         self._note("stopped" if stopped else "failed" if empty else "finished")
         if len(empty) < len(boards):
@@ -113,6 +117,9 @@ class Recorder:
     def _tidy(self) -> None:
         for journal in self._run.journals:
             journal.tidy()
+
+    def _note_cautions(self) -> None:
+        note_cautions(self._run.folder, self._publisher.boards)
 
     def _note(self, status: RunStatus) -> None:
         self._noted_at = self._clock.elapsed()

@@ -14,6 +14,7 @@ def notebook_html(heading: str, sections: Iterable[Section]) -> str:
         body = "".join(_row("td", map(row.get, sheet.columns)) for row in sheet.rows)
         parts += [
             _tag("h4", section.title),
+            *(_tag("p", f"Caution: {caution}") for caution in section.cautions),
             f"<table><thead>{_row('th', sheet.columns)}</thead><tbody>{body}</tbody></table>",
             *(_tag("p", sentence) for sentence in section.sentences),
         ]

@@ -3,14 +3,12 @@
 import time
 from collections.abc import Sequence
 
-from danetune.report.chapters.contents import index_page, table_page
+from danetune.report.chapters.contents import REPORT, index_page, table_page
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages.render import render
 from danetune.runs.journal import read_info
 from danetune.selection.leaderboard import Leaderboard
 from danetune.storage import Folder
-
-REPORT = "report.html"
 
 # Writing pages takes at most this share of the driver's time.
 _BUSY_SHARE = 0.02
@@ -38,8 +36,7 @@ class Reporter:
         try:
             subjects = [Subject(board) for board in self._boards]
             if len(subjects) > 1:
-                info = read_info(self._root)
-                index = index_page(info, subjects, [f"{name}/{REPORT}" for name in info.folders])
+                index = index_page(read_info(self._root), subjects)
                 self._root.write(REPORT, render(index), concurrent=concurrent)
             for subject in subjects:
                 subject.journal.folder.write(

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from danetune.export.models import onnx_refusal
 from danetune.families import find_family
-from danetune.report.chapters.formatting import cost_phrase, error_sentence
+from danetune.report.cautions import find_cautions
+from danetune.report.chapters.formatting import cost_phrase, error_sentence, size
 from danetune.report.provenance import student_or_direct, validation_notes
 from danetune.report.results import cells_sheet, leaderboard_sheet, members_sheet, ranking_sheet
 from danetune.report.sheets import Cell, Sheet, escape, shown
@@ -29,15 +30,20 @@ _FOLLOW_UP_NAMES = {
 
 @dataclass(frozen=True)
 class Section:
+    """`cautions` are shown before the sheet, and `sentences` after it."""
+
     title: str
     sheet: Sheet
     sentences: Sequence[str]
+    cautions: Sequence[str] = ()
 
 
 def markdown(sections: Sequence[Section]) -> bytes:
     parts = []
     for place, section in enumerate(sections):
-        parts += [f"{'##' if place else '#'} {escape(section.title)}", section.sheet.markdown()]
+        parts.append(f"{'##' if place else '#'} {escape(section.title)}")
+        parts += (f"**Caution:** {escape(caution)}" for caution in section.cautions)
+        parts.append(section.sheet.markdown())
         parts += map(escape, section.sentences)
     return ("\n\n".join(parts) + "\n").encode()
 
@@ -54,10 +60,11 @@ def table_sections(board: Leaderboard) -> list[Section]:
     ]
     sheet = Sheet([], rows).only(
         *("model", "kind", "valid", "test", "95% interval", *other_metrics),
-        *("fit_seconds", "rows_per_second", "bytes"),
+        *("fit_seconds", "rows_per_second", "size"),
     )
     title = f"{table.name}: {metric.name} for {table.target.name} ({direction} is better)"
-    sections = [Section(title, sheet, [*_about_models(board), *tally(journal), *failures(journal)])]
+    sentences = [*_about_models(board), *tally(journal), *failures(journal)]
+    sections = [Section(title, sheet, sentences, [own.message for own in find_cautions(board)])]
     if ensemble := board.ensemble():
         members = members_sheet(ensemble)
         sections.append(Section("The ensemble's members", members.only(*members.columns), []))
@@ -80,6 +87,7 @@ def _readable_row(row: Mapping[str, Cell]) -> dict[str, Cell]:
     return {
         **row,
         "95% interval": low and f"{low} to {high}",
+        "size": size(count) if isinstance(count := row.get("bytes"), int) else "",
         "kind": " ".join(word for word, applies in kind.items() if applies),
     }
 
@@ -101,8 +109,6 @@ def _about_models(board: Leaderboard) -> list[str]:
             else "With no test rows, expect new rows to score a little worse."
         )
     ]
-    if not board.beats_constant():
-        sentences.append("No model does better than a constant prediction.")
     sentences.append(_primary_against_ensemble(board, entries))
     sentences += [
         student_or_direct(board, e, e.name, shown) for e in entries if isinstance(e, Leader)

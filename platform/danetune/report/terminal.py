@@ -12,9 +12,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from danetune.report.chapters.contents import REPORT
+from danetune.report.chapters.subject import Subject
+from danetune.report.chapters.verdict import headline, is_doubted
 from danetune.report.comparison import Comparison
 from danetune.report.provenance import describe_bagging, describe_sampling
-from danetune.report.reporter import REPORT
 from danetune.report.sheets import Sheet, printable, shown
 from danetune.report.summary import (
     Section,
@@ -129,10 +131,15 @@ class Terminal:
             self._live.update(Text("\n".join(map(printable, lines))), refresh=True)
 
     def results(self, boards: Sequence[Leaderboard], root: str, *, stopped: bool = False) -> None:
+        """The verdicts and cautions lead. A doubt is repeated last, where it cannot scroll away."""
+        subjects, several = [Subject(board) for board in boards], len(boards) > 1
+        for subject in subjects:
+            self.say("", _named(subject.table, f"{headline(subject)}.", several), style="bold")
+            self.say(*(f"Caution: {own.message}" for own in subject.cautions), style="yellow")
         for board in boards:
             for section in table_sections(board):
                 self.section(section)
-        if len(boards) > 1:
+        if several:
             self.section(ranking_section(boards))
         if boards[0].journal.info.settings.is_comparison:
             self.section(Comparison([board.journal for board in boards]).section())
@@ -144,11 +151,14 @@ class Terminal:
             )
         for board in boards:
             models = board.journal.folder / "models"
-            if names := [entry.name for entry in board.leaders()]:
+            if names := [name for name in board.models() if name != BEST]:
                 self.say(
                     f"Its models, {listed([BEST, *names], 20)}, are in {models.location}",
                     f"  danetune predict {shlex.quote((models / BEST).location)} NEW_ROWS.csv",
                 )
+        for subject in filter(is_doubted, subjects):
+            doubt = f"{headline(subject)}. {subject.cautions[0].message}"
+            self.say(_named(subject.table, doubt, several), style="bold yellow")
 
     def reported(self, root: Folder) -> None:
         self.say(f"The report is {(root / REPORT).location}")

@@ -92,44 +92,48 @@ def _height(curves: list[_Curve]) -> int:
     return 291 + 19 * -(-len(curves) // per_line)
 
 
+def _percent_line(
+    x: np.ndarray, y: np.ndarray, name: str, colour: str, titles: tuple[str, str]
+) -> figures.Spec:
+    across, up = map(str.lower, titles)
+    texts = [f"{name}: {up} {b:.1%}, {across} {a:.1%}" for a, b in zip(x, y, strict=True)]
+    return figures.line(x, y, name, colour) | figures.hover_text(texts)
+
+
 def _roc(curves: list[_Curve]) -> Chart:
-    traces = [figures.reference_line([0, 1], [0, 1])] + [
-        figures.line(
-            np.r_[0, c.points.false_positive_rate], np.r_[0, c.points.recall], c.name, c.colour
-        )
-        for c in curves
-    ]
+    titles = "False positive rate", "True positive rate"
+    traces = [figures.reference_line([0, 1], [0, 1])]
+    for curve in curves:
+        x, y = np.r_[0, curve.points.false_positive_rate], np.r_[0, curve.points.recall]
+        traces.append(_percent_line(x, y, curve.name, curve.colour, titles))
     caption = "The trade-off as the threshold varies. The dotted line is random guessing."
-    layout = _percent_axes("False positive rate", "True positive rate")
-    return Chart("ROC curve", caption, traces, layout, "third", _height(curves))
+    return Chart("ROC curve", caption, traces, _percent_axes(*titles), "third", _height(curves))
 
 
 def _precision(curves: list[_Curve]) -> Chart:
-    traces = []
+    titles, traces = ("Recall", "Precision"), []
     for curve in curves:
-        recall, precision = curve.points.recall, curve.points.precision
-        traces.append(
-            figures.line(recall[recall > 0], precision[recall > 0], curve.name, curve.colour)
-        )
+        found = curve.points.recall > 0
+        x, y = curve.points.recall[found], curve.points.precision[found]
+        traces.append(_percent_line(x, y, curve.name, curve.colour, titles))
     caption = "Precision is the share of predicted positives that are correct."
-    layout = _percent_axes("Recall", "Precision")
+    layout = _percent_axes(*titles)
     return Chart("Precision and recall", caption, traces, layout, "third", _height(curves))
 
 
 def _calibration(subject: Subject) -> Chart:
     labels, traces = subject.board.labels[subject.split], [figures.reference_line([0, 1], [0, 1])]
+    x_title = "Predicted probability" if labels.positive is not None else "Top class's probability"
+    titles = x_title, "Observed frequency"
     for entry in subject.featured:
         if subject.split in entry.predictions:
-            predicted, observed = reliability(labels, entry.predictions[subject.split])
-            line = figures.line(
-                predicted, observed, subject.title(entry.name), subject.colour(entry.name)
+            x, y = reliability(labels, entry.predictions[subject.split])
+            line = _percent_line(
+                x, y, subject.title(entry.name), subject.colour(entry.name), titles
             )
             traces.append(line | {"mode": "lines+markers"})
-    x_title = "Predicted probability" if labels.positive is not None else "Top class's probability"
     caption = "On the dotted line, a probability of 70% comes true 70% of the time."
-    return Chart(
-        "Calibration", caption, traces, _percent_axes(x_title, "Observed frequency"), "third", 310
-    )
+    return Chart("Calibration", caption, traces, _percent_axes(*titles), "third", 310)
 
 
 def _confusion(subject: Subject, matrix: np.ndarray, width: Width) -> Chart:
@@ -139,8 +143,18 @@ def _confusion(subject: Subject, matrix: np.ndarray, width: Width) -> Chart:
     names, counts = [labels[n] for n in kept], matrix[np.ix_(kept, kept)]
     shares = counts / np.maximum(totals[kept, None], np.finfo(float).tiny)
     texts = [[formatting.amount(cell) if cell else "" for cell in row] for row in counts.tolist()]
-    # The square root keeps a few errors visible beside a dark diagonal.
-    trace = figures.heatmap(np.sqrt(shares), 0, 1, texts) | {"hoverinfo": "x+y+text"}
+    # The square root keeps a few errors visible beside the diagonal.
+    trace = figures.heatmap(np.sqrt(shares), 0, 1, texts)
+    quoted = list(map(formatting.quoted, figures.hover_names(names)))
+    trace |= figures.hover_text(
+        [
+            [
+                f"{true} predicted as {other}: {formatting.amount(count)} ({share:.1%} of its rows)"
+                for other, count, share in zip(quoted, counts[n], shares[n], strict=True)
+            ]
+            for n, true in enumerate(quoted)
+        ]
+    )
     if len(kept) > _MOST_WRITTEN:
         trace["textfont"] = {"size": 9}
     layout = {
@@ -154,7 +168,9 @@ def _confusion(subject: Subject, matrix: np.ndarray, width: Width) -> Chart:
         caption += f" It predicts {label} when the probability is at least {threshold:.0%}."
     if len(kept) < len(matrix):
         caption += f" These are the {len(kept)} of {len(matrix):,} classes with the most errors."
-    height = int(np.clip(120 + 20 * len(kept), 200, 800))
+    # Long names stand on end under the matrix.
+    longest = max(map(len, layout["xaxis"]["ticktext"]))
+    height = int(np.clip(120 + 20 * len(kept), 200, 800)) + 6 * max(longest - 10, 0)
     return Chart("Confusion matrix", caption, [trace], layout, width, height)
 
 

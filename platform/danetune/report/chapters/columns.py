@@ -124,7 +124,11 @@ def _importance(
     subject: Subject, model: str, importance: Importance, bars: int, width: Width
 ) -> Chart:
     top = dict(list(importance.losses.items())[:bars])
-    texts = [f"{name}: {subject.score(loss)}" for name, loss in top.items()]
+    texts = [
+        f"Shuffling {formatting.quoted(name)} makes {subject.metric_title} "
+        f"{'better' if loss < 0 else 'worse'} by {subject.score(abs(loss))}"
+        for name, loss in zip(figures.hover_names(list(top)), top.values(), strict=True)
+    ]
     trace = {"type": "bar", "orientation": "h", "x": list(top.values()), "width": 0.7}
     trace |= {"marker": {"color": subject.colour(model)}} | figures.hover_text(texts)
     worse = "Decrease" if subject.metric.higher_is_better else "Increase"
@@ -156,17 +160,26 @@ def _mask_map(masks: Sequence[Mask]) -> Chart:
         slots += [*layer_masks, None]
     shares = np.array([[m.shares.get(n, 0) if m else np.nan for m in slots[:-1]] for n in names])
     most = min(np.nanmax(shares), 0.5)
-    trace = figures.heatmap(shares, 0, most) | {"hoverinfo": "y+z", "zhoverformat": ".1%"}
+    texts = [
+        [_mask_hover(mask, name, shown) if mask else "" for mask in slots[:-1]]
+        for name, shown in zip(names, figures.hover_names(names), strict=True)
+    ]
+    trace = figures.heatmap(shares, 0, most) | figures.hover_text(texts)
     layers = figures.axis("", tickvals=list(ticks), ticktext=list(ticks.values()), showgrid=False)
     layout = {"xaxis": layers | {"side": "top"}, "yaxis": figures.top_down_axis(names)}
     caption = (
         "Each block of a DANet learns masks that pick a group of columns to combine. Each vertical "
-        f"strip is one mask, darkest where a column has {most:.0%} or more of its weight."
+        f"strip is one mask, in full colour where a column has {most:.0%} or more of its weight."
     )
     if len(names) < len(totals):
         caption += f" These are the {len(names)} columns with the most total weight."
     title = "Which columns DANet's masks group"
     return Chart(title, caption, [trace], layout, height=60 + 18 * len(names))
+
+
+def _mask_hover(mask: Mask, column: str, shown: str) -> str:
+    share = mask.shares.get(column, 0)
+    return f"{formatting.quoted(shown)} has {share:.1%} of mask {mask.group} in {mask.layer}"
 
 
 def _mask_table(masks: Sequence[Mask]) -> Table:

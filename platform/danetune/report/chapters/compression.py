@@ -10,10 +10,14 @@ from danetune.report.pages.blocks import Chapter, Item, Table
 def compression(subject: Subject) -> Chapter | None:
     if not (subject.primary and (facts := subject.primary.model.facts.get("compression"))):
         return None
+    # The model's size also counts its encoders, which are taken to be the same in both.
+    size = subject.primary.bytes
+    facts = facts | {"size_after": size}
+    facts["size_before"] = size + facts["bytes_before"] - facts["bytes_after"]
     rows = []
     for name, key, write in (
         ("Operations to predict one row", "operations", "{:,}".format),
-        ("Size of the network's weights", "bytes", formatting.size),
+        ("Size", "size", formatting.size),
         ("Inputs, after the columns are encoded", "inputs", "{:,}".format),
     ):
         before, after = facts[f"{key}_before"], facts[f"{key}_after"]
@@ -27,5 +31,5 @@ def compression(subject: Subject) -> Chapter | None:
         f"{facts['checked_rows']:,} validation rows, the largest change in a prediction was "
         f"{change}."
     ]
-    table = Table("", "", ["", "As trained", "Compressed", "What remains"], rows)
+    table = Table("", "", ["Measure", "As trained", "Compressed", "What remains"], rows)
     return Chapter("Compression", "What compression saved", lead, [table])

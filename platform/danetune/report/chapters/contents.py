@@ -25,6 +25,8 @@ from danetune.runs.records import RunInfo
 from danetune.selection.cells import summarise_sweep
 from danetune.tables.wording import counted
 
+REPORT = "report.html"
+
 
 def table_page(subject: Subject) -> Page:
     info, table, first = subject.journal.info, subject.table, recommendation(subject)
@@ -50,10 +52,12 @@ def table_page(subject: Subject) -> Page:
         *_run_facts(info, [subject]),
     ]
     footer = f"{_made_with(info)} The data's fingerprint is {table.fingerprint}."
-    return Page(_title(subject), facts, first, list(filter(None, chapters)), footer)
+    index = f"../{REPORT}" if info.in_job else ""
+    return Page(_title(subject), facts, first, list(filter(None, chapters)), footer, index)
 
 
-def index_page(info: RunInfo, subjects: Sequence[Subject], links: Sequence[str]) -> Page:
+def index_page(info: RunInfo, subjects: Sequence[Subject]) -> Page:
+    links = [f"{name}/{REPORT}" for name in info.folders]
     ranking = ranking_sheet([subject.board for subject in subjects])
     chapters = [
         multi_table.tables(subjects, links),
@@ -61,9 +65,9 @@ def index_page(info: RunInfo, subjects: Sequence[Subject], links: Sequence[str])
         multi_table.methods(subjects),
         reproduce(info),
     ]
-    first, title = multi_table.job_answer(subjects, ranking), f"A job of {len(subjects)} tables"
-    if caution := formatting.UNFINISHED.get(info.status):
-        first = replace(first, cautions=[caution, *first.cautions])
+    first, title = multi_table.job_answer(subjects, links), f"A job of {len(subjects)} tables"
+    if unfinished := formatting.UNFINISHED.get(info.status):
+        first = replace(first, lead=[unfinished, *first.lead])
     facts = _run_facts(info, subjects)
     return Page(title, facts, first, list(filter(None, chapters)), _made_with(info))
 

@@ -27,7 +27,7 @@ _COSTS = (
     _Cost(
         "speed", "Rows per second", "right", formatting.rounded, lambda model: model.rows_per_second
     ),
-    _Cost("size", "Size on disk", "left", formatting.size, lambda model: model.bytes),
+    _Cost("size", "Size", "left", formatting.size, lambda model: model.bytes),
 )
 
 
@@ -76,8 +76,11 @@ def _table(subject: Subject) -> Table:
 def _row(subject: Subject, entry: Entry) -> dict[str, Item]:
     chosen, interval = entry is subject.best, subject.interval(entry)
     refitted = isinstance(entry, Saved) and entry.refitted
+    model = replace(subject.model_item(entry.name, "chosen" * chosen), tone="good")
+    if isinstance(entry, Leader) and entry not in subject.shipped:
+        model = subject.model_item(entry.name, "not shipped")
     row = {
-        "Model": replace(subject.model_item(entry.name, "chosen" * chosen), tone="good"),
+        "Model": model,
         "Kind": Item(_kind(subject, entry)),
         "Validation": subject.validation_item(entry.scores["valid"], refitted=refitted),
         "Test": subject.score_item(entry.scores.get("test")),
@@ -110,11 +113,14 @@ def _gap_chart(subject: Subject, entries: Sequence[Saved]) -> Chart:
     for place, entry in enumerate(entries):
         gap, colour = subject.gap(entry), subject.colour(entry.name)
         assert gap
-        low, high = (subject.score(end, signed=True) for end in (gap.low, gap.high))
+        middle, low, high = (
+            subject.score(value, signed=True) for value in (gap.difference, gap.low, gap.high)
+        )
+        interval = f", 95% interval {low} to {high}" if low and entry is not subject.best else ""
         traces.append(
             figures.dots([gap.difference], [place], "", colour, size=10)
             | {"error_x": figures.error_bars(gap.difference, gap.low, gap.high, colour)}
-            | figures.hover_text(f"{titles[place]}: {low} to {high}")
+            | figures.hover_text(f"{titles[place]}: difference {middle}{interval}")
         )
     layout = {
         "xaxis": figures.axis(f"Difference in {subject.split_name} {subject.metric_title}"),
@@ -133,7 +139,10 @@ def _cost_chart(subject: Subject, entries: Sequence[Saved], cost: _Cost) -> Char
         title, colour = subject.title(entry.name), subject.colour(entry.name)
         points[title] = x, y = cost.measure(entry), entry.scores[subject.split]
         trace = figures.dots([x], [y], "", colour, size=10)
-        trace |= figures.hover_text(f"{title}: {subject.score(y)}, {cost.write(x)}")
+        trace |= figures.hover_text(
+            f"{title}: {subject.metric_title} {subject.score(y)}, "
+            f"{cost.unit.lower()} {cost.write(x)}"
+        )
         # Intervals keep noise from looking like a large gap. With many models they hide the labels.
         low, high = subject.board.resampled(entry, subject.split).interval() if few else (y, y)
         thin = figures.error_bars(y, low, high, colour) | {"thickness": 0.7, "width": 0}

@@ -4,35 +4,45 @@ from collections.abc import Sequence
 
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
+from danetune.report.chapters.verdict import headline, is_doubted, is_recommended
 from danetune.report.comparison import Comparison
-from danetune.report.pages.blocks import Answer, Chapter, Item, Table
+from danetune.report.pages.blocks import Answer, Chapter, Choice, Item, Table
 from danetune.report.sheets import Sheet, shown
+from danetune.selection.entries import BEST
 from danetune.tables.wording import counted, listed
 
 
-def job_answer(subjects: Sequence[Subject], ranking: Sheet) -> Answer:
-    if not ranking.rows:
-        return Answer("No table has a model", ["Each table's report says what was tried."])
-    first, tables = ranking.rows[0], counted(len(subjects), "table")
-    tied = [str(row["family"]) for row in ranking.rows if row["mean_rank"] == first["mean_rank"]]
-    wins = sum(bool(subject.leaders) and subject.leaders[0].name in tied for subject in subjects)
-    names = listed(map(subjects[0].title, tied), 3)
-    headline = f"Across {tables}, {names} {'tie for' if tied[1:] else 'ranks'} first"
-    lead = f"That is a mean rank of {first['mean_rank']:.3g}, and first place on {wins} of them."
-    if gaps := [
-        gap for subject in subjects if subject.primary and (gap := subject.gap(subject.primary))
-    ]:
-        close = counted(sum(gap.verdict in ("within noise", "better") for gap in gaps), "table")
-        lead += f" The compressed DANet is the best, or not significantly worse, on {close}."
-    cautions = [
-        f"{subject.table.name} has no model." for subject in subjects if not subject.leaders
-    ]
-    cautions += [
-        f"On {subject.table.name}, no model beats a constant prediction."
-        for subject in subjects
-        if subject.leaders and not subject.board.beats_constant()
-    ]
-    return Answer(headline, [lead, "Choose for each table from its own report."], cautions=cautions)
+def job_answer(subjects: Sequence[Subject], links: Sequence[str]) -> Answer:
+    """Tables whose model is in doubt come first."""
+    ready, total = sum(map(is_recommended, subjects)), len(subjects)
+    if ready == total:
+        title = "Every table has a model to ship"
+    elif ready:
+        title = f"{ready} of {total} tables {'has' if ready == 1 else 'have'} a model to ship"
+    elif any(subject.entries for subject in subjects):
+        title = "No table has a model that is ready to ship"
+    else:
+        title = "No table has a model"
+    pairs = sorted(zip(subjects, links, strict=True), key=lambda pair: not is_doubted(pair[0]))
+    return Answer(title, [], choices=[_choice(*pair) for pair in pairs])
+
+
+def _choice(subject: Subject, link: str) -> Choice:
+    detail = "Its report says what was tried."
+    if subject.entries:
+        best, folder = subject.best, link.rpartition("/")[0]
+        detail = (
+            f"The best model of {formatting.quoted(subject.table.target.name)} is in "
+            f"{folder}/models/{BEST}, and its size is {formatting.size(best.bytes)}."
+        )
+        if score := subject.score(best.scores[subject.split]):
+            constant = subject.score(subject.board.constant.scores[subject.split])
+            detail += (
+                f" Its {subject.split_name} {subject.metric_title} is {score}, against {constant} "
+                "for a constant prediction."
+            )
+    cautions = [caution.message for caution in subject.cautions]
+    return Choice(subject.table.name, link, headline(subject), detail, cautions)
 
 
 def tables(subjects: Sequence[Subject], links: Sequence[str]) -> Chapter:
@@ -45,6 +55,11 @@ def tables(subjects: Sequence[Subject], links: Sequence[str]) -> Chapter:
     columns = ["Table", "Target", "Best model", "Metric", "Score", "95% interval"]
     table = Table("", "", [*columns, "DANet's difference"], rows, fold=len(rows))
     lead = ["Each name opens that table's report, which is in the table's folder."]
+    if gaps := [
+        gap for subject in subjects if subject.primary and (gap := subject.gap(subject.primary))
+    ]:
+        close = counted(sum(gap.verdict in ("within noise", "better") for gap in gaps), "table")
+        lead.append(f"The compressed DANet is the best, or not significantly worse, on {close}.")
     return Chapter("Tables", "The best model of each table", lead, [table])
 
 
@@ -74,9 +89,19 @@ def ranks(subjects: Sequence[Subject], ranking: Sheet) -> Chapter | None:
         cells = [Item(f"{rank:.3g}", rank, marked=rank == min(values)) for rank in values]
         rows.append([Item(name), *cells])
     columns = ["Table", *(subjects[0].title(str(row["family"])) for row in ranking.rows)]
-    lead = ["By validation score, where 1 is best. A family with no model on a table is last."]
+    lead = [
+        _first_ranked(subjects, ranking),
+        "Ranks are by validation score, and 1 is best. A family with no model on a table is last.",
+    ]
     table = Table("", "", columns, rows, fold=len(rows))
     return Chapter("Ranks", "How the families rank", lead, [table])
+
+
+def _first_ranked(subjects: Sequence[Subject], ranking: Sheet) -> str:
+    best = ranking.rows[0]["mean_rank"]
+    tied = [str(row["family"]) for row in ranking.rows if row["mean_rank"] == best]
+    names = listed(map(subjects[0].title, tied), 3)
+    return f"{names} {'tie for' if tied[1:] else 'ranks'} first, with a mean rank of {best:.3g}."
 
 
 def methods(subjects: Sequence[Subject]) -> Chapter | None:

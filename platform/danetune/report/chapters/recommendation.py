@@ -7,6 +7,7 @@ import numpy as np
 from danetune.metrics import predict_classes
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
+from danetune.report.chapters.verdict import headline, is_recommended, model_phrase
 from danetune.report.pages.blocks import Answer, Card, Figure, Tone
 from danetune.report.summary import caveats
 from danetune.selection.diagnostics import recall_at_top
@@ -17,36 +18,19 @@ _RARE = 0.15
 
 
 def recommendation(subject: Subject) -> Answer:
-    status = subject.journal.info.status
-    if not subject.leaders:
-        headline = "There is no model yet" if status == "running" else "This run gave no model"
-        return Answer(headline, ["No trial has produced a model. The trials are listed below."])
+    cautions = [caution.message for caution in subject.cautions]
+    if not subject.entries:
+        lead = ["No trial has produced a model. The trials are listed below."]
+        return Answer(headline(subject), lead, cautions=cautions)
     best = subject.best
-    runner_up = next((entry for entry in subject.leaders if entry is not best), None)
+    runner_up = next((entry for entry in subject.shipped if entry is not best), None)
     other = subject.primary if subject.primary not in (None, best) else runner_up
     lead = [f"{_score_sentence(subject)} {_in_practice(subject)}".strip()]
     cards = [_best_card(subject)]
     if other is not None:
         lead.append(_trade_off(subject, other))
         cards.append(_other_card(subject, other))
-    cautions = [*filter(None, [formatting.UNFINISHED.get(status)]), *_cautions(subject)]
-    return Answer(_headline(subject), lead, cards, cautions)
-
-
-def _headline(subject: Subject) -> str:
-    if not subject.board.beats_constant():
-        return "Do not ship: no model beats a constant prediction"
-    name = _model_phrase(subject, subject.best)
-    if subject.journal.info.status == "running":
-        return f"So far, {name} is best"
-    return f"Ship {name}"
-
-
-def _model_phrase(subject: Subject, entry: Saved) -> str:
-    title = subject.name_in_sentence(entry)
-    if entry is subject.ensemble:
-        return title
-    return f"the compressed {title}" if entry is subject.primary else f"the {title} model"
+    return Answer(headline(subject), lead, cards, cautions, list(_notes(subject)))
 
 
 def _score_sentence(subject: Subject) -> str:
@@ -58,7 +42,7 @@ def _score_sentence(subject: Subject) -> str:
     )
     if not (score := subject.score(best.scores[split])):
         return f"No {subject.metric_title} can be computed from {rows}."
-    whose = "its" if subject.board.beats_constant() else "the best model's"
+    whose = "its" if is_recommended(subject) else "the best model's"
     interval = f", with a 95% interval of {ends}" if (ends := subject.interval(best)) else ""
     return (
         f"On {rows}, {whose} {subject.metric_title} is {score}{interval}. A constant prediction "
@@ -98,7 +82,7 @@ def _in_practice(subject: Subject) -> str:
 
 def _trade_off(subject: Subject, other: Leader) -> str:
     """What choosing this model in place of the best costs or saves."""
-    name = formatting.capitalised(_model_phrase(subject, other))
+    name = formatting.capitalised(model_phrase(subject, other))
     if other.kind == "student":
         name += f", distilled from {'the' if subject.ensemble else 'an'} ensemble,"
     opening = f"{name} is {formatting.cost_phrase(other, subject.best)}."
@@ -126,9 +110,9 @@ def _best_card(subject: Subject) -> Card:
     remarks: list[tuple[str, Tone]] = [
         (f"95%: {interval}" if interval else subject.direction, ""),
         ("in batches", ""),
-        ("on disk", ""),
+        ("of its weights", ""),
     ]
-    role = "Recommended" if subject.board.beats_constant() else "Best of the run"
+    role = "Recommended" if is_recommended(subject) else "Best of the run"
     return _card(subject, best, role, BEST, remarks)
 
 
@@ -171,15 +155,10 @@ def _card(
     )
 
 
-def _cautions(subject: Subject) -> Iterator[str]:
-    board, best = subject.board, subject.best
-    gap = subject.gap(best, board.constant)
-    if board.beats_constant() and gap and gap.verdict in ("within noise", "worse"):
-        yield (
-            f"On the {subject.split_name} rows it is not significantly better than a constant "
-            "prediction."
-        )
-    gaps = {subject.title(entry.name): subject.gap(entry) for entry in subject.entries[1:]}
+def _notes(subject: Subject) -> Iterator[str]:
+    if unfinished := formatting.UNFINISHED.get(subject.journal.info.status):
+        yield unfinished
+    gaps = {subject.title(entry.name): subject.gap(entry) for entry in subject.shipped}
     if better := [name for name, gap in gaps.items() if gap and gap.verdict == "better"]:
         yield (
             f"On the test rows, {listed(better)} did significantly better. Test rows are not used "
@@ -190,5 +169,4 @@ def _cautions(subject: Subject) -> Iterator[str]:
         yield "It has no test score. Expect new rows to score a little worse than this."
     if absent := sorted(subject.trials.keys() - {entry.name for entry in subject.leaders}):
         yield f"There is no model from {listed(map(subject.title, absent))} to compare it with."
-    yield from subject.table.hazards
-    yield from caveats(board, subject.featured)
+    yield from caveats(subject.board, subject.featured)

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import cycle
 
 from danetune.families import all_families
+from danetune.report.cautions import find_cautions
 from danetune.report.chapters.formatting import family_title, metric_title, to_places
 from danetune.report.pages.blocks import Item
 from danetune.report.pages.figures import COLOURS, GREY
@@ -14,8 +15,9 @@ from danetune.runs.records import Fit
 from danetune.selection.entries import ENSEMBLE, Ensemble, Entry, Leader, Saved
 from danetune.selection.gaps import Gap, gap
 from danetune.selection.leaderboard import Leaderboard
+from danetune.tables.cautions import Caution
 
-_ENSEMBLE_COLOUR = "#3b4660"
+_ENSEMBLE_COLOUR = "var(--ensemble)"
 
 
 class Subject:
@@ -56,6 +58,16 @@ class Subject:
     @property
     def direction(self) -> str:
         return f"{'higher' if self.metric.higher_is_better else 'lower'} is better"
+
+    @cached_property
+    def cautions(self) -> tuple[Caution, ...]:
+        return find_cautions(self.board)
+
+    @cached_property
+    def shipped(self) -> list[Leader]:
+        """The leaders that have a folder in `models/`."""
+        folders = self.board.models()
+        return [entry for entry in self.leaders if entry.name in folders]
 
     @cached_property
     def fits(self) -> dict[str, list[Fit]]:

@@ -53,6 +53,13 @@ def _cell_name(values: Sequence[Value]) -> str:
     return listed(f"{axis} {value}" for axis, value in zip(AXES, values, strict=True))
 
 
+def _hover(subject: Subject, cell: Cell) -> str:
+    return (
+        f"{formatting.capitalised(_cell_name(cell.axes))}: {subject.metric_title} "
+        f"{subject.score(cell.valid)}, {cell.flops:,} operations"
+    )
+
+
 def _values(cells: Sequence[Cell], axis: int) -> list[Value]:
     return sorted({cell.axes[axis] for cell in cells})
 
@@ -65,18 +72,21 @@ def _heat_map(subject: Subject, result: SweepResult, shortcut: Value, width: Wid
     depths, widths = _values(result.cells, 0), _values(result.cells, 1)
     scores = np.full((len(widths), len(depths)), np.nan)
     texts = [[figures.Lines() for _ in depths] for _ in widths]
+    hovers = [["" for _ in depths] for _ in widths]
     for cell in result.cells:
         if cell.axes[2] == shortcut:
             row, column = widths.index(cell.axes[1]), depths.index(cell.axes[0])
             lines = filter(None, [subject.score(cell.valid), _role(result, cell)])
             scores[row, column], texts[row][column] = cell.valid, figures.Lines(lines)
+            hovers[row][column] = _hover(subject, cell)
     trace = figures.heatmap(scores, result.cells[-1].valid, result.cells[0].valid, texts)
     layout = {
         "xaxis": figures.named_axis(list(map(str, depths)), "Depth"),
         "yaxis": figures.named_axis(list(map(str, widths)), "Width"),
     }
     title, height = f"Depth by width, shortcut {shortcut}", max(70 + 48 * len(widths), 230)
-    return Chart(title, "Darker is better.", [trace | {"hoverinfo": "skip"}], layout, width, height)
+    traces = [trace | figures.hover_text(hovers)]
+    return Chart(title, "A stronger colour is better.", traces, layout, width, height)
 
 
 def _depth_curves(subject: Subject, result: SweepResult, shortcut: Value, width: Width) -> Chart:
@@ -89,6 +99,7 @@ def _depth_curves(subject: Subject, result: SweepResult, shortcut: Value, width:
         traces.append(
             figures.line(places, [cell.valid for cell in cells], f"width {masks}", colour)
             | {"mode": "lines+markers", "error_y": spreads | {"color": colour}}
+            | figures.hover_text([_hover(subject, cell) for cell in cells])
         )
     ends = [cell.valid + sign * (cell.spread or 0) for cell in result.cells for sign in (-1, 1)]
     layout = {
@@ -111,7 +122,7 @@ def _against_operations(subject: Subject, result: SweepResult) -> Chart:
             | {"mode": "markers+text", "text": [_role(result, cell) for cell in cells]}
             | {"textposition": ["top center" if c is best else "middle left" for c in cells]}
             | {"cliponaxis": False}
-            | figures.hover_text([_cell_name(cell.axes) for cell in cells])
+            | figures.hover_text([_hover(subject, cell) for cell in cells])
         )
     band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     band |= {"y0": best.valid, "y1": best.valid + subject.metric.loss(result.noise)}
@@ -119,7 +130,7 @@ def _against_operations(subject: Subject, result: SweepResult) -> Chart:
     layout = {
         "xaxis": work | figures.axis("Operations to predict one row"),
         "yaxis": figures.axis(f"Validation {subject.metric_title}"),
-        "shapes": [band | {"fillcolor": "rgba(79,70,229,0.08)", "line": {"width": 0}}],
+        "shapes": [band | {"fillcolor": "var(--shade-low)", "line": {"width": 0}}],
         "showlegend": True,
     }
     caption = "Cells in the shaded band are within noise of the best."

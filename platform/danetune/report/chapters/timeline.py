@@ -57,7 +57,13 @@ def progress_chart(subject: Subject, timeline: Timeline) -> Chart | None:
         if improvements := _improvements(subject, [fit for fit in fits if fit.competes], timeline):
             x, y = np.array([*improvements, (timeline.seconds, improvements[-1][1])]).T
             title, colour = subject.title(family), subject.colour(family)
-            traces.append(figures.line(x / unit, y, title, colour, shape="hv"))
+            texts = [
+                f"{title}: {subject.metric_title} {subject.score(score)} after "
+                f"{formatting.duration(seconds)}"
+                for seconds, score in zip(x, y, strict=True)
+            ]
+            line = figures.line(x / unit, y, title, colour, shape="hv")
+            traces.append(line | figures.hover_text(texts))
     if not traces:
         return None
     # A fit's first steps score so badly that they would flatten all that follows.
@@ -108,7 +114,7 @@ def placement_chart(subject: Subject, timeline: Timeline) -> Chart | None:
         marker = {
             "color": subject.colour(family),
             "opacity": [1 if fit.status in ("complete", "running") else 0.4 for fit in fits],
-            "line": {"color": "#fff", "width": int(len(longest) <= _MOST_OUTLINED)},
+            "line": {"color": "var(--paper)", "width": int(len(longest) <= _MOST_OUTLINED)},
         }
         traces.append(
             {"type": "bar", "orientation": "h", "marker": marker, "width": 0.8}
@@ -124,7 +130,6 @@ def placement_chart(subject: Subject, timeline: Timeline) -> Chart | None:
         "yaxis": figures.named_axis(list(places), tickvals=ticks, range=span),
         "barmode": "overlay",
         "showlegend": True,
-        "dragmode": "zoom",
     }
     caption = "A bar for each fit, by node and device. Pale ones were stopped early or failed."
     if len(longest) < len(timeline.fits):
@@ -140,7 +145,12 @@ def describe(subject: Subject, fit: Fit) -> str:
     )
     if fit.parent is not None:
         name += f" of {formatting.fit_name(subject.journal.fits[fit.parent])}"
-    parts = [outcome(fit), score, formatting.duration(fit.seconds)]
+    parts = [
+        outcome(fit),
+        subject.title(fit.family),
+        score and f"{subject.metric_title} {score}",
+        formatting.duration(fit.seconds),
+    ]
     return f"{formatting.capitalised(name)}: {', '.join(filter(None, parts))}"
 
 

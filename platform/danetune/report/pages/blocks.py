@@ -123,24 +123,41 @@ class Card:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """On a job's index, the answer for one table, whose own page is at `link`."""
+
+    name: str
+    link: str
+    headline: str
+    detail: str
+    cautions: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Answer:
-    """The first screen. `lead` is its paragraphs."""
+    """The first screen. `cautions` come before the paragraphs of `lead`, and `notes` come last."""
 
     headline: str
     lead: Sequence[str]
     cards: Sequence[Card] = ()
     cautions: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    choices: Sequence[Choice] = ()
 
 
 @dataclass(frozen=True)
 class Page:
-    """`facts` are short phrases about the run, and `footer` gives the library versions."""
+    """`facts` are short phrases about the run, and `footer` gives the library versions.
+
+    `index` is the link from a job's table to the job's own page.
+    """
 
     title: str
     facts: Sequence[str]
     answer: Answer
     chapters: Sequence[Chapter]
     footer: str
+    index: str = ""
 
     @property
     def has_charts(self) -> bool:

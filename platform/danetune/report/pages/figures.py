@@ -1,12 +1,14 @@
 """Pieces of Plotly's figures, as plain data.
 
 The browser draws them, so a chart costs a run no more than its JSON. Plotly's Python classes take
-longer to import than a whole report takes to write, and are not used.
+longer to import than a whole report takes to write, and are not used. A colour may be a variable
+of `page.css`, which `charts.js` looks up, so that it follows the reader's light or dark theme.
 """
 
 import html
 import json
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,32 +18,40 @@ from danetune.report.sheets import printable
 
 Spec = dict[str, Any]
 
-GREY, PALE, INK = "#8a93a3", "#c9ced8", "#1b2230"
+GREY, PALE, INK = "#8a93a3", "var(--pale)", "var(--ink)"
 # Neighbours differ in lightness as well as in hue.
 COLOURS = (
-    *("#4f46e5", "#e8790c", "#0d9488", "#d6336c", "#38a3e8", "#7a9a01"),
-    *("#9a5b2e", "#b25fd6", "#d4a800", "#1e3a5f", "#f08a8a", "#5f6b7a"),
+    *("var(--accent)", "#e8790c", "#0d9488", "#d6336c", "#38a3e8", "#7a9a01"),
+    *("#9a5b2e", "#b25fd6", "#d4a800", "var(--navy)", "#f08a8a", "#5f6b7a"),
 )
-_SHADES = [[0, "#f5f6fd"], [0.5, "#a5a8f3"], [1, "#3730a3"]]
-_LABEL_LETTERS = 28
+_SHADES = [[0, "var(--shade-low)"], [0.5, "var(--shade-middle)"], [1, "var(--shade-high)"]]
+# The most letters in an axis's label, in a narrow chart's, and in a line of a hover.
+_LABEL_LETTERS, _NARROW_LETTERS, _HOVER_LETTERS = 28, 14, 36
 
 
 class Lines(tuple[str, ...]):
     """Text of several lines."""
 
 
-def shortened(names: Sequence[str]) -> list[str]:
+class _Hover(str):
+    """Text that is wrapped, so that it fits in a narrow chart."""
+
+
+def shortened(names: Sequence[str], letters: int = _LABEL_LETTERS) -> list[str]:
     """Cuts the middle out of long names or, if that makes two equal, their common prefix."""
-    half = _LABEL_LETTERS // 2
-    long = [name for name in names if len(name) > _LABEL_LETTERS]
+    half = letters // 2
+    long = [name for name in names if len(name) > letters]
     short = {name: f"{name[:half]}…{name[1 - half :]}" for name in long}
     if len(set(short.values())) < len(short):
-        alike = (len(set(letters)) == 1 for letters in zip(*long, strict=False))
+        alike = (len(set(column)) == 1 for column in zip(*long, strict=False))
         start = max([*alike, False].index(False) - half // 2, 0)
-        short = {
-            name: f"{'…' * bool(start)}{name[start : start + _LABEL_LETTERS]}…" for name in long
-        }
+        short = {name: f"{'…' * bool(start)}{name[start : start + letters]}…" for name in long}
     return [short.get(name, name) for name in names]
+
+
+def hover_names(names: Sequence[str]) -> list[str]:
+    """Whole, unless they would fill the chart."""
+    return shortened(names, 3 * _HOVER_LETTERS)
 
 
 def axis(title: str, **more: Any) -> Spec:
@@ -51,6 +61,7 @@ def axis(title: str, **more: Any) -> Spec:
 def named_axis(names: Sequence[str], title: str = "", **more: Any) -> Spec:
     """Labels positions 0, 1, 2... Plotly's categories would merge names, or parse numbers."""
     ticks = {"tickvals": list(range(len(names))), "ticktext": shortened(names)}
+    ticks["narrowtext"] = shortened(names, _NARROW_LETTERS)
     return axis(title, showgrid=False, **ticks | more)
 
 
@@ -83,12 +94,17 @@ def error_bars(middle: float, low: float, high: float, colour: str) -> Spec:
     return {**ends, "color": colour, "thickness": 1.5, "width": 4}
 
 
-def hover_text(texts: Any) -> Spec:
-    return {"hovertext": texts, "hoverinfo": "text"}
+def hover_text(texts: str | Sequence[Any]) -> Spec:
+    """One text for all of a trace's points, one for each, or a row of them for a heat map's."""
+    return {"hovertext": _hovers(texts), "hoverinfo": "text"}
+
+
+def _hovers(texts: str | Sequence[Any]) -> _Hover | list[Any]:
+    return _Hover(texts) if isinstance(texts, str) else list(map(_hovers, texts))
 
 
 def heatmap(values: np.ndarray, low: float, high: float, texts: Any = None) -> Spec:
-    """values: [rows, columns], darkest at `high`, which may be the lesser."""
+    """values: [rows, columns], strongest at `high`, which may be the lesser."""
     trace = {"type": "heatmap", "z": values, "colorscale": _SHADES, "showscale": False}
     trace |= {"zmin": min(low, high), "zmax": max(low, high), "reversescale": high < low}
     trace |= {"xgap": 2, "ygap": 2, "hoverongaps": False}
@@ -104,6 +120,8 @@ def _json_ready(value: Any) -> Any:
     """Plotly interprets some HTML tags in any text, so every string is escaped here."""
     if isinstance(value, float | np.floating):
         return float(f"{value:.7g}") if math.isfinite(value) else None
+    if isinstance(value, _Hover):
+        return _json_ready(Lines(textwrap.wrap(printable(value), _HOVER_LETTERS)))
     if isinstance(value, str):
         return html.escape(printable(value), quote=False)
     if isinstance(value, Lines):

@@ -22,6 +22,18 @@ function sortTable(heading) {
   for (const other of heading.parentElement.cells) other.ariaSort = null;
   heading.ariaSort = rising ? "ascending" : "descending";
   foldTable(table);
+  fitTable(table);
+}
+
+// A table that is too wide for the screen becomes a list of rows, with a label on each cell.
+function fitTable(table) {
+  table.classList.remove("stacked");
+  if (table.offsetWidth <= table.parentElement.clientWidth + 1) return;
+  table.classList.add("stacked");
+  const labels = [...table.tHead.rows[0].cells].map((heading) => heading.textContent);
+  for (const cell of table.querySelectorAll("tr:not([hidden]) td")) {
+    cell.dataset.label = labels[cell.cellIndex];
+  }
 }
 
 for (const heading of document.querySelectorAll("th")) {
@@ -31,8 +43,17 @@ for (const heading of document.querySelectorAll("th")) {
 for (const button of document.querySelectorAll(".folded button")) {
   button.addEventListener("click", () => {
     const table = button.closest("figure").querySelector("table");
+    const firstNew = table.tBodies[0].rows[Number(table.dataset.fold)];
     delete table.dataset.fold;
     foldTable(table);
     button.parentElement.remove();
+    fitTable(table);
+    // The button is gone, so the keyboard goes on from the first of the new rows.
+    firstNew.tabIndex = -1;
+    firstNew.focus({ preventScroll: true });
   });
 }
+
+const fitTables = () => document.querySelectorAll("table").forEach(fitTable);
+addEventListener("resize", fitTables);
+fitTables();

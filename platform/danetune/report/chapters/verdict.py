@@ -1,0 +1,39 @@
+"""Whether to ship a table's best model, in the words that the report and the terminal share."""
+
+from danetune.report.cautions import NO_SIGNAL, casts_doubt
+from danetune.report.chapters.subject import Subject
+from danetune.selection.entries import Saved
+
+
+def is_doubted(subject: Subject) -> bool:
+    return any(map(casts_doubt, subject.cautions))
+
+
+def is_recommended(subject: Subject) -> bool:
+    ended = subject.journal.info.status in ("finished", "stopped")
+    return bool(subject.entries) and ended and not is_doubted(subject)
+
+
+def headline(subject: Subject) -> str:
+    status = subject.journal.info.status
+    if not subject.entries:
+        return "There is no model yet" if status == "running" else "This run gave no model"
+    name = model_phrase(subject, subject.best)
+    if is_recommended(subject):
+        return f"Ship {name}"
+    if any(caution.code == NO_SIGNAL for caution in subject.cautions):
+        beats = "clearly beats" if subject.board.beats_constant() else "beats"
+        opening = "So far," if status == "running" else "Do not ship:"
+        return f"{opening} no model {beats} a constant prediction"
+    if status == "running":
+        return f"So far, {name} is best"
+    if status == "failed":
+        return f"The run failed. Until then, {name} was best"
+    return f"Check the cautions before you use {name}"
+
+
+def model_phrase(subject: Subject, entry: Saved) -> str:
+    title = subject.name_in_sentence(entry)
+    if entry is subject.ensemble:
+        return title
+    return f"the compressed {title}" if entry is subject.primary else f"the {title} model"
