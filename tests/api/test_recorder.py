@@ -59,6 +59,13 @@ def test_a_fault_in_it_is_told_and_the_run_ends_well(job, capfd, monkeypatch):
     assert "The report was not written. ZeroDivisionError" in capfd.readouterr().out
 
 
+def test_after_an_error_it_says_that_the_run_failed(job, tmp_path):
+    (log := tmp_path / "ray.log").touch()
+    with pytest.raises(ZeroDivisionError), recorder_of(job).copying_log(log):
+        raise ZeroDivisionError
+    assert b"<h1>The run failed" in job.folder.read("report.html")
+
+
 def test_the_cautions_follow_the_models_as_the_run_goes(job):
     journal = job.journals[0]
     fits, journal.fits = journal.fits, {}

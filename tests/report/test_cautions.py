@@ -166,6 +166,12 @@ def test_a_job_names_its_tables_cautions_and_its_index_leads_with_them(tmp_path,
     assert sorted(order, key=index.index) == order
 
 
+def test_a_table_still_ships_if_its_job_failed_on_another(job):
+    journal = journal_of(job / "regression")
+    journal.info = journal.info.model_copy(update={"status": "failed"})
+    assert page_of(journal).answer.headline.startswith("Ship the ")
+
+
 def test_a_failed_run_is_not_recommended(binary):
     journal = journal_of(binary)
     journal.info = journal.info.model_copy(update={"status": "failed"})

@@ -155,7 +155,7 @@ def _grouped(frame):
         ("binary", lambda f: f.assign(w=f.index % 3), {"weight": "w", "metric": "f1"}, "weights"),
         ("binary", lambda f: f.assign(label=f.x > 1.4), {}, "by predicted probability hold"),
         ("binary", lambda f: f, {"test": mixed_frame(9).assign(label="stayed")}, "No AUC can be"),
-        ("regression", _grouped, {"group": "query", "metric": "ndcg@5"}, "its NDCG@5 is"),
+        ("regression", _grouped, {"group": "query", "metric": "ndcg@5"}, "model's NDCG@5 is"),
         ("regression", lambda f: f.assign(label=f.label * 1e-14), {}, "e\N{MINUS SIGN}13"),
         ("regression", lambda f: f, {"test": mixed_frame(1, "regression")}, "On 1 test row "),
         ("binary", lambda f: f, {"fixed": {"lightgbm": {"few": {"rounds": 3}}}}, "Comparison of"),

@@ -53,6 +53,7 @@ class Recorder:
         except Exception:
             with suppress(RunError):
                 self._note("failed")
+                self._write_page()
             raise
 
     def record(self, updates: Iterable[FitUpdate]) -> None:

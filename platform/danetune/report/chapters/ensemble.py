@@ -34,7 +34,7 @@ def _row(subject: Subject, bag: Bag, weight: float) -> dict[str, Item]:
         "Trained on": Item(_trained_on(bag)),
         "Trial": Item() if trial is None else formatting.count(trial),
         "Validation, alone": subject.validation_item(model_of(base).valid, refitted=bag.refitted),
-        "Size": Item(formatting.size(size), size),
+        "Size in the ensemble": Item(formatting.size(size), size),
     }
 
 

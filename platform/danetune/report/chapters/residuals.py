@@ -117,7 +117,8 @@ def _along_predictions(predicted: np.ndarray, errors: np.ndarray) -> Chart:
     traces = [
         _density(across, predicted, up, errors),
         figures.reference_line(across.edges[[0, -1]].tolist(), [0, 0]),
-        figures.line(x, y, "", figures.INK, width=2) | {"hoverinfo": "skip"},
+        figures.line(x, y, "", figures.INK, width=2)
+        | {"mode": "lines+markers", "hoverinfo": "skip"},
     ]
     caption = "The solid line is the median error. Away from zero, it shows a bias."
     return Chart("Residuals", caption, traces, _axes(across, up), "third")

@@ -10,7 +10,10 @@ def is_doubted(subject: Subject) -> bool:
 
 
 def is_recommended(subject: Subject) -> bool:
-    ended = subject.journal.info.status in ("finished", "stopped")
+    info, fits = subject.journal.info, subject.journal.fits.values()
+    ended = info.status in ("finished", "stopped")
+    # A job also fails if just one of its tables has no model, which does not harm the others'.
+    ended |= info.status == "failed" and info.in_job and all(fit.ended for fit in fits)
     return bool(subject.entries) and ended and not is_doubted(subject)
 
 

@@ -48,7 +48,9 @@ function fitWidth({ data, layout }, width) {
   for (const name of axes) {
     if (width < narrowChart && layout[name].narrowtext) {
       layout[name].ticktext = layout[name].narrowtext;
-      layout[name].tickfont = { size: 10 };
+      // Labels on end share what the other axis's labels leave of the width.
+      const room = name === "xaxis" ? (width - 170) / layout[name].ticktext.length : Infinity;
+      layout[name].tickfont = { size: Math.max(Math.min(room, 10), 6) };
     }
   }
   for (const trace of data) {
