@@ -26,7 +26,7 @@ COLOURS = (
 )
 _SHADES = [[0, "var(--shade-low)"], [0.5, "var(--shade-middle)"], [1, "var(--shade-high)"]]
 # The most letters in an axis's label, in a narrow chart's, and in a line of a hover.
-_LABEL_LETTERS, _NARROW_LETTERS, _HOVER_LETTERS = 28, 14, 36
+_LABEL_LETTERS, _NARROW_LETTERS, _HOVER_LETTERS = 28, 14, 32
 
 
 class Lines(tuple[str, ...]):
