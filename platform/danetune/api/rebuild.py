@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from danetune.api.publisher import Publisher
 from danetune.errors import InputError
-from danetune.report.cautions import note_cautions
 from danetune.report.reporter import Reporter
 from danetune.report.terminal import Terminal
 from danetune.runs.journal import Journal, read_info
@@ -21,8 +20,7 @@ def report(run: str) -> None:
         with sole_writer(root.parent if read_info(root).in_job else root):
             publisher = Publisher(root, _journals(root))
             publisher.publish()
-            note_cautions(root, boards := publisher.boards)
-            Reporter(root, boards).write()
+            Reporter(root, boards := publisher.boards).write()
     except BusyError:
         boards = _beside_the_writer(root)
         terminal.say("The run is still going. Only its report was written: it keeps the rest.")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from danetune.report.cautions import note_cautions
 from danetune.report.chapters.contents import REPORT, index_page, table_page
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages.render import render
@@ -31,9 +32,14 @@ class Reporter:
         return time.monotonic() >= self._next_write_at and any(fit.model for fit in fits)
 
     def write(self, *, concurrent: bool = False) -> None:
-        """Pass `concurrent` to write while the run's own process holds the folder's lock."""
+        """Write the pages, and the same cautions into `run.json`.
+
+        Pass `concurrent` to write only the pages, while the run's own process holds the lock.
+        """
         began = time.monotonic()
         try:
+            if not concurrent:
+                note_cautions(self._root, self._boards)
             subjects = [Subject(board) for board in self._boards]
             if len(subjects) > 1:
                 index = index_page(read_info(self._root), subjects)
