@@ -53,6 +53,9 @@ function fitWidth({ data, layout }, width) {
       layout[name].tickfont = { size: Math.max(Math.min(room, 10), 6) };
     }
   }
+  if (width < narrowChart && layout.annotations?.length > 6) {
+    for (const label of layout.annotations) label.font.size = 9;
+  }
   for (const trace of data) {
     if (trace.texttemplate && width < narrowCell * trace.z[0].length) delete trace.texttemplate;
   }
