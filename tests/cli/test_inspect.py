@@ -35,6 +35,15 @@ def test_the_task_the_balance_and_a_leak(inspected):
     assert "'refund'" in text.splitlines()[-1]
 
 
+def test_cautions_are_shown_once_and_quote_no_address(inspected):
+    frame = mixed_frame().assign(mail=[f"p{n % 90}@example.com" for n in range(600)])
+    frame["label"] = frame.x.mask(frame.index == 41, 1e9)
+    text = inspected(frame, "--target", "label", "--holdout", "0")
+    assert text.count("data row 42 of shops.csv") == text.count("pass --categorical.") == 1
+    assert "example.com" not in text
+    assert "row 42" not in inspected(frame, "--target", "label", "--keep-outliers")
+
+
 def test_codes_are_suggested_and_the_flags_apply(inspected):
     frame = mixed_frame().assign(**{"zip code": [10115, 20095, 80331] * 200})
     assert "pass --categorical 'zip code'" in inspected(frame)

@@ -111,6 +111,41 @@ def test_weights_move_the_probabilities_and_a_row_of_no_weight_is_left_out():
     )
 
 
+@pytest.mark.parametrize("placeholder", [-9999, np.nan])
+@pytest.mark.parametrize("make", [classifier, regressor])
+def test_rows_of_no_weight_add_no_class_and_change_no_type(make, placeholder):
+    x = np.random.default_rng(0).normal(size=(120, 2)).astype(object)
+    y, kept = (x[:, 0] > 0).astype(float), np.arange(120) % 4 > 0
+    x[~kept, 1], y[~kept] = "void", placeholder
+    x = x.astype(str)
+    some, wanted = make(epochs=1).fit(x, y, kept), make(epochs=1).fit(x[kept], y[kept])
+    np.testing.assert_array_equal(some.predict(x[kept]), wanted.predict(x[kept]))
+    assert list(getattr(some, "classes_", [0, 1])) == [0, 1]
+
+
+def test_wild_targets_and_card_numbers_are_left_out():
+    x, y = mixed("regression")
+    x["card"] = np.resize([4111111111111111, 5555555555554444, 378282246310005], len(x))
+    with pytest.warns(UserWarning, match="Left out") as caught:
+        model = regressor().fit(x, y.mask(y.index == 6, 1e9))
+    assert "'card' (card numbers)" in str(caught[0].message)
+    assert "row 7 " in str(caught[1].message)
+    assert model.score(x, y) > 0.5
+    whole = regressor(epochs=1, keep_outliers=True).fit(x[["x"]], y.mask(y.index < 4, 1e9))
+    assert whole.score(x[["x"]], y) < 0
+
+
+def test_no_validation_row_has_a_copy_in_training(monkeypatch):
+    folds, fit = [], Family.fit_to_end
+    monkeypatch.setattr(
+        Family, "fit_to_end", lambda own, job: folds.append(job.fold) or fit(own, job)
+    )
+    x, y = mixed(rows=150)
+    classifier(epochs=1).fit(pd.concat([x] * 3), pd.concat([y] * 3))
+    trained, validated = (set(shard()["x"].to_pylist()) for shard in folds[0].shards)
+    assert (len(trained), len(validated)) == (120, 30)
+
+
 @pytest.mark.parametrize(
     "classes",
     [[False, True], [-1, 1], ["", "NA", " a", "a"], np.array(["2020", "2021"], "datetime64[D]")],

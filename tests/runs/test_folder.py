@@ -89,6 +89,8 @@ def test_a_resume_refuses_other_data_and_another_search(job_keys):
             begin(again | change)
     with pytest.raises(InputError, match="run with fixed"):
         begin(again | {"fixed": {"toy": {"plain": {}}}})
+    with pytest.raises(InputError, match="run with keep_training_data = False"):
+        begin(again | {"keep_training_data": True})
     own_set = [{"table": job_keys["table"], "set": {"toy.units": 3}}]
     with pytest.raises(InputError, match="run with set"):
         begin(again | {"table": None, "tables": own_set})

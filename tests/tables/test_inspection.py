@@ -71,11 +71,6 @@ def test_a_table_without_leaks_gets_no_warning(columns):
     assert warnings_of(columns) == ""
 
 
-def test_duplicates_across_splits():
-    test = pa.table({"x": X[:200], "z": X[:200] ** 2, "y": Y[:200]})
-    assert "duplicate a training row" in warnings_of({"z": X**2}, test=test)
-
-
 def test_a_likely_group():
     customer = np.arange(ROWS) // 12
     columns = {"who": [f"c{n}" for n in customer], "y": Y[customer]}

@@ -124,8 +124,8 @@ def test_a_test_file_that_overlaps_training_gets_a_notice(prepared):
 
 
 def test_weights_are_kept_and_are_no_feature(prepared):
-    info, rows = prepared(table(w=ROW % 3), weight="w")
-    assert_array_equal(rows[WEIGHT], ROW % 3)
+    info, rows = prepared(table(w=1 + ROW % 3), weight="w")
+    assert_array_equal(rows[WEIGHT], 1 + ROW % 3)
     assert info.features.names() == ["x"]
 
 
@@ -142,7 +142,7 @@ def test_weights_are_kept_and_are_no_feature(prepared):
         ({"t": ["a", "b"] * 600}, {"time": "t"}, "--time needs dates or numbers"),
         ({"w": ROW - 1}, {"weight": "w"}, "not negative.* row 1 "),
         ({"w": np.where(ROW == 4, np.inf, 1)}, {"weight": "w"}, "finite.* row 5 "),
-        ({"w": ROW * 0}, {"weight": "w"}, "all zero"),
+        ({"w": ROW * 0}, {"weight": "w"}, "Every weight in column 'w' .* is 0"),
     ],
 )
 def test_what_cannot_be_split_is_refused(prepared, columns, keys, message):

@@ -96,12 +96,12 @@ def _claimed(settings: Settings, began: float, terminal: Terminal) -> Iterator[_
 
 def _prepare(job: _Job, meanwhile: Callable[[], object]) -> list[PreparedTable]:
     """Read, type and split the tables. If that is slow, Ray starts `meanwhile`."""
-    settings = job.settings
+    settings, legacy = job.settings, job.run.format_version == 1
     # A run that has ended is still read, with no time limit, to be checked and published.
     clock = Clock(job.clock.began, None) if job.run.earlier and not job.searches else job.clock
     tables = clock.within(
         "reading",
-        lambda: [prepare_table(table, settings, job.families) for table in settings.tables],
+        lambda: [prepare_table(t, settings, job.families, legacy=legacy) for t in settings.tables],
         meanwhile=lambda: job.searches and meanwhile(),
     )
     job.run.verify(settings, _with_metrics(tables))

@@ -29,12 +29,14 @@ class PreparedTable:
 
 
 def prepare_table(
-    table: TableSettings, settings: Settings, families: Sequence[Family]
+    table: TableSettings, settings: Settings, families: Sequence[Family], *, legacy: bool = False
 ) -> PreparedTable:
+    """`legacy` is for a run of format 1, which keeps the schema and splits it began with."""
     asked = find_metric(table.metric) if table.metric else None
     if asked and asked.needs_groups and not table.group:
         raise InputError(f"{asked.name} scores each query's rows. Name their column with --group.")
-    dataset = prepare(table, seed=settings.seed, task_hint=asked.needs if asked else None)
+    hint = asked.needs if asked else None
+    dataset = prepare(table, seed=settings.seed, task_hint=hint, legacy=legacy)
     info, task = dataset.info, dataset.info.target.task
     metric = asked or find_metric(DEFAULTS[task])
     if not metric.suits(task):

@@ -25,7 +25,8 @@ def refit_trial(journal: Journal, trial: int, tables: dict[str, object]) -> Mode
         if isinstance(given := getattr(own, name), str) and given == IN_MEMORY:
             raise InputError(f"The run's {name} was given in Python. Pass it again as {name}=.")
     hint = journal.metric.needs if own.metric else None
-    dataset = prepare(own, seed=settings.seed, task_hint=hint)
+    legacy = journal.info.format_version == 1
+    dataset = prepare(own, seed=settings.seed, task_hint=hint, legacy=legacy)
     require_same_data(journal.info, dataset, journal.folder)
     with TemporaryDirectory() as cache:
         fitted = refit(fit, Fold(dataset.info, dataset.shards, Cache(Path(cache))), journal.metric)

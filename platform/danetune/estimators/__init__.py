@@ -10,8 +10,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from danetune.estimators.columns import as_source, type_features
-from danetune.estimators.dataset import Examples, class_examples, number_examples, to_dataset
+from danetune.estimators.columns import as_source, take_rows, type_features
+from danetune.estimators.dataset import (
+    Examples,
+    class_examples,
+    number_examples,
+    read_weights,
+    to_dataset,
+)
 from danetune.estimators.options import Options, choose_params
 from danetune.estimators.train import train
 from danetune.settings import Preset, Value
@@ -33,6 +39,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         params: Mapping[str, Value] | None = None,
         categorical_features: Sequence[str | int | bool] | None = None,
         validation_fraction: float = 0.2,
+        keep_outliers: bool = False,
         n_jobs: int | None = None,
         device: str = "cpu",
         random_state: int | np.random.RandomState | None = None,
@@ -44,6 +51,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         categorical_features: columns of numbers that are codes, as names, positions or a mask.
         validation_fraction: the share of rows that picks the best epoch. 0 keeps the last epoch
             and trains on all rows.
+        keep_outliers: in a regression, train on wild values of y too.
         n_jobs: threads. None is one, and -1 is all.
         device: where to train: "cpu", "cuda" or "cuda:N". Prediction needs no GPU.
         random_state: seeds the split and the fit.
@@ -51,7 +59,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         self.depth, self.width, self.epochs, self.batch_size = depth, width, epochs, batch_size
         self.preset, self.params, self.categorical_features = preset, params, categorical_features
         self.validation_fraction, self.random_state = validation_fraction, random_state
-        self.n_jobs, self.device = n_jobs, device
+        self.keep_outliers, self.n_jobs, self.device = keep_outliers, n_jobs, device
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -76,8 +84,9 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         self.__dict__.pop("_trained", None)
         options, source = Options.of(self.get_params(deep=False)), as_source(X)
         validate_data(self, X, y, skip_check_array=True)
-        rows, schema = type_features(source, self.categorical_features)
-        dataset = to_dataset(rows, schema, self._examples(y, sample_weight, len(rows)), options)
+        weights = read_weights(sample_weight, len(source.read()))
+        rows, schema = type_features(take_rows(source, weights > 0), self.categorical_features)
+        dataset = to_dataset(rows, schema, self._examples(y, weights), options)
         self.params_ = dict(choose_params(options, dataset.info))
         self._trained = trained = train(dataset, self.params_, options, source.columns)
         self.best_epoch_, self.feature_importances_ = trained.best_epoch, trained.importances
@@ -88,7 +97,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         self._trained.save(path)
 
-    def _examples(self, y: Any, sample_weight: Any, rows: int) -> Examples:
+    def _examples(self, y: Any, weights: np.ndarray) -> Examples:
         raise NotImplementedError
 
     def _predict(self, X: Any) -> np.ndarray:
@@ -113,8 +122,8 @@ class DANetClassifier(ClassifierMixin, _DANet):  # type: ignore[misc]
         """[rows, classes], in the order of `classes_`."""
         return self._predict(X)
 
-    def _examples(self, y: Any, sample_weight: Any, rows: int) -> Examples:
-        examples, self.classes_ = class_examples(y, sample_weight, rows)
+    def _examples(self, y: Any, weights: np.ndarray) -> Examples:
+        examples, self.classes_ = class_examples(y, weights)
         return examples
 
 
@@ -128,5 +137,5 @@ class DANetRegressor(RegressorMixin, _DANet):  # type: ignore[misc]
         """One predicted value for each row."""
         return self._predict(X)
 
-    def _examples(self, y: Any, sample_weight: Any, rows: int) -> Examples:
-        return number_examples(y, sample_weight, rows)
+    def _examples(self, y: Any, weights: np.ndarray) -> Examples:
+        return number_examples(y, weights)

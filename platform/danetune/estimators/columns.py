@@ -14,6 +14,7 @@ from danetune.tables.cells.text import plain
 from danetune.tables.inference import infer_schema, schema_notices
 from danetune.tables.names import require_columns
 from danetune.tables.notation import Notation
+from danetune.tables.personal import PERSONAL
 from danetune.tables.readers import Source
 from danetune.tables.readers.frames import open_frame
 from danetune.tables.readers.source import InMemory
@@ -39,17 +40,33 @@ def as_source(X: Any) -> Source:
     return source
 
 
+def take_rows(source: Source, rows: np.ndarray) -> Source:
+    """Only the rows of this mask."""
+    if rows.all():
+        return source
+    raw = source.read()
+    taken = InMemory(NAME, pa.table({name: _filtered(raw[name], rows) for name in source.columns}))
+    taken.declared = source.declared
+    return taken
+
+
+def _filtered(column: pa.ChunkedArray, rows: np.ndarray) -> pa.Array | pa.ChunkedArray:
+    """Arrow cannot filter string views, and a dictionary's type says that it holds codes."""
+    return (column if pa.types.is_dictionary(column.type) else plain(column)).filter(rows)
+
+
 def type_features(source: Source, categorical: Any) -> tuple[pa.Table, Schema]:
     """The columns to learn from. Warns of those left out, and of cells taken as missing."""
     raw, settings = source.read(), TableSettings(table=IN_MEMORY, target="")
     codes = {field.name for field in raw.schema if pa.types.is_dictionary(field.type)}
     codes.update(_selected_names(categorical, source.columns))
     inferred = infer_schema(Rows(source, source.columns), settings, codes, {})
+    personal = {column.name for column in inferred.left_out if column.reason in PERSONAL}
     # The caller chose these columns, so a numeric one is kept even if it looks like an id.
     kept = {
         name: Column(name=name, kind="number", reason="numbers")
         for name in source.columns
-        if name not in codes and _is_numeric(plain(raw[name][:0]).type)
+        if name not in codes and name not in personal and _is_numeric(plain(raw[name][:0]).type)
     } | {column.name: column for column in inferred.columns}
     schema = Schema(
         columns=tuple(kept[name] for name in source.columns if name in kept),

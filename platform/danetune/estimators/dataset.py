@@ -1,5 +1,6 @@
 """From scikit-learn's y and weights to a dataset that is split and ready to fit."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +15,10 @@ from danetune.estimators.columns import NAME
 from danetune.estimators.options import Options
 from danetune.settings import Value
 from danetune.tables.background import with_background
+from danetune.tables.copies import copy_units
 from danetune.tables.dataset import FOLD, LABEL, TRAIN, WEIGHT, Dataset, TableInfo
-from danetune.tables.sampling import by_class
+from danetune.tables.outliers import name_rows, wild_values
+from danetune.tables.sampling import by_class, with_copies
 from danetune.tables.schema import Schema
 from danetune.tables.shards import ReadyShard, join_columns, role_table
 from danetune.tables.splits import VALID
@@ -27,19 +30,20 @@ _MONITORING_ROWS = 512
 
 @dataclass(frozen=True)
 class Examples:
-    """Each row's class index or value, and its weight."""
+    """The rows of positive weight: each one's class index or value, weight and index in X."""
 
     target: Target
     labels: np.ndarray
     weights: np.ndarray
+    rows: np.ndarray
 
 
-def class_examples(y: Any, sample_weight: Any, rows: int) -> tuple[Examples, np.ndarray]:
+def class_examples(y: Any, weights: np.ndarray) -> tuple[Examples, np.ndarray]:
     """Also gives the classes in y's own type."""
-    values, weights = _labels(y, rows, None), _weights(sample_weight, rows)
+    values, rows = _labels(y, weights, None), np.flatnonzero(weights)
     check_classification_targets(values)
     classes, labels, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(np.unique(labels[weights > 0])) < 2:
+    if len(classes) < 2:
         among = "" if weights.all() else " among the rows that have weight"
         raise InputError(f"y has only one class{among}, so there is nothing to learn.")
     binary = len(classes) == 2
@@ -50,23 +54,21 @@ def class_examples(y: Any, sample_weight: Any, rows: int) -> tuple[Examples, np.
         positive=int(counts[1] <= counts[0]) if binary else None,
         counts=tuple(counts.tolist()),
     )
-    return Examples(target, labels.astype(np.float64), weights), classes
+    return Examples(target, labels.astype(np.float64), weights[rows], rows), classes
 
 
-def number_examples(y: Any, sample_weight: Any, rows: int) -> Examples:
-    target = Target(name=_name(y), task="regression")
-    return Examples(target, _labels(y, rows, np.float64), _weights(sample_weight, rows))
+def number_examples(y: Any, weights: np.ndarray) -> Examples:
+    target, rows = Target(name=_name(y), task="regression"), np.flatnonzero(weights)
+    return Examples(target, _labels(y, weights, np.float64), weights[rows], rows)
 
 
 def to_dataset(rows: pa.Table, schema: Schema, examples: Examples, options: Options) -> Dataset:
-    """Rows of zero weight are left out. The rest are split as in a run with the same seed."""
-    target, pool = examples.target, examples.weights > 0
+    """`rows` are those of the examples. They are split as in a run with the same seed."""
+    target, pool = examples.target, ~_outliers(examples, options)
     rng = np.random.default_rng(options.random_state)
     if fraction := options.validation_fraction:
-        strata = examples.labels.astype(int) if target.classes else np.zeros(len(pool), int)
-        valid_size = max(round(fraction * pool.sum()), 1)
-        is_valid = by_class(pool, strata, valid_size, rng, at_least_one=target.task == "binary")
-        train, valid = np.flatnonzero(pool & ~is_valid), np.flatnonzero(is_valid)
+        is_valid = _validation_rows(rows, examples, fraction, rng)
+        train, valid = np.flatnonzero(pool & ~is_valid), np.flatnonzero(pool & is_valid)
         split = "Validation rows are drawn at random."
     else:
         # The trainer needs rows on which to notice divergence and check the compressed net.
@@ -95,31 +97,61 @@ def to_dataset(rows: pa.Table, schema: Schema, examples: Examples, options: Opti
     return Dataset(info, shards, held_out=roles)
 
 
+def _outliers(examples: Examples, options: Options) -> np.ndarray:
+    if examples.target.classes or options.keep_outliers:
+        return np.zeros(len(examples.labels), bool)
+    if (wild := wild_values(examples.labels)).any():
+        warnings.warn(
+            f"Left out {name_rows(examples.rows[wild])} (counting from 1), where y is far beyond "
+            "the tail of its other values. If those values are real, set keep_outliers=True.",
+            stacklevel=4,
+        )
+    return wild
+
+
+def _validation_rows(
+    rows: pa.Table, examples: Examples, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    target, labels = examples.target, examples.labels
+    pool, binary = np.ones(len(labels), bool), target.task == "binary"
+    strata = labels.astype(int) if target.classes else np.zeros(len(labels), int)
+    size = max(round(fraction * len(labels)), 1)
+    if (copy_of := copy_units(rows, labels, target)) is not None:
+        return with_copies(pool, strata, copy_of, size, rng, at_least_one=binary)
+    return by_class(pool, strata, size, rng, at_least_one=binary)
+
+
 def _name(y: Any) -> str:
     name = getattr(y, "name", None)
     return (name.strip() if isinstance(name, str) else "") or "target"
 
 
-def _labels(y: Any, rows: int, dtype: type | None) -> np.ndarray:
+def _labels(y: Any, weights: np.ndarray, dtype: type | None) -> np.ndarray:
+    """The labels of the rows that have weight. The others may hold anything."""
     values = column_or_1d(y, warn=True)
+    _require_shape("y", values, len(weights))
+    values = values[weights > 0]
     if blanks := int(pd.isna(values).sum()):
         raise InputError(f"y has {counted(blanks, 'blank')} (NaN). Leave those rows out.")
-    return _one_per_row("y", values, rows, dtype)
+    return _checked("y", values, dtype)
 
 
-def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+def read_weights(sample_weight: Any, rows: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(rows)
-    weights = _one_per_row("sample_weight", sample_weight, rows, np.float64)
+    weights = _checked("sample_weight", sample_weight, np.float64)
+    _require_shape("sample_weight", weights, rows)
     if weights.min() < 0 or not weights.any():
         raise InputError("sample_weight must have no negative value, and not be all zero.")
     return weights
 
 
-def _one_per_row(name: str, array: Any, rows: int, dtype: type | None) -> np.ndarray:
-    values = np.asarray(check_array(array, dtype=dtype, ensure_2d=False, input_name=name))
+def _checked(name: str, array: Any, dtype: type | None) -> np.ndarray:
+    return np.asarray(check_array(array, dtype=dtype, ensure_2d=False, input_name=name))
+
+
+def _require_shape(name: str, values: np.ndarray, rows: int) -> None:
     if values.shape != (rows,):
         raise InputError(
             f"{NAME} has {counted(rows, 'row')}, but {name} has the shape {values.shape}."
         )
-    return values

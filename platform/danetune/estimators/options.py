@@ -26,6 +26,7 @@ class Options(Frozen):
     preset: Preset
     params: dict[str, Any]
     validation_fraction: float = Field(ge=0, lt=1)
+    keep_outliers: bool
     n_jobs: int | None
     device: str
     random_state: int = Field(ge=0, lt=2**32)

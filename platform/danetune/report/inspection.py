@@ -41,8 +41,10 @@ def show_inspection(inspection: Inspection, terminal: Terminal) -> None:
             terminal.show(Sheet(["class", "rows", "percent"], balance))
             if len(counts) > _MOST_CLASSES:
                 terminal.say(f"There are {len(counts) - _MOST_CLASSES:,} rarer classes.")
-    terminal.say(*filter(None, [inspection.split]), *inspection.notices)
+    cautions = [caution.message for caution in inspection.cautions]
+    notices = [notice for notice in inspection.notices if notice not in cautions]
+    terminal.say(*filter(None, [inspection.split]), *notices)
     if inspection.codes:
         flags = " ".join(f"--categorical {shlex.quote(name)}" for name in inspection.codes)
         terminal.say(f"If these numbers are codes, pass {flags}", style="yellow")
-    terminal.say(*inspection.warnings, style="yellow")
+    terminal.say(*cautions, *inspection.warnings, style="yellow")

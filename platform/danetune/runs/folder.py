@@ -13,14 +13,24 @@ from danetune.families.contract import Files
 from danetune.runs.heartbeat import HEARTBEAT, heartbeat, seconds_spent, write_heartbeat
 from danetune.runs.journal import RUN, Journal, read_info, write_info
 from danetune.runs.locks import LOCK, Check, sole_writer
-from danetune.runs.records import RunInfo, RunStatus, Stored
+from danetune.runs.records import FORMAT_VERSION, RunInfo, RunStatus, Stored
 from danetune.runs.versions import library_versions
 from danetune.settings import IN_MEMORY, Settings, validated
 from danetune.storage import Folder
 from danetune.tables.dataset import Dataset
 
 # A resumed run may have another budget and other resources, but not another search.
-_FIXED = ("grid", "families", "fixed", "asha", "refine", "preset", "seed", "set")
+_FIXED = (
+    "grid",
+    "families",
+    "fixed",
+    "asha",
+    "refine",
+    "preset",
+    "seed",
+    "set",
+    "keep_training_data",
+)
 _LIMITS = ("seconds", "trials", "trials_per_family", "seeds")
 _RAY_COPY = "working_dir_files"
 
@@ -73,13 +83,15 @@ def require_same_data(info: RunInfo, dataset: Dataset, run: Folder) -> None:
 class RunFolder:
     """A locked run folder. `earlier` is what it held, and `journals` is filled by `open`.
 
-    `spent` is the seconds that earlier commands took.
+    `spent` is the seconds that earlier commands took. A run keeps the `format_version` that it
+    began with, and so the rules of that format.
     """
 
     def __init__(self, folder: Folder, check: Check) -> None:
         self.folder, self.check = folder, check
         self.earlier = read_info(folder) if folder.has(RUN) else None
         self.spent = seconds_spent(folder, self.earlier) if self.earlier else 0.0
+        self.format_version = self.earlier.format_version if self.earlier else FORMAT_VERSION
         self.journals: list[Journal] = []
         self._info: RunInfo | None = None
 
@@ -135,7 +147,12 @@ class RunFolder:
 
     def open(self, settings: Settings, tables: Sequence[tuple[Dataset, str]]) -> None:
         """`tables` has each dataset and its metric. The job's own `run.json` is written last."""
-        info = RunInfo(settings=settings, versions=library_versions(), seconds=self.spent)
+        info = RunInfo(
+            format_version=self.format_version,
+            settings=settings,
+            versions=library_versions(),
+            seconds=self.spent,
+        )
         several = len(tables) > 1
         names = self.earlier.folders if self.earlier else _folder_names(tables)
         for place, (dataset, metric) in enumerate(tables):

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from danetune.settings import TableSettings
-from danetune.tables.dataset import FOLD, LABEL, TRAIN
+from danetune.tables.dataset import LABEL
 from danetune.tables.names import is_code_name, is_key_name
 from danetune.tables.schema import Schema
 from danetune.tables.target import Target
@@ -20,7 +20,7 @@ _MIN_GROUPS = 20
 def run_data_checks(
     sample: pa.Table, schema: Schema, target: Target | None, settings: TableSettings
 ) -> list[str]:
-    """Warn of target leaks, likely group and time columns, and duplicates across splits.
+    """Warn of target leaks, and of likely group and time columns.
 
     If there is a target, `sample` has the columns of a shard.
     """
@@ -56,7 +56,7 @@ def run_data_checks(
             f"There are dates in {listed(map(repr, dates))}. "
             "If the model will predict later rows, split with --time."
         )
-    return warnings + (_duplicate_warnings(sample, list(features.values())) if target else [])
+    return warnings
 
 
 def suggest_codes(sample: pa.Table, schema: Schema) -> list[str]:
@@ -106,27 +106,3 @@ def _leaking_columns(
         return bool(enough and change <= unavoidable + _MAX_UNEXPLAINED * by_chance * len(steps))
 
     return list(filter(leaks, features))
-
-
-def _duplicate_warnings(sample: pa.Table, features: list[np.ndarray]) -> list[str]:
-    is_train = _values(sample[FOLD]) == TRAIN
-    columns = [*features, _values(sample[LABEL])]
-
-    def count_duplicates(shift: int) -> int:
-        hashes = np.zeros(len(sample), np.uint64)
-        for n, values in enumerate(columns):
-            hashes = (hashes ^ np.roll(values.view(np.uint64), n * shift)) * np.uint64(
-                0x9E3779B97F4A7C15
-            )
-            hashes ^= hashes >> np.uint64(32)
-        return int(np.isin(hashes[~is_train], hashes[is_train]).sum())
-
-    duplicates, held_out = count_duplicates(0), int((~is_train).sum())
-    # With a few low-cardinality columns, rows repeat by chance. Shifting each column by a different
-    # number of rows estimates how many do.
-    if duplicates <= 0.01 * held_out or duplicates <= 3 * count_duplicates(1):
-        return []
-    return [
-        f"Of {held_out:,} validation and test rows checked, {duplicates:,} duplicate a training "
-        "row, which inflates the scores. Remove duplicates, or keep them together with --group."
-    ]

@@ -16,7 +16,7 @@ LABEL = " label"  # float64: the index of the class, or the value to regress on
 FOLD = " fold"  # int8: TEST, TRAIN, or the fold that the row validates
 REFOLD = " refold"  # int8: the same for the repeated folds, only on a table that has them
 WEIGHT = " weight"  # float64, only with --weight
-GROUP = " group"  # int64 codes, only with --group
+GROUP = " group"  # int64 codes, with --group, or if many rows are copies
 TIME = " time"  # float64, only with --time
 
 TEST = -2
@@ -30,7 +30,8 @@ Shard = Callable[[], pa.Table]
 class TableInfo(Frozen):
     """A table's metadata, without its rows. It is stored in the run folder.
 
-    `hazards` holds the warnings of the data checks, which are also in `notices`.
+    `hazards` holds the warnings of the data checks, which are also in `notices`. `cautions` has
+    what casts doubt on any model of this table.
     The row counts are those of fold 0. With repeated cross-validation (`repeats` > 1), the folds
     numbered from `folds` up are read from the REFOLD column.
     """

@@ -9,11 +9,13 @@ import pyarrow.compute as pc
 
 from danetune.errors import InputError
 from danetune.settings import ReadOptions, TableSettings
+from danetune.tables.cautions import Caution
 from danetune.tables.cells.levels import read_levels
-from danetune.tables.cells.text import Floats, is_readable, plain
+from danetune.tables.cells.text import Floats, is_readable, matches, plain
 from danetune.tables.kinds import DATES_AS_TEXT, MIXED, find_kind
 from danetune.tables.names import is_key_name
 from danetune.tables.notation import Notation
+from danetune.tables.personal import PERSONAL, may_be_personal, personal_kind
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column, LeftOut, Schema
 from danetune.tables.typed import InvalidCellCounts, read_values
@@ -24,16 +26,35 @@ MAX_LEVELS = 1_000_000
 _MIN_ID_ROWS = 20
 _CONSTANT = "the same in every row"
 _ID = "an id: nearly every row has its own value"
+_FREE_TEXT = "free text"
+_AMOUNTS_AS_TEXT = "amounts or times stored as text"
+_UNREADABLE = "cells of the type"
+_AMOUNT_OR_TIME = r"^[-+\p{Sc}]*\d[\d,]*[.,]\d+( ?[\pL%]{1,4})?$|^\d\d?:\d\d(:\d\d(\.\d+)?)?$"
+# What to do about a column that was left out, and may have been worth learning from.
+_ADVICE = {
+    _FREE_TEXT: "Derive features from it",
+    _AMOUNTS_AS_TEXT: "Store it as numbers",
+    _UNREADABLE: "Give each of its values a column",
+    MIXED: "Blank the other text",
+    DATES_AS_TEXT: "Give it a date type",
+} | dict.fromkeys(PERSONAL, "To use it, and store its values in the model, pass --categorical")
 
 
 def infer_schema(
-    rows: Rows, settings: TableSettings, categorical: Collection[str], excluded: Mapping[str, str]
+    rows: Rows,
+    settings: TableSettings,
+    categorical: Collection[str],
+    excluded: Mapping[str, str],
+    *,
+    legacy: bool = False,
 ) -> Schema:
     """`excluded` gives the reason for each column that the settings keep out of the features."""
     inferred = [
         LeftOut(name=name, reason=excluded[name])
         if name in excluded
-        else _infer_column(rows, name, forced=name in categorical, is_time=name == settings.time)
+        else _infer_column(
+            rows, name, forced=name in categorical, is_time=name == settings.time, legacy=legacy
+        )
         for name in rows.source.columns
         if name != settings.target
     ]
@@ -57,30 +78,57 @@ def schema_notices(schema: Schema) -> list[str]:
     return notices
 
 
-def _infer_column(rows: Rows, name: str, *, forced: bool, is_time: bool) -> Column | LeftOut:
+def left_out_cautions(schema: Schema) -> list[Caution]:
+    """For the columns that may have been useful, unlike ids, constants and those the user named."""
+    cautions = []
+    for reason, advice in _ADVICE.items():
+        columns = [column for column in schema.left_out if column.reason.startswith(reason)]
+        if columns:
+            names = listed(repr(column.name) for column in columns)
+            why = "lists, records or bytes" if reason == _UNREADABLE else reason
+            message = (
+                f"The model cannot learn from {names} ({why}). {advice}. "
+                "If it does not matter, name it in --ignore."
+            )
+            cautions.append(Caution(code="column_left_out", message=message))
+    return cautions
+
+
+def _infer_column(
+    rows: Rows, name: str, *, forced: bool, is_time: bool, legacy: bool
+) -> Column | LeftOut:
     kind = plain(rows.sample[name][:0]).type
     if not is_readable(kind):
-        return LeftOut(name=name, reason=f"cells of the type {kind}")
+        return LeftOut(name=name, reason=f"{_UNREADABLE} {kind}")
     cells = rows.informative_cells(name)
     column = find_kind(name, cells, declared=rows.source.declared and not is_time)
     if forced:
         codes = column.codes or column.kind == "number"
         column = Column(name=name, kind="category", reason="named by --categorical", codes=codes)
+    may_identify = False
     if column.kind == "category":
-        drop_reason = _reason_to_drop_levels(
-            read_levels(cells, codes=column.codes), rows, name, forced
-        )
+        levels, may_identify = read_levels(cells, codes=column.codes), True
+        drop_reason = _reason_to_drop_levels(levels, rows, name, forced)
         if drop_reason == _ID and column.reason in (DATES_AS_TEXT, MIXED):
             drop_reason = column.reason
+        elif drop_reason == _ID and not legacy and _are_amounts(levels):
+            drop_reason = _AMOUNTS_AS_TEXT
     elif column.kind == "date":
         drop_reason = _CONSTANT if len(pc.unique(cells)) == 1 else None
     else:
         # Use the default notation. Either reading of an ambiguous cell keeps distinct values
         # distinct, and an ambiguity must not raise here, since the column may still be left out.
         values = read_values(cells, column, Notation(None, ReadOptions(), ()), InvalidCellCounts())
-        is_id = column.kind == "number" and not is_time and _is_id(name, values, rows.count)
+        is_id = column.kind == "number" and not is_time and _is_id(name, values, rows)
         drop_reason = _ID if is_id else _reason_to_drop_values(values)
+        may_identify = may_be_personal(values)
+    if may_identify and drop_reason != _CONSTANT and not (forced or is_time or legacy):
+        drop_reason = personal_kind(name, cells) or drop_reason
     return LeftOut(name=name, reason=drop_reason) if drop_reason else column
+
+
+def _are_amounts(levels: pa.DictionaryArray) -> bool:
+    return bool(matches(levels.dictionary, _AMOUNT_OR_TIME).mean() > 0.5)
 
 
 def _reason_to_drop_values(values: Floats) -> str | None:
@@ -89,16 +137,18 @@ def _reason_to_drop_values(values: Floats) -> str | None:
     return _CONSTANT if (values == values[0]).all() else None
 
 
-def _is_id(name: str, values: Floats, rows: int) -> bool:
+def _is_id(name: str, values: Floats, rows: Rows) -> bool:
     """Unique integers are an id only if the name suggests a key, or if they count the rows."""
     if len(values) < _MIN_ID_ROWS or not (values == np.round(values)).all():
         return False
     _, sizes = np.unique(values, return_counts=True)
     if is_key_name(name):
-        return _estimate_level_count(sizes, rows) >= 0.9 * rows
+        return _estimate_level_count(sizes, rows.kept_count) >= 0.9 * rows.kept_count
     low, span = values.min(), np.ptp(values) + 1
     # A short range that does not start at 0 or 1 may be years or ages.
-    counts_rows = 0.99 * rows <= span <= rows and (low in (0, 1) or rows > 500)
+    counts_rows = 0.99 * rows.kept_count <= span <= rows.count and (
+        low in (0, 1) or rows.count > 500
+    )
     return bool(counts_rows and sizes.max() == 1)
 
 
@@ -110,12 +160,12 @@ def _reason_to_drop_levels(
         return _CONSTANT if names[0].as_py() else "empty"
     filled = pc.not_equal(names, "").to_numpy(zero_copy_only=False)
     sizes = np.bincount(levels.indices.to_numpy())[filled]
-    cells = rows.count * sizes.sum() / len(levels)
+    cells = rows.kept_count * sizes.sum() / len(levels)
     expected = _estimate_level_count(sizes, cells)
     if not forced and sizes.sum() >= _MIN_ID_ROWS:
         words = pc.mean(pc.count_substring(names.filter(filled), " ")).as_py() + 1
         if words >= 5 and expected >= 0.5 * cells:
-            return "free text"
+            return _FREE_TEXT
         if expected >= 0.9 * cells:
             return _ID
     if expected > MAX_LEVELS:

@@ -7,9 +7,10 @@ import pyarrow.compute as pc
 
 from danetune.frozen import Frozen
 from danetune.settings import TableSettings
+from danetune.tables.cautions import Caution
 from danetune.tables.data_checks import run_data_checks, suggest_codes
 from danetune.tables.dataset import TRAIN
-from danetune.tables.inference import schema_notices
+from danetune.tables.inference import left_out_cautions, schema_notices
 from danetune.tables.layout import build_layout, read_features
 from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows, blocks
@@ -37,6 +38,7 @@ class Inspection(Frozen):
     split: str | None
     notices: tuple[str, ...]
     warnings: tuple[str, ...]
+    cautions: tuple[Caution, ...]
 
 
 def inspect_table(
@@ -47,11 +49,12 @@ def inspect_table(
         layout = build_layout(settings, seed, task_hint)
         rows, notation = layout.files[TRAIN].rows, layout.files[TRAIN].notation
         schema, target = layout.schema, layout.target
-        notices, sample = layout.notices, layout.sample()
+        notices, cautions, sample = layout.notices, layout.cautions, layout.sample()
     else:
         rows, schema = read_features(settings)
         notation, target = Notation(rows.source, settings, schema.columns), None
         notices = [*rows.source.notices, *schema_notices(schema)]
+        cautions = left_out_cautions(schema)
         sample, _ = type_columns(rows.sample, schema.columns, notation)
     missing, counts = _count_cells(rows, schema, notation)
     return Inspection(
@@ -64,6 +67,7 @@ def inspect_table(
         split=describe_split(settings, target) if target else None,
         notices=(*notices, *counts.notices()),
         warnings=tuple(run_data_checks(sample, schema, target, settings)),
+        cautions=tuple(cautions),
     )
 
 

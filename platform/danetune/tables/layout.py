@@ -6,53 +6,57 @@ import pyarrow as pa
 
 from danetune.errors import InputError
 from danetune.settings import TableSettings
+from danetune.tables.cautions import Caution
+from danetune.tables.copies import describe_copies, find_repeats
 from danetune.tables.dataset import FOLD, TEST, TRAIN
-from danetune.tables.inference import infer_schema, schema_notices
+from danetune.tables.inference import infer_schema, left_out_cautions, schema_notices
+from danetune.tables.input_file import InputFile
 from danetune.tables.names import require_columns, split_names
 from danetune.tables.notation import Notation
+from danetune.tables.outliers import drop_outliers
 from danetune.tables.readers import Source, open_table
-from danetune.tables.roles import Roles, add_groups, find_role_columns, read_roles, role_names
+from danetune.tables.roles import (
+    add_groups,
+    find_role_columns,
+    read_roles,
+    role_names,
+    skip_weightless,
+)
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Schema
 from danetune.tables.shards import join_columns, role_table
-from danetune.tables.splits import UNUSED, VALID, split
+from danetune.tables.shift import shift_cautions
+from danetune.tables.splits import COPY_OF, UNUSED, VALID, split
 from danetune.tables.target import Target
 from danetune.tables.tasks import TaskHint, find_target
-from danetune.tables.typed import InvalidCellCounts, type_columns
-
-
-@dataclass(frozen=True)
-class InputFile:
-    """The training, validation or test file, opened."""
-
-    rows: Rows
-    notation: Notation
-    roles: Roles
-    sample: pa.Table  # the features of rows.sample, typed
-    sample_counts: InvalidCellCounts
+from danetune.tables.typed import type_columns
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A table, typed and split. `files` has TRAIN, and VALID and TEST if they are separate."""
+    """A table, typed and split. `files` has TRAIN, and VALID and TEST if they are separate.
+
+    `notices` repeats the `cautions` about rows, so that they are seen before the search.
+    """
 
     schema: Schema
     target: Target
     files: dict[int, InputFile]
     notices: list[str]
+    cautions: list[Caution]
 
     def sample(self) -> pa.Table:
         """The sampled rows of each file that are not UNUSED, with the columns of a shard."""
         tables = []
         for file in self.files.values():
             used = file.roles[FOLD][file.rows.sampled] != UNUSED
-            tables.append(
-                join_columns(file.sample, role_table(file.roles, file.rows.sampled)).filter(used)
-            )
+            roles = {name: values for name, values in file.roles.items() if name != COPY_OF}
+            sampled = join_columns(file.sample, role_table(roles, file.rows.sampled))
+            tables.append(sampled.filter(used))
         return pa.concat_tables(tables)
 
 
-def read_features(settings: TableSettings) -> tuple[Rows, Schema]:
+def read_features(settings: TableSettings, *, legacy: bool = False) -> tuple[Rows, Schema]:
     """Read the main table, and choose its features."""
     roles = [name for name in role_names(settings) if name]
     source = open_table(settings.table, settings, expected=roles)
@@ -68,12 +72,15 @@ def read_features(settings: TableSettings) -> tuple[Rows, Schema]:
     names = [name for name in source.columns if name not in excluded or name in roles]
     if not names:
         raise InputError(f"--ignore names every column of {source.name}.")
-    rows = Rows(source, names)
-    return rows, infer_schema(rows, settings, set(categorical), excluded)
+    rows = _read_rows(source, names, settings, legacy)
+    return rows, infer_schema(rows, settings, set(categorical), excluded, legacy=legacy)
 
 
-def build_layout(settings: TableSettings, seed: int, hint: TaskHint | None) -> Layout:
-    main, schema = read_features(settings)
+def build_layout(
+    settings: TableSettings, seed: int, hint: TaskHint | None, *, legacy: bool = False
+) -> Layout:
+    """`legacy` is as for `prepare`."""
+    main, schema = read_features(settings, legacy=legacy)
     source = main.source
     require_columns(source.name, source.columns, [settings.target])
     columns = find_role_columns(main, settings)
@@ -101,7 +108,7 @@ def build_layout(settings: TableSettings, seed: int, hint: TaskHint | None) -> L
             other_notation = Notation(
                 other, settings, [*schema.columns, *columns], schema.separator
             )
-            rows = Rows(other, names)
+            rows = _read_rows(other, names, settings, legacy)
             roles, role_notices = read_roles(rows, target, columns, other_notation)
             files[side] = InputFile(
                 rows,
@@ -110,13 +117,43 @@ def build_layout(settings: TableSettings, seed: int, hint: TaskHint | None) -> L
                 *type_columns(rows.sample, schema.columns, other_notation),
             )
             notices += [*other.notices, *role_notices]
-    all_roles = {side: file.roles for side, file in files.items()}
+    split_notices, cautions = _split_rows(files, schema, target, settings, seed, legacy)
+    cautions += shift_cautions(files, schema, target, settings)
+    notices += [*split_notices, *(caution.message for caution in cautions)]
+    return Layout(schema, target, files, notices, [*cautions, *left_out_cautions(schema)])
+
+
+def _split_rows(
+    files: dict[int, InputFile],
+    schema: Schema,
+    target: Target,
+    settings: TableSettings,
+    seed: int,
+    legacy: bool,
+) -> tuple[list[str], list[Caution]]:
+    """Give each row its side, with copies together and wild targets on none."""
+    opened, roles = list(files.values()), {side: file.roles for side, file in files.items()}
     if settings.group:
-        add_groups([file.rows for file in files.values()], list(all_roles.values()), settings.group)
+        add_groups([file.rows for file in opened], list(roles.values()), settings.group)
+    within, among = find_repeats(opened, schema) or (None, None)
+    if within and not (legacy or settings.group or settings.time):
+        copy_of = within.units(target)
+        if copy_of is not None:
+            roles[TRAIN][COPY_OF] = copy_of
     # Free Arrow's pool: the split allocates with NumPy, which cannot reuse that memory.
     pa.default_memory_pool().release_unused()
-    notices += split(all_roles, target, settings, seed, source.name)
-    return Layout(schema, target, files, notices)
+    notices = split(roles, target, settings, seed, files[TRAIN].rows.source.name)
+    copy_notices, cautions = describe_copies(among, opened) if among else ([], [])
+    if target.task == "regression" and not (legacy or settings.keep_outliers):
+        cautions += drop_outliers(files, target.name)
+    return notices + copy_notices, cautions
+
+
+def _read_rows(source: Source, names: list[str], settings: TableSettings, legacy: bool) -> Rows:
+    rows = Rows(source, names)
+    if settings.weight and not legacy:
+        skip_weightless(rows, settings.weight)
+    return rows
 
 
 def _open_other(table: object, settings: TableSettings, names: list[str]) -> Source:

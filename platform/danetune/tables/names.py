@@ -9,6 +9,7 @@ from danetune.tables.wording import listed
 _KEYS = {"id", "key", "uuid", "guid", "qid", "no", "nr", "number"}
 _COUNTERS = {"index", "idx", "row", "rownames", "unnamed"}
 _CODES = {"code", "zip", "zipcode", "postcode", "sku", "type", "category", "region"}
+_PHONES = {"phone", "telephone", "tel", "telefon", "telefono", "mobile", "cellphone", "fax"}
 
 
 def require_columns(table: str, present: Sequence[str], required: Iterable[str]) -> None:
@@ -41,6 +42,11 @@ def is_key_name(name: str) -> bool:
 
 def is_code_name(name: str) -> bool:
     return is_key_name(name) or not _CODES.isdisjoint(_words(name)[-1:])
+
+
+def is_phone_name(name: str) -> bool:
+    """True for names such as phone, HomePhone or tel. no."""
+    return not _PHONES.isdisjoint([word for word in _words(name) if word not in _KEYS][-1:])
 
 
 def _words(name: str) -> list[str]:

@@ -4,25 +4,36 @@ import hashlib
 import os
 from pathlib import PurePath
 
+import numpy as np
 import pyarrow as pa
 
 from danetune.settings import TableSettings
 from danetune.tables.background import with_background
 from danetune.tables.data_checks import run_data_checks
-from danetune.tables.dataset import TEST, TRAIN, Dataset, Shard, TableInfo
+from danetune.tables.dataset import FOLD, GROUP, TEST, TRAIN, Dataset, Shard, TableInfo
 from danetune.tables.fingerprints import digest, digest_footers
 from danetune.tables.folds import assign_folds, scored_rows
-from danetune.tables.layout import InputFile, build_layout
+from danetune.tables.input_file import InputFile
+from danetune.tables.layout import build_layout
 from danetune.tables.readers.files import find_files
+from danetune.tables.roles import Roles
 from danetune.tables.schema import Schema
 from danetune.tables.shards import cut_shards, load_shards, role_table
-from danetune.tables.splits import VALID, count_rows, describe_split
+from danetune.tables.splits import COPY_OF, UNUSED, VALID, count_rows, describe_split
 from danetune.tables.tasks import TaskHint
 
+_MANY_COPIES = 0.25
 
-def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = None) -> Dataset:
-    """Read, type and split a table. `task_hint` is what the metric needs; --task overrides it."""
-    layout = build_layout(settings, seed, task_hint)
+
+def prepare(
+    settings: TableSettings, *, seed: int, task_hint: TaskHint | None = None, legacy: bool = False
+) -> Dataset:
+    """Read, type and split a table. `task_hint` is what the metric needs; --task overrides it.
+
+    `legacy` gives the schema and splits of run format 1, which kept personal columns, rows of
+    weight 0 and wild targets, and split copies like any other rows.
+    """
+    layout = build_layout(settings, seed, task_hint, legacy=legacy)
     files, schema, target = layout.files, layout.schema, layout.target
     sample = layout.sample()
     warnings = run_data_checks(sample, schema, target, settings)
@@ -30,6 +41,7 @@ def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = 
     roles = {side: file.roles for side, file in files.items()}
     counts = [count_rows(roles, side) for side in (TRAIN, VALID, TEST)]
     scheme = assign_folds(roles, target, settings, seed)
+    _group_copies(roles)
     fingerprint = hashlib.sha256(
         repr((schema.names(), target.name, target.classes, target.positive)).encode()
     )
@@ -55,6 +67,7 @@ def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = 
         fingerprint=fingerprint.hexdigest()[:32],
         notices=(*notices, *warnings),
         hazards=tuple(warnings),
+        cautions=tuple(layout.cautions),
         folds=scheme.folds,
         repeats=scheme.repeats,
     )
@@ -63,6 +76,22 @@ def prepare(settings: TableSettings, *, seed: int, task_hint: TaskHint | None = 
     )
     local = any(file.system.type_name == "local" for file in lazy_files)
     return Dataset(info, shards, held_out.combine_chunks(), lazy=bool(lazy_files), local=local)
+
+
+def _group_copies(files: dict[int, Roles]) -> None:
+    """Remove COPY_OF. If there are many copies, it becomes GROUP.
+
+    Target statistics then hide a row's label from its copies, and intervals count them once.
+    """
+    if (copy_of := files[TRAIN].pop(COPY_OF, None)) is None:
+        return
+    used = files[TRAIN][FOLD] != UNUSED
+    if (copy_of[used] != np.flatnonzero(used)).mean() < _MANY_COPIES:
+        return
+    start = 0
+    for side, roles in files.items():
+        end = start + len(roles[FOLD])
+        roles[GROUP], start = copy_of if side == TRAIN else np.arange(start, end), end
 
 
 def _make_shards(file: InputFile, schema: Schema) -> tuple[list[Shard], list[str], bytes]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from danetune.errors import InputError
 from danetune.settings import TableSettings
 from danetune.tables.cells.levels import read_levels
+from danetune.tables.cells.numbers import read_numbers
 from danetune.tables.cells.text import Floats, is_missing, trimmed
 from danetune.tables.dataset import GROUP, LABEL, TIME, WEIGHT
 from danetune.tables.kinds import find_kind
@@ -42,6 +43,18 @@ def role_names(settings: TableSettings) -> list[str]:
     return [name for name in names if name is not None]
 
 
+def skip_weightless(rows: Rows, weight: str) -> None:
+    """Keep the rows of weight 0 out of the sample, the target's classes and the labels."""
+    # Zero is zero under either decimal mark. `read_roles` checks the other weights.
+    kept = np.concatenate(
+        [read_numbers(cells, lambda: ".")[0] != 0 for cells in rows.cells(weight)]
+    )
+    if not kept.any():
+        raise InputError(f"Every weight in column {weight!r} of {rows.source.name} is 0.")
+    if not kept.all():
+        rows.keep(kept)
+
+
 def find_role_columns(rows: Rows, settings: TableSettings) -> RoleColumns:
     def kind_of(name: str, declared: bool) -> Column:
         return find_kind(name, rows.informative_cells(name), declared=declared)
@@ -73,6 +86,11 @@ def read_roles(
 
     name = rows.source.name
     labels, notices = _labels(rows, target, columns.target, notation)
+    if rows.kept is not None:
+        kept_labels, labels = labels, np.full(rows.count, np.nan)
+        labels[rows.kept] = kept_labels
+        skipped = counted(rows.count - rows.kept_count, "row")
+        notices.append(f"Left out {skipped} of {name} with weight 0.")
     roles = {LABEL: labels}
     if columns.time:
         roles[TIME] = values(columns.time)
@@ -107,6 +125,7 @@ def add_groups(files: Sequence[Rows], roles: Sequence[Roles], name: str) -> None
 def _labels(
     rows: Rows, target: Target, column: Column, notation: Notation
 ) -> tuple[Floats, list[str]]:
+    """The labels of the kept rows."""
     unknown_labels: dict[str, None] = {}
     numeric = not target.classes or not isinstance(target.classes[0], str | bool)
     number = column.model_copy(update={"kind": "number", "decimal": target.decimal})
@@ -122,7 +141,7 @@ def _labels(
         unknown_labels.update(dict.fromkeys(text.filter(~is_missing(text))[:100].to_pylist()))
         return labels
 
-    labels = _concatenate(map(encoded, rows.cells(target.name)), rows.count)
+    labels = _concatenate(map(encoded, rows.kept_cells(target.name)), rows.kept_count)
     if not (count := int(np.isnan(labels).sum())):
         return labels, []
     notice = f"Left out {counted(count, 'row')} of {rows.source.name} with no label"

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danetune.errors import InputError
-from danetune.tables.cells.text import plain, readable
+from danetune.tables.cells.text import Mask, plain, readable
 from danetune.tables.readers.source import Part, Source
 
 SHARD_BYTES = 64 * 2**20
@@ -35,7 +35,10 @@ class _InMemoryPart:
 
 
 class Rows:
-    """Some columns of a source, as consecutive parts."""
+    """Some columns of a source, as consecutive parts.
+
+    `kept` marks the rows that inference may see, if not all. The others keep their row numbers.
+    """
 
     def __init__(self, source: Source, names: Sequence[str]) -> None:
         self.source, self.names = source, list(dict.fromkeys(names))
@@ -51,20 +54,40 @@ class Rows:
         self.count = sum(part.rows for part in self.parts)
         if not self.count:
             raise InputError(f"{source.name} has no rows.")
+        self.kept: Mask | None = None
+        self.kept_count = self.count
+
+    def keep(self, rows: Mask) -> None:
+        """Call this before the sample is drawn."""
+        self.kept, self.kept_count = rows, int(rows.sum())
 
     def cells(self, name: str) -> Iterator[pa.Array]:
         """One whole column, a part at a time."""
         return (readable(part.read([name])[name], name) for part in self.parts)
 
+    def kept_cells(self, name: str) -> Iterator[pa.Array]:
+        """As `cells`, for the kept rows."""
+        if self.kept is None:
+            return self.cells(name)
+        return map(pc.filter, self.cells(name), self._by_part(self.kept))
+
+    def _by_part(self, rows: Mask) -> list[Mask]:
+        return np.split(rows, np.cumsum([part.rows for part in self.parts])[:-1])
+
     @cached_property
     def sampled(self) -> np.ndarray:
         """The indices of the sampled rows. Random, because a fixed stride would miss repeats."""
-        sizes = np.array([part.rows for part in self.parts])
+        if self.kept is None:
+            return self._draw(np.array([part.rows for part in self.parts]))
+        sizes = np.array([piece.sum() for piece in self._by_part(self.kept)])
+        return np.asarray(np.flatnonzero(self.kept)[self._draw(sizes[sizes > 0])])
+
+    def _draw(self, sizes: np.ndarray) -> np.ndarray:
+        """A sample of the positions in consecutive parts of these sizes."""
         part_count = len(sizes)
         if self.lazy:
-            part_count = min(
-                part_count, max(3, _SAMPLE_BYTES // (8 * len(self.names) * sizes.max()))
-            )
+            part_bytes = 8 * len(self.names) * max(part.rows for part in self.parts)
+            part_count = min(part_count, max(3, _SAMPLE_BYTES // part_bytes))
         chosen = np.linspace(0, len(sizes) - 1, part_count).round().astype(int)
         ends = sizes[chosen].cumsum()
         sample_size = np.clip(_SAMPLE_CELLS // len(self.names), SAMPLE_ROWS // 10, SAMPLE_ROWS)
@@ -87,8 +110,8 @@ class Rows:
     def informative_cells(self, name: str) -> pa.Array:
         """The column's sample and, if that is constant, some cells of other rows that differ."""
         cells = readable(self.sample[name], name)
-        if len(cells) < self.count and len(seen := pc.unique(cells)) == 1:
-            for part_cells in self.cells(name):
+        if len(cells) < self.kept_count and len(seen := pc.unique(cells)) == 1:
+            for part_cells in self.kept_cells(name):
                 if len(others := part_cells.filter(pc.invert(pc.is_in(part_cells, seen)))):
                     return pa.concat_arrays([cells, others[:SAMPLE_ROWS]])
         return cells

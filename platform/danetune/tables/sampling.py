@@ -1,4 +1,4 @@
-"""Select rows from a pool: stratified by class, by group, by time, or by time and group."""
+"""Select rows from a pool: stratified by class, with their copies, by group or by time."""
 
 import numpy as np
 from numpy.random import Generator
@@ -30,6 +30,28 @@ def by_class(
         rng.shuffle(members)
         selected[members[: quotas[stratum]]] = True
     return selected
+
+
+def originals(pool: Mask, copy_of: np.ndarray) -> Mask:
+    """The rows of the pool that are not a copy of another row in it."""
+    is_own = copy_of == np.arange(len(pool), dtype=copy_of.dtype)
+    return np.asarray(pool & (is_own | ~pool[copy_of]))
+
+
+def with_copies(
+    pool: Mask,
+    strata: np.ndarray,
+    copy_of: np.ndarray,
+    size: int,
+    rng: Generator,
+    *,
+    at_least_one: bool,
+) -> Mask:
+    """As `by_class`, but only originals are drawn, and each brings its copies."""
+    drawn = originals(pool, copy_of)
+    count = max(round(size * int(drawn.sum()) / max(int(pool.sum()), 1)), 1)
+    chosen = by_class(drawn, strata, count, rng, at_least_one=at_least_one)
+    return np.asarray(chosen | (pool & chosen[copy_of]))
 
 
 def by_group(

@@ -13,6 +13,8 @@ from danetune.tables.wording import counted, listed
 
 VALID = 0
 UNUSED = -3  # never reaches a shard
+# A role that lasts only until the folds are assigned: the row whose side each row must take.
+COPY_OF = " copy of"
 
 FOLDS = 5
 MIN_ROWS = 10
@@ -98,10 +100,14 @@ def _strata(roles: Roles, pool: Mask, target: Target) -> np.ndarray:
 def sample_rows(
     roles: Roles, pool: Mask, size: int, target: Target, rng: np.random.Generator
 ) -> Mask:
-    """About `size` rows of the pool, stratified by class, in whole groups if there are groups."""
+    """About `size` rows of the pool, stratified by class, with groups and copies kept whole."""
     strata, at_least_one = _strata(roles, pool, target), target.task == "binary"
     if GROUP in roles:
         return sampling.by_group(pool, strata, roles[GROUP], size, rng, at_least_one=at_least_one)
+    if COPY_OF in roles:
+        return sampling.with_copies(
+            pool, strata, roles[COPY_OF], size, rng, at_least_one=at_least_one
+        )
     return sampling.by_class(pool, strata, size, rng, at_least_one=at_least_one)
 
 
@@ -121,8 +127,10 @@ def _set_aside(roles: Roles, side: int, size: int, target: Target, rng: np.rando
     chosen = sample_rows(roles, pool, size, target, rng)
     if side == TEST and target.task == "binary":
         # Validation needs both classes, so the test set gets none of a class that is too rare.
-        left = class_sizes(roles, pool & ~chosen, target)
-        for scarce in np.flatnonzero(left < 2):
+        left = pool & ~chosen
+        if COPY_OF in roles:
+            left = sampling.originals(left, roles[COPY_OF])
+        for scarce in np.flatnonzero(class_sizes(roles, left, target) < 2):
             chosen &= ~_expand_to_groups(roles, pool & (roles[LABEL] == scarce))
     fold[chosen] = side
     return 0
@@ -154,7 +162,8 @@ def class_sizes(roles: Roles, rows: Mask, target: Target) -> np.ndarray:
 
 
 def _expand_to_groups(roles: Roles, rows: Mask) -> Mask:
-    return np.isin(roles[GROUP], roles[GROUP][rows]) if GROUP in roles else rows
+    units = roles.get(GROUP, roles.get(COPY_OF))
+    return rows if units is None else np.isin(units, units[rows])
 
 
 def _ensure_classes_train(roles: Roles, target: Target) -> list[str]:

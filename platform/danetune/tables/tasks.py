@@ -59,7 +59,7 @@ def _distinct_cells(rows: Rows, name: str) -> tuple[pa.Array, list[int]]:
     """The distinct cells and their counts. Stops once there are too many for classes."""
     kind = plain(rows.sample[name]).type
     distinct = pa.table({"values": pa.array([], kind), "counts": pa.array([], pa.int64())})
-    for cells in rows.cells(name):
+    for cells in rows.kept_cells(name):
         part_counts = pa.Table.from_struct_array(pc.value_counts(cells.drop_null()))
         merged = pa.concat_tables([distinct, part_counts]).group_by("values", use_threads=False)
         distinct = merged.aggregate([("counts", "sum")]).rename_columns({"counts_sum": "counts"})
