@@ -6,7 +6,7 @@ function of the rows' weights. A bootstrap is then one cheap call for each resam
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, Self
 
@@ -16,6 +16,7 @@ import pyarrow as pa
 from danetune.errors import InputError, suggest
 from danetune.settings import Task
 from danetune.tables.dataset import GROUP, LABEL, WEIGHT
+from danetune.tables.target import Target
 
 Weighted = Callable[[np.ndarray], float]
 DEFAULTS: dict[Task, str] = {"binary": "auc", "multiclass": "log_loss", "regression": "rmse"}
@@ -78,6 +79,12 @@ class Metric:
         above, below = scores[best], scores[best + 1] if best + 1 < len(scores) else 0.0
         # Between neighbouring floats, the middle may round down to the score that it must exclude.
         return float(max((above + below) / 2, np.nextafter(below, above)))
+
+    def for_target(self, target: Target) -> "Metric":
+        """Scores a prediction as it is delivered: no lower than 0, if the target never is."""
+        if not target.non_negative:
+            return self
+        return replace(self, formula=lambda labels, p: self.formula(labels, np.maximum(p, 0.0)))
 
     def loss(self, score: float) -> float:
         """The score, signed so that lower is better."""

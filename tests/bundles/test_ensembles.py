@@ -67,7 +67,8 @@ def test_its_reasons_add_up_to_its_prediction(runs, tmp_path, capfd, task):
 
 def test_a_level_that_only_some_folds_saw_is_not_reported_as_unseen(tmp_path, capfd):
     frame = mixed_frame(300)
-    frame.loc[::10, "colour"] = [f"rare {n}" for n in range(30)]
+    # With 4 rows, a level is stored by one of the three folds at least, and seldom by all.
+    frame.loc[::5, "colour"] = [f"rare {n % 15}" for n in range(60)]
     run = make_run(tmp_path / "run", frame, refined=True, folds=3, holdout=0)
     encoders = Scorer(*read_bundle(Folder.at(run / "models/best"))).encoders
     assert len({frozenset(own.levels["colour"].to_pylist()) for own in encoders}) == 3

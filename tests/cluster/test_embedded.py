@@ -183,7 +183,8 @@ for trial in pandas.read_csv("first/trials.csv").itertuples():
     assert {row["status"] for row in first} == {"complete"}
     listed = [row["model"] for row in rows_of(tmp_path / "first/leaderboard.csv")]
     assert set(listed) - {"ensemble", "constant"} == families
-    assert {path.name for path in (tmp_path / "first/models").iterdir()} == {"best", *families}
+    shipped = {path.name for path in (tmp_path / "first/models").iterdir()}
+    assert shipped == {"best", *families} - {"kernel"}
     refused = run([*DANETUNE, "resume", tmp_path / "first"], environment, status=2)
     assert "only Python can resume it" in refused.stderr
 

@@ -180,7 +180,7 @@ def test_each_column_of_a_frame_has_its_kind(chosen, tmp_path):
 
 
 def test_arrays_lists_and_arrow_tables_give_the_model_of_the_frame():
-    x, y = mixed(rows=100)
+    x, y = mixed(rows=300)
     wanted = classifier(epochs=2).fit(x, y).predict_proba(x)
     for other in (x.to_numpy(), x.to_numpy().tolist(), pa.table(x)):
         found = classifier(epochs=2).fit(other, list(y)).predict_proba(other)

@@ -140,7 +140,7 @@ def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[
     warn(*monitor.notices())
     scheduler = Scheduler(
         [table.problem for table in tables],
-        search_options(settings),
+        search_options(settings, run.format_version),
         capacity,
         clock.fits_end_at(),
         ArtifactCache(run.files),

@@ -9,11 +9,12 @@ from danetune.errors import InputError
 from danetune.families.contract import Family
 from danetune.metrics import DEFAULTS, Metric, find_metric
 from danetune.runs.folder import durable_path
-from danetune.runs.records import FitSpec
+from danetune.runs.records import FORMAT_VERSION, FitSpec
 from danetune.search.fixed import fixed_trials, sweep_cells
 from danetune.search.problem import Problem, SearchOptions
 from danetune.search.spaces import Space, load_space
 from danetune.search.warm_start import earlier_run, warm_started
+from danetune.selection.shipping import Shipping
 from danetune.settings import Settings, TableSettings
 from danetune.storage import Folder
 from danetune.tables.dataset import Dataset, TableInfo
@@ -87,7 +88,8 @@ def _fixed_trials(space: Space, info: TableInfo, settings: Settings) -> list[Fit
     return fixed_trials(space, info, settings.fixed.get(space.family.name, {}), settings.seed)
 
 
-def search_options(settings: Settings) -> SearchOptions:
+def search_options(settings: Settings, format_version: int = FORMAT_VERSION) -> SearchOptions:
+    """`format_version` is that of the run folder, if the run is resumed."""
     return SearchOptions(
         seed=settings.seed,
         trials=settings.trials,
@@ -100,4 +102,5 @@ def search_options(settings: Settings) -> SearchOptions:
         families_named=bool(settings.families),
         gpus_per_trial=settings.gpus_per_trial,
         cpus_per_trial=settings.cpus_per_trial,
+        shipping=Shipping.of(settings, format_version),
     )

@@ -9,12 +9,13 @@ from danetune.api.clock import Clock
 from danetune.api.publisher import Publisher
 from danetune.errors import RunError
 from danetune.report.cautions import note_cautions
+from danetune.report.omissions import omissions
 from danetune.report.reporter import Reporter
 from danetune.report.summary import failures
 from danetune.report.terminal import Terminal
 from danetune.runs.folder import RunFolder
-from danetune.runs.journal import Journal
 from danetune.runs.records import RunStatus
+from danetune.selection.leaderboard import Leaderboard
 from danetune.storage import StorageError
 from danetune.tables.wording import listed
 from danetune.worker.fit import FitUpdate, describe_error
@@ -89,7 +90,7 @@ class Recorder:
         run, boards = self._run, self._publisher.boards
         self._publisher.write_results()
         self._note_cautions()
-        empty = [board.journal for board in boards if not board.leaders()]
+        empty = [board for board in boards if not board.leaders()]
         self._note("stopped" if stopped else "failed" if empty else "finished")
         if len(empty) < len(boards):
             self._terminal.results(boards, run.folder.location, stopped=stopped)
@@ -98,7 +99,7 @@ class Recorder:
         if self._write_page():
             self._terminal.reported(run.folder)
         if empty:
-            raise RunError(" ".join(self._why_empty(journal, stopped) for journal in empty))
+            raise RunError(" ".join(self._why_empty(board, stopped) for board in empty))
 
     def _far_from_end(self, seconds: float) -> bool:
         """Near the end, writing a derived file could only delay its last writing."""
@@ -138,8 +139,10 @@ class Recorder:
             if missing := [family for family in families if family not in listed_families]:
                 yield f"The run ended before {listed(missing)} had a model of {journal.table.name}."
 
-    def _why_empty(self, journal: Journal, stopped: bool) -> str:
-        name = journal.table.name
+    def _why_empty(self, board: Leaderboard, stopped: bool) -> str:
+        journal, name = board.journal, board.journal.table.name
+        if board.teachers():
+            return " ".join([f"{name}:", *omissions(board), *failures(journal)])
         if stopped:
             return f"The run was stopped before {name} had a model."
         if causes := failures(journal):

@@ -5,11 +5,13 @@ from tempfile import TemporaryDirectory
 
 from danetune.bundles.manifest import Manifest, Member, checksums
 from danetune.bundles.model import Model
+from danetune.bundles.output import Output
 from danetune.errors import InputError
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.runs.folder import require_same_data
 from danetune.runs.journal import Journal
+from danetune.selection.shipping import Shipping
 from danetune.settings import IN_MEMORY
 from danetune.tables.prepare import prepare
 from danetune.worker.replay import refit
@@ -28,11 +30,17 @@ def refit_trial(journal: Journal, trial: int, tables: dict[str, object]) -> Mode
     legacy = journal.info.format_version == 1
     dataset = prepare(own, seed=settings.seed, task_hint=hint, legacy=legacy)
     require_same_data(journal.info, dataset, journal.folder)
+    keep_rare = Shipping.of(settings, journal.info.format_version).keeps_rare_levels(fit.family)
     with TemporaryDirectory() as cache:
-        fitted = refit(fit, Fold(dataset.info, dataset.shards, Cache(Path(cache))), journal.metric)
+        fold = Fold(dataset.info, dataset.shards, Cache(Path(cache)), keep_rare_levels=keep_rare)
+        fitted = refit(fit, fold, journal.metric)
     table = journal.table
     member = Member(predictor=fit.family, files=checksums(fitted.files), params=fit.params)
     manifest = Manifest(
-        features=table.features, target=table.target, metric=journal.metric.name, members=(member,)
+        features=table.features,
+        target=table.target,
+        metric=journal.metric.name,
+        members=(member,),
+        output=Output(non_negative=table.target.non_negative),
     )
     return Model(manifest, [fitted.files])

@@ -58,8 +58,9 @@ def class_examples(y: Any, weights: np.ndarray) -> tuple[Examples, np.ndarray]:
 
 
 def number_examples(y: Any, weights: np.ndarray) -> Examples:
-    target, rows = Target(name=_name(y), task="regression"), np.flatnonzero(weights)
-    return Examples(target, _labels(y, weights, np.float64), weights[rows], rows)
+    labels, rows = _labels(y, weights, np.float64), np.flatnonzero(weights)
+    target = Target(name=_name(y), task="regression", non_negative=bool((labels >= 0).all()))
+    return Examples(target, labels, weights[rows], rows)
 
 
 def to_dataset(rows: pa.Table, schema: Schema, examples: Examples, options: Options) -> Dataset:

@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from danetune.bundles.manifest import BACKGROUND, GRAPH, MANIFEST, Manifest, Member, checksums
+from danetune.bundles.manifest import GRAPH, Manifest, Member, checksums
 from danetune.bundles.onnx_export import save_bundle
 from danetune.bundles.output import Output
 from danetune.bundles.scorer import PredictionWarnings, Scorer
-from danetune.errors import InputError
 from danetune.estimators.importances import importances
 from danetune.estimators.options import FAMILY, Options
 from danetune.families.contract import Files, FitJob, Params
@@ -54,14 +53,7 @@ class Trained:
         return predicted
 
     def save(self, path: str | Path) -> None:
-        folder = Folder.at(path)
-        # Writing a bundle clears its folder.
-        if others := sorted(set(folder.names()) - {MANIFEST, GRAPH, BACKGROUND, *self.files}):
-            raise InputError(
-                f"{path} holds {others[0]}, which is not part of a DANet's bundle. "
-                "Name a new or empty folder."
-            )
-        export = save_bundle(folder, self.manifest, self.files).onnx
+        export = save_bundle(Folder.at(path), self.manifest, self.files).onnx
         if export and export.refused:
             warnings.warn(f"{path} has no {GRAPH}: {export.refused}", stacklevel=3)
 
@@ -69,7 +61,7 @@ class Trained:
 def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, ...]) -> Trained:
     info, validation_mask = dataset.info, options.validation_fraction > 0
     # Not AUC: it would accept an epoch that ranks rows well but predicts one class for all.
-    metric = find_metric("log_loss" if info.target.classes else "rmse")
+    metric = find_metric("log_loss" if info.target.classes else "rmse").for_target(info.target)
     with TemporaryDirectory() as cache, threadpool_limits(options.threads):
         fold = Fold(info, dataset.shards, Cache(Path(cache)))
         job = FitJob(
@@ -88,11 +80,14 @@ def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, 
     member = Member(
         predictor=FAMILY.name, files=checksums(fitted.files), params=params, facts=fitted.facts
     )
+    output = Output(non_negative=info.target.non_negative)
+    if validation_mask:
+        output = fit_output(labels, fitted.valid, metric, non_negative=output.non_negative)
     manifest = Manifest(
         features=info.features,
         target=info.target,
         metric=metric.name,
         members=(member,),
-        output=fit_output(labels, fitted.valid, metric) if validation_mask else Output(),
+        output=output,
     )
     return Trained(manifest, dict(fitted.files), names, shares, fitted.facts["best_epoch"])

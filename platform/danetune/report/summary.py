@@ -8,6 +8,7 @@ from danetune.export.models import onnx_refusal
 from danetune.families import find_family
 from danetune.report.cautions import find_cautions
 from danetune.report.chapters.formatting import cost_phrase, error_sentence, size
+from danetune.report.omissions import omissions
 from danetune.report.provenance import student_or_direct, validation_notes
 from danetune.report.results import cells_sheet, leaderboard_sheet, members_sheet, ranking_sheet
 from danetune.report.sheets import Cell, Sheet, escape, shown
@@ -84,6 +85,7 @@ def table_sections(board: Leaderboard) -> list[Section]:
 def _readable_row(row: Mapping[str, Cell]) -> dict[str, Cell]:
     low, high = shown(row.get("test_low")), shown(row.get("test_high"))
     kind = {"student": row.get("kind") == "student", "refit": row.get("refitted")}
+    kind["teacher"] = row.get("kind") and not row["ships"]
     return {
         **row,
         "95% interval": low and f"{low} to {high}",
@@ -99,7 +101,7 @@ def ranking_section(boards: Sequence[Leaderboard]) -> Section:
 
 def _about_models(board: Leaderboard) -> list[str]:
     if not (entries := board.entries()):
-        return ["There is no model yet."]
+        return list(omissions(board)) or ["There is no model yet."]
     table = board.journal.table
     sentences = [
         f"{_chosen(board, entries[0])} "
@@ -113,7 +115,7 @@ def _about_models(board: Leaderboard) -> list[str]:
     sentences += [
         student_or_direct(board, e, e.name, shown) for e in entries if isinstance(e, Leader)
     ]
-    sentences += [*validation_notes(entries), *caveats(board, entries)]
+    sentences += [*validation_notes(entries), *caveats(board, entries), *omissions(board)]
     return list(filter(None, sentences))
 
 

@@ -93,7 +93,6 @@ class RunFolder:
         self.spent = seconds_spent(folder, self.earlier) if self.earlier else 0.0
         self.format_version = self.earlier.format_version if self.earlier else FORMAT_VERSION
         self.journals: list[Journal] = []
-        self._info: RunInfo | None = None
 
     @contextmanager
     def counting_seconds(self, elapsed: Callable[[], float]) -> Iterator[None]:
@@ -168,8 +167,7 @@ class RunFolder:
                 Journal.start(folder, info.model_copy(update=own), dataset.held_out)
             )
         if several:
-            self._info = info.model_copy(update={"folders": tuple(names)})
-            write_info(self.folder, self._info)
+            write_info(self.folder, info.model_copy(update={"folders": tuple(names)}))
 
     def note(self, seconds: float, status: RunStatus = "running") -> None:
         """`seconds` is how long this command has run."""
@@ -177,8 +175,9 @@ class RunFolder:
         changes = {"seconds": round(self.spent + seconds, 1), "status": status}
         for journal in self.journals:
             journal.note(**changes)
-        if self._info is not None:
-            write_info(self.folder, self._info.model_copy(update=changes))
+        if len(self.journals) > 1:
+            # It is read again, because its cautions change as the run goes.
+            write_info(self.folder, read_info(self.folder).model_copy(update=changes))
 
 
 @contextmanager

@@ -54,7 +54,8 @@ class Journal:
         self.folder, self.info = folder, read_info(folder)
         assert self.info.table
         assert self.info.metric
-        self.table, self.metric = self.info.table, find_metric(self.info.metric)
+        self.table = self.info.table
+        self.metric = find_metric(self.info.metric).for_target(self.table.target)
         self._records, self._store = folder / "records", folder / "store"
         names = [name for name in self._records.names() if name[0].isdigit()]
         # Sorted names put a fit's end before its start, and the first of each number is read.

@@ -177,8 +177,8 @@ class Leaderboard:
         return Saved(**vars(self._entry(name, raw, ships=ships)), members=members)
 
     def _entry(self, name: str, raw: dict[str, np.ndarray], *, ships: bool) -> Entry:
-        metric = self.journal.metric
-        output = fit_output(self.labels["valid"], raw["valid"], metric)
+        metric, non_negative = self.journal.metric, self.journal.table.target.non_negative
+        output = fit_output(self.labels["valid"], raw["valid"], metric, non_negative=non_negative)
         predictions = {split: output(predicted) for split, predicted in raw.items()}
         scores = {}
         for split, predicted in predictions.items():

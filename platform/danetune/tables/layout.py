@@ -8,7 +8,7 @@ from danetune.errors import InputError
 from danetune.settings import TableSettings
 from danetune.tables.cautions import Caution
 from danetune.tables.copies import describe_copies, find_repeats
-from danetune.tables.dataset import FOLD, TEST, TRAIN
+from danetune.tables.dataset import FOLD, LABEL, TEST, TRAIN, WEIGHT
 from danetune.tables.inference import infer_schema, left_out_cautions, schema_notices
 from danetune.tables.input_file import InputFile
 from danetune.tables.names import require_columns, split_names
@@ -16,6 +16,7 @@ from danetune.tables.notation import Notation
 from danetune.tables.outliers import drop_outliers
 from danetune.tables.readers import Source, open_table
 from danetune.tables.roles import (
+    Roles,
     add_groups,
     find_role_columns,
     read_roles,
@@ -118,6 +119,9 @@ def build_layout(
             )
             notices += [*other.notices, *role_notices]
     split_notices, cautions = _split_rows(files, schema, target, settings, seed, legacy)
+    negative = any(_has_negative_label(file.roles) for file in files.values())
+    if target.task == "regression" and not (negative or legacy):
+        target = target.model_copy(update={"non_negative": True})
     cautions += shift_cautions(files, schema, target, settings)
     notices += [*split_notices, *(caution.message for caution in cautions)]
     return Layout(schema, target, files, notices, [*cautions, *left_out_cautions(schema)])
@@ -154,6 +158,12 @@ def _read_rows(source: Source, names: list[str], settings: TableSettings, legacy
     if settings.weight and not legacy:
         skip_weightless(rows, settings.weight)
     return rows
+
+
+def _has_negative_label(roles: Roles) -> bool:
+    """Among the training and validation rows that have weight."""
+    negative = (roles[LABEL] < 0) & (roles[FOLD] >= TRAIN)
+    return bool((negative & (roles.get(WEIGHT, 1) > 0)).any())
 
 
 def _open_other(table: object, settings: TableSettings, names: list[str]) -> Source:

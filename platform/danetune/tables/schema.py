@@ -36,7 +36,7 @@ class Schema(Frozen):
     missing, and categories are dictionary-encoded strings with "" for missing. Nothing is null.
     `separator` is that of the training file: its decimal marks hold for files that share it.
     `weight` and `group` are the columns by which rows were scored.
-    `background` is a few typed training rows, as Parquet in base64.
+    `background` is a few synthetic typed rows, as Parquet in base64.
     """
 
     columns: tuple[Column, ...]

@@ -17,6 +17,7 @@ class Target(Frozen):
     """`classes` is sorted, and empty for regression. `positive` indexes it in a binary task.
 
     `counts` has each class's rows in the training file, and `decimal` is that file's decimal mark.
+    `non_negative` marks a regression in which no training or validation label is below 0.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Target(Frozen):
     positive: int | None = None
     counts: tuple[int, ...] = ()
     decimal: Mark | None = None
+    non_negative: bool = False
 
     @property
     def labels(self) -> tuple[str, ...]:

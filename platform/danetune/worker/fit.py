@@ -122,7 +122,7 @@ def _make_job(task: FitTask, fold: Fold, device: str) -> FitJob:
     return FitJob(
         fit.params,
         fold,
-        find_metric(task.metric),
+        find_metric(task.metric).for_target(fold.info.target),
         seed=fit.seed,
         device=device,
         threads=fit.cpus,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
+from danetune.report.omissions import omissions
 from danetune.report.pages import figures, scales
 from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Notes, Table, Width
 from danetune.report.provenance import student_or_direct, validation_notes
@@ -47,6 +48,7 @@ def leaderboard(subject: Subject) -> Chapter | None:
     ]
     notes += validation_notes([subject.ensemble]) if subject.ensemble else []
     notes += caveats(subject.board, others)
+    notes += omissions(subject.board, subject.title)
     if notes:
         blocks.append(Notes("About these models", "", notes))
     scored = [entry for entry in subject.entries if subject.gap(entry)]
@@ -57,7 +59,9 @@ def leaderboard(subject: Subject) -> Chapter | None:
         ]
     lead = [
         f"{'The ensemble, and then each' if subject.ensemble else 'Each'} family's best model, "
-        "ordered by validation score.",
+        "ordered by validation score."
+        + " Those that only teach come last."
+        * (not subject.leaders[-1].ships),
         f"The score is {subject.metric_title}: {formatting.metric_meaning(subject.metric)}.",
         f"{formatting.capitalised(subject.direction)}.",
         "Prediction speed was timed on one batch during the search.",
@@ -104,6 +108,8 @@ def _kind(subject: Subject, entry: Entry) -> str:
     """Empty if every model is a single direct fit, which drops the column."""
     if isinstance(entry, Ensemble):
         return f"{len(entry.members)} models"
+    if isinstance(entry, Leader) and not entry.ships:
+        return "teacher"
     varied = subject.ensemble or any(leader.kind == "student" for leader in subject.leaders)
     return entry.kind if varied and isinstance(entry, Leader) else ""
 

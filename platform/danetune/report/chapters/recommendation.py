@@ -8,6 +8,7 @@ from danetune.metrics import predict_classes
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.chapters.verdict import headline, is_recommended, model_phrase
+from danetune.report.omissions import omissions
 from danetune.report.pages.blocks import Answer, Card, Figure, Tone
 from danetune.report.summary import caveats
 from danetune.selection.diagnostics import recall_at_top
@@ -20,7 +21,8 @@ _RARE = 0.15
 def recommendation(subject: Subject) -> Answer:
     cautions = [caution.message for caution in subject.cautions]
     if not subject.entries:
-        lead = ["No trial has produced a model. The trials are listed below."]
+        why = " ".join(omissions(subject.board, subject.title)) or "No trial has produced a model."
+        lead = [f"{why} The trials are listed below."]
         return Answer(headline(subject), lead, cautions=cautions)
     best = subject.best
     runner_up = next((entry for entry in subject.shipped if entry is not best), None)

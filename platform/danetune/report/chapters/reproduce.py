@@ -93,7 +93,7 @@ def _flags(key: str, value: Any) -> Iterator[str]:
 
 def _configurations(subject: Subject) -> Table:
     rows = []
-    for entry in subject.leaders:
+    for entry in subject.board.leaders():
         params, trial = entry.fit.params, trial_of(entry.fit)
         written = ", ".join(f"{name}={formatting.setting(value)}" for name, value in params.items())
         number = Item("student") if trial is None else formatting.count(trial)
