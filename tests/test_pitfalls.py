@@ -119,7 +119,9 @@ def test_whole_codes_written_as_decimals_are_the_same_levels(scored):
 def test_a_row_scores_the_same_alone_and_unseen_levels_are_counted(scored):
     rows = [{}, {"code": "7"}, {"code": "0007"}, {"a,b": "Major", "code": "8"}]
     together, notices = scored(*rows)
-    assert notices.startswith("3 cells held a level not seen in training: 2 in 'code' (such as ")
+    assert notices.startswith(
+        "3 cells held a level that was unseen or rare in training: 2 in 'code' (such as "
+    )
     assert " and 1 in 'a,b' (such as " in notices
     np.testing.assert_allclose([scored(row)[0][0] for row in rows], together, atol=1e-3)
 

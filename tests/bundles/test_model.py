@@ -50,7 +50,7 @@ def test_keywords_are_the_reading_settings(run, tmp_path):
 
 
 def test_notices_are_warnings_at_the_callers_line(run):
-    with pytest.warns(UserWarning, match="50 cells held a level not seen") as caught:
+    with pytest.warns(UserWarning, match="50 cells held a level that was unseen") as caught:
         danetune.load(run).predict(ROWS.assign(shop="new"))
     assert [warning.filename for warning in caught] == [__file__]
 

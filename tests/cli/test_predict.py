@@ -105,7 +105,7 @@ def test_notices_go_to_standard_error_and_add_up_over_batches(run, tmp_path, cap
     assert result.err.splitlines() == [
         "Skipped the line 'Export' above the table in rows.csv.",
         "40 cells found unreadable, and taken as missing: 40 in 'x'.",
-        "40 cells held a level not seen in training: 40 in 'shop' (such as 'new').",
+        "40 cells held a level that was unseen or rare in training: 40 in 'shop' (such as 'new').",
     ]
 
 

@@ -193,7 +193,9 @@ def test_what_cannot_be_used_is_a_warning():
     with pytest.warns(UserWarning, match=r"Left out 'key' \(an id"):
         model = classifier(epochs=1).fit(x, y)
     assert model.feature_importances_[-1] == 0
-    with pytest.warns(UserWarning, match="100 cells held a level not seen in training"):
+    with pytest.warns(
+        UserWarning, match="100 cells held a level that was unseen or rare in training"
+    ):
         assert np.isfinite(model.predict_proba(x.assign(shop="new"))).all()
 
 

@@ -30,6 +30,9 @@ SMALL = {f"{net}.width": 8 for net in ("fcnn", "fcnn_l1", "tabm", "tabnet")} | {
     "danet.head_first": 16,
     "danet.head_second": 16,
     "netdnf.formulas": 4,
+    "fcnn.periodic": 2,
+    "fcnn.scaling": "quantile",
+    "fcnn_l1.scaling": "standard",
     "node.trees": 8,
 }
 
@@ -37,6 +40,9 @@ SMALL = {f"{net}.width": 8 for net in ("fcnn", "fcnn_l1", "tabm", "tabnet")} | {
 def every_kind(rows, seed):
     frame = mixed_frame(rows, seed=seed)
     days = pd.to_timedelta((100 * frame.x).round(), "D")
+    # Large numbers are ranked, and many levels of few rows give a lookup table equal rows.
+    stamp, till = 20240101 + frame.index % 28, [f"t{n % 90}" for n in frame.index]
+    frame = frame.assign(stamp=stamp, till=till)
     return frame.assign(day=pd.Timestamp("2024-01-01") + days, noise=frame.noise > 0)
 
 

@@ -50,7 +50,7 @@ class PredictionWarnings:
                 for name, count in self.unseen.most_common()
             )
             cells = counted(self.unseen.total(), "cell")
-            notices.append(f"{cells} held a level not seen in training: {where}.")
+            notices.append(f"{cells} held a level that was unseen or rare in training: {where}.")
         if self.all_blank:
             names = listed(map(repr, self.all_blank))
             notices.append(f"No row has a value for {names}, although most training rows did.")

@@ -9,7 +9,7 @@ from danetune.runs.records import Fit, FitSpec
 from danetune.scheduling import cost
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Capacity
-from danetune.scheduling.state import FamilySearch, RunState, TableState
+from danetune.scheduling.state import FamilySearch, RunState
 from danetune.selection.bags import holdout_is_reliable
 from danetune.selection.methods import chosen_trials
 from danetune.tables.dataset import ALL_ROWS
@@ -34,23 +34,23 @@ class Candidates:
     """One table's candidates, with `left` seconds to go. It only reads `run` and `state`."""
 
     def __init__(
-        self,
-        run: RunState,
-        state: TableState,
-        capacity: Capacity,
-        left: float,
-        config: PolicyConfig,
+        self, run: RunState, index: int, capacity: Capacity, left: float, config: PolicyConfig
     ) -> None:
-        self.run, self.state, self.left = run, state, left
+        self.run, self.state, self.left = run, (state := run.tables[index]), left
         self.config, self.timed, self.options = config, run.budget < math.inf, run.options
         self.info, self.models, self.searches = state.problem.table, state.models, state.searches
-        self.reliable = holdout_is_reliable(self.info)
+        self.reliable, problem = holdout_is_reliable(self.info), state.problem
+        enough = self.info.valid_rows >= config.min_refit_rows * self.info.train_rows
+        self.can_refit = not problem.valid_given and (problem.time_ordered or enough)
         # This table's part of the number of each family's fits that can run at once.
         most, tables = self.options.max_concurrent or math.inf, len(run.tables)
         slots = ((search, capacity.slots(search.request)) for search in self.searches.values())
         self.slots = {search: max(min(count, most), 1) / tables for search, count in slots}
         self.weights = self._time_weights()
-        self._trials_left = self._max_trials() - sum(search.trials for search in self.weights)
+        # A family that is named gets a trial, however few the table has.
+        named = sum(s.draws_trials for s in self.weights) if self.options.families_named else 0
+        started = sum(search.trials for search in self.weights)
+        self._trials_left = max(self.options.trials or math.inf, named) - started
         self.trials = {search: trial for search in self.weights if (trial := self._trial(search))}
 
     def trial_timeout(self, search: FamilySearch) -> float:
@@ -58,11 +58,6 @@ class Candidates:
         by_slots = config.trial_timeout_factor * math.sqrt(self.slots[search] * budget)
         timeout = min(config.trial_timeout_share * budget, by_slots)
         return timeout * min(search.family.time_weight, 1)
-
-    @property
-    def can_refit(self) -> bool:
-        enough = self.info.valid_rows >= self.config.min_refit_rows * self.info.train_rows
-        return not self.state.problem.valid_given and (self.state.problem.time_ordered or enough)
 
     def _time_weights(self) -> dict[FamilySearch, float]:
         """Under a budget they follow the blend, once every family that has started has a result."""
@@ -93,11 +88,6 @@ class Candidates:
             may_wait = minor and self.options.follow_ups and not self.options.families_named
             gain = config.minor_trial_gain * self.weights[search] if may_wait else REQUIRED
         return Candidate(search, spec.kind if spec else "search", gain, seconds, spec=spec)
-
-    def _max_trials(self) -> float:
-        """A family that is named gets a trial, however few the table has."""
-        searched = sum(not specs for specs in self.state.problem.fixed.values())
-        return max(self.options.trials or math.inf, searched if self.options.families_named else 0)
 
     def _can_search(self, search: FamilySearch) -> bool:
         config, each = self.config, self.options.trials_per_family
@@ -174,20 +164,17 @@ class Candidates:
         for number, gain in gains.items() if self.can_refit else ():
             search = self.searches[(fit := self.state.fits[number]).family]
             if search.family.refits and not fit.rows and self._is_open("refit", fit, ALL_ROWS):
-                yield Candidate(
-                    search, "refit", gain, cost.refit_seconds(fit, self.info), fit, ALL_ROWS
-                )
+                seconds = cost.refit_seconds(fit, self.info)
+                yield Candidate(search, "refit", gain, seconds, fit, ALL_ROWS)
 
     def folds(self) -> Iterator[Candidate]:
         """A model added to a mean of n removes 1 / (n (n + 1)) of one model's variance."""
         count, weights, gains = self.info.folds, self._members(), []
         if self.timed and not self.reliable:
             trials = (fit for fit in self.models.bases if fit.is_trial and not fit.rows)
-            weights = {
-                fit.number: weights.get(fit.number, 0) + use * self.config.unreliable_holdout_gain
-                for fit in trials
-                if (use := self._usefulness(fit))
-            }
+            uses = {fit.number: use for fit in trials if (use := self._usefulness(fit))}
+            bonus = self.config.unreliable_holdout_gain
+            weights = {number: weights.get(number, 0) + use * bonus for number, use in uses.items()}
         for fit in (fit for fit in self.models.bases if fit.number in weights):
             # Bags start at different folds, so that unfinished ones still cover all the rows. If
             # one fold cannot rank models, only a whole bag is of use, and its folds gain alike.
@@ -208,9 +195,7 @@ class Candidates:
         blend, ships = [(bag.base, w) for bag, w in self.models.to_bag], self.state.shipping.ships
         members = [(fit, weight) for fit, weight in blend if ships(fit.family)][:most]
         members += [(fit, weight) for fit, weight in blend if not ships(fit.family)][:most]
-        return {
-            fit.number: use * weight for fit, weight in members if (use := self._usefulness(fit))
-        }
+        return {fit.number: use * w for fit, w in members if (use := self._usefulness(fit))}
 
     def _usefulness(self, fit: Fit) -> float:
         """How much of the gain of its folds or its refit would reach a model that ships."""

@@ -34,11 +34,10 @@ def next_fits(
     """The fits that could start now, best first. Start the first, record it, and ask again."""
     sizes = {search.request for table in state.tables for search in table.searches.values()}
     has_room = cache(partial(admits, capacity, state.taken, config, len(sizes) > 1))
-    if len(state.placed) == state.options.max_concurrent:
+    at_limit = len(state.placed) == state.options.max_concurrent
+    if at_limit or not (state.waiting or any(map(has_room, sizes))):
         return
-    if not (state.waiting or any(map(has_room, sizes))):
-        return
-    tables = [Candidates(state, table, capacity, time_left, config) for table in state.tables]
+    tables = [Candidates(state, t.index, capacity, time_left, config) for t in state.tables]
     # Whether GPUs (True) or CPUs (False) are held for a better candidate that has no room yet.
     held: set[bool] = set()
     for priority, table, candidate in ranked(tables):

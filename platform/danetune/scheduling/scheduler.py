@@ -95,7 +95,9 @@ class Scheduler:
         if self.state.placed:
             return False
         state, capacity, left, config = self._policy_arguments()
-        return not ranked([Candidates(state, t, capacity, left, config) for t in state.tables])
+        return not ranked(
+            [Candidates(state, t.index, capacity, left, config) for t in state.tables]
+        )
 
     def next_task(self) -> FitTask | None:
         while decision := next(decisions := next_fits(*self._policy_arguments()), None):

@@ -14,13 +14,12 @@ from danetune.selection.bags import model_of
 
 def new_fit(table: Candidates, candidate: Candidate) -> Fit:
     if candidate.source:
-        spec, seconds = _FOLLOW_UPS[candidate.kind](table, candidate, candidate.source)
+        spec, seconds = _SIZERS[candidate.kind](table, candidate, candidate.source)
     else:
         spec, seconds = candidate.spec or _trial(table, candidate.search), None
     allowed = min(seconds, table.left) if table.timed and seconds else None
-    return spec.numbered(
-        table.state.next_number, allowed=allowed, **candidate.search.request._asdict()
-    )
+    gpus, cpus = candidate.search.request
+    return spec.numbered(table.state.next_number, allowed=allowed, gpus=gpus, cpus=cpus)
 
 
 def time_limit(tables: Sequence[Candidates], table: Candidates, fit: Fit) -> float:
@@ -81,7 +80,7 @@ def _sample_rows(table: Candidates) -> int | None:
     return round(rows) if large else None
 
 
-def _portfolio_trial(table: Candidates, candidate: Candidate, _: Fit) -> tuple[FitSpec, float]:
+def _entry(table: Candidates, candidate: Candidate, _: Fit) -> tuple[FitSpec, float]:
     return _trial(table, candidate.search), table.trial_timeout(candidate.search)
 
 
@@ -114,9 +113,8 @@ def _student(table: Candidates, candidate: Candidate, direct: Fit) -> tuple[FitS
     # A search that has ended by its count of trials has not asked for the whole budget.
     params = search.family.scale_budget(params, config.student_scale) if table.trials else params
     # With less than one slot for each table, the tables' students take turns.
-    seconds = min(
-        config.student_slack * candidate.seconds, table.left * min(table.slots[search], 1)
-    )
+    turn = table.left * min(table.slots[search], 1)
+    seconds = min(config.student_slack * candidate.seconds, turn)
     before_refit = config.student_share_before_refit * seconds
     if table.can_refit and before_refit > config.min_student_cost_factor * direct.seconds:
         seconds = before_refit
@@ -151,10 +149,4 @@ def _teachers(table: Candidates, like_student: Fit, *, all_folds: bool) -> tuple
     return tuple(TeacherSpec(weight=w, fits=tuple(f.number for f in fits)) for fits, w in members)
 
 
-_FOLLOW_UPS = {
-    "search": _portfolio_trial,
-    "fold": _fold,
-    "full": _full_fit,
-    "student": _student,
-    "refit": _refit,
-}
+_SIZERS = {"search": _entry, "fold": _fold, "full": _full_fit, "student": _student, "refit": _refit}
