@@ -41,8 +41,8 @@ def every_kind(rows, seed):
     frame = mixed_frame(rows, seed=seed)
     days = pd.to_timedelta((100 * frame.x).round(), "D")
     # Large numbers are ranked, and many levels of few rows give a lookup table equal rows.
-    stamp, till = 20240101 + frame.index % 28, [f"t{n % 90}" for n in frame.index]
-    frame = frame.assign(stamp=stamp, till=till)
+    till = ["main" if n < 40 else f"t{n % 72}" for n in frame.index]
+    frame = frame.assign(stamp=20240101 + frame.index % 28, till=till)
     return frame.assign(day=pd.Timestamp("2024-01-01") + days, noise=frame.noise > 0)
 
 
