@@ -25,7 +25,8 @@ def test_the_python_and_onnx_examples_agree():
     assert set(found["strongest"]) <= {"age", "joined", "plan"}
     whole = found["table"][["p_churned", "p_stayed"]]
     np.testing.assert_allclose(whole, found["model"].predict_proba("new.csv"), atol=1e-5)
-    assert len(run_python("docs/reference/scores.md")["rows"]) == 270
+    # One short of a tenth, because equal rows stay on one side of the split.
+    assert len(run_python("docs/reference/scores.md")["rows"]) == 269
 
 
 def test_the_whole_file_example_takes_booleans_blanks_and_a_regression():

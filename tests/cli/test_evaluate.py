@@ -164,7 +164,7 @@ def test_a_ranking_is_scored_by_group_and_amounts_are_read_as_written(tmp_path, 
         return rows.assign(label=((rows.label - 800) // 150).clip(0))
 
     table, rows = graded(labelled(300, "regression", 0)), graded(labelled(60, "regression"))
-    run = make_run(tmp_path / "run", table, metric="ndcg@3", group="customer", ignore="w")
+    run = make_run(tmp_path / "run", table, metric="ndcg@3", group="customer", ignore="w,shop")
     values = danetune.load(run).predict(rows)
     gains = (2 ** rows.label.to_numpy() - 1).reshape(10, 6)
     found = evaluate(run, rows.assign(label=rows.label.map("${:.2f}".format)))[0].loc["all"]

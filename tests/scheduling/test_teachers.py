@@ -127,7 +127,7 @@ def test_a_default_run_ships_no_teacher_but_lists_and_loads_it(tmp_path, spaces)
     with claim(Folder.at(tmp_path), resume=True) as job:
         job.journals.append(board.journal)
         recorder = Recorder(job, [[]], Clock(time.monotonic(), None), Terminal())
-        recorder.publisher.export()
+        recorder.export()
         with pytest.raises(danetune.RunError, match=r"no model to ship\. A kernel model holds"):
             recorder.report(stopped=False)
     with pytest.raises(danetune.InputError, match="no model to ship: only kernel gave a model"):
