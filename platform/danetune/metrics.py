@@ -90,6 +90,10 @@ class Metric:
         """The score, signed so that lower is better."""
         return -score if self.higher_is_better else score
 
+    def error(self, score: float) -> float:
+        """0 for a perfect model, and its own inverse. Where higher is better, the best is 1."""
+        return 1 - score if self.higher_is_better else score
+
     def suits(self, task: Task) -> bool:
         return self.needs == task or (self.needs == "classes" and task != "regression")
 

@@ -19,7 +19,7 @@ MODELS = "models"
 class ModelWriter:
     """Writes only the bundles that have changed since its last call, and only its own files.
 
-    `onnx_seconds` has the duration of each ONNX export so far.
+    `onnx_seconds` has the duration of each ONNX export since the caller last cleared it.
     """
 
     def __init__(self, board: Leaderboard) -> None:

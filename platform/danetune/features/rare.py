@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from danetune.tables.background import COMMON_ROWS
+
 # A level, a combination of levels or a number is rare if fewer training rows than this have it.
-MIN_ROWS = 3
+MIN_ROWS = COMMON_ROWS
 
 
 def lower_rare_values(column: np.ndarray, min_rows: int) -> np.ndarray:

@@ -73,5 +73,4 @@ class Baseline:
         """A binary target counts only the rows of its rarer class."""
         y = self._labels.y
         rows = np.bincount(y.astype(int)).min() if self._target.task == "binary" else len(y)
-        error = 1 - self._score if self._metric.higher_is_better else self._score
-        return _NOISE * error / math.sqrt(rows)
+        return _NOISE * self._metric.error(self._score) / math.sqrt(rows)

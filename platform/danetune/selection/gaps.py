@@ -40,9 +40,7 @@ def excess_error(metric: Metric, score: float, reference_score: float) -> float 
 
     Every metric for which higher is better has a maximum of 1, so its error is `1 - score`.
     """
-    error, reference_error = (
-        1 - value if metric.higher_is_better else value for value in (score, reference_score)
-    )
+    error, reference_error = (metric.error(value) for value in (score, reference_score))
     if not (math.isfinite(error) and 0 < reference_error < math.inf):
         return None
     return error / reference_error - 1

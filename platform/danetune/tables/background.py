@@ -24,7 +24,7 @@ from danetune.tables.schema import Column, Schema
 # An explanation's cost grows with the background rows and with the square of the columns.
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 16, 64, 8192
 # A value, or a whole row, that fewer training rows hold is rare, and is never written.
-_COMMON_ROWS = 3
+COMMON_ROWS = 3
 # Stands for all the rare levels of a category. Models score it as a level that they never saw.
 RARE_LEVEL = "(rare level)"
 # Blanks sort last and equal each other, which NaN does not. No typed number is infinite.
@@ -95,7 +95,7 @@ def _marginal(
     chosen = np.bincount(codes, weights).cumsum().searchsorted((np.arange(count) + 0.5) / count)
     quantiles = distinct[chosen]
     if levels is None:
-        rare = ((np.bincount(codes) < _COMMON_ROWS) & (distinct != _BLANK))[chosen]
+        rare = ((np.bincount(codes) < COMMON_ROWS) & (distinct != _BLANK))[chosen]
         numbers = distinct[distinct != _BLANK]
         # A boolean, or a column of one number, has no value to put in a rare one's place.
         has_gaps = column.kind != "boolean" and len(numbers) > 1
@@ -109,7 +109,7 @@ def _level_keys(
     """Number the levels in order of their mean label, which lets a category have correlations."""
     encoded = cells.dictionary_encode()
     codes, levels = encoded.indices.to_numpy(), encoded.dictionary
-    rare = (np.bincount(codes) < _COMMON_ROWS) & (levels.to_numpy(zero_copy_only=False) != "")
+    rare = (np.bincount(codes) < COMMON_ROWS) & (levels.to_numpy(zero_copy_only=False) != "")
     used, codes = np.unique(np.where(rare[codes], len(levels), codes), return_inverse=True)
     means = np.bincount(codes, weights * label_ranks) / np.bincount(codes, weights)
     order = means.argsort(kind="stable")
@@ -154,7 +154,7 @@ def _without_rare_rows(made: np.ndarray, real: np.ndarray, rng: np.random.Genera
     Rows that still do are dropped, unless all do: then the table holds nearly every combination of
     its values, and a row tells nothing about it.
     """
-    rare = {row for row, n in Counter(map(np.ndarray.tobytes, real)).items() if n < _COMMON_ROWS}
+    rare = {row for row, n in Counter(map(np.ndarray.tobytes, real)).items() if n < COMMON_ROWS}
 
     def matches() -> np.ndarray:
         return np.array([row.tobytes() in rare for row in made])

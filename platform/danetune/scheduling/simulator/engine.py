@@ -20,7 +20,7 @@ from danetune.scheduling.scheduler import Scheduler
 from danetune.scheduling.simulator.nodes import LiveNode, SimulatedNode, Worker
 from danetune.scheduling.simulator.search import Asha, RandomSampler
 from danetune.scheduling.simulator.usage import LOST, START_UP, Simulation, Span, kind_of
-from danetune.scheduling.simulator.workload import Assumptions, Profile, Workload, as_error
+from danetune.scheduling.simulator.workload import Assumptions, Profile, Workload
 from danetune.search.problem import SearchOptions
 from danetune.worker.fit import FitTask
 
@@ -147,7 +147,7 @@ class Simulator:
         """The record with one more point on its curve."""
         fit, profile, share = attempt.fit, attempt.profile, progress * attempt.share
         metric = self._workloads[attempt.task.table].problem.metric
-        score = attempt.task.parent_score or as_error(metric, profile.error(share))
+        score = attempt.task.parent_score or metric.error(profile.error(share))
         seconds = attempt.task.fit.seconds + max(self._now - attempt.starts_at, 1e-3)
         work = max(round(share * profile.work), 1)
         point = Point(work=work, progress=progress, score=score, seconds=seconds)
@@ -177,7 +177,7 @@ class Simulator:
     def _model(self, attempt: _Attempt, fit: Fit) -> StoredModel:
         workload, profile = self._workloads[attempt.task.table], attempt.profile
         key, last = f"{attempt.task.table}-{fit.number}", fit.curve[-1]
-        error = as_error(workload.problem.metric, last.score)
+        error = workload.problem.metric.error(last.score)
         self._store[key] = lambda: {
             PREDICTIONS: safetensors.numpy.save(
                 {"valid": workload.predictions(fit, profile, error)}

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from danetune.errors import InputError
 from danetune.families.contract import Params
-from danetune.metrics import Metric
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.scheduling.placement import Request
@@ -143,11 +142,6 @@ class Workload:
         return np.asarray(errors)
 
 
-def as_error(metric: Metric, score: float) -> float:
-    """0 for a perfect model. It is its own inverse."""
-    return 1 - score if metric.higher_is_better else score
-
-
 def _of_family(space: Space, profiles: Sequence[Profile]) -> list[Profile]:
     """A family that the recorded runs never reached is taken to be like their other trials."""
     if not (trials := [profile for profile in profiles if profile.kind == "trial"]):
@@ -182,7 +176,7 @@ def _profiles(run: Journal, assumptions: Assumptions) -> Iterable[Profile]:
         # With one step, setting up cannot be told from training, and is taken to be half.
         unit = (last.seconds - first.seconds) / max(last.work - first.work, 1)
         unit = unit or fit.seconds / 2 / last.work
-        errors = [as_error(run.metric, point.score) for point in fit.curve]
+        errors = [run.metric.error(point.score) for point in fit.curve]
         best_work = fit.model.facts.get("best_work", last.work) if fit.model else last.work
         speed = assumptions.speed(Request.of(fit))
         yield Profile(
@@ -196,6 +190,6 @@ def _profiles(run: Journal, assumptions: Assumptions) -> Iterable[Profile]:
             best_share=best_work / last.work,
             shares=[point.work / work for point in fit.curve],
             errors=np.minimum.accumulate(errors).tolist(),
-            row_errors=row_errors / max(as_error(run.metric, model.valid), 1e-9),
+            row_errors=row_errors / max(run.metric.error(model.valid), 1e-9),
             rows_per_second=model.rows_per_second,
         )
