@@ -37,7 +37,25 @@ default:
     - {depth: 2, width: 2, epochs: 12, weight_decay: 0.05, pieces: 32, only: {min_columns: 40}}
     - {depth: 2, width: 2, features: 128, head_first: 256, head_second: 256, epochs: 12,
        weight_decay: 0.05, swap: 0.1, only: {tasks: [multiclass]}}
-    - {depth: 4, width: 2, features: 64, epochs: 12, curves: 4, pieces: 256, weight_decay: 0.05}
+    - {depth: 4, width: 2, features: 64, epochs: 12, curves: 4, pieces: 256, weight_decay: 0.05,
+       swap: 0.1, jitter: 0.1}
+  student_space:
+    depth: [2, 4, 6]
+    width: [2, 3]
+    hidden: [32, 48, 64]
+    features: [64, 96, 128]
+    head_first: [128, 192, 256, 384]
+    head_second: [128, 192, 256]
+    learning_rate: {low: 0.01, high: 0.04, log: true}
+    weight_decay: {low: 0.02, high: 0.2, log: true}
+    shortcut_dropout: 0.0
+    head_dropout: 0.0
+    curves: {choices: [3, 4, 6], needs: number}
+    pieces: {choices: [32, 128, 256, 512], needs: number}
+    embedding: {choices: [0, 4], needs: category}
+    swap: [0.1, 0.25]
+    jitter: {choices: [0.1, 0.0], needs: number}
+    temperature: [2.0, 1.0, 3.0]
   # Curves, Muon and masks that start dense would each multiply a wide table's cost.
   wide:
     columns: 200

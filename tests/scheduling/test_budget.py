@@ -43,12 +43,13 @@ def test_on_a_small_holdout_every_model_is_bagged_at_once():
 
 
 def test_a_minor_familys_first_trial_waits_for_follow_ups_unless_it_is_named():
-    def first_of_xgboost(**keys):
-        fits = fits_of(40, [node(1)], seconds_a_row=2e-3, **keys)
-        return next((fit.number for fit in fits if fit.family == "xgboost"), len(fits))
+    def first_of(family, **keys):
+        fits = fits_of(40, [node(1)], seconds_a_row=2e-3, errors=ERRORS | {"tabm": 9.0}, **keys)
+        return next((fit.number for fit in fits if fit.family == family), len(fits))
 
-    assert first_of_xgboost() == 2
-    assert first_of_xgboost(families=()) > 2
+    assert first_of("tabm") == 3
+    assert first_of("tabm", families=()) > 3
+    assert first_of("xgboost", families=()) == 2
 
 
 @pytest.mark.parametrize(
@@ -67,22 +68,6 @@ def test_slow_teachers_are_dropped(errors, rates, teachers):
     (student,) = of(fits, "student")
     assert {fits[teacher.fits[0]].family for teacher in student.teachers} == set(teachers.split())
     assert sum(teacher.weight for teacher in student.teachers) == pytest.approx(1)
-
-
-def test_a_large_table_is_searched_on_one_sample_and_its_winners_are_fitted_on_all():
-    fits = fits_of(100, table={"train_rows": 1_000_000}, seconds_a_row=5e-5)
-    (sample,) = {fit.rows for fit in of(fits, "search")}
-    assert sample < 100_000
-    full = of(fits, "full")
-    assert [(fit.family, fit.rows) for fit in full] == [("danet", None), ("lightgbm", None)]
-    assert all(fit.seconds > 30 for fit in full)
-
-
-def test_winners_get_no_more_rows_than_there_is_time_to_encode():
-    fits = fits_of(100, table={"train_rows": 10**9}, seconds_a_row=5e-5)
-    (sample,) = {fit.rows for fit in of(fits, "search")}
-    assert [fit.family for fit in of(fits, "full")] == ["danet", "lightgbm"]
-    assert all(10 * sample < fit.rows < 10**8 for fit in of(fits, "full"))
 
 
 def test_a_count_of_trials_ends_a_run_long_before_its_budget():

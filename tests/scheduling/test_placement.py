@@ -44,6 +44,11 @@ def test_a_gpu_share_follows_the_estimate_of_memory(request_for, need, share):
     assert request_for("danet", SERVER, need=need) == Request(share, 1)
 
 
+@pytest.mark.parametrize(("cpus", "share"), [(16, 0.25), (8, 0.5), (4, 1.0)])
+def test_shares_are_large_enough_for_a_nodes_cores_to_reach_all_its_gpus(request_for, cpus, share):
+    assert request_for("danet", Capacity((Node("four gpus", cpus, 4),))).gpus == share
+
+
 def test_boosters_get_a_gpu_only_where_the_table_and_the_build_make_it_pay(request_for):
     assert request_for("xgboost", SERVER).gpus == 0
     assert request_for("xgboost", SERVER, rows=5_000_000).gpus > 0

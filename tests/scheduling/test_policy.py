@@ -3,13 +3,16 @@
 import copy
 import logging
 import time
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 
 from danetune.scheduling import scheduler as module
+from danetune.scheduling.config import CostPrior
+from danetune.scheduling.cost import CostModel
 from danetune.scheduling.policy import next_fits
-from danetune.scheduling.state import FamilySearch, TableState
+from danetune.scheduling.state import FamilySearch
 from support.simulations import node, of, simulated
 
 RUNS = {
@@ -29,9 +32,10 @@ def rebuilt(state):
     tables = []
     for old in state.tables:
         searches = {
-            n: FamilySearch(s.space, old.problem, s.request) for n, s in old.searches.items()
+            name: FamilySearch(s.space, old.problem, s.request, s.cpu_request)
+            for name, s in old.searches.items()
         }
-        table = TableState(old.index, old.problem, searches, old.read_predictions, old.shipping)
+        table = replace(old, searches=searches, cost=CostModel(old.problem.table, CostPrior()))
         tables.append(table)
         for fit in old.fits.values():
             table.record(fit)

@@ -82,7 +82,7 @@ def test_waiting_gpu_fits_idle_no_cpu(schedule):
 
 
 def test_a_small_backlog_waits_for_an_autoscaler(schedule):
-    capacity = Capacity((Node("head", 2),), (Node("worker", 8, 4),))
+    capacity = Capacity((Node("head", 2),), (Node("worker", 16, 4),))
     tasks = all_tasks(schedule("toy,cputoy", trials=100, capacity=capacity))
     assert Counter(task.fit.gpus for task in tasks) == {0.25: 4, 0: 2 + 4}
 

@@ -67,7 +67,7 @@ def test_its_asha_agrees_with_tunes():
     ours, tunes, verdicts = Asha(), AshaPruner(), Counter()
     for number, loss in enumerate(np.random.default_rng(0).normal(size=200)):
         fit = Fit(number=number, family="toy", params={}, seed=0, rungs=(loss,))
-        verdicts[ours.passes(0, "toy", 1, loss), tunes.passes(0, fit, find_metric("rmse"))] += 1
+        verdicts[ours.passes("toy", 1, loss), tunes.passes(0, fit, find_metric("rmse"))] += 1
     assert verdicts.keys() == {(True, True), (False, False)}
 
 
@@ -86,10 +86,10 @@ def test_a_recorded_fit_is_simulated_with_its_own_seconds_and_score(recorded):
     problem = made_problem(recorded.info.settings, recorded.table, metric="auc")
     workload = Workload.recorded(problem, [recorded], exact)
     for fit in (fit for fit in recorded.fits.values() if fit.competes):
-        profile = workload.profile(fit, None)
+        profile = workload.profile(fit, recorded.fits)
         assert profile.work == fit.curve[-1].work
         assert profile.setup_seconds + profile.train_seconds == pytest.approx(fit.seconds, rel=0.2)
-        assert profile.error(1) == pytest.approx(1 - max(point.score for point in fit.curve))
+        assert profile.error(1, exact) == pytest.approx(1 - max(point.score for point in fit.curve))
 
 
 def test_the_command_simulates_a_recorded_run_on_a_cluster(recorded):

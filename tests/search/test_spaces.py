@@ -226,10 +226,22 @@ default:
 )
 def test_a_listed_configuration_may_be_for_some_tables_only(written, table, first, student):
     space = written(PORTFOLIO, **table)
-    assert ([params["depth"] for params in space.portfolio], space.student["depth"]) == (
-        first,
-        student,
-    )
+    assert [params["depth"] for params in space.portfolio] == first
+    assert space.students.portfolio[0]["depth"] == student
+
+
+def test_students_have_a_space_of_their_own_which_set_binds_too(written):
+    text = """default:
+      space: {depth: [8, 12], width: 5}
+      student: [{depth: 2, epochs: 9}]
+      student_space: {depth: [2, 4], head_dropout: 0.0, embedding: {choices: [4], needs: category}}
+    """
+    students = written(text, kinds=["number"], set={"danet.features": 16}).students
+    assert list(students.dimensions) == ["depth", "head_dropout", "features"]
+    (recipe,) = students.portfolio
+    assert [recipe[name] for name in ("depth", "width", "features")] == [2, 5, 16]
+    like_direct = students.inside({"depth": 4, "head_dropout": 0.3, "hidden": 48})
+    assert [like_direct[name] for name in ("depth", "head_dropout", "hidden")] == [4, 0, 48]
 
 
 def test_a_student_of_a_family_that_cannot_learn_from_one_is_refused(written):

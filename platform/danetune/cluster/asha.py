@@ -1,4 +1,4 @@
-"""One of Tune's ASHA schedulers for each table and family, fed from the fits' records."""
+"""One of Tune's ASHA schedulers for each group of comparable fits, fed from the fits' records."""
 
 from collections import defaultdict
 from types import SimpleNamespace
@@ -28,14 +28,14 @@ def _asha() -> Any:
 
 class AshaPruner:
     def __init__(self) -> None:
-        self._schedulers: dict[tuple[int, str], Any] = defaultdict(_asha)
+        self._schedulers: dict[object, Any] = defaultdict(_asha)
         self._rungs_seen: dict[tuple[int, int], int] = {}
 
     def passes(self, table: int, fit: Fit, metric: Metric) -> bool:
         """Enter the fit's new rung scores. False if the last of them is not among the best."""
-        if fit.kind != "search" or fit.fold != 0:
+        if not fit.rivals:
             return True
-        asha, key = self._schedulers[table, fit.family], (table, fit.number)
+        asha, key = self._schedulers[table, fit.rivals], (table, fit.number)
         trial, verdict = SimpleNamespace(trial_id=fit.number), TrialScheduler.CONTINUE
         if key not in self._rungs_seen:
             asha.on_trial_add(None, trial)

@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from danetune.cluster.asha import AshaPruner
+from danetune.cluster.object_store import share_labelled
 from danetune.cluster.ray_compat import kill_trial_actor
 from danetune.runs.records import Fit
 from danetune.scheduling.placement import Capacity
+from danetune.scheduling.pools import Pools
 from danetune.scheduling.scheduler import Scheduler
 from danetune.worker.fit import FitTask, FitUpdate
 
@@ -41,6 +43,7 @@ class TrialCoordinator:
         self.updates: queue.Queue[FitUpdate] = queue.Queue()
         self.over = False
         self._scheduler, self._pruner = scheduler, AshaPruner()
+        scheduler.pools = Pools(share_labelled)
         self._metrics = [table.problem.metric for table in scheduler.state.tables]
         self._attempts: dict[str, _Attempt] = {}
         self._lock = threading.Lock()
@@ -54,7 +57,8 @@ class TrialCoordinator:
         fits = sorted(fits, key=lambda fit: fit.number)
         self._scheduler.restore(table, fits)
         for fit in fits:
-            if fit.ended or fit.checkpoint:
+            # An earlier command's students had other lengths.
+            if fit.is_trial and (fit.ended or fit.checkpoint):
                 self._pruner.passes(table, fit, self._metrics[table])
 
     def adjust(self, capacity: Capacity, ends_at: float | None) -> None:
@@ -100,7 +104,8 @@ class TrialCoordinator:
             if not (passes or fit.ended) and self._scheduler.may_prune(table, fit):
                 fit = fit.ended_as("stopped", "asha")
             self._scheduler.artifacts.add(update.files)
-            self.updates.put(replace(update, fit=self._scheduler.update(table, fit)))
+            self._scheduler.share(table, fit, update.labelled)
+            self.updates.put(replace(update, fit=self._scheduler.update(table, fit), labelled=()))
             if fit.ended:
                 self._release(trial_id)
             return not fit.ended

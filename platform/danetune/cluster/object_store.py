@@ -1,7 +1,8 @@
-"""Tables in Ray's object store: held once on each node, and read there without a copy."""
+"""Rows in Ray's object store: held once on each node, and read there without a copy."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import ray
 
 from danetune.cluster.monitor import pinned_to
 from danetune.cluster.ray_init import restore_home
+from danetune.families.contract import LabelledRows, PoolShard
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.tables.dataset import Dataset, Shard, TableInfo
@@ -27,6 +29,12 @@ class SharedTable:
         session = Path(context.get_temp_dir(), context.get_session_name())
         shards = [partial(ray.get, shard) for shard in self.shards]
         return Fold(self.info, shards, Cache(session / "danetune-cache"))
+
+
+def share_labelled(labelled: LabelledRows) -> PoolShard:
+    """Call in the driver: what a worker puts in the store dies with it."""
+    load: Callable[[], Any] = partial(ray.get, ray.put(labelled))
+    return replace(PoolShard.of(labelled), load=load)
 
 
 def _read(shard: Shard) -> pa.Table:

@@ -48,9 +48,9 @@ class _Searcher(Searcher):
         if (task := self._coordinator.next_task(trial_id)) is None:
             return None
         # Tune copies the configuration into every result, so files are passed by reference.
-        files = {"checkpoint": task.checkpoint, "teachers": task.teachers}
+        files = {"checkpoint": task.checkpoint, "teachers": task.teachers, "pool": task.pool}
         files_ref = ray.put(files) if any(files.values()) else None
-        return {"task": replace(task, checkpoint=None, teachers=()), "files": files_ref}
+        return {"task": replace(task, checkpoint=None, teachers=(), pool=()), "files": files_ref}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has already passed the outcome to the coordinator."""

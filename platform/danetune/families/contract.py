@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -60,12 +60,56 @@ class Deadline:
         return self.at - self.reserve - time.monotonic()
 
 
+class Augmentation(NamedTuple):
+    """How augmented rows differ from real ones. These are a net's parameters of the same names."""
+
+    swap: float
+    jitter: float
+
+    @classmethod
+    def of(cls, params: Params) -> "Augmentation":
+        return cls(*(float(params[name]) for name in cls._fields))
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    """Augmented rows with a teacher's predictions. `weights` are their base rows', about 1."""
+
+    rows: pa.Table
+    predictions: np.ndarray
+    weights: np.ndarray
+    augmentation: Augmentation
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.rows.nbytes + self.predictions.nbytes + self.weights.nbytes)
+
+
+@dataclass(frozen=True)
+class PoolShard:
+    """Labelled rows that may be on another node until they are loaded."""
+
+    rows: int
+    augmentation: Augmentation
+    load: Callable[[], LabelledRows]
+
+    @classmethod
+    def of(cls, labelled: LabelledRows) -> "PoolShard":
+        return cls(len(labelled.rows), labelled.augmentation, lambda: labelled)
+
+
 @dataclass(frozen=True)
 class Teacher:
-    """An ensemble to distil. It was trained only on rows that the student may train on too."""
+    """An ensemble to distil. It was trained only on rows that the student may train on too.
+
+    pool: rows that earlier fits have labelled, the newest first.
+    share: takes the rows that this fit labels, for later ones.
+    """
 
     predict: Callable[[pa.Table], np.ndarray]
     rows_per_second: float
+    pool: Sequence[PoolShard] = ()
+    share: Callable[[LabelledRows], None] = lambda _: None
 
 
 @dataclass(frozen=True)
@@ -174,6 +218,8 @@ class Family:
     time_weight: its initial share of the time budget, relative to LightGBM's, used until its
         contribution to the ensemble is known.
     scale_budget: changes a configuration to take about `factor` times the work.
+    scale_size: changes a configuration to have about `factor` times the weights.
+    weight_bytes: at most how many bytes a configuration's weights take in a saved model.
     refits: whether it obeys a job's `keeps_last` and `work`, and reports the fact `best_work`.
     net: whether the shared neural trainer fits it. If so, its learning-rate schedule adapts to the
         deadline, and it can be distilled from a job's `teacher`.
@@ -195,6 +241,8 @@ class Family:
     cpu_memory: Callable[[Params, TableInfo], int] | None = None
     time_weight: float = 1.0
     scale_budget: Callable[[Params, float], Params] = lambda params, _: params
+    scale_size: Callable[[Params, float], Params] = lambda params, _: params
+    weight_bytes: Callable[[Params, TableInfo], int] = lambda *_: 0
     refits: bool = False
     net: bool = False
     holds_training_rows: bool = False

@@ -17,6 +17,7 @@ FORMAT_VERSION = 2
 KEPT_PER_FAMILY = 3
 
 RunStatus = Literal["running", "finished", "stopped", "failed"]
+Kind = Literal["search", "cell", "fixed", "seed", "fold", "full", "labels", "student", "refit"]
 
 
 class RunInfo(Frozen):
@@ -80,11 +81,14 @@ class FitSpec(Frozen):
 
     A trial is drawn by the search, or is a sweep's cell, or is fixed and has a `name`. No other
     fit has a row in `trials.csv`. A student learns from its `teachers`, and the rest repeat their
-    `parent`: with another seed, on another fold, in full after a sample of so many `rows`, or as
-    a refit of so much `work` on the validation rows too.
+    `parent`: with another seed, on another fold, on more `rows` after a sample (`full`), or as a
+    refit of so much `work` on the validation rows too. A `labels` fit trains nothing: its teachers
+    label rows for students.
+
+    `round` counts the longer rounds that were to follow a student or a full fit.
     """
 
-    kind: Literal["search", "cell", "fixed", "seed", "fold", "full", "student", "refit"] = "search"
+    kind: Kind = "search"
     family: str
     params: dict[str, Value]
     seed: int
@@ -94,6 +98,7 @@ class FitSpec(Frozen):
     rows: int | None = None
     work: int | None = None
     teachers: tuple[TeacherSpec, ...] = ()
+    round: int = 0
 
     @property
     def is_trial(self) -> bool:
@@ -103,6 +108,12 @@ class FitSpec(Frozen):
     def competes(self) -> bool:
         """Whether it may be its family's best."""
         return self.is_trial or self.kind in ("full", "student")
+
+    @property
+    def rivals(self) -> tuple[object, ...]:
+        """The same for all fits that ASHA compares, and empty for any that it leaves alone."""
+        searched = self.kind in ("search", "student") and self.fold == 0
+        return (self.family, self.kind, self.rows, self.round) if searched else ()
 
     def numbered(self, number: int, **fields: Any) -> "Fit":
         return Fit(number=number, **vars(self), **fields)
@@ -114,6 +125,9 @@ class Fit(FitSpec):
     `refused_bytes` is the memory that it would have needed, if no node had that much.
     `allowed` is the time limit that the policy fixed for it, over all its attempts.
     `enlarged` says that it ran out of memory once, and was retried with a larger request.
+    `peak_bytes` is the most host memory that it added to its worker's, as seen at its steps.
+    `pool_bytes` is the size of the rows that it labelled for other students, and `pool_rows` is
+    how many of theirs it has read.
     """
 
     number: int
@@ -125,6 +139,9 @@ class Fit(FitSpec):
     status: Literal["running", "complete", "stopped", "failed"] = "running"
     cause: str = ""
     refused_bytes: int = 0
+    peak_bytes: int = 0
+    pool_bytes: int = 0
+    pool_rows: int = 0
     started: float | None = None
     seconds: float = 0.0
     node: str = ""
@@ -145,7 +162,8 @@ class Fit(FitSpec):
 
     def child(self, kind: str, **changes: Any) -> FitSpec:
         """The same configuration, to be fitted again."""
-        return self.spec.model_copy(update={"kind": kind, "parent": self.number, **changes})
+        lineage = {"kind": kind, "parent": self.number, "round": 0}
+        return self.spec.model_copy(update=lineage | changes)
 
     def replace(self, **changes: Any) -> "Fit":
         return self.model_copy(update=changes)

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from danetune.runs.records import Fit, FitSpec
-from danetune.scheduling import cost
+from danetune.scheduling import cost, fidelity
 from danetune.scheduling.config import PolicyConfig
-from danetune.scheduling.placement import Capacity
+from danetune.scheduling.placement import Capacity, Request, pool_bytes
 from danetune.scheduling.state import FamilySearch, RunState
+from danetune.scheduling.students import StudentSearch
 from danetune.selection.bags import holdout_is_reliable
 from danetune.selection.methods import chosen_trials
 from danetune.tables.dataset import ALL_ROWS
@@ -28,6 +29,14 @@ class Candidate(NamedTuple):
     source: Fit | None = None
     fold: int = 0
     spec: FitSpec | None = None
+    rows: int | None = None
+    round: int = 0
+
+    @property
+    def request(self) -> Request:
+        if self.source and self.kind == "retry":
+            return Request.of(self.source)
+        return self.search.cpu_request if self.kind == "labels" else self.search.request
 
 
 class Candidates:
@@ -39,9 +48,7 @@ class Candidates:
         self.run, self.state, self.left = run, (state := run.tables[index]), left
         self.config, self.timed, self.options = config, run.budget < math.inf, run.options
         self.info, self.models, self.searches = state.problem.table, state.models, state.searches
-        self.reliable, problem = holdout_is_reliable(self.info), state.problem
-        enough = self.info.valid_rows >= config.min_refit_rows * self.info.train_rows
-        self.can_refit = not problem.valid_given and (problem.time_ordered or enough)
+        self.reliable, self.capacity = holdout_is_reliable(self.info), capacity
         # This table's part of the number of each family's fits that can run at once.
         most, tables = self.options.max_concurrent or math.inf, len(run.tables)
         slots = ((search, capacity.slots(search.request)) for search in self.searches.values())
@@ -92,7 +99,7 @@ class Candidates:
     def _can_search(self, search: FamilySearch) -> bool:
         config, each = self.config, self.options.trials_per_family
         limit = (each.get(search.name) if isinstance(each, dict) else each) or math.inf
-        broken = search.failures >= config.max_failures and not search.best_trial_losses
+        broken = search.failures >= config.max_failures and not search.best_losses["search", 0]
         stopped = broken or search.refusals >= config.max_refusals or search.trials >= limit
         return self._trials_left > 0 and search.draws_trials and not stopped
 
@@ -107,53 +114,136 @@ class Candidates:
                     if (best.number, seed) not in begun:
                         yield best.child("seed", seed=seed)
 
+    @cached_property
+    def students(self) -> StudentSearch | None:
+        """That of the first family whose space has students."""
+        for search in self.searches.values():
+            if space := search.space.students:
+                # Once they are being searched, the end of the trials does not shorten them.
+                fills = self.timed and (bool(self.trials) or len(self.state.students) > 1)
+                times = self.run.budget, self.left, self.slots[search]
+                return StudentSearch(self.state, search, space, *times, fills, self.config)
+        return None
+
+    @property
+    def student_seconds(self) -> float:
+        """The time that students which have yet to start will need at the end."""
+        students = self.students
+        return students.window if students and students.is_due and students.fills_budget else 0.0
+
     def follow_ups(self) -> list[Candidate]:
         """All that follows from the results so far, whether or not it is time for it."""
-        fits, milestones = self.state.fits, self.state.milestones
-        running = {kind for (kind, _), last in milestones.items() if not fits[last.number].ended}
-        full = list(self._full_fits())
-        students = [] if "full" in running else list(self._students())
-        # The student may replace the primary family's best, so that model's refit waits for it.
-        refits = self._refits(primary=not students and "student" not in running)
+        full, students = list(self._full_fits()), list(self._students())
+        running = [self.state.fits[last.number] for last in self.state.milestones.values()]
+        if (full or not all(fit.ended for fit in running)) and not self.state.rounds:
+            # Full fits make the best teachers.
+            students = []
+        # A student may replace the primary family's best, so that model's refit waits for it.
+        waits = self.students and (
+            (
+                self.students.is_due
+                and (direct := self.students.direct)
+                and self.left > direct.seconds
+            )
+            or self.students.search.running_kinds["student"]
+        )
         portfolio = self._portfolio_trials() if self.timed else ()
-        return [*(full or students[:1]), *refits, *self.folds(), *portfolio]
+        return [*full, *students, *self._refits(primary=not waits), *self.folds(), *portfolio]
 
     def _full_fits(self) -> Iterator[Candidate]:
-        """The primary family's best trial on the sample, and each other family's heaviest."""
-        sampled = [fit for fit in self.models.bases if fit.rows]
-        fits = [fit for fit in sampled if self.searches[fit.family].family.primary]
-        fits += [bag.base for bag, _ in self.models.of_trials if bag.base.rows] if sampled else []
-        winners: dict[str, Fit] = {}
-        for fit in fits:
-            winners.setdefault(fit.family, fit)
-        for fit in winners.values():
-            if self._is_due("full", search := self.searches[fit.family]):
-                gain = self.config.full_fit_gain * self.models.shares[fit.family]
-                gain = REQUIRED if search.family.primary else gain
-                yield Candidate(search, "full", gain, cost.full_fit_seconds(fit, self.info), fit)
+        """The primary family's best, and each other family's heaviest in the blend."""
+        bases = [fit for fit in self.models.bases if not fit.teachers] * self.state.sampled
+        members = {bag.base.family for bag, _ in self.models.of_trials}
+        for fit in {fit.family: fit for fit in reversed(bases)}.values():
+            search, config = self.searches[fit.family], self.config
+            primary, wanted = search.family.primary, fit.rows or not self.student_seconds
+            if (wanted if primary else fit.rows and fit.family in members) and self._is_due(search):
+                gain = config.full_fit_gain * self.models.shares[fit.family]
+                rows = self._promoted_rows(fit, self.left, config.max_plan_shrink)
+                seconds = fidelity.promoted_seconds(self.state, fit, rows)
+                yield Candidate(
+                    search, "full", REQUIRED if primary else gain, seconds, fit, rows=rows
+                )
 
-    def _students(self) -> Iterator[Candidate]:
-        """Its seconds include its refit's. It needs a teacher other than its family's best fit."""
-        config, bases = self.config, self.models.bases
-        for search in (s for s in self.weights if s.space.student and self._is_due("student", s)):
-            direct = next((f for f in bases if f.family == search.name and not f.teachers), None)
-            if direct and any(bag.base.number != direct.number for bag, _ in self.models.ensemble):
-                slots, direct_seconds = self.slots[search], cost.whole_seconds(direct)
-                # It takes one slot, or half of the table's slots if that is less.
-                share = config.student_share * min(slots / 2, 1) * self.run.budget
-                seconds = min(share, config.student_cost_factor * direct_seconds)
-                # Tables may have to take turns, and the next slot is free in about half a fit.
-                urgent = self.left < seconds / min(slots, 1) + direct_seconds / 2
-                gain = REQUIRED if urgent else config.early_student_gain
-                yield Candidate(search, "student", gain, seconds, direct)
-
-    def _is_due(self, kind: str, search: FamilySearch) -> bool:
+    def _is_due(self, search: FamilySearch) -> bool:
         """Once, and again after more trials: under a budget, as many seconds as came before it."""
-        if (last := self.state.milestones.get((kind, search.name))) is None:
+        if (last := self.state.milestones.get(search.name)) is None:
             return True
         if self.timed:
-            return last.seconds_since > last.seconds_before
+            return self.state.fits[last.number].ended and last.seconds_since > last.seconds_before
         return self.state.latest_trial > last.number
+
+    def promotions(self) -> Iterator[Candidate]:
+        """Each family's best fit on a sample that has not moved to more rows yet.
+
+        As in successive halving, a family gets one promotion for every few trials.
+        """
+        state, config = self.state, self.config
+        best = {fit.family: fit for fit in reversed(self.models.bases) if not fit.teachers}
+        waiting = (fit for fit in reversed(self.models.bases) if fit.rows and self.timed)
+        parents = {f.family: f for f in waiting if not state.children.get(("full", f.number, 0))}
+        for name, fit in parents.items():
+            search, ended = self.searches[name], self.searches[name].trials
+            if ended - search.running_trials < (search.promotions + 1) / config.promoted_share:
+                continue
+            rows = self._promoted_rows(
+                fit, min(config.promotion_share * self.run.budget, self.left)
+            )
+            total = self.info.train_rows
+            # On fewer rows than its family's best has had, it could not be compared with that.
+            if (rows or total) >= (best[name].rows or total):
+                seconds = fidelity.promoted_seconds(state, fit, rows)
+                gain = config.promotion_gain * self.weights[search]
+                yield Candidate(search, "full", gain, seconds, fit, rows=rows, round=1)
+
+    def _promoted_rows(self, fit: Fit, seconds: float, shrink: float = 1.0) -> int | None:
+        arguments = self.state, fit, seconds, self.capacity, self.config
+        return fidelity.promoted_rows(*arguments, shrink=shrink) if self.timed else None
+
+    def _students(self) -> Iterator[Candidate]:
+        """The next student, and fits that label rows for it and for the refit."""
+        if not ((students := self.students) and (direct := students.direct)):
+            return
+        config, begun = self.config, bool(self.state.rounds)
+        if student := students.next:
+            gain, seconds = REQUIRED, student.seconds
+            if not begun:
+                gain, seconds = self._first_student(students, direct)
+            elif student.started:
+                # Until there is a pool, each would label rows of its own.
+                ready = self.state.pools[0].bytes or student.started < config.students_before_pool
+                gain = config.student_gain / student.started if ready else 0
+            yield Candidate(students.search, "student", gain, seconds, direct, round=student.round)
+        if begun and students.fills_budget:
+            yield from self._labels(students, direct)
+
+    def _first_student(self, students: StudentSearch, direct: Fit) -> tuple[float, float]:
+        """Its gain, and the seconds of all the rounds."""
+        config, seconds, fit_seconds = self.config, students.window, cost.whole_seconds(direct)
+        if not students.fills_budget:
+            seconds = min(seconds, config.student_cost_factor * fit_seconds)
+        # Tables may have to take turns, and the next slot is free in about half a fit.
+        turn = (self.left - fit_seconds / 2) / math.ceil(1 / students.slots)
+        if turn < seconds:
+            return REQUIRED, seconds
+        too_early = students.fills_budget and turn > config.student_slack * seconds
+        return 0 if too_early else config.early_student_gain, seconds
+
+    def _labels(self, students: StudentSearch, direct: Fit) -> Iterator[Candidate]:
+        """Until a pool has the rows for the longest fit that will use it, or fills its memory."""
+        config, state, search = self.config, self.state, students.search
+        speed = state.cost.speed(search.request) / state.cost.speed(search.cpu_request)
+        most_bytes = pool_bytes(self.capacity, len(self.run.tables), config)
+        length = max(config.labels_length * students.window, config.min_labels_seconds)
+        for fold, (longest, until) in students.pool_uses.items():
+            wanted = config.labelling_share * longest * speed - state.pools[fold].seconds
+            seconds = min(length, until)
+            # A round takes students only near its start, and the refit's rows can wait for that.
+            if fold == ALL_ROWS and students.next and until > 3 * length:
+                continue
+            if wanted > 0 and state.pools[fold].bytes < most_bytes and 2 * seconds > length:
+                gain = config.labels_gain * seconds / longest
+                yield Candidate(search, "labels", gain, seconds, direct, fold)
 
     def _refits(self, *, primary: bool) -> Iterator[Candidate]:
         """The primary family's best and, where there are no folds to bag over, the members."""
@@ -161,7 +251,7 @@ class Candidates:
         best = [fit for fit in trained if self.searches[fit.family].family.primary]
         gains = self._members() if self.info.folds == 1 else {}
         gains |= {best[0].number: REQUIRED} if primary and best else {}
-        for number, gain in gains.items() if self.can_refit else ():
+        for number, gain in gains.items() if self.state.can_refit else ():
             search = self.searches[(fit := self.state.fits[number]).family]
             if search.family.refits and not fit.rows and self._is_open("refit", fit, ALL_ROWS):
                 seconds = cost.refit_seconds(fit, self.info)
@@ -204,23 +294,22 @@ class Candidates:
         if self.state.shipping.ships(fit.family):
             return 1
         # On a small holdout, a teacher also needs its folds to stay in the student's blend.
-        teaches = self._student_is_due and (self.can_refit or not self.reliable)
+        teaches = self._student_is_due and (self.state.can_refit or not self.reliable)
         return self.config.teacher_gain_share * (teaches or self._student_awaits_refit)
 
-    @cached_property
+    @property
     def _student_is_due(self) -> bool:
-        return any(s.space.student and self._is_due("student", s) for s in self.weights)
+        return bool(self.students and self.students.is_due)
 
     @cached_property
     def _student_awaits_refit(self) -> bool:
         """A student that is running, or is its family's best, and whose refit has yet to start."""
-        latest = (m.number for (kind, _), m in self.state.milestones.items() if kind == "student")
-        best = {fit.family: fit.number for fit in reversed(self.models.bases)}
-        return self.can_refit and any(
-            (not student.ended or best.get(student.family) == student.number)
-            and self._is_open("refit", student, ALL_ROWS)
-            for student in (self.state.fits[number] for number in latest)
-        )
+        if not (self.students and self.state.can_refit):
+            return False
+        search = self.students.search
+        best = next((fit for fit in self.models.bases if fit.family == search.name), None)
+        waiting = best and best.teachers and self._is_open("refit", best, ALL_ROWS)
+        return bool(waiting or search.running_kinds["student"])
 
     def _is_open(self, kind: str, parent: Fit, fold: int) -> bool:
         """Whether it has yet to run. One that failed or was cut short gets a second try."""

@@ -1,10 +1,33 @@
 """Every constant of the scheduling policy, with its reason. `T` is the budget for fits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class CostPrior:
+    """What is assumed of a fit's cost until the run's own fits have been measured."""
+
+    # It counts as this many measurements.
+    weight: float = 0.25
+    # The cells that are learned well, and that are encoded, in a second on one core.
+    learned_cells_per_second: float = 250_000
+    encoded_cells_per_second: float = 8_000_000
+    # A row's fixed cost, in cells.
+    row_overhead_cells: float = 15
+    # Speed is cpus ** this, and this many times one core's on any share of a GPU.
+    thread_exponent: float = 0.7
+    gpu_speedup: float = 4.0
+    # What any fit costs, whatever its rows. A measurement that is below these says little.
+    start_seconds: float = 2.0
+    base_bytes: int = 2**30
+    # Trees that the clock stopped would have taken at most this many times as long.
+    cut_tree_factor: float = 2.0
 
 
 @dataclass(frozen=True)
 class PolicyConfig:
+    cost: CostPrior = field(default_factory=CostPrior)
+
     # Gains. The unit is the ensemble's weight: a member of weight w gains w / 2 by a second fold.
 
     # A further trial seldom wins, so it only fills slots that no follow-up fit is ready for.
@@ -24,6 +47,12 @@ class PolicyConfig:
     full_fit_gain: float = 100
     # Low until its latest start, because the later a student starts, the better its teachers.
     early_student_gain: float = 0.01
+    # The nth further student of a round gains this / n.
+    student_gain: float = 0.03
+    # Labelling for as long as the fit that will use the rows gains this, and less in proportion.
+    labels_gain: float = 0.1
+    # A promotion gains this * its family's time weight, which puts it just above further trials.
+    promotion_gain: float = 1e-4
 
     # Time weights: prior * the family's own time weight + share * its weight in the ensemble.
     # The prior keeps some time for a family that has not helped yet.
@@ -62,26 +91,58 @@ class PolicyConfig:
     # If the clock stopped the parent, the fold gets about the same time, and so is its like.
     fold_slack: float = 2.0
     cut_fold_slack: float = 1.1
-    # A full fit may take this times its expected seconds, and its plan grows to use them: up to
-    # 8 times for a net, whose schedule shrinks if need be, and 2 for trees, which are cut off.
+    # A full fit may take this times its expected seconds, and its plan grows to use them. That of
+    # trees, which are cut off where a net's schedule shrinks, grows at most 2 times.
     full_fit_slack: float = 4.0
-    max_net_scale: float = 8.0
     max_tree_scale: float = 2.0
-    # A student and its refit take this share of T, or so many times a direct fit if that is less.
-    student_share: float = 0.55
-    student_cost_factor: float = 40
-    # They may run over by this factor, if there is time.
-    student_slack: float = 1.2
-    # A student's epochs are multiplied by this, so that the clock ends it and not its plan.
-    student_scale: float = 20
-    # The refit is what is delivered, so the student takes only this share of their time, provided
-    # that is still so many direct fits. A short student gains more from all of the time.
-    student_share_before_refit: float = 0.35
-    min_student_cost_factor: float = 1.8
+    # Where a refit will follow the last full fit, it gets this times that fit's seconds.
+    refit_share: float = 1.5
     # A model whose best step came after this share of its work was still improving when the clock
-    # stopped it. Its refit is planned up to so many times as long.
+    # stopped it. Its refit is planned up to so many times as long, and a student's, whose new rows
+    # keep it from overfitting, for all the time left.
     still_improving: float = 0.85
+    student_still_improving: float = 0.6
     max_refit_scale: float = 4.0
+
+    # Students.
+
+    # All their rounds take this share of T, and may run over by this factor if there is time.
+    student_share: float = 0.55
+    student_slack: float = 1.2
+    # The one student of a search that has ended by its count takes at most so many direct fits.
+    student_cost_factor: float = 40
+    # The shares of that time for rounds 0, 1 and 2. Round 2 has time for this many in a row.
+    round_shares: tuple[float, float, float] = (0.6, 0.26, 0.14)
+    search_round_waves: float = 2
+    # A round is left out if its students would be shorter than so many direct fits. Round 2's also
+    # need these seconds, or their start-up would decide their ranks.
+    min_student_cost_factor: float = 1.8
+    min_ranked_time: float = 8.0
+    # A student with less than this share of its round's time could not be compared with the others.
+    min_student_time: float = 0.7
+    # A table that is searched on a sample gets students only if they have time for so many fits of
+    # all its rows. Until then a net has not learned what the real rows hold.
+    min_full_fits_for_students: float = 3
+    # A student plans this many times the epochs that its time should allow, so that the clock ends
+    # it. The cost model knows nothing of a small table's longer epochs, which only add to that.
+    student_scale: float = 4
+    # This share of a round, or of a family's trials, is promoted.
+    promoted_share: float = 1 / 3
+    # A promoted net is also tried with this many times the weights.
+    promoted_size: float = 2.0
+    # A student's bundle stays below this.
+    max_bytes: float = 5e6
+    # The time for labelling, as a share of the longest fit that will use the rows, and the share of
+    # the students' time that one labelling fit takes.
+    labelling_share: float = 0.5
+    labels_length: float = 0.03
+    # Loading the teachers would take too much of a shorter one.
+    min_labels_seconds: float = 4.0
+    # So many students may start at once and fill the pool. The rest wait for their rows.
+    students_before_pool: int = 4
+    # The pools' share of the smallest node's memory. Ray's object store has 30% of it.
+    pool_memory_share: float = 0.1
+    unknown_node_bytes: int = 8 * 2**30
 
     # Teachers. Slow ones label few rows, and the student then overfits the real ones.
 
@@ -93,11 +154,6 @@ class PolicyConfig:
 
     # Samples of large tables.
 
-    # The cells that a booster learns well, and that are encoded, in a second on one core.
-    learned_cells_per_second: float = 250_000
-    encoded_cells_per_second: float = 8_000_000
-    # A row's fixed cost, in cells.
-    row_overhead_cells: float = 15
     # A trial on a sample only ranks configurations, so it has 1/3 of the usual rows and time.
     sample_reduction: float = 3
     # Below this T, full fits seldom follow, so trials on a sample keep their whole timeout.
@@ -107,9 +163,14 @@ class PolicyConfig:
     min_sample_class_rows: int = 200
     # A sample, and the full fit after it, pay off only if they change the rows by this factor.
     min_row_ratio: float = 2
-    # A full fit may spend this share of its time on encoding, and 1.5 times that for all rows.
+    # A full fit may spend this share of its time on encoding. It takes fewer rows if its plan
+    # would have to shrink by more than this factor.
     encoding_share: float = 0.3
-    encoding_slack: float = 1.5
+    max_plan_shrink: float = 4.0
+    # A promotion during the search takes at most this share of T.
+    promotion_share: float = 0.1
+    # A net that has time for this many times its parent's epochs is widened too.
+    min_scale_to_widen: float = 2.0
 
     # Failures.
 

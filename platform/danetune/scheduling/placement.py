@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from danetune.errors import InputError, RunError
-from danetune.families.contract import Family
 from danetune.runs.records import Fit
 from danetune.scheduling.config import PolicyConfig
 from danetune.search.problem import SearchOptions
@@ -168,7 +167,23 @@ def _gpu_share(
     portfolio = _portfolio_bytes(space, table, capacity, gpu=True)
     need = config.cuda_context_bytes + config.gpu_headroom * portfolio
     memory = min(node.gpu_bytes or config.unknown_gpu_bytes for node in nodes)
-    return next((share for share in config.gpu_shares if need <= share * memory), 1.0)
+    # Ray packs shares, and each fit takes a core too. With too few cores, a GPU would get no fit.
+    too_small = min((node.gpus - 1) / node.cpus for node in nodes)
+    shares = (share for share in config.gpu_shares if share > too_small)
+    return next((share for share in shares if need <= share * memory), 1.0)
+
+
+def cpu_request(
+    space: Space, table: TableInfo, options: SearchOptions, capacity: Capacity, config: PolicyConfig
+) -> Request:
+    """For a family's work that needs no GPU, such as labelling rows."""
+    return Request(0.0, options.cpus_per_trial or _cpus(space, table, capacity, config))
+
+
+def pool_bytes(capacity: Capacity, tables: int, config: PolicyConfig) -> float:
+    """The most for one pool of labelled rows. Every node with a student holds a table's two."""
+    sizes = (node.memory for node in capacity.nodes if node.memory and node.cpus)
+    return config.pool_memory_share * min(sizes, default=config.unknown_node_bytes) / (2 * tables)
 
 
 def out_of_memory_request(request: Request, capacity: Capacity, config: PolicyConfig) -> Request:
@@ -199,16 +214,14 @@ def admits(
         # And if every node is lost, one fit queues for the next that joins.
         backlog = int(sizes_differ or not taken.total())
     displaces = after.total() - after[request] > before.total() - before[request]
-    return after[request] <= backlog and not displaces
+    # CPU-only fits may have taken the cores beside an idle GPU. It gets the next that is free.
+    on_cpus = sum(count - after[size] for size, count in taken.items() if not size.gpus)
+    return after[request] <= backlog and (not displaces or bool(request.gpus and on_cpus))
 
 
-def refused_if_too_large(fit: Fit, family: Family, table: TableInfo, capacity: Capacity) -> Fit:
+def refused_if_too_large(fit: Fit, need: int, capacity: Capacity) -> Fit:
     """The fit as it is or, if no device has the memory for it, ended with that cause."""
-    most = capacity.max_bytes(gpu=bool(fit.gpus))
-    if (
-        most == math.inf
-        or (need := family.memory_bytes(fit.params, table, gpu=bool(fit.gpus))) <= most
-    ):
+    if need <= (most := capacity.max_bytes(gpu=bool(fit.gpus))):
         return fit
     cause = (
         f"refused: it needs about {need / 1e9:,.1f} GB of memory, and the largest "

@@ -10,8 +10,9 @@ from danetune.runs.records import Fit
 from danetune.scheduling import cost, sizing
 from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
 from danetune.scheduling.config import PolicyConfig
-from danetune.scheduling.placement import Capacity, Request, admits
+from danetune.scheduling.placement import Capacity, admits
 from danetune.scheduling.state import RunState
+from danetune.scheduling.students import StudentSearch
 
 # With no budget, a stage waits for the end of the one before, so that what is fitted does not
 # depend on which fit happens to end first.
@@ -19,20 +20,23 @@ _STAGES = {"full": 0, "fold": 0, "student": 1, "refit": 2}
 
 
 class Decision(NamedTuple):
-    """A fit to start. TPE draws a trial's parameters, once its family's portfolio is used up."""
+    """A fit to start. TPE draws the parameters of a trial or student that has no fixed ones."""
 
     table: int
     candidate: Candidate
     priority: float
     fit: Fit
     time_limit: float
+    students: StudentSearch | None
 
 
 def next_fits(
     state: RunState, capacity: Capacity, time_left: float, config: PolicyConfig
 ) -> Iterator[Decision]:
     """The fits that could start now, best first. Start the first, record it, and ask again."""
-    sizes = {search.request for table in state.tables for search in table.searches.values()}
+    searches = [search for table in state.tables for search in table.searches.values()]
+    sizes = {search.request for search in searches}
+    sizes |= {search.cpu_request for search in searches if search.space.students}
     has_room = cache(partial(admits, capacity, state.taken, config, len(sizes) > 1))
     at_limit = len(state.placed) == state.options.max_concurrent
     if at_limit or not (state.waiting or any(map(has_room, sizes))):
@@ -42,11 +46,11 @@ def next_fits(
     held: set[bool] = set()
     for priority, table, candidate in ranked(tables):
         retried = candidate.source if candidate.kind == "retry" else None
-        request = Request.of(retried) if retried else candidate.search.request
+        request = candidate.request
         if bool(request.gpus) not in held and has_room(request):
             fit = retried or sizing.new_fit(table, candidate)
             limit = sizing.time_limit(tables, table, fit)
-            yield Decision(table.state.index, candidate, priority, fit, limit)
+            yield Decision(table.state.index, candidate, priority, fit, limit, table.students)
         elif candidate.source or not candidate.search.started:
             held.add(bool(request.gpus))
 
@@ -79,7 +83,7 @@ def ranked(tables: Sequence[Candidates]) -> list[tuple[float, Candidates, Candid
         ready.append((table, Candidate(table.searches[fit.family], "retry", REQUIRED, 0.0, fit)))
     ready += sorted(((t, c) for t in tables for c in t.trials.values()), key=trial_order)
     ready += [(table, c) for table in tables for c in _ready_follow_ups(table)]
-    ready = [(table, c) for table, c in ready if _has_time(table, c)]
+    ready = [(table, c) for table, c in ready if c.gain and _has_time(table, c)]
     entries = ((c.gain / max(c.seconds, 1e-9) if timed else c.gain, t, c) for t, c in ready)
     return sorted(entries, key=rank)
 
@@ -97,11 +101,15 @@ def _ready_follow_ups(table: Candidates) -> list[Candidate]:
     if not table.trials or table.left <= (1 - config.min_search_share) * table.run.budget:
         fits = table.follow_ups()
         in_parallel = sum(fit.seconds / table.slots[fit.search] for fit in fits)
-        alone = (f.seconds * (config.full_fit_slack if f.kind == "full" else 1) for f in fits)
-        if not table.trials or max([in_parallel, *alone]) >= config.follow_up_margin * table.left:
-            return fits
+        # Students wait for the full fits.
+        full = (config.full_fit_slack * f.seconds for f in fits if f.kind == "full")
+        alone = [*(fit.seconds for fit in fits), *(s + table.student_seconds for s in full)]
+        due = max([in_parallel, *alone]) >= config.follow_up_margin * table.left
+        if due or table.state.rounds or not table.trials:
+            return [*fits, *table.promotions()]
     # On a small holdout, models are bagged at once, before a lucky trial can displace them.
-    return [] if table.reliable else [fit for fit in table.folds() if fit.fold < table.info.folds]
+    folds = [] if table.reliable else [fit for fit in table.folds() if fit.fold < table.info.folds]
+    return [*folds, *table.promotions()]
 
 
 def _has_time(table: Candidates, candidate: Candidate) -> bool:
@@ -110,12 +118,14 @@ def _has_time(table: Candidates, candidate: Candidate) -> bool:
     if source is None or not table.timed:
         return left >= config.min_trial_time * candidate.search.quickest
     if candidate.kind == "student":
-        return left > source.seconds
+        return bool(table.state.rounds) or left > source.seconds
     if candidate.kind == "full":
         # It must have far more rows than its trial had, and far more time to train on them.
-        rows = sizing.full_fit_rows(table)
         longer = source.seconds + config.min_row_ratio * cost.training_seconds(source)
+        rows = candidate.rows
         more_rows = rows is None or rows >= config.min_row_ratio * (source.rows or 0)
+        if not source.rows:
+            return left > longer
         return more_rows and left > min(candidate.seconds, longer)
     shares = {"fold": config.min_fold_time, "refit": config.min_refit_time}
     return left >= shares.get(candidate.kind, 1) * candidate.seconds

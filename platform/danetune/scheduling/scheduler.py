@@ -11,21 +11,26 @@ from typing import Protocol
 
 from danetune.errors import InputError
 from danetune.families import find_family
-from danetune.families.contract import Params, rungs_passed
+from danetune.families.contract import LabelledRows, Params, rungs_passed
 from danetune.metrics import Metric
 from danetune.runs.records import KEPT_PER_FAMILY, Fit
 from danetune.scheduling.artifact_cache import ArtifactCache
 from danetune.scheduling.candidates import Candidates
 from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.cost import CostModel
 from danetune.scheduling.placement import (
     Capacity,
     Request,
     choose_request,
+    cpu_request,
     out_of_memory_request,
+    pool_bytes,
     refused_if_too_large,
 )
 from danetune.scheduling.policy import Decision, next_fits, ranked
+from danetune.scheduling.pools import Pools
 from danetune.scheduling.state import FamilySearch, FitKey, RunState, TableState
+from danetune.scheduling.students import SEARCH_ROUND
 from danetune.search.problem import Problem, SearchOptions
 from danetune.search.spaces import Space
 from danetune.search.tpe import TPESampler
@@ -59,17 +64,17 @@ class Scheduler:
     ) -> None:
         self.capacity, self.ends_at, self.artifacts = capacity, ends_at, artifacts
         self._config, self._clock, self._options = config, clock, options
-        tables = []
-        for index, problem in enumerate(problems):
-            searches = (FamilySearch(s, problem, self._request(s, problem)) for s in problem.spaces)
-            read = partial(artifacts.predictions, index)
-            by_name = {search.name: search for search in searches}
-            tables.append(TableState(index, problem, by_name, read, options.shipping))
+        self.pools = Pools()
+        tables = [self._table(index, problem) for index, problem in enumerate(problems)]
         self.state = RunState(tables, options, max(self._left(), 0.0))
-        self._samplers = [
-            {space.family.name: sampler(space, problem.metric) for space in problem.spaces}
-            for problem in problems
-        ]
+        # By table, family and kind.
+        self._samplers = {
+            (index, family.family.name, kind): sampler(space, problem.metric)
+            for index, problem in enumerate(problems)
+            for family in problem.spaces
+            for kind, space in (("search", family), ("student", family.students))
+            if space
+        }
         self._refusals: list[FitUpdate] = []
         self._heard_at: dict[FitKey, float] = {}
         # By fit, and by the work of the checkpoint that it had then.
@@ -82,7 +87,8 @@ class Scheduler:
                 self._add_earlier_family(self.state.tables[table], fit)
             self._record(table, fit, restored=True)
             if not fit.ended:
-                request = self.state.tables[table].searches[fit.family].request
+                search = self.state.tables[table].searches[fit.family]
+                request = search.cpu_request if fit.kind == "labels" else search.request
                 self._retry(table, fit, self._larger(request) if fit.enlarged else request)
 
     @property
@@ -102,12 +108,9 @@ class Scheduler:
     def next_task(self) -> FitTask | None:
         while decision := next(decisions := next_fits(*self._policy_arguments()), None):
             table, fit = self.state.tables[decision.table], decision.fit
-            search = table.searches[fit.family]
-            if decision.candidate.kind == "search" and not search.untried:
-                params = self._samplers[table.index][fit.family].ask(fit.number, fit.seed)
-                fit = fit.replace(params=dict(params))
             if fit.number not in table.fits:
-                fit = refused_if_too_large(fit, search.family, table.problem.table, self.capacity)
+                fit = self._drawn(table, fit, decision)
+                fit = self._refused_if_too_large(table, fit)
             if _LOG.isEnabledFor(logging.INFO) and not fit.ended:
                 why = _explanation(decision, next(decisions, None), self._left())
                 _LOG.info("%s: %s", table.problem.table.name, why)
@@ -136,9 +139,21 @@ class Scheduler:
         self._record(table, fit)
         return fit
 
+    def share(self, table: int, fit: Fit, rows: Iterable[LabelledRows]) -> None:
+        """Add the rows that a fit has labelled to its fold's pool."""
+        for piece in rows:
+            most = pool_bytes(self.capacity, len(self.state.tables), self._config)
+            self.pools.add(table, fit.fold, piece, most)
+
     def may_prune(self, table: int, fit: Fit) -> bool:
-        """Whether ASHA may stop it. A portfolio entry may learn slowly, or only help the blend."""
-        portfolio = self.state.tables[table].searches[fit.family].space.portfolio
+        """Whether ASHA may stop it. A portfolio entry may learn slowly, or only help the blend.
+
+        Students are stopped only in the search round, and never its first, so that it has a result.
+        """
+        state = self.state.tables[table]
+        if fit.kind == "student":
+            return self._options.asha and fit.number in state.rounds.get(SEARCH_ROUND, [])[1:]
+        portfolio = state.searches[fit.family].space.portfolio
         return self._options.asha and not (self._options.follow_ups and fit.params in portfolio)
 
     def worker_lost(self, table: int, number: int, cause: str) -> Fit:
@@ -161,7 +176,7 @@ class Scheduler:
         for table in self.state.tables if capacity.kinds - known else ():
             for search in table.searches.values():
                 with suppress(InputError):
-                    search.request = self._request(search.space, table.problem)
+                    search.request, search.cpu_request = self._requests(search.space, table.problem)
 
     def unended(self) -> list[FitKey]:
         """The fits that have begun. One that only ever queued is no trial yet."""
@@ -176,24 +191,65 @@ class Scheduler:
             table.refresh_models()
         return self.state, self.capacity, self._left(), self._config
 
-    def _request(self, space: Space, problem: Problem) -> Request:
-        return choose_request(space, problem.table, self._options, self.capacity, self._config)
+    def _table(self, index: int, problem: Problem) -> TableState:
+        info, config = problem.table, self._config
+        enough = info.valid_rows >= config.min_refit_rows * info.train_rows
+        return TableState(
+            index,
+            problem,
+            {space.family.name: self._search(space, problem) for space in problem.spaces},
+            partial(self.artifacts.predictions, index),
+            self._options.shipping,
+            CostModel(info, config.cost),
+            learns_costs=self.ends_at is not None,
+            can_refit=not problem.valid_given and (problem.time_ordered or enough),
+        )
+
+    def _search(self, space: Space, problem: Problem) -> FamilySearch:
+        return FamilySearch(space, problem, *self._requests(space, problem))
+
+    def _requests(self, space: Space, problem: Problem) -> tuple[Request, Request]:
+        arguments = space, problem.table, self._options, self.capacity, self._config
+        request = choose_request(*arguments)
+        return request, cpu_request(*arguments) if request.gpus else request
+
+    def _drawn(self, table: TableState, fit: Fit, decision: Decision) -> Fit:
+        """With parameters from TPE, once the configurations to start from are used up."""
+        if fit.kind == "search" and not table.searches[fit.family].untried:
+            sampler = self._samplers[table.index, fit.family, fit.kind]
+            return fit.replace(params=dict(sampler.ask(fit.number, fit.seed)))
+        students = decision.students
+        if fit.kind == "student" and students and students.fixed_params(fit.round) is None:
+            drawn = self._samplers[table.index, fit.family, fit.kind].ask(fit.number, fit.seed)
+            searched = {k: v for k, v in drawn.items() if k in students.space.dimensions}
+            return fit.replace(params=dict(students.within_size(fit.params | searched)))
+        return fit
+
+    def _refused_if_too_large(self, table: TableState, fit: Fit) -> Fit:
+        if fit.kind == "labels":
+            return fit
+        family, gpu = table.searches[fit.family].family, bool(fit.gpus)
+        if self.capacity.max_bytes(gpu=gpu) == math.inf:
+            return fit
+        need = table.cost.memory_bytes(family, fit.params, fit.rows, gpu=gpu)
+        return refused_if_too_large(fit, need, self.capacity)
 
     def _add_earlier_family(self, table: TableState, fit: Fit) -> None:
         """The search spaces no longer give this table the family. It gets no new trials, but its
         models still count, and its unended fits are finished.
         """
         space = Space(find_family(fit.family), {}, (fit.params,), {})
-        request = self._request(space, table.problem)
-        table.searches[fit.family] = FamilySearch(space, table.problem, request)
+        table.searches[fit.family] = self._search(space, table.problem)
 
     def _larger(self, request: Request) -> Request:
         return out_of_memory_request(request, self.capacity, self._config)
 
     def _record(self, table: int, fit: Fit, *, restored: bool = False) -> None:
         self.state.tables[table].record(fit, restored=restored)
-        if fit.ended and fit.kind == "search" and fit.family in self._samplers[table]:
-            self._samplers[table][fit.family].tell(fit)
+        # Students of later rounds are longer, so their scores say little of their parameters.
+        comparable = fit.kind == "search" or fit.round == SEARCH_ROUND
+        if fit.ended and comparable and (key := (table, fit.family, fit.kind)) in self._samplers:
+            self._samplers[key].tell(fit)
 
     def _release(self, key: FitKey) -> None:
         self.state.release(key)
@@ -224,7 +280,9 @@ class Scheduler:
             rate = models[0].rows_per_second
             teachers.append(TeacherMember(teacher.weight, family, list(map(files, models)), rate))
         # Only a search has models to spare, and only a fit of fold 0 can be its family's best.
-        kept = search.best_trial_losses if fit.kind == "search" else []
+        kept = search.best_losses.get((fit.kind, fit.round), [])
+        # With no budget, a student's rows must not depend on which fits ran before it.
+        pooled = bool(fit.teachers) and self.ends_at is not None
         parent = table.fits[fit.parent] if fit.kind == "refit" and fit.parent is not None else None
         return FitTask(
             table.index,
@@ -238,6 +296,8 @@ class Scheduler:
             save_seconds=self._config.checkpoint_seconds,
             checkpoint=files(fit.checkpoint) if fit.checkpoint else None,
             teachers=tuple(teachers),
+            pool=self.pools.shards(table.index, fit.fold) if pooled else (),
+            shares_rows=pooled and (fit.kind == "labels" or fit.round > 0),
             parent_score=model_of(parent).valid if parent else None,
             keep_rare_levels=table.shipping.keeps_rare_levels(fit.family),
         )

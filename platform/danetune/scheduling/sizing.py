@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from danetune.families.contract import Params
 from danetune.runs.records import Fit, FitSpec, TeacherSpec
-from danetune.scheduling import cost
+from danetune.scheduling import cost, fidelity
 from danetune.scheduling.candidates import Candidate, Candidates
 from danetune.scheduling.state import FamilySearch
 from danetune.selection.bags import model_of
@@ -18,7 +19,7 @@ def new_fit(table: Candidates, candidate: Candidate) -> Fit:
     else:
         spec, seconds = candidate.spec or _trial(table, candidate.search), None
     allowed = min(seconds, table.left) if table.timed and seconds else None
-    gpus, cpus = candidate.search.request
+    gpus, cpus = candidate.request
     return spec.numbered(table.state.next_number, allowed=allowed, gpus=gpus, cpus=cpus)
 
 
@@ -59,25 +60,22 @@ def _family_share(tables: Sequence[Candidates], table: Candidates, search: Famil
     return left if not unstarted and share > table.config.last_trial_share * left else share
 
 
-def _trial(table: Candidates, search: FamilySearch) -> FitSpec:
+def _seed(table: Candidates) -> int:
     entropy = [table.options.seed, table.state.index, table.state.next_number]
-    seed = int(np.random.default_rng(entropy).integers(2**31))
+    return int(np.random.default_rng(entropy).integers(2**31))
+
+
+def _trial(table: Candidates, search: FamilySearch) -> FitSpec:
     params = dict(search.untried[0]) if search.untried else {}
     rows = _sample_rows(table) if table.options.follow_ups else None
-    return FitSpec(family=search.name, params=params, seed=seed, rows=rows)
+    return FitSpec(family=search.name, params=params, seed=_seed(table), rows=rows)
 
 
 def _sample_rows(table: Candidates) -> int | None:
-    """The rows to search on, if a trial is too short for all. Later trials keep the first one's."""
-    info, config, counts = table.info, table.config, table.info.target.counts
-    if latest := table.state.fits.get(table.state.latest_trial):
-        return latest.rows
-    learnable = cost.learnable_rows(info, max(map(table.trial_timeout, table.weights)), config)
-    rows = max(learnable / config.sample_reduction, config.min_sample_rows)
-    if info.target.task == "binary" and counts:
-        rows = max(rows, config.min_sample_class_rows * sum(counts) / min(counts))
-    large = info.train_rows > max(config.min_row_ratio * learnable, config.sample_reduction * rows)
-    return round(rows) if large else None
+    timeouts = {search: table.trial_timeout(search) for search in table.weights}
+    # Once the winners have moved on, a larger sample would only repeat them.
+    grows = not (table.state.milestones or table.state.rounds)
+    return fidelity.sample_rows(table.state, timeouts, table.config, grows=grows)
 
 
 def _entry(table: Candidates, candidate: Candidate, _: Fit) -> tuple[FitSpec, float]:
@@ -90,46 +88,84 @@ def _fold(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[FitSpec
     return spec, slack * candidate.seconds + table.config.min_seconds
 
 
-def full_fit_rows(table: Candidates) -> int | None:
-    """As many rows as there is time to encode, or None for all."""
-    rows = cost.encodable_rows(table.info, table.config.encoding_share * table.left, table.config)
-    return round(rows) if table.info.train_rows > table.config.encoding_slack * rows else None
-
-
 def _full_fit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[FitSpec, float]:
-    config, family, rows = table.config, candidate.search.family, full_fit_rows(table)
-    seconds = min(config.full_fit_slack * candidate.seconds + config.min_seconds, table.left)
-    scale = seconds / max(candidate.seconds * (rows / table.info.train_rows if rows else 1), 1e-9)
-    # More rows need more trees, so a booster plans for half of its time.
-    most = config.max_net_scale if family.net else config.max_tree_scale
-    scale = min(scale if family.net else scale / 2, most)
-    params = family.scale_budget(parent.params, scale) if table.timed else parent.params
-    return parent.child("full", rows=rows, params=dict(params)), seconds
+    config, space, family = table.config, candidate.search.space, candidate.search.family
+    seconds = config.full_fit_slack * candidate.seconds + config.min_seconds
+    if candidate.round:
+        seconds = min(seconds, config.promotion_share * table.run.budget)
+    elif table.student_seconds:
+        seconds = min(seconds, max(table.left - table.student_seconds, candidate.seconds))
+    elif family.primary and table.trials:
+        # No student will follow, so this is the model that is delivered.
+        seconds = table.left / (1 + config.refit_share * table.state.can_refit)
+    seconds = min(seconds, table.left)
+    params: Params = parent.params
+    scale = seconds / max(candidate.seconds, 1e-9)
+    if table.timed and family.net:
+        if scale > config.min_scale_to_widen:
+            params = space.overridden(family.scale_size(params, config.promoted_size))
+            params = table.students.within_size(params) if table.students else params
+        params = family.scale_budget(params, scale)
+    elif table.timed:
+        # More rows need more trees, so a booster plans for half of its time.
+        params = family.scale_budget(params, min(scale / 2, config.max_tree_scale))
+    changes = {"rows": candidate.rows, "round": candidate.round, "params": dict(params)}
+    return parent.child("full", **changes), seconds
 
 
 def _student(table: Candidates, candidate: Candidate, direct: Fit) -> tuple[FitSpec, float]:
     """Its teachers are fits of fold 0, so that fold 0 can score it."""
-    config, search, params = table.config, candidate.search, candidate.search.space.student or {}
-    # A search that has ended by its count of trials has not asked for the whole budget.
-    params = search.family.scale_budget(params, config.student_scale) if table.trials else params
-    # With less than one slot for each table, the tables' students take turns.
-    turn = table.left * min(table.slots[search], 1)
-    seconds = min(config.student_slack * candidate.seconds, turn)
-    before_refit = config.student_share_before_refit * seconds
-    if table.can_refit and before_refit > config.min_student_cost_factor * direct.seconds:
-        seconds = before_refit
-    spec = FitSpec(kind="student", family=search.name, params=dict(params), seed=direct.seed)
-    return spec.model_copy(update={"teachers": _teachers(table, direct, all_folds=False)}), seconds
+    students, search, state = table.students, candidate.search, table.state
+    assert students
+    assert students.next
+    seconds = students.next.seconds
+    params = students.fixed_params(candidate.round) or students.space.portfolio[0]
+    if students.fills_budget:
+        planned = state.cost.training_seconds(search.space, params, None, search.request)
+        params = search.family.scale_budget(params, table.config.student_scale * seconds / planned)
+    spec = FitSpec(
+        kind="student",
+        family=search.name,
+        params=dict(params),
+        seed=_seed(table) if state.students else direct.seed,
+        teachers=_teachers(table, direct, all_folds=False),
+        round=candidate.round,
+    )
+    return spec, seconds
+
+
+def _labels(table: Candidates, candidate: Candidate, direct: Fit) -> tuple[FitSpec, float]:
+    """It augments rows as the best student so far does."""
+    assert table.students
+    students = (fit for fit in table.models.bases if fit.kind == "student")
+    params = next((fit.params for fit in students), table.students.space.portfolio[0])
+    spec = FitSpec(
+        kind="labels",
+        family=direct.family,
+        params=dict(table.students.space.complete(params)),
+        seed=_seed(table),
+        fold=candidate.fold,
+        teachers=_teachers(table, direct, all_folds=candidate.fold != 0),
+    )
+    return spec, candidate.seconds
 
 
 def _refit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[FitSpec, float]:
     config, work = table.config, round(cost.refit_work(parent, table.info))
-    improving = model_of(parent).facts["best_work"] > config.still_improving * parent.curve[-1].work
+    share = config.student_still_improving if parent.teachers else config.still_improving
+    improving = model_of(parent).facts["best_work"] > share * parent.curve[-1].work
     if table.timed and candidate.search.family.primary and parent.cause == "budget" and improving:
         # Twice what the time should allow, because the deadline shortens a plan that is too long.
-        work = round(work * min(max(2 * table.left / candidate.seconds, 1), config.max_refit_scale))
-    teachers = _teachers(table, parent, all_folds=True) if parent.teachers else ()
-    return parent.child("refit", fold=candidate.fold, work=work, teachers=teachers), table.left
+        most = math.inf if parent.teachers else config.max_refit_scale
+        work = round(work * min(max(2 * table.left / candidate.seconds, 1), most))
+    teachers: tuple[TeacherSpec, ...] = ()
+    seconds = table.left
+    if parent.teachers:
+        teachers = _teachers(table, parent, all_folds=True)
+        if table.students and table.students.slots < 1:
+            # Other tables' students are waiting for the slot.
+            seconds = max(table.students.reserve, candidate.seconds)
+    return parent.child("refit", fold=candidate.fold, work=work, teachers=teachers), seconds
 
 
 def _teachers(table: Candidates, like_student: Fit, *, all_folds: bool) -> tuple[TeacherSpec, ...]:
@@ -149,4 +185,11 @@ def _teachers(table: Candidates, like_student: Fit, *, all_folds: bool) -> tuple
     return tuple(TeacherSpec(weight=w, fits=tuple(f.number for f in fits)) for fits, w in members)
 
 
-_SIZERS = {"search": _entry, "fold": _fold, "full": _full_fit, "student": _student, "refit": _refit}
+_SIZERS = {
+    "search": _entry,
+    "fold": _fold,
+    "full": _full_fit,
+    "labels": _labels,
+    "student": _student,
+    "refit": _refit,
+}

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from danetune.runs.records import KEPT_PER_FAMILY, Fit, StoredModel
+from danetune.scheduling.cost import CostModel
 from danetune.scheduling.placement import Request
 from danetune.search.problem import Problem, SearchOptions
 from danetune.search.spaces import Space
@@ -24,19 +25,23 @@ FitKey = tuple[int, int]
 class FamilySearch:
     """Totals of one family's fits on one table. A refused fit counts only as a refusal."""
 
-    def __init__(self, space: Space, problem: Problem, request: Request) -> None:
+    def __init__(
+        self, space: Space, problem: Problem, request: Request, cpu_request: Request
+    ) -> None:
         self.space, self.family, self.name = space, space.family, space.family.name
-        self.request, self._loss = request, problem.metric.loss
+        self.request, self.cpu_request, self._loss = request, cpu_request, problem.metric.loss
         # A family that only an earlier command ran, or that has fixed trials, draws no trials.
         fixed = problem.fixed.get(self.name, ())
         self.draws_trials = self.name in problem.fixed and not fixed
         # The portfolio entries and the fixed trials that have yet to start.
         self.untried, self.unstarted = list(space.portfolio), list(fixed)
         self.started = self.running = self.running_trials = self.trials = 0
-        self.failures = self.refusals = 0
+        self.failures = self.refusals = self.promotions = 0
+        self.running_kinds = Counter[str]()
         self.seconds = self.running_seconds = self.quickest = 0.0
         self.best_loss = math.inf
-        self.best_trial_losses: list[float] = []
+        # The lowest few losses, by kind and round.
+        self.best_losses = defaultdict[tuple[str, int], list[float]](list)
         # The latest searched trial that has ended on all the rows.
         self.timed_trial: Fit | None = None
 
@@ -46,9 +51,11 @@ class FamilySearch:
             return
         self.started += sign
         self.trials += sign * (fit.kind == "search")
+        self.promotions += sign * (fit.kind == "full")
         self.seconds += sign * fit.seconds
         if not fit.ended:
             self.running += sign
+            self.running_kinds[fit.kind] += sign
             self.running_trials += sign * fit.is_trial
             self.running_seconds += sign * fit.seconds
 
@@ -72,8 +79,9 @@ class FamilySearch:
             self.quickest = min(self.quickest or fit.seconds, fit.seconds)
         if fit.model and fit.competes:
             self.best_loss = min(self.best_loss, loss := self._loss(fit.model.valid))
-            if searched:
-                self.best_trial_losses = sorted([*self.best_trial_losses, loss])[:KEPT_PER_FAMILY]
+            if fit.kind in ("search", "student"):
+                losses = self.best_losses[fit.kind, fit.round]
+                losses[:] = sorted([*losses, loss])[:KEPT_PER_FAMILY]
 
 
 class Models:
@@ -135,11 +143,19 @@ class Models:
 
 @dataclass
 class Milestone:
-    """A family's latest full fit or student. The seconds of all fits to it, and of trials since."""
+    """A family's latest final full fit. The seconds of all fits to it, and of trials since."""
 
     number: int
     seconds_before: float
     seconds_since: float = 0.0
+
+
+@dataclass
+class Pool:
+    """The bytes of labelled rows that one fold's students share, and the time given to add more."""
+
+    bytes: int = 0
+    seconds: float = 0.0
 
 
 @dataclass(eq=False)
@@ -151,13 +167,23 @@ class TableState:
     searches: dict[str, FamilySearch]
     read_predictions: Callable[[StoredModel], np.ndarray]
     shipping: Shipping
+    cost: CostModel
+    # False with no budget, so that no measurement changes a decision.
+    learns_costs: bool
+    can_refit: bool
 
     def __post_init__(self) -> None:
         self.fits: dict[int, Fit] = {}
         self.next_number, self.latest_trial = 0, -1
         # The numbers of the fits that are not trials, by kind, parent and fold.
         self.children: dict[tuple[str, int | None, int], list[int]] = defaultdict(list)
-        self.milestones: dict[tuple[str, str], Milestone] = {}
+        self.milestones: dict[str, Milestone] = {}
+        # Whether any trial has had only a sample of the rows.
+        self.sampled = False
+        # The numbers of all students, and of this command's by round. Its pools last no longer.
+        self.students: list[int] = []
+        self.rounds: dict[int, list[int]] = {}
+        self.pools = defaultdict[int, Pool](Pool)
         self._notable: set[int] = set()
         table, held_out = self.problem.table, self.problem.held_out
         self._blender = Blender(table, held_out, self.problem.metric, self.read_predictions)
@@ -166,14 +192,14 @@ class TableState:
 
     @property
     def notable_fits(self) -> list[Fit]:
-        """All but the trials that have no model, which in a long search are nearly all fits."""
+        """All but what a search has tried and discarded, which is nearly all of a long one."""
         return [self.fits[number] for number in sorted(self._notable)]
 
     def record(self, fit: Fit, *, restored: bool = False) -> None:
         """Take a fit's newest record. `restored` says that an earlier command wrote it."""
         search, before = self.searches[fit.family], self.fits.get(fit.number)
         if before is None:
-            self._note_start(fit)
+            self._note_start(fit, restored=restored)
         else:
             search.count(before, -1)
         self.fits[fit.number] = fit
@@ -184,22 +210,34 @@ class TableState:
                 milestone.seconds_before += seconds
             elif fit.is_trial:
                 milestone.seconds_since += seconds
-        if fit.model or not fit.is_trial:
+        if not restored:
+            self.pools[fit.fold].bytes += fit.pool_bytes - (before.pool_bytes if before else 0)
+        if fit.model or not (fit.is_trial or (fit.teachers and fit.ended)):
             self._notable.add(fit.number)
             self._stale |= fit.ended
+        else:
+            self._notable.discard(fit.number)
         if fit.ended:
             search.note_end(fit, restored=restored)
+            if fit.competes and not fit.teachers and self.learns_costs:
+                self.cost.learn(search.space, fit)
 
-    def _note_start(self, fit: Fit) -> None:
+    def _note_start(self, fit: Fit, *, restored: bool) -> None:
         self.searches[fit.family].note_start(fit)
         self.next_number = fit.number + 1
         if fit.is_trial:
-            self.latest_trial = fit.number
+            self.latest_trial, self.sampled = fit.number, self.sampled or bool(fit.rows)
         else:
             self.children[fit.kind, fit.parent, fit.fold].append(fit.number)
-        if fit.kind in ("full", "student"):
+        if fit.kind == "full" and not fit.round:
             seconds = sum(search.seconds for search in self.searches.values())
-            self.milestones[fit.kind, fit.family] = Milestone(fit.number, seconds)
+            self.milestones[fit.family] = Milestone(fit.number, seconds)
+        if fit.kind == "student":
+            self.students.append(fit.number)
+        if fit.kind == "student" and not restored:
+            self.rounds.setdefault(fit.round, []).append(fit.number)
+        if fit.kind == "labels" and not restored:
+            self.pools[fit.fold].seconds += fit.allowed or 0
 
     def refresh_models(self) -> None:
         """Reads new models' validation predictions, so that the policy has no I/O to do."""

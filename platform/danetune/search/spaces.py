@@ -1,7 +1,7 @@
 """Search spaces: one YAML file for each family, which `--search-spaces` and `--set` override."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -129,6 +129,7 @@ class _Section(Frozen):
     space: dict[str, Dimension] = {}
     first: tuple[_Entry, ...] = ()
     student: tuple[_Entry, ...] = ()
+    student_space: dict[str, Dimension] = {}
     wide: _Wide | None = None
 
 
@@ -142,7 +143,7 @@ class Space:
     """One family's space on one table. `portfolio` is tried, in order, before TPE takes over.
 
     `forced` holds the dimensions that bind the portfolio too.
-    `student` is the configuration that learns from the ensemble, in a family that can.
+    `students` is the space of those that learn from the ensemble, in a family that can.
     `suits` is false if the file's portfolio entries are all for other tables or presets.
     """
 
@@ -150,7 +151,7 @@ class Space:
     dimensions: Mapping[str, Dimension]
     portfolio: tuple[Params, ...]
     forced: Mapping[str, Dimension]
-    student: Params | None = None
+    students: "Space | None" = None
     suits: bool = True
 
     def draw(self, trial: Suggester) -> Params:
@@ -168,13 +169,24 @@ class Space:
     @property
     def recipe(self) -> Params:
         """The family's defaults, each brought inside its dimension."""
-        defaults = self.complete({})
-        inside = {name: _nearest(defaults.get(name), d) for name, d in self.dimensions.items()}
-        return self.complete(inside)
+        return self.inside({})
+
+    @property
+    def varies(self) -> bool:
+        """Whether it holds more than one configuration."""
+        return any(len(set(dimension.ends)) > 1 for dimension in self.dimensions.values())
+
+    def inside(self, params: Params) -> Params:
+        """With each value brought inside its dimension."""
+        return self._clipped(params, self.dimensions)
 
     def overridden(self, params: Params) -> Params:
+        """With only the `forced` values brought inside theirs."""
+        return self._clipped(params, self.forced)
+
+    def _clipped(self, params: Params, dimensions: Mapping[str, Dimension]) -> Params:
         whole = self.complete(params)
-        inside = {name: _nearest(whole.get(name), d) for name, d in self.forced.items()}
+        inside = {name: _nearest(whole.get(name), d) for name, d in dimensions.items()}
         return self.complete({**whole, **inside})
 
     def complete(self, params: Params) -> Params:
@@ -203,11 +215,12 @@ def load_space(
     keys = read_yaml(path)
     with prefixed(f"In {path}, "):
         section, own_preset = _section(keys, preset)
-        named = _typed(blank, section.space)
+        named, of_students = _typed(blank, section.space), _typed(blank, section.student_space)
         forced = _typed(blank, section.wide.space) if section.wide else {}
         if section.wide and len(schema.columns) < section.wide.columns:
             forced = {}
         _check_conditions(named | forced)
+        _check_conditions(of_students)
         if section.student and not family.net:
             raise InputError(f"only a net can be a student, and {family.name} is not one.")
         for entry in (*section.first, *section.student):
@@ -215,22 +228,26 @@ def load_space(
     with prefixed("In --set, "):
         forced |= _typed(blank, _overrides(family, overrides or {}))
         _check_conditions(named := named | forced)
-    usable = {name: d for name, d in named.items() if not d.needs or schema.names(d.needs)}
-    space = Space(family, usable, (), forced)
-
     fixed = {name: d.choices[0] for name, d in named.items() if len(d.choices) == 1}
 
-    def suited(entries: tuple[_Entry, ...]) -> list[Params]:
-        return [space.overridden(fixed | e.params) for e in entries if e.only.include(table)]
+    def space_of(dimensions: Mapping[str, Dimension], entries: Sequence[_Entry]) -> Space:
+        usable = {name: d for name, d in dimensions.items() if not d.needs or schema.names(d.needs)}
+        space, portfolio = Space(family, usable, (), forced), []
+        for entry in (entry for entry in entries if entry.only.include(table)):
+            if (params := space.overridden(fixed | entry.params)) not in portfolio:
+                portfolio.append(params)
+        return replace(space, portfolio=tuple(portfolio))
 
-    entries = suited(section.first)
-    portfolio: list[Params] = []
-    for params in entries or [space.overridden(fixed)]:
-        if params not in portfolio:
-            portfolio.append(params)
-    student = next(iter(suited(section.student)), None)
-    suits = own_preset and (bool(entries) or not section.first)
-    return replace(space, portfolio=tuple(portfolio), student=student, suits=suits)
+    space, students = (
+        space_of(named, section.first),
+        space_of(of_students | forced, section.student),
+    )
+    return replace(
+        space,
+        portfolio=space.portfolio or (space.overridden(fixed),),
+        students=students if students.portfolio else None,
+        suits=own_preset and bool(space.portfolio or not section.first),
+    )
 
 
 @contextmanager

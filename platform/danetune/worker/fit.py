@@ -4,23 +4,37 @@ import math
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from danetune.families.contract import Deadline, Family, Files, FitJob
+from danetune.families.contract import (
+    Augmentation,
+    Deadline,
+    Family,
+    Files,
+    FitJob,
+    LabelledRows,
+    PoolShard,
+    Step,
+)
+from danetune.families.neural.labelling import labelled_rows
 from danetune.features.fold import Fold
 from danetune.metrics import find_metric
 from danetune.runs.records import Fit
 from danetune.worker.callback import FitCallback
+from danetune.worker.memory import PeakMemory
 from danetune.worker.model_exporter import RANKS_MARKER
 from danetune.worker.teacher import TeacherMember, make_teacher
 
 OUT_OF_MEMORY = "out of memory"
 _PRIMARY_MIN_TRAINING_SECONDS = 2.0
+# One fit labels no more than this, so that many at once do not overfill the pool by far.
+_MAX_LABELLED_BYTES = 2**27
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +48,8 @@ class FitTask:
     save_seconds: how often to send the model and a checkpoint, so that a crash loses little.
     parent_score: for a refit, its parent's validation score. A refit trains on the validation rows,
         so it records this score in place of its own.
+    pool: the rows that other fits have labelled for its fold.
+    shares_rows: whether it sends the rows that it labels, for that pool.
     keep_rare_levels: whether the model may store levels that few training rows have.
     """
 
@@ -48,46 +64,109 @@ class FitTask:
     save_seconds: float = math.inf
     best_loss: float = math.inf
     teachers: tuple[TeacherMember, ...] = ()
+    pool: tuple[PoolShard, ...] = ()
+    shares_rows: bool = False
     parent_score: float | None = None
     keep_rare_levels: bool = False
 
 
 @dataclass(frozen=True)
 class FitUpdate:
-    """A fit's current record, the files that are new in it (by path), and any traceback."""
+    """A fit's current record, the files that are new in it (by path), and any traceback.
+
+    `labelled` has new rows for its fold's pool, which are not written.
+    """
 
     table: int
     fit: Fit
     files: Mapping[str, bytes] = field(default_factory=dict)
     trace: str = ""
+    labelled: tuple[LabelledRows, ...] = ()
+
+
+class _Sender:
+    """Adds to a fit's records what is measured outside its callback."""
+
+    def __init__(self, task: FitTask, send: Callable[[FitUpdate], None]) -> None:
+        self._task, self._send, self._fit = task, send, task.fit
+        self.memory, self.pool_bytes = PeakMemory(), task.fit.pool_bytes
+        self._read: dict[int, int] = {}
+
+    def __call__(self, fit: Fit, files: Files, trace: str, *labelled: LabelledRows) -> None:
+        pooled = {"pool_bytes": self.pool_bytes, "pool_rows": sum(self._read.values())}
+        self._fit = fit.replace(peak_bytes=self.memory.bytes, **pooled)
+        self._send(FitUpdate(self._task.table, self._fit, files, trace, labelled))
+
+    def pool(self) -> list[PoolShard]:
+        def load(index: int, shard: PoolShard) -> LabelledRows:
+            self._read[index] = shard.rows
+            return shard.load()
+
+        return [replace(s, load=partial(load, i, s)) for i, s in enumerate(self._task.pool)]
+
+    def share(self, labelled: LabelledRows) -> None:
+        if self._task.shares_rows:
+            self.pool_bytes += labelled.nbytes
+            self(self._fit, {}, "", labelled)
 
 
 def run_fit(task: FitTask, fold: Fold, device: str, send: Callable[[FitUpdate], None]) -> None:
     """The last update has the fit's final status. `send` may raise SystemExit to stop it early."""
     _import_library(task.family)
-    job, trace = _make_job(task, fold, device), ""
+    sender, trace = _Sender(task, send), ""
+    job = _make_job(task, fold, device, sender)
+    if task.fit.kind == "labels":
+        return _label(task.fit, job, sender)
     callback = FitCallback(
         task.fit,
         task.family,
         job,
-        send=lambda fit, files, trace: send(FitUpdate(task.table, fit, files, trace)),
+        send=sender,
         keep_threshold=task.keep_threshold,
         best_loss=task.best_loss,
         save_seconds=task.save_seconds,
         ends_at=task.ends_at,
         parent_score=task.parent_score,
     )
+
+    def on_step(step: Step) -> bool:
+        sender.memory.sample()
+        return callback.on_step(step)
+
     try:
         callback.send_update()
-        pa.set_cpu_count(task.fit.cpus)
-        with threadpool_limits(task.fit.cpus):
-            task.family.fit(job, callback.on_step)
+        with _threads(task.fit.cpus):
+            task.family.fit(job, on_step)
         callback.on_end()
     except Exception as error:
         callback.on_failure(describe_error(error))
         trace = traceback.format_exc()
     # Outside the handler, which would keep the failed fit's tensors alive.
-    callback.send_update(trace)
+    return callback.send_update(trace)
+
+
+def _label(fit: Fit, job: FitJob, send: _Sender) -> None:
+    """Label rows for the pool until the time is up. A run that now has no budget has no pool."""
+    began, trace = time.monotonic(), ""
+    send(fit := fit.replace(started=fit.started or time.time()), {}, "")
+    try:
+        with _threads(fit.cpus):
+            if job.teacher and job.deadline:
+                how, seconds = Augmentation.of(fit.params), job.deadline.left()
+                for labelled in labelled_rows(job, job.teacher, how, math.inf, seconds):
+                    send.share(labelled)
+                    if send.pool_bytes > _MAX_LABELLED_BYTES:
+                        break
+        fit = fit.ended_as("complete")
+    except Exception as error:
+        fit, trace = fit.ended_as("failed", describe_error(error)), traceback.format_exc()
+    send(fit.replace(seconds=fit.seconds + time.monotonic() - began), {}, trace)
+
+
+def _threads(count: int) -> AbstractContextManager[object]:
+    pa.set_cpu_count(count)
+    limits: AbstractContextManager[object] = threadpool_limits(count)
+    return limits
 
 
 def describe_error(error: BaseException) -> str:
@@ -110,8 +189,11 @@ def _import_library(family: Family) -> None:
             import_module(family.package)
 
 
-def _make_job(task: FitTask, fold: Fold, device: str) -> FitJob:
-    fit = task.fit
+def _make_job(task: FitTask, fold: Fold, device: str, sender: _Sender) -> FitJob:
+    fit, teacher = task.fit, None
+    if task.teachers:
+        teacher = make_teacher(task.teachers, fold.info.target, fit.cpus)
+        teacher = replace(teacher, pool=sender.pool(), share=sender.share)
     fold = replace(
         fold,
         number=fit.fold,
@@ -129,7 +211,7 @@ def _make_job(task: FitTask, fold: Fold, device: str) -> FitJob:
         gpu_share=min(fit.gpus, 1.0) or 1.0,
         deadline=_deadline(task),
         checkpoint=task.checkpoint,
-        teacher=make_teacher(task.teachers, fold.info.target, fit.cpus) if task.teachers else None,
+        teacher=teacher,
         keeps_last=fit.kind == "refit",
         work=fit.work,
     )

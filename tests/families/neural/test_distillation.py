@@ -1,5 +1,6 @@
 """A net that learns from a teacher."""
 
+from dataclasses import replace
 from itertools import islice
 from types import SimpleNamespace
 
@@ -9,12 +10,14 @@ import pytest
 import torch
 
 from danetune.families import contract, find_family
-from danetune.families.contract import Deadline, FitJob, Teacher
-from danetune.families.neural import distillation
+from danetune.families.contract import Deadline, FitJob, PoolShard, Teacher
+from danetune.families.neural import labelling
 from danetune.families.neural.augmentation import RowAugmenter
 from danetune.families.neural.distillation import DistillationBatches
+from danetune.families.neural.jitter import RankJitter
 from danetune.families.neural.params import NetParams
 from danetune.tables.dataset import WEIGHT
+from danetune.tables.schema import Column, Schema
 from support.fits import even_steps, run_fit, valid_rows
 from support.tables import make_fold, mixed_columns, mixed_fold
 
@@ -67,11 +70,12 @@ def make_batches(fold, *, window=2**30, rate=1e6, on_call=lambda: None, swap=0.2
         on_call()
         return np.full(len(rows), 7.0)
 
+    sharing = {name: job.pop(name) for name in ("pool", "share") if name in job}
     job = FitJob({}, fold, None, **job)
     stream = DistillationBatches(
-        job, Teacher(predict, rate), fold.encoded(params.encoding), params, window
+        job, Teacher(predict, rate, **sharing), fold.encoded(params.encoding), params, window
     )
-    return stream, pa.concat_tables(shown)
+    return stream, pa.concat_tables(shown) if shown else ()
 
 
 def test_the_teacher_is_shown_only_features_and_only_the_cells_of_training_rows(numbered):
@@ -115,11 +119,58 @@ def test_labelling_takes_a_quarter_of_the_time_whatever_the_teacher_claims(
     claimed, rows, numbered, monkeypatch
 ):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(distillation, "time", clock)
+    monkeypatch.setattr(labelling, "time", clock)
     monkeypatch.setattr(contract, "time", clock)
-    monkeypatch.setattr(distillation, "_CHUNK_ROWS", 128)
+    monkeypatch.setattr(labelling, "_CHUNK_ROWS", 128)
     job = {"work": 1000, "deadline": Deadline(10)}
     _, shown = make_batches(
         numbered, rate=claimed, on_call=lambda: setattr(clock, "now", clock.now + 1), **job
     )
     assert len(shown) == rows
+
+
+def pool_of(fold, *labels, **job):
+    """A shard for each of these labels, from fits with seeds of their own."""
+    shared = []
+    for seed in range(len(labels)):
+        make_batches(fold, work=10, seed=seed, share=shared.append, **job)
+    relabelled = (
+        replace(rows, predictions=0 * rows.predictions + label)
+        for rows, label in zip(shared, labels, strict=True)
+    )
+    return list(map(PoolShard.of, relabelled))
+
+
+def labels_in(stream, first, count):
+    return [batch.labels.tolist() for batch in islice(stream.starting_at(first), count)]
+
+
+def test_a_student_labels_only_what_the_pool_lacks_of_its_own_augmentation(numbered):
+    pool = pool_of(numbered, 1, 2)
+    assert [shard.rows for shard in pool] == [320, 320]
+    assert len(make_batches(numbered, work=20, pool=pool)[1]) == 0
+    assert len(make_batches(numbered, work=30, pool=pool)[1]) == 320
+    assert len(make_batches(numbered, work=20, pool=pool, swap=0.4)[1]) == 640
+
+
+def test_a_pool_larger_than_the_memory_window_is_all_used_from_any_batch(numbered):
+    pool = pool_of(numbered, 1, 2, 3)
+    stream, shown = make_batches(numbered, work=1000, pool=pool, window=6000)
+    batches = labels_in(stream, 0, 150)
+    assert not shown
+    assert {frozenset(labels) - {0} for labels in batches} == {frozenset([n]) for n in (1, 2, 3)}
+    assert labels_in(stream, 47, 60) == batches[47:107]
+
+
+def test_jitter_keeps_cells_near_their_rank_among_their_columns_own_values():
+    rng, ranks = np.random.default_rng(0), np.arange(1000.0)
+    columns = {"skewed": np.exp(ranks / 50), "flag": 1.0 * (ranks < 500), "gaps": ranks.copy()}
+    columns["gaps"][::10] = np.nan
+    rows = pa.table(columns | {"empty": np.nan * ranks})
+    schema = Schema(columns=[Column(name=name, kind="number") for name in rows.column_names])
+    moved = RankJitter(rows, schema, 0.05)(rows, rng).to_pandas()
+    assert set(moved.skewed) <= set(columns["skewed"])
+    assert 5 < np.abs(50 * np.log(moved.skewed) - ranks).mean() < 20
+    assert 0 < (moved.flag != columns["flag"]).mean() < 0.03
+    assert (moved.gaps.isna() == np.isnan(columns["gaps"])).all()
+    assert RankJitter(rows, schema, 0)(rows, rng) is rows

@@ -25,6 +25,14 @@ def _cost(config: Params, info: TableInfo) -> float:
     return float(row * params.epochs * info.train_rows)
 
 
+def _weight_bytes(config: Params, info: TableInfo) -> int:
+    """Before pruning, which usually removes most of the abstract layers' weights."""
+    params = DANetParams.model_validate(config)
+    net = params.architecture(params.inputs(info), max(len(info.target.classes), 1))
+    layers = sum(bank.layers * bank.outputs * bank.inputs for bank in net.banks.values())
+    return 4 * (2 * params.width * layers + sum(inputs * outputs for inputs, outputs in net.head))
+
+
 def _memory(config: Params, info: TableInfo, *, gpu: bool = True) -> int:
     params = DANetParams.model_validate(config)
     inputs, rows = params.inputs(info), params.batch_rows(info.train_rows)
@@ -53,6 +61,8 @@ FAMILY = Family(
     graph=graph,
     cpu_memory=partial(_memory, gpu=False),
     scale_budget=DANetParams.scale_budget,
+    scale_size=DANetParams.scale_size,
+    weight_bytes=_weight_bytes,
     refits=True,
     net=True,
 )

@@ -1,11 +1,13 @@
 """DANet's parameters. The defaults are the default recipe's."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from danetune.danet.architecture import Architecture, Sizes
 from danetune.families.neural.params import NetParams, Rule
+from danetune.settings import Value
 
 
 class DANetParams(Sizes, NetParams):
@@ -26,6 +28,14 @@ class DANetParams(Sizes, NetParams):
     decay_rows: NonNegativeInt = 20_000
     curves: NonNegativeInt = 3
     one_hot: NonNegativeInt = 16
+
+    @classmethod
+    def scale_size(cls, config: Mapping[str, Value], factor: float) -> dict[str, Value]:
+        """A configuration with about `factor` times the weights, in layers of 8 units or more."""
+        names = {"hidden", "features", "head_first", "head_second"}
+        sizes = cls.model_validate(config).model_dump(include=names)
+        scaled = {name: 8 * round(size * factor**0.5 / 8) or size for name, size in sizes.items()}
+        return {**config, **scaled}
 
     def architecture(self, inputs: int, outputs: int) -> Architecture:
         sizes = self.model_dump(include=set(Architecture.model_fields))

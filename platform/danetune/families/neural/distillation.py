@@ -1,24 +1,20 @@
 """Distillation batches: real rows with their labels, mixed with teacher-labelled augmented rows."""
 
-import time
-from collections.abc import Iterator
-from itertools import count
+import math
+from collections.abc import Iterator, Sequence
+from itertools import compress, count, cycle
 
 import numpy as np
-import pyarrow as pa
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from danetune.families.contract import FitJob, Teacher
-from danetune.families.neural.augmentation import RowAugmenter
+from danetune.families.contract import Augmentation, FitJob, PoolShard, Teacher
 from danetune.families.neural.batches import Batch, Batches
+from danetune.families.neural.labelling import labelled_rows
 from danetune.families.neural.params import NetParams
 from danetune.features.fold import Encoded
-from danetune.tables.dataset import WEIGHT
 
-# Limits on the training sample that is augmented, and on each chunk that the teacher labels.
-_SOURCE_CELLS, _CHUNK_CELLS, _CHUNK_ROWS = 12_000_000, 2_000_000, 16_384
 # The share of a fit's time that labelling may take.
 _LABELLING_SHARE = 0.25
 # Each augmented row is used at least twice, which is nearly as good as labelling twice as many.
@@ -28,10 +24,14 @@ _MIN_EPOCH_ROWS = 16_384
 # A real row is sampled `_REAL_WEIGHT` times as often as an augmented one, up to `_MAX_REAL_SHARE`
 # of a batch. With more, a long fit would memorise a small table's labels.
 _REAL_WEIGHT, _MAX_REAL_SHARE = 3, 0.75
+_ENCODED_ROWS = 16_384
 
 
 class DistillationBatches:
-    """Batches depend only on the seed and the pool's size, so a fit can resume at any batch."""
+    """Batches depend only on the seed and the pool, so a fit can resume at any batch.
+
+    A pool that is larger than the memory window is encoded one window at a time.
+    """
 
     def __init__(
         self, job: FitJob, teacher: Teacher, encoded: Encoded, params: NetParams, window_bytes: int
@@ -42,9 +42,14 @@ class DistillationBatches:
         self.epoch_batches = -(-max(rows, _MIN_EPOCH_ROWS) // size)
         planned = job.work or params.epochs * self.epoch_batches
         rows_in_memory = window_bytes // (4 * (self._width + self._classes + 2))
-        max_rows = min(planned * size // _MIN_USES, rows_in_memory)
-        self._pool = _labelled_pool(job, teacher, encoded, params, max_rows)
-        share = min(_REAL_WEIGHT * rows / (_REAL_WEIGHT * rows + len(self._pool)), _MAX_REAL_SHARE)
+        shards = _shards(job, teacher, params, planned * size // _MIN_USES, rows_in_memory)
+        self._windows = _windows(shards, rows_in_memory)
+        self._encoder, self._temperature = encoded.encoder, params.temperature
+        self._window: tuple[int, np.ndarray] | None = None
+        # Now, so that the first step's time is that of training.
+        self._encoded(0)
+        pool_rows = sum(shard.rows for shard in shards)
+        share = min(_REAL_WEIGHT * rows / (_REAL_WEIGHT * rows + pool_rows), _MAX_REAL_SHARE)
         real = min(max(int(share * size), 1), rows)
         self._real = Batches(
             encoded, [*range(real, rows + 1, real)], job.seed, job.device, window_bytes
@@ -70,54 +75,62 @@ class DistillationBatches:
             else:
                 yield Batch(x, labels[:, 0], weights)
 
-    def _augmented_batches(self, batch: int) -> Iterator[Tensor]:
-        size, batches = self._augmented_size, len(self._pool) // self._augmented_size
-        first, skipped = divmod(batch, batches)
-        for epoch in count(first):
-            order = np.random.default_rng([self._seed, epoch]).permutation(len(self._pool))
-            for index in range(skipped if epoch == first else 0, batches):
-                chosen = order[index * size : (index + 1) * size]
-                yield torch.from_numpy(self._pool[chosen]).to(self._device)
+    def _augmented_batches(self, skipped: int) -> Iterator[Tensor]:
+        size, windows = self._augmented_size, np.arange(len(self._windows)).repeat(_MIN_USES)
+        for epoch, window in zip(count(), cycle(windows.tolist()), strict=False):
+            rows = sum(shard.rows for shard in self._windows[window])
+            batches = max(rows // size, 1)
+            if skipped < batches:
+                order = np.random.default_rng([self._seed, epoch]).permutation(max(rows, size))
+                for chosen in order[: batches * size].reshape(batches, size)[skipped:] % rows:
+                    yield torch.from_numpy(self._encoded(window)[chosen]).to(self._device)
+            skipped = max(skipped - batches, 0)
+
+    def _encoded(self, window: int) -> np.ndarray:
+        """Rows encoded as at prediction time, then their soft targets, then their weights."""
+        if self._window is None or self._window[0] != window:
+            self._window, encoder, filled = None, self._encoder, 0
+            rows = sum(shard.rows for shard in self._windows[window])
+            matrix = np.empty((rows, self._width + max(self._classes, 1) + 1), np.float32)
+            for labelled in (shard.load() for shard in self._windows[window]):
+                part = matrix[filled : (filled := filled + len(labelled.rows))]
+                for start in range(0, len(part), _ENCODED_ROWS):
+                    piece = labelled.rows.slice(start, _ENCODED_ROWS)
+                    part[start : start + len(piece), : self._width] = encoder(piece)
+                part[:, self._width : -1] = self._soft_targets(labelled.predictions)
+                part[:, -1] = labelled.weights
+            self._window = window, matrix
+        return self._window[1]
+
+    def _soft_targets(self, predictions: np.ndarray) -> np.ndarray:
+        if not self._classes:
+            centre, spread = self._encoder.target_centre, self._encoder.target_spread
+            return np.asarray((predictions - centre) / spread)
+        softened = predictions ** (1 / self._temperature)
+        return np.asarray(softened / softened.sum(axis=1, keepdims=True))
 
 
-def _labelled_pool(
-    job: FitJob, teacher: Teacher, encoded: Encoded, params: NetParams, max_rows: int
-) -> np.ndarray:
-    """Augmented rows, encoded as at prediction time: [rows, encoder's width + outputs + 1].
-
-    Each holds its features, the teacher's soft target, and the weight of its base row.
-    """
-    encoder, rng = encoded.encoder, np.random.default_rng(job.seed)
-    outputs = max(len(job.fold.info.target.classes), 1)
-    seconds = np.inf if job.deadline is None else _LABELLING_SHARE * job.deadline.left()
-    size = int(max(min(max_rows, seconds * teacher.rows_per_second), params.batch_size))
-    stop_at = time.monotonic() + seconds
-
-    source = _source_rows(job, rng)
-    augment = RowAugmenter(source, job.fold.info.features, params.swap)
-    weights = source[WEIGHT].to_numpy() if WEIGHT in source.column_names else np.ones(len(source))
-    weights = weights / weights.mean()
-    origins = np.resize(rng.permutation(len(source)), size)
-    pool, filled = np.empty((size, encoder.width + outputs + 1), np.float32), 0
-    chunk_rows = max(min(_CHUNK_ROWS, _CHUNK_CELLS // source.num_columns), params.batch_size)
-    # The time is checked too, because the teacher's rate leaves out augmenting and encoding.
-    while filled < size and (not filled or time.monotonic() < stop_at):
-        base_rows = origins[filled : filled + chunk_rows]
-        rows = augment(base_rows, rng)
-        labels = teacher.predict(rows).reshape(len(base_rows), outputs)
-        if outputs > 1:
-            labels = labels ** (1 / params.temperature)
-            labels /= labels.sum(axis=1, keepdims=True)
-        else:
-            labels = (labels - encoder.target_centre) / encoder.target_spread
-        pool[filled : filled + len(base_rows)] = np.c_[encoder(rows), labels, weights[base_rows]]
-        filled += len(base_rows)
-    return pool[:filled]
+def _shards(
+    job: FitJob, teacher: Teacher, params: NetParams, wanted: int, rows_in_memory: int
+) -> list[PoolShard]:
+    """The pool's newest rows of its own augmentation. It labels more if it alone would have."""
+    shards, rows, augmentation = [], 0, Augmentation(params.swap, params.jitter)
+    for shard in teacher.pool:
+        if rows < wanted and shard.augmentation == augmentation:
+            shards.append(shard)
+            rows += shard.rows
+    seconds = math.inf if job.deadline is None else _LABELLING_SHARE * job.deadline.left()
+    alone = max(min(wanted, rows_in_memory, seconds * teacher.rows_per_second), params.batch_size)
+    if rows >= alone:
+        return shards
+    own = list(labelled_rows(job, teacher, augmentation, int(alone) - rows, seconds))
+    for labelled in own:
+        teacher.share(labelled)
+    return [*map(PoolShard.of, own), *shards]
 
 
-def _source_rows(job: FitJob, rng: np.random.Generator) -> pa.Table:
-    """The training rows, or a uniform sample of them if the table is large."""
-    info = job.fold.info
-    share = _SOURCE_CELLS / len(info.features.columns) / (job.fold.max_rows or info.train_rows)
-    pieces = (rows.filter(rng.random(len(rows)) < share) for rows in job.fold.train_rows())
-    return pa.concat_tables(pieces)
+def _windows(shards: Sequence[PoolShard], most_rows: int) -> list[list[PoolShard]]:
+    """Of about even size: a small one would be a short stretch of training on few rows."""
+    ends = np.cumsum([shard.rows for shard in shards])
+    places = (ends - 1) * math.ceil(ends[-1] / max(most_rows, 1)) // ends[-1]
+    return [list(compress(shards, places == place)) for place in np.unique(places)]

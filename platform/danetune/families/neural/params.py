@@ -44,6 +44,7 @@ class NetParams(Frozen):
     pairs: NonNegativeInt = 16
 
     swap: float = Field(default=0.15, ge=0, le=0.5)
+    jitter: float = Field(default=0.0, ge=0, le=0.5)
     temperature: float = Field(default=2.0, ge=1, le=10)
 
     @property

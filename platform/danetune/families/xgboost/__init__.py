@@ -20,4 +20,4 @@ class XGBoostParams(CodedParams):
     max_cat_threshold: PositiveInt = 64
 
 
-FAMILY = booster_family("xgboost", XGBoostParams, gpu_cells=2_000_000, time_weight=0.5)
+FAMILY = booster_family("xgboost", XGBoostParams, gpu_cells=2_000_000, time_weight=0.6)

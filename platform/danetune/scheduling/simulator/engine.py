@@ -120,8 +120,7 @@ class Simulator:
     def _start(self, task: FitTask, worker: Worker) -> None:
         fit, assumed = task.fit, self._assumptions
         fits = self._scheduler.state.tables[task.table].fits
-        parent = None if fit.parent is None else fits[fit.parent]
-        profile = self._workloads[task.table].profile(fit, parent)
+        profile = self._workloads[task.table].profile(fit, fits)
         starts_at = self._now + assumed.driver_seconds
         starts_at += assumed.worker_start_seconds * (not worker.started)
         starts_at += assumed.torch_import_seconds * (task.family.net and not worker.has_torch)
@@ -129,6 +128,8 @@ class Simulator:
         limit = min(starts_at + (task.seconds or math.inf), task.ends_at or math.inf)
         trains_at = starts_at + min(profile.setup_seconds, max(limit - starts_at, 0) / 2)
         seconds = profile.train_seconds / assumed.speed(worker.request)
+        if fit.kind == "labels":
+            trains_at, seconds = starts_at, max(limit - starts_at, 1e-3)
         first = min(fit.checkpoint.work / profile.work, 1) if fit.checkpoint else 0.0
         share = min(first + max(limit - trains_at, 0) / seconds, 1)
         ends_at = trains_at + (share - first) * seconds
@@ -140,14 +141,15 @@ class Simulator:
         self._next_step(attempt)
 
     def _next_step(self, attempt: _Attempt) -> None:
-        progress = (*RUNGS, 1.0)[len(attempt.fit.rungs)]
+        progress = 1.0 if attempt.fit.kind == "labels" else (*RUNGS, 1.0)[len(attempt.fit.rungs)]
         self._at(attempt.time_of(progress), partial(self._step, attempt, progress))
 
     def _stepped(self, attempt: _Attempt, progress: float) -> Fit:
         """The record with one more point on its curve."""
         fit, profile, share = attempt.fit, attempt.profile, progress * attempt.share
         metric = self._workloads[attempt.task.table].problem.metric
-        score = attempt.task.parent_score or metric.error(profile.error(share))
+        error = profile.luck * profile.error(share, self._assumptions)
+        score = attempt.task.parent_score or metric.error(error)
         seconds = attempt.task.fit.seconds + max(self._now - attempt.starts_at, 1e-3)
         work = max(round(share * profile.work), 1)
         point = Point(work=work, progress=progress, score=score, seconds=seconds)
@@ -157,27 +159,47 @@ class Simulator:
     def _step(self, attempt: _Attempt, progress: float) -> None:
         if attempt not in self._running:
             return
-        table, fit = attempt.task.table, self._stepped(attempt, progress)
-        loss = self._workloads[table].problem.metric.loss(fit.curve[-1].score)
-        if progress == 1:
-            fit = fit.ended_as(*(("complete",) if attempt.share == 1 else ("stopped", "budget")))
-        elif fit.kind == "search":
-            passes = self._asha.passes(table, fit.family, len(fit.rungs), loss)
-            if not passes and self._scheduler.may_prune(table, fit):
-                fit = fit.ended_as("stopped", "asha")
-        if fit.ended and loss < attempt.task.keep_threshold:
-            fit = fit.replace(model=self._model(attempt, fit))
-        attempt.fit = self._scheduler.update(table, fit)
+        step = self._labelled if attempt.fit.kind == "labels" else self._trained
+        fit = step(attempt, progress)
+        attempt.fit = self._scheduler.update(attempt.task.table, fit)
         if fit.ended:
             self._leave(attempt, kind_of(fit))
-            self._ask()
         else:
             self._next_step(attempt)
+        if fit.ended or fit.teachers:
+            self._ask()
+
+    def _labelled(self, attempt: _Attempt, _: float) -> Fit:
+        seconds = self._now - attempt.starts_at
+        size = self._pool_bytes(attempt, seconds)
+        return attempt.fit.replace(seconds=seconds, pool_bytes=size).ended_as("complete")
+
+    def _pool_bytes(self, attempt: _Attempt, seconds: float) -> int:
+        columns = len(self._workloads[attempt.task.table].problem.table.features.columns)
+        row_seconds = sum(1 / teacher.rows_per_second for teacher in attempt.task.teachers)
+        return math.ceil(8 * columns * max(seconds, 0) / row_seconds)
+
+    def _trained(self, attempt: _Attempt, progress: float) -> Fit:
+        table, fit = attempt.task.table, self._stepped(attempt, progress)
+        loss = self._workloads[table].problem.metric.loss(fit.curve[-1].score)
+        if attempt.task.shares_rows and not self._scheduler.state.tables[table].pools[0].bytes:
+            fit = fit.replace(pool_bytes=self._pool_bytes(attempt, fit.seconds))
+        if progress == 1:
+            fit = fit.ended_as(*(("complete",) if attempt.share == 1 else ("stopped", "budget")))
+        elif fit.rivals:
+            passes = self._asha.passes((table, fit.rivals), len(fit.rungs), loss)
+            if not passes and self._scheduler.may_prune(table, fit):
+                fit = fit.ended_as("stopped", "asha")
+        exported = fit.ended and not (fit.teachers and fit.cause == "asha")
+        if exported and loss < attempt.task.keep_threshold:
+            fit = fit.replace(model=self._model(attempt, fit))
+        return fit
 
     def _model(self, attempt: _Attempt, fit: Fit) -> StoredModel:
         workload, profile = self._workloads[attempt.task.table], attempt.profile
         key, last = f"{attempt.task.table}-{fit.number}", fit.curve[-1]
         error = workload.problem.metric.error(last.score)
+        true_error = profile.error(last.progress * attempt.share, self._assumptions)
         self._store[key] = lambda: {
             PREDICTIONS: safetensors.numpy.save(
                 {"valid": workload.predictions(fit, profile, error)}
@@ -188,7 +210,7 @@ class Simulator:
             files=(),
             work=last.work,
             valid=last.score,
-            test=last.score,
+            test=workload.problem.metric.error(true_error),
             bytes=0,
             rows_per_second=profile.rows_per_second,
             facts={"best_work": max(round(profile.best_share * last.work), 1)},

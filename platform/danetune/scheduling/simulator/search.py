@@ -30,11 +30,11 @@ class RandomSampler:
 
 class Asha:
     def __init__(self) -> None:
-        self._losses: dict[tuple[int, str, int], list[float]] = defaultdict(list)
+        self._losses: dict[tuple[object, int], list[float]] = defaultdict(list)
 
-    def passes(self, table: int, family: str, rung: int, loss: float) -> bool:
+    def passes(self, rivals: object, rung: int, loss: float) -> bool:
         """Whether the loss is within the best third of the earlier ones at this rung."""
-        earlier, cutoff = self._losses[table, family, rung], loss
+        earlier, cutoff = self._losses[rivals, rung], loss
         if earlier:
             index, fraction = divmod((len(earlier) - 1) * RUNGS[0] / RUNGS[1], 1)
             below, above = earlier[int(index)], earlier[min(int(index) + 1, len(earlier) - 1)]

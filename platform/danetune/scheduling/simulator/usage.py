@@ -10,7 +10,7 @@ import pandas as pd
 from danetune.runs.records import Fit
 from danetune.scheduling.simulator.nodes import SimulatedNode
 
-KINDS = ("trial", "fold", "full", "student", "refit")
+KINDS = ("trial", "fold", "full", "labels", "student", "refit")
 START_UP, LOST = "start-up", "lost"
 _PERIODS = 10
 

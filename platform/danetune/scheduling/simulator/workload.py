@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from danetune.errors import InputError
 from danetune.families.contract import Params
+from danetune.metrics import Metric
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.scheduling.placement import Request
@@ -33,6 +34,10 @@ class Assumptions:
     thread_exponent: float = 0.7
     # Error is rows ** -this, where no recorded fit has that many rows.
     row_exponent: float = 0.2
+    # A net that trains k times as long as a recorded one has 1 - gain * (1 - k ** -exponent) of
+    # its error.
+    work_gain: float = 0.08
+    work_exponent: float = 0.5
     # Log-normal spreads: of a fit's seconds, of its error, and of its error on each row.
     seconds_noise: float = 0.15
     error_noise: float = 0.02
@@ -53,6 +58,9 @@ class Profile:
     work: its batches or trees. `best_share` of them give its best model.
     shares, errors: its learning curve, as the best error so far by the share of that work.
     row_errors: residuals or log losses on ROWS validation rows, per unit of error.
+    teacher_error: a student's teachers' mean error.
+    stretch: its work over the recorded fit's, for each row.
+    luck: its validation error over its true error.
     """
 
     family: str
@@ -67,10 +75,17 @@ class Profile:
     errors: Sequence[float]
     row_errors: np.ndarray
     rows_per_second: float
+    teacher_error: float | None = None
     error_factor: float = 1.0
+    stretch: float = 1.0
+    luck: float = 1.0
 
-    def error(self, share: float) -> float:
-        return self.error_factor * float(np.interp(share, self.shares, self.errors))
+    def error(self, share: float, assumptions: Assumptions) -> float:
+        """The true error after this share of its work."""
+        longer = max(self.stretch * share / self.shares[-1], 1)
+        gain = assumptions.work_gain * (1 - longer**-assumptions.work_exponent)
+        recorded = np.interp(self.stretch * share, self.shares, self.errors)
+        return float(self.error_factor * recorded * (1 - gain))
 
 
 class Workload:
@@ -97,9 +112,12 @@ class Workload:
         profiles = [profile for run in journals for profile in _profiles(run, assumptions)]
         return cls(problem, profiles, assumptions)
 
-    def profile(self, fit: Fit, parent: Fit | None) -> Profile:
-        """That of the fit's configuration, with the fit's own noise. A refit's is its parent's."""
-        like = parent if parent and fit.kind in ("fold", "refit") else fit
+    def profile(self, fit: Fit, fits: Mapping[int, Fit]) -> Profile:
+        """That of the fit's configuration, with the fit's own noise. A refit's is its parent's.
+
+        A student's error is in proportion to its teachers'.
+        """
+        like = fits[fit.parent] if fit.parent is not None and fit.kind in ("fold", "refit") else fit
         key = like.family, like.kind, like.rows, *like.params.items()
         if key not in self._known:
             self._known[key] = [self._scaled(source, like) for source in self._nearest(like)]
@@ -107,11 +125,18 @@ class Workload:
         noise = partial(random.Random(fit.seed + fit.fold).lognormvariate, 0)
         work = fit.work or profile.work
         seconds = profile.train_seconds * work / profile.work
+        table, factor = self.problem.table, profile.error_factor
+        if teachers := _teacher_error(like, fits, self.problem.metric):
+            factor = teachers / (profile.teacher_error or profile.errors[-1])
+        if fit.kind == "refit":
+            factor *= (1 + table.valid_rows / table.train_rows) ** -self._assumptions.row_exponent
         return replace(
             profile,
             work=work,
+            stretch=profile.stretch * work / profile.work,
             train_seconds=seconds * noise(self._assumptions.seconds_noise),
-            error_factor=profile.error_factor * noise(self._assumptions.error_noise),
+            error_factor=factor,
+            luck=noise(self._assumptions.error_noise),
         )
 
     def _nearest(self, fit: Fit) -> list[Profile]:
@@ -132,6 +157,7 @@ class Workload:
             train_seconds=source.train_seconds * growth * cost,
             work=source.work * cost * (growth if family.net else 1),
             error_factor=growth**-self._assumptions.row_exponent,
+            stretch=cost,
         )
 
     def predictions(self, fit: Fit, profile: Profile, error: float) -> np.ndarray:
@@ -148,6 +174,11 @@ def _of_family(space: Space, profiles: Sequence[Profile]) -> list[Profile]:
         raise InputError("The recorded runs have no ended trial to simulate from.")
     recorded = [profile for profile in profiles if profile.family == space.family.name]
     return recorded or [replace(trial, params=space.portfolio[0]) for trial in trials]
+
+
+def _teacher_error(fit: Fit, fits: Mapping[int, Fit], metric: Metric) -> float:
+    """0 if it has no teachers."""
+    return sum(t.weight * metric.error(fits[t.fits[0]].valid or 0) for t in fit.teachers)
 
 
 def _kind(fit: Fit) -> str:
@@ -192,4 +223,5 @@ def _profiles(run: Journal, assumptions: Assumptions) -> Iterable[Profile]:
             errors=np.minimum.accumulate(errors).tolist(),
             row_errors=row_errors / max(run.metric.error(model.valid), 1e-9),
             rows_per_second=model.rows_per_second,
+            teacher_error=_teacher_error(fit, run.fits, run.metric) or None,
         )

@@ -1,0 +1,199 @@
+"""The search for the student: successive halving over the length of training.
+
+Rounds count down. Round 2 tries many short students, round 1 trains the best of them for longer,
+and round 0, the longest, is the model that is delivered: a refit if the table allows one, and
+otherwise more students. A round that would be too short to be of use is left out.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from danetune.families.contract import Params
+from danetune.runs.records import Fit
+from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.state import FamilySearch, TableState
+from danetune.search.spaces import Space
+from danetune.tables.dataset import ALL_ROWS
+
+SEARCH_ROUND = 2
+
+
+class Student(NamedTuple):
+    """The next student's round and time limit, and how many of that round have started."""
+
+    round: int
+    seconds: float
+    started: int
+
+
+@dataclass
+class StudentSearch:
+    """One table's students, with `left` seconds to go. It only reads `state`.
+
+    slots: this table's part of those that the family can use.
+    fills_budget: false with no budget, or once a count of trials has ended the search. There is
+        then one student, with the epochs that its configuration gives.
+    """
+
+    state: TableState
+    search: FamilySearch
+    space: Space
+    budget: float
+    left: float
+    slots: float
+    fills_budget: bool
+    config: PolicyConfig
+
+    @cached_property
+    def window(self) -> float:
+        """The seconds for all the rounds. They take one slot, or half of the table's if less."""
+        return self.config.student_share * min(self.slots / 2, 1) * self.budget
+
+    @cached_property
+    def direct(self) -> Fit | None:
+        """The family's best direct fit, provided that some other model can teach."""
+        models = self.state.models
+        fits = (fit for fit in models.bases if fit.family == self.search.name and not fit.teachers)
+        best = next(fits, None)
+        taught = best and any(bag.base.number != best.number for bag, _ in models.ensemble)
+        return best if taught else None
+
+    @cached_property
+    def is_due(self) -> bool:
+        """Whether a round has yet to start."""
+        state, config = self.state, self.config
+        if state.rounds:
+            return min(state.rounds) > self._last_round
+        if not self.fills_budget:
+            return not state.students or state.latest_trial > state.students[-1]
+        longest = max((fit.seconds for fit in state.notable_fits if fit.teachers), default=0)
+        # A resumed run starts again only if it can train for longer than it has.
+        return self._is_affordable and config.round_shares[0] * self.window > longest
+
+    @cached_property
+    def _is_affordable(self) -> bool:
+        """With time for only a few passes over a large table, the real rows teach more."""
+        needed = self.config.min_full_fits_for_students * self._direct_seconds
+        return not self.state.sampled or self.window > needed
+
+    @property
+    def _direct_seconds(self) -> float:
+        """For the family's first configuration, on all the rows."""
+        space, request = self.search.space, self.search.request
+        return self.state.cost.training_seconds(space, space.portfolio[0], None, request)
+
+    @cached_property
+    def next(self) -> Student | None:
+        """A round takes more students while they can end before the later rounds must start."""
+        if self.direct is None:
+            return None
+        if not (rounds := self.state.rounds):
+            return self._first_of(self._first_round()) if self.is_due else None
+        current = min(rounds)
+        own = [self.state.fits[number] for number in rounds[current]]
+        if self.fills_budget and self._has_more(current, own) and (length := own[0].allowed):
+            seconds = min(length, self.left - self.reserve)
+            if seconds >= self.config.min_student_time * length:
+                return Student(current, seconds, len(own))
+        has_result = any(fit.ended for fit in own)
+        return self._first_of(current - 1) if self.is_due and has_result else None
+
+    @cached_property
+    def reserve(self) -> float:
+        """The seconds that are kept for the rounds after the current one."""
+        if not (rounds := self.state.rounds):
+            return self.window
+        length = self.state.fits[rounds[current := min(rounds)][0]].allowed or 0
+        return length * sum(self.config.round_shares[:current]) / self._length_share(current)
+
+    @property
+    def pool_uses(self) -> dict[int, tuple[float, float]]:
+        """By fold: the seconds of the longest fit that has yet to start from that pool, and the
+        seconds until it starts.
+        """
+        current, shares, uses = min(self.state.rounds), self.config.round_shares, {}
+        unit = self.reserve / sum(shares[:current]) if current else 0.0
+        for round_ in range(current):
+            fold = ALL_ROWS if round_ < self._last_round else 0
+            until = self.left - unit * sum(shares[: round_ + 1])
+            # The refit's teachers are still being bagged during the search.
+            if fold not in uses and (fold == 0 or current == 1):
+                uses[fold] = unit * shares[round_], until
+        return uses
+
+    @property
+    def _recipe(self) -> Params:
+        return self.space.portfolio[0]
+
+    @property
+    def _last_round(self) -> int:
+        """Of those that train students."""
+        return int(self.state.can_refit)
+
+    def _length_share(self, round_: int) -> float:
+        waves = self.config.search_round_waves if round_ == SEARCH_ROUND else 1
+        return self.config.round_shares[round_] / waves
+
+    def _length(self, round_: int) -> float:
+        """With less than one slot for each table, the tables' students take turns."""
+        seconds = min(self.config.student_slack * self.window, self.left * min(self.slots, 1))
+        return seconds * self._length_share(round_) / sum(self.config.round_shares[: round_ + 1])
+
+    def _first_round(self) -> int:
+        config = self.config
+        shortest = config.min_student_cost_factor * self._direct_seconds
+        if self.fills_budget and self._length(SEARCH_ROUND) > max(shortest, config.min_ranked_time):
+            return SEARCH_ROUND
+        # The latest rows matter more than a long student does, and only a refit sees them.
+        refitted = self._length(1) > shortest or self.state.problem.time_ordered
+        return self._last_round if refitted else 0
+
+    def _first_of(self, round_: int) -> Student:
+        return Student(round_, self._length(round_), 0)
+
+    def _has_more(self, round_: int, own: Sequence[Fit]) -> bool:
+        broken = sum(fit.status == "failed" for fit in own) >= self.config.max_failures
+        return not broken and (self.space.varies or self.fixed_params(round_) is not None)
+
+    def fixed_params(self, round_: int) -> Params | None:
+        """The round's next configuration, or None once it is for TPE to draw."""
+        scale = self.search.family.scale_budget
+        fits = (self.state.fits[number] for number in self.state.rounds.get(round_, ()))
+        tried = [scale(fit.params, 0) for fit in fits]
+        starts = map(self.within_size, self._starting_points(round_))
+        return next((params for params in starts if scale(params, 0) not in tried), None)
+
+    def _starting_points(self, round_: int) -> Iterator[Params]:
+        """The best shorter students, then the recipes, then the best direct fits."""
+        state, config, family = self.state, self.config, self.search.family
+        loss, own = state.problem.metric.loss, set(state.rounds.get(round_, ()))
+        earlier = [state.fits[number] for number in state.students if number not in own]
+        scored = [fit for fit in earlier if fit.status != "failed" and fit.cause != "asha"]
+        scored = [fit for fit in scored if fit.ended and fit.valid is not None]
+        scored.sort(key=lambda fit: (fit.round, loss(fit.valid or 0)))
+        for fit in scored[: math.ceil(len(earlier) * config.promoted_share)] * self.fills_budget:
+            yield fit.params
+            # Longer training may pay for a larger net.
+            yield self.space.overridden(family.scale_size(fit.params, config.promoted_size))
+        yield from self.space.portfolio
+        for fit in state.models.bases:
+            if fit.family == family.name and not fit.teachers:
+                yield self.space.inside(fit.params)
+
+    def within_size(self, params: Params) -> Params:
+        """Narrowed until its bundle should be under the limit, as far as --set allows."""
+        family, table, limit = self.search.family, self.state.problem.table, self.config.max_bytes
+        encoder = 0
+        if (direct := self.direct) and direct.model:
+            encoder = max(direct.model.bytes - family.weight_bytes(direct.params, table), 0)
+        # A bundle holds the model twice, once as ONNX. No net is narrowed below its recipe.
+        most = max(limit / 2 - encoder, family.weight_bytes(self._recipe, table))
+        while family.weight_bytes(params, table) > most:
+            smaller = self.space.overridden(family.scale_size(params, 0.8))
+            if smaller == params:
+                break
+            params = smaller
+        return params

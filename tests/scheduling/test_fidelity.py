@@ -1,0 +1,108 @@
+"""The rows that trials and promoted configurations get, and the cost model behind them."""
+
+import pytest
+
+from danetune.families import find_family
+from danetune.runs.records import Fit, Point
+from danetune.scheduling.config import CostPrior
+from danetune.scheduling.cost import CostModel
+from danetune.scheduling.placement import Request
+from danetune.search.spaces import load_space
+from support.scheduling import made_info
+from support.simulations import node, of, simulated
+
+LARGE = {"table": {"train_rows": 1_000_000, "valid_rows": 20_000}, "seconds_a_row": 5e-5}
+CPU, GPU = Request(0, 1), Request(0.25, 1)
+
+
+def fits_of(*arguments, **keys):
+    (fits,) = simulated(*arguments, **LARGE | keys).fits
+    return fits
+
+
+def final(fits):
+    return [fit for fit in of(fits, "full") if not fit.round]
+
+
+def searched_rows(fits):
+    return [fit.rows or LARGE["table"]["train_rows"] for fit in of(fits, "search")]
+
+
+def test_a_large_table_is_searched_on_a_sample_and_its_winners_are_fitted_on_all():
+    fits = fits_of(100)
+    assert max(searched_rows(fits)) < 200_000
+    assert [(fit.family, fit.rows) for fit in final(fits)] == [("danet", None), ("lightgbm", None)]
+    assert all(fit.seconds > 30 for fit in final(fits))
+
+
+def test_winners_get_no_more_rows_than_there_is_time_to_learn():
+    fits = fits_of(100, table={"train_rows": 10**9})
+    assert [fit.family for fit in final(fits)] == ["danet", "lightgbm"]
+    assert all(10 * of(fits, "search")[0].rows < fit.rows < 10**7 for fit in final(fits))
+    assert final(fits)[0].params["epochs"] > 1
+
+
+def test_the_sample_grows_once_fits_prove_faster_than_the_prior_and_never_shrinks():
+    slow, fast = (searched_rows(fits_of(100, seconds_a_row=s)) for s in (5e-4, 1e-5))
+    assert set(slow) == {fast[0]}
+    assert fast == sorted(fast)
+    assert fast[-1] > 4 * fast[0]
+
+
+def test_more_cores_a_gpu_or_more_time_give_a_larger_first_sample():
+    def first(budget, *nodes):
+        return searched_rows(fits_of(budget, nodes, trials=1, refine=True))[0]
+
+    assert first(60, node(2)) < first(300, node(2)) < first(300, node(16, 1))
+
+
+def test_promising_configurations_move_to_more_rows_during_the_search():
+    fits = fits_of(300, [node(4)], table={"train_rows": 10**7, "valid_rows": 20_000})
+    promoted = [fit for fit in of(fits, "full") if fit.round]
+    assert promoted[0].started < final(fits)[0].started
+    assert all(fit.rows >= 2 * fits[fit.parent].rows for fit in promoted)
+    assert len(promoted) <= len(of(fits, "search")) / 3
+
+
+@pytest.fixture
+def measured():
+    """A cost model, and a function that tells it of a DANet's fit on 1,000 of 8,000 rows."""
+    table = made_info()
+    space, model = load_space(find_family("danet"), table), CostModel(table, CostPrior())
+
+    def tell(seconds, *, share=1.0, setup=0.0, request=CPU, **fields):
+        """`share` of its planned work took these seconds."""
+        steps = [(10, 0.01, setup + 0.01 * seconds / share), (1000 * share, 1, setup + seconds)]
+        curve = [Point(work=w, progress=p, score=1, seconds=s) for w, p, s in steps]
+        fit = Fit(number=0, family="danet", params=space.portfolio[0], seed=0, rows=1000)
+        fit = fit.replace(curve=curve, seconds=setup + seconds, **request._asdict(), **fields)
+        for _ in range(50):
+            model.learn(space, fit.ended_as("stopped", "budget" if share < 1 else ""))
+
+    return space, model, tell
+
+
+def test_seconds_are_learned_by_device_and_scale_with_rows_and_epochs(measured):
+    space, model, tell = measured
+    params = space.portfolio[0]
+    tell(3, setup=9)
+    tell(0.1, share=0.5, request=GPU)
+    assert model.training_seconds(space, params, 1000, CPU) == pytest.approx(3, rel=0.05)
+    assert model.training_seconds(space, params, None, GPU) == pytest.approx(1.6, rel=0.05)
+    longer = space.family.scale_budget(params, 2)
+    assert model.training_seconds(space, longer, 2000, CPU) == pytest.approx(12, rel=0.05)
+
+
+def test_a_slow_setup_and_a_high_peak_of_memory_are_learned(measured):
+    space, model, tell = measured
+
+    def costs():
+        memory = model.memory_bytes(space.family, space.portfolio[0], 1000, gpu=False)
+        return model.setup_seconds(space.family, None), memory
+
+    setup, memory = costs()
+    tell(3, peak_bytes=1)
+    assert costs() == (pytest.approx(setup, rel=0.05), memory)
+    tell(3, setup=10, peak_bytes=15 * 2**30)
+    assert costs()[0] > 3 * setup
+    assert costs()[1] > 2 * 2**30

@@ -1,0 +1,112 @@
+"""How students are searched, in the simulator."""
+
+from itertools import groupby
+
+import pytest
+
+from danetune.families import find_family
+from danetune.tables.dataset import ALL_ROWS
+from support.scheduling import made_info
+from support.simulations import node, of, simulated
+
+DANET = find_family("danet")
+NO_REFIT = {"train_rows": 20_000, "valid_rows": 1000}
+
+
+def fits_of(*arguments, **keys):
+    (fits,) = simulated(*arguments, **{"seconds_a_row": 1e-3} | keys).fits
+    return fits
+
+
+def by_round(fits):
+    return {r: list(own) for r, own in groupby(of(fits, "student"), key=lambda fit: fit.round)}
+
+
+def shape(fit):
+    return DANET.scale_budget(fit.params, 0)
+
+
+@pytest.fixture(scope="module")
+def searched():
+    return fits_of(400, [node(8)])
+
+
+def test_many_short_students_are_followed_by_longer_ones_and_a_longer_refit(searched):
+    rounds, (refit,) = by_round(searched), of(searched, "refit")
+    assert list(rounds) == [2, 1]
+    assert len(rounds[2]) > len(rounds[1]) > 2
+    assert 3 * rounds[2][0].seconds < rounds[1][0].seconds < refit.seconds / 2
+    assert searched[refit.parent].kind == "student"
+    assert refit.started + refit.seconds == pytest.approx(400, abs=1)
+
+
+def test_they_differ_and_asha_prunes_some_but_never_a_rounds_first(searched):
+    for students in by_round(searched).values():
+        assert len({str(shape(fit)) for fit in students}) > 0.8 * len(students)
+        assert students[0].cause != "asha"
+    assert any(fit.cause == "asha" for fit in of(searched, "student"))
+
+
+def test_they_start_from_the_recipe_and_the_best_direct_fits(searched):
+    recipe, like_direct, *_ = of(searched, "student")
+    assert (recipe.params["depth"], recipe.params["pieces"]) == (4, 256)
+    rates = {fit.params["mask_rate"] for fit in of(searched, "search", "danet") if fit.model}
+    assert like_direct.params["mask_rate"] in rates
+    assert shape(like_direct) != shape(recipe)
+
+
+def test_a_longer_round_begins_with_the_best_so_far_and_a_larger_form_of_it(searched):
+    rounds = by_round(searched)
+    first = rounds[1][0]
+    ended = (f for f in rounds[2] if f.cause != "asha" and f.started + f.seconds <= first.started)
+    best = min(ended, key=lambda fit: fit.valid)
+    assert shape(first) == shape(best)
+    assert DANET.scale_size(shape(best), 2) in map(shape, rounds[1])
+
+
+def test_no_student_would_be_over_five_megabytes(searched):
+    sizes = [DANET.weight_bytes(fit.params, made_info()) for fit in of(searched, "student")]
+    assert 2 * min(sizes) < max(sizes) <= 2.5e6
+
+
+def test_other_slots_label_rows_for_the_students_and_with_all_folds_for_the_refit(searched):
+    labels = of(searched, "labels")
+    assert {fit.fold for fit in labels} == {0, ALL_ROWS}
+    for fit in labels:
+        folds = {searched[number].fold for taught in fit.teachers for number in taught.fits}
+        assert (folds == {0}) == (fit.fold == 0)
+
+
+def test_the_pool_grows_with_the_time():
+    short, long = (sum(f.seconds for f in of(fits_of(t, [node(4)]), "labels")) for t in (100, 400))
+    assert 0 < 2 * short < long
+
+
+def test_with_no_refit_many_students_run_to_the_end_on_gpus_and_cpus_label():
+    fits = fits_of(400, [node(16, 2)], table=NO_REFIT, seconds_a_row=2e-3)
+    last = [fit for fit in by_round(fits)[0] if fit.started + fit.seconds > 380]
+    assert len(last) > 1
+    assert {fit.gpus for fit in last} == {0.25}
+    assert {fit.gpus for fit in of(fits, "labels")} == {0}
+
+
+def test_students_use_none_of_the_trials():
+    fits = fits_of(400, trials=6)
+    assert (len(of(fits, "search")), len(of(fits, "student"))) == (6, 1)
+
+
+def test_a_large_table_gets_students_only_with_time_for_several_passes():
+    keys = {"table": {"train_rows": 1_000_000, "valid_rows": 20_000}, "seconds_a_row": 5e-5}
+    assert not of(fits_of(100, **keys), "student")
+    fits = fits_of(900, **keys)
+    assert not any(fits[t.fits[0]].rows for t in of(fits, "student")[0].teachers if t.weight > 0.3)
+
+
+@pytest.mark.parametrize("cpus", [2, 4])
+def test_a_gpu_with_few_cores_gets_its_share_and_trains_students(cpus):
+    simulation = simulated(200, [node(cpus, 1)], seconds_a_row=5e-3)
+    (fits,) = simulation.fits
+    # Each quarter of the GPU takes a core, and they get a third of the cores' time at least.
+    assert 4 * simulation.busy("gpus") > cpus / 3
+    assert of(fits, "fold", "lightgbm")
+    assert {fit.gpus for fit in of(fits, "student")} == {0.25}
