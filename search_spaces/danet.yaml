@@ -36,7 +36,7 @@ default:
        weight_decay: 0.05, only: {min_rows: 100001}}
     - {depth: 2, width: 2, epochs: 12, weight_decay: 0.05, pieces: 32, only: {min_columns: 40}}
     - {depth: 2, width: 2, features: 128, head_first: 256, head_second: 256, epochs: 12,
-       weight_decay: 0.05, swap: 0.1, only: {tasks: [multiclass]}}
+       weight_decay: 0.05, swap: 0.1, jitter: 0.1, only: {tasks: [multiclass]}}
     - {depth: 4, width: 2, features: 64, epochs: 12, curves: 4, pieces: 256, weight_decay: 0.05,
        swap: 0.1, jitter: 0.1}
   student_space:

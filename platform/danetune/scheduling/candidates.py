@@ -214,7 +214,7 @@ class Candidates:
                 ready = self.state.pools[0].bytes or student.started < config.students_before_pool
                 gain = config.student_gain / student.started if ready else 0
             yield Candidate(students.search, "student", gain, seconds, direct, round=student.round)
-        if begun and students.fills_budget:
+        if students.fills_budget:
             yield from self._labels(students, direct)
 
     def _first_student(self, students: StudentSearch, direct: Fit) -> tuple[float, float]:

@@ -83,6 +83,9 @@ class PolicyConfig:
     # more trials and longer ones.
     trial_timeout_share: float = 0.3
     trial_timeout_factor: float = 1.2
+    # The driver takes about this long to start a fit. With n fits running, ASHA stops no trial
+    # before n times this, since its slot would only wait for the driver.
+    start_seconds: float = 0.1
     # A trial that would take this share of the time left gets all of it. The rest is too short.
     last_trial_share: float = 0.8
     # Portfolios list their cheap entries first: each is expected to take this times the last.
@@ -140,6 +143,8 @@ class PolicyConfig:
     min_labels_seconds: float = 4.0
     # So many students may start at once and fill the pool. The rest wait for their rows.
     students_before_pool: int = 4
+    # With more slots than that, labelling begins this share of the students' time before them.
+    labels_lead: float = 0.35
     # The pools' share of the smallest node's memory. Ray's object store has 30% of it.
     pool_memory_share: float = 0.1
     unknown_node_bytes: int = 8 * 2**30

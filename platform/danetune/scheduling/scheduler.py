@@ -150,11 +150,13 @@ class Scheduler:
 
         Students are stopped only in the search round, and never its first, so that it has a result.
         """
-        state = self.state.tables[table]
+        state, least = self.state.tables[table], self._config.start_seconds * len(self.state.placed)
+        if not self._options.asha or (self.ends_at is not None and fit.seconds < least):
+            return False
         if fit.kind == "student":
-            return self._options.asha and fit.number in state.rounds.get(SEARCH_ROUND, [])[1:]
+            return fit.number in state.rounds.get(SEARCH_ROUND, [])[1:]
         portfolio = state.searches[fit.family].space.portfolio
-        return self._options.asha and not (self._options.follow_ups and fit.params in portfolio)
+        return not (self._options.follow_ups and fit.params in portfolio)
 
     def worker_lost(self, table: int, number: int, cause: str) -> Fit:
         fit = self._with_silent_seconds(key := (table, number))
@@ -297,7 +299,7 @@ class Scheduler:
             checkpoint=files(fit.checkpoint) if fit.checkpoint else None,
             teachers=tuple(teachers),
             pool=self.pools.shards(table.index, fit.fold) if pooled else (),
-            shares_rows=pooled and (fit.kind == "labels" or fit.round > 0),
+            shares_rows=pooled and fit.kind != "refit",
             parent_score=model_of(parent).valid if parent else None,
             keep_rare_levels=table.shipping.keeps_rare_levels(fit.family),
         )

@@ -114,6 +114,12 @@ class StudentSearch:
         """By fold: the seconds of the longest fit that has yet to start from that pool, and the
         seconds until it starts.
         """
+        if not self.state.rounds:
+            # Where many students will start at once, their rows are labelled beforehand.
+            lead = self.left - self.window
+            many = self.is_due and self.slots > self.config.students_before_pool
+            due = many and lead < self.config.labels_lead * self.window
+            return {0: (self._length(self._first_round()), self.left)} if due else {}
         current, shares, uses = min(self.state.rounds), self.config.round_shares, {}
         unit = self.reserve / sum(shares[:current]) if current else 0.0
         for round_ in range(current):
@@ -148,8 +154,11 @@ class StudentSearch:
         if self.fills_budget and self._length(SEARCH_ROUND) > max(shortest, config.min_ranked_time):
             return SEARCH_ROUND
         # The latest rows matter more than a long student does, and only a refit sees them.
-        refitted = self._length(1) > shortest or self.state.problem.time_ordered
-        return self._last_round if refitted else 0
+        if self.state.can_refit:
+            return int(self._length(1) > shortest or self.state.problem.time_ordered)
+        # With few slots, a short round would have nothing to choose between.
+        many = self.fills_budget and self.slots > config.students_before_pool
+        return int(many and self._length(1) > shortest)
 
     def _first_of(self, round_: int) -> Student:
         return Student(round_, self._length(round_), 0)
