@@ -1,8 +1,10 @@
 """The `danetune` command with the toy families added. Run it as a script.
 
 DIE_WRITING names a file by a pattern: the process is killed in the middle of writing it.
+POLICY is JSON that changes the scheduling policy's constants.
 """
 
+import json
 import os
 import re
 import signal
@@ -42,7 +44,8 @@ if __name__ == "__main__":
     for name in NAMES:
         ray.cloudpickle.register_pickle_by_value(sys.modules[name])
     locks.LEASE_SECONDS = 3.0
-    flow.PolicyConfig = partial(config.PolicyConfig, checkpoint_seconds=0.3)
+    policy = {"checkpoint_seconds": 0.3} | json.loads(os.environ.get("POLICY", "{}"))
+    flow.PolicyConfig = partial(config.PolicyConfig, **policy)
     # Every Parquet input counts as large, and so is read by Ray tasks.
     rows.LAZY_BYTES = 0
     if pattern := os.environ.get("DIE_WRITING"):
