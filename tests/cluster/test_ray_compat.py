@@ -160,6 +160,20 @@ def test_processes_start_through_one_function():
     require("env_updates" in parameters, "start_ray_process does not take env_updates")
 
 
+def test_a_process_is_made_by_one_class_and_asked_to_end_by_terminate():
+    resolve("ray._private.services:ConsolePopen")
+    require_text("_private/services.py", "process = ConsolePopen(")
+    require_text("_private/node.py", "process.terminate()")
+
+
+def test_rays_signal_handlers_can_be_kept_out():
+    resolve("ray._private.utils:set_sigterm_handler")
+    resolve("ray._private.ray_constants:RAY_DISABLE_FAILURE_SIGNAL_HANDLER")
+    require_text("_raylet.so", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER")
+    for file in ("_private/node.py", "_private/worker.py"):
+        require_text(file, "ray._private.utils.set_sigterm_handler(")
+
+
 @pytest.mark.parametrize("method", ray_compat.UNUSED_SERVICES)
 def test_a_node_starts_the_unused_service_with_this_method(method):
     resolve(f"ray._private.node:Node.{method}")

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from danetune.api.clock import Clock
 from danetune.api.family_choice import choose_families
-from danetune.api.interrupts import interruptible
+from danetune.api.interrupts import Interrupts, handling_interrupts
 from danetune.api.optional_tables import with_present_tables
 from danetune.api.prepare import PreparedTable, prepare_table, search_options
 from danetune.api.recorder import Recorder
@@ -30,13 +30,14 @@ from danetune.tables.dataset import Dataset
 
 @dataclass(frozen=True)
 class _Job:
-    """What the stages share. `stack` keeps Ray and the signal handlers until the files are out."""
+    """What the stages share. `stack` keeps Ray until the files are out."""
 
     settings: Settings
     families: list[Family]
     run: RunFolder
     clock: Clock
     terminal: Terminal
+    interrupts: Interrupts
     stack: ExitStack
 
     @property
@@ -52,9 +53,13 @@ class _Cluster:
 
 
 def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
-    with _claimed(settings, began, Terminal(quiet=quiet)) as job:
+    with (
+        handling_interrupts() as interrupts,
+        _claimed(settings, began, Terminal(quiet=quiet), interrupts) as job,
+    ):
         connect = cache(partial(_connect, job))
-        tables = _prepare(job, meanwhile=connect)
+        with interrupts.aborting():
+            tables = _prepare(job, meanwhile=connect)
         if searched := job.searches:
             recorder, interrupted = _search(job, tables, connect())
         else:
@@ -62,7 +67,7 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
         recorder.select()
         recorder.export()
         recorder.report(stopped=interrupted)
-    if interrupted:
+    if interrupts.requested():
         raise Stopped(f"The run so far is in {job.run.folder.location}")
     if not searched:
         job.terminal.say("This run is over. To extend it, resume it with --budget or --trials.")
@@ -70,7 +75,9 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
 
 
 @contextmanager
-def _claimed(settings: Settings, began: float, terminal: Terminal) -> Iterator[_Job]:
+def _claimed(
+    settings: Settings, began: float, terminal: Terminal, interrupts: Interrupts
+) -> Iterator[_Job]:
     """Check what needs no data, and lock the run folder."""
     # Arrow ignores a container's limit, and Ray tells a job's driver to use one thread.
     pa.set_cpu_count(joblib.cpu_count())
@@ -86,12 +93,15 @@ def _claimed(settings: Settings, began: float, terminal: Terminal) -> Iterator[_
         clock = Clock(began, None if settings.seconds is None else settings.seconds - run.spent)
         stack.enter_context(run.counting_seconds(clock.elapsed))
         try:
-            yield _Job(settings, families, run, clock, terminal, stack)
+            yield _Job(settings, families, run, clock, terminal, interrupts, stack)
         except StorageError as error:
             if not (run.journals or run.earlier):
                 raise
             advice = f"mend that, then `danetune resume {folder.location}`"
             raise RunError(f"{error} Nothing that was recorded is lost: {advice}.") from error
+        finally:
+            # Ray may crash, or leave processes behind, if its shutdown is interrupted.
+            interrupts.defer()
 
 
 def _prepare(job: _Job, meanwhile: Callable[[], object]) -> list[PreparedTable]:
@@ -113,12 +123,15 @@ def _prepare(job: _Job, meanwhile: Callable[[], object]) -> list[PreparedTable]:
 
 
 def _connect(job: _Job) -> _Cluster:
-    # Imported here so that bad input does not wait for Ray.
-    from danetune.cluster.ray_init import connect
-    from danetune.cluster.scratch import scratch_folder
+    with job.interrupts.deferred():
+        # Imported here so that bad input does not wait for Ray.
+        from danetune.cluster.ray_init import connect
+        from danetune.cluster.scratch import scratch_folder
 
-    scratch = job.stack.enter_context(scratch_folder())
-    return _Cluster(scratch, job.stack.enter_context(connect(job.settings.address, scratch)))
+    # Ray may crash or hang if its start is interrupted.
+    with job.interrupts.deferred():
+        scratch = job.stack.enter_context(scratch_folder())
+        return _Cluster(scratch, job.stack.enter_context(connect(job.settings.address, scratch)))
 
 
 def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[Recorder, bool]:
@@ -126,13 +139,14 @@ def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[
 
     It empties `tables`, so that the object store holds the only copy of their rows.
     """
-    # Tune takes seconds to import, which Ray's workers are by now spending on it too.
-    from danetune.cluster.coordinator import TrialCoordinator
-    from danetune.cluster.monitor import ClusterMonitor
-    from danetune.cluster.object_store import share
-    from danetune.cluster.ray_init import LOG
-    from danetune.cluster.search import searching
-    from danetune.cluster.tracking import tracking
+    with job.interrupts.deferred():
+        # Tune takes seconds to import, which Ray's workers are by now spending on it too.
+        from danetune.cluster.coordinator import TrialCoordinator
+        from danetune.cluster.monitor import ClusterMonitor
+        from danetune.cluster.object_store import share
+        from danetune.cluster.ray_init import LOG
+        from danetune.cluster.search import searching
+        from danetune.cluster.tracking import tracking
 
     settings, run, clock, terminal = job.settings, job.run, job.clock, job.terminal
     warn, monitor = partial(terminal.say, style="yellow"), ClusterMonitor(cluster.embedded)
@@ -150,8 +164,7 @@ def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[
     terminal.planned(settings, [t.dataset.info for t in tables], clock.left(), run.folder.location)
     shared = [share(table.dataset, scheduler.ends_at) for table in tables]
 
-    interrupted = job.stack.enter_context(interruptible())
-    recorder = _open(job, tables)
+    recorder, interrupted = _open(job, tables), job.interrupts.requested
     tables.clear()
     coordinator = TrialCoordinator(scheduler)
     for index, journal in enumerate(run.journals):
@@ -180,6 +193,8 @@ def _reopen(job: _Job, tables: list[PreparedTable]) -> Recorder:
 
 
 def _open(job: _Job, tables: list[PreparedTable]) -> Recorder:
+    """From here on there are records to publish, so a signal only asks the run to stop."""
+    job.interrupts.defer()
     job.run.open(job.settings, _with_metrics(tables))
     families = [[space.family.name for space in table.problem.spaces] for table in tables]
     return Recorder(job.run, families, job.clock, job.terminal)

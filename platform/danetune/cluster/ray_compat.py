@@ -7,13 +7,15 @@ starting Ray does not wait for the import of Tune.
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import psutil
 import ray
 from ray.exceptions import OutOfMemoryError
 
@@ -101,11 +103,24 @@ def driver_on_loopback() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def no_signal_handlers() -> Iterator[None]:
+    """Keep `ray.init` from replacing this process's SIGTERM handler, in Python and natively."""
+    from ray._private import ray_constants, utils
+
+    with (
+        _replaced(utils, "set_sigterm_handler", lambda _: None),
+        _replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
+        yield
+
+
 def init_local(temp_dir: Path, child_environment: Mapping[str, str], **options: Any) -> None:
-    """`ray.init("local", **options)`, with four things that its public arguments do not offer.
+    """`ray.init("local", **options)`, with five things that its public arguments do not offer.
 
     Ray's files go in `temp_dir`, `child_environment` is set in Ray's processes but not in this one,
-    the unused services are not started, and no process outlives a killed driver.
+    the unused services are not started, no process outlives a killed driver, and on Linux no
+    signal ends Ray before the driver has finished with it.
     """
     from ray._private import services
     from ray._private.node import Node
@@ -118,10 +133,36 @@ def init_local(temp_dir: Path, child_environment: Mapping[str, str], **options: 
 
     with ExitStack() as stack:
         stack.enter_context(_replaced(services, "start_ray_process", start))
+        if sys.platform == "linux":
+            stack.enter_context(_replaced(services, "ConsolePopen", _ShieldedProcess))
         for service in UNUSED_SERVICES:
             stack.enter_context(_replaced(Node, service, lambda *_, **__: None))
         # RAY_TMPDIR is public, but adds a level to socket paths that are near their length limit.
         ray.init("local", _temp_dir=str(temp_dir), **options)
+
+
+class _ShieldedProcess(subprocess.Popen[bytes]):
+    """A process that blocks SIGINT and SIGTERM, as do its descendants.
+
+    A terminal, `timeout`, systemd and Slurm signal all of a command's processes. If that ended the
+    GCS or the raylet, the driver would wait 60 s for them, or be ended by Ray.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        try:
+            super().__init__(*args, **kwargs)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    def terminate(self) -> None:
+        """Kill it with its descendants. They hold nothing that outlasts the run."""
+        # Once stopped, it starts no further child.
+        self.send_signal(signal.SIGSTOP)
+        for child in psutil.Process(self.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+        self.kill()
 
 
 def _tie_children(command: list[str]) -> list[str]:

@@ -3,8 +3,6 @@
 import logging
 import os
 import secrets
-import signal
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -51,9 +49,7 @@ def connect(address: str | None, scratch: Path) -> Iterator[bool]:
         stack.enter_context(_logging_to(scratch / LOG))
         embedded = False
         if not ray.is_initialized():
-            if threading.current_thread() is threading.main_thread():
-                # ray.init installs a SIGTERM handler, which ray.shutdown does not remove.
-                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+            stack.enter_context(ray_compat.no_signal_handlers())
             is_job = ray_compat.job_runtime_env() is not None
             if embedded := address == "local" or not (address or is_job):
                 _start_embedded(scratch, stack)
