@@ -19,9 +19,24 @@ _PROBE_VALUES = 300
 _MAX_LENGTH = 300
 _EMAIL = re.compile(r"[\w+-]@[\w-]+(\.[\w-]+)*\.[^\W\d_]{2,}")
 _IBAN = re.compile(r"[A-Z]{2}\d{2}[A-Z\d]{11,30}", re.ASCII)
+_IBAN_IN_TEXT = re.compile(r"\b[A-Z]{2}\d{2}( ?[A-Z\d]{4}){2,7}( ?[A-Z\d]{1,3})?\b")
+_CARD_IN_TEXT = re.compile(r"\b(\d{13,19}|\d{4}([ .-]\d{4}){3}|\d{4}[ .-]\d{6}[ .-]\d{4,5})\b")
+# Word processors write other dashes, and address books add invisible marks of direction.
+_TYPOGRAPHY = dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-") | dict.fromkeys(
+    [*range(0x200B, 0x2010), *range(0x202A, 0x202F)], ""
+)
 # The prefixes and lengths that card networks issue.
 _CARD = re.compile(r"4\d{12}|3[47]\d{13}|3[0689]\d{12}|(2[2-7]|[3-6]\d)\d{14,17}", re.ASCII)
-_EXTENSION = re.compile(r"(?i) ?(x|ext\.?) ?\d{1,6}$")
+_AROUND_PHONE = re.compile(
+    r"""
+    ^'                                                          # a spreadsheet's mark of text
+    | ^(tel|phone|mob|mobile|cell|fax|sms|whatsapp)\b[.:\ ]*
+    | \ ?(x|ext\.?)\ ?\d{1,6}$
+    | \ \([a-z]+\)$                                             # (home)
+    | ;.* | ,\ .*                                               # further numbers
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 _DIALLED = re.compile(r"\(?\+?[\d ()./-]+")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+\.\d*|-?\d+|-?[1-9]\d{0,2}([ .]\d{3})+")
 _PHONE = re.compile(
@@ -44,13 +59,12 @@ def personal_kind(name: str, cells: pa.Array) -> str | None:
     levels = read_levels(cells).dictionary
     levels = levels.filter(~is_missing(levels))
     probe = levels.take(np.arange(0, len(levels), max(1, len(levels) // _PROBE_VALUES)))
-    values = [value[:_MAX_LENGTH] for value in probe.to_pylist()]
-    compact = [re.sub("[ -]", "", value).upper() for value in values]
+    values = [value[:_MAX_LENGTH].translate(_TYPOGRAPHY) for value in probe.to_pylist()]
     named = is_phone_name(name)
     counts = {
         EMAILS: sum(bool(_EMAIL.search(value)) for value in values),
-        IBANS: sum(map(_is_iban, compact)),
-        CARDS: _count_cards(compact),
+        IBANS: sum(_is_iban(_compact(value, _IBAN_IN_TEXT)) for value in values),
+        CARDS: _count_cards([_compact(value, _CARD_IN_TEXT) for value in values]),
         PHONES: sum(_is_phone(value, named) for value in values),
     }
     found = sum(counts.values())
@@ -63,6 +77,14 @@ def personal_kind(name: str, cells: pa.Array) -> str | None:
 def may_be_personal(numbers: Floats) -> bool:
     """Whether a numeric column could hold cards, or phone numbers such as +12025550143."""
     return bool((numbers >= 1e9).any() and (numbers < -1e6).sum() == 0)
+
+
+def _compact(text: str, pattern: re.Pattern[str]) -> str:
+    """An account's number without separators: the whole text, or else its part that matches."""
+    whole = re.sub("[ -]", "", text := text.upper())
+    if _IBAN.fullmatch(whole) or whole.isdigit() or not (part := pattern.search(text)):
+        return whole
+    return re.sub("[ .-]", "", part[0])
 
 
 def _is_iban(text: str) -> bool:
@@ -86,7 +108,7 @@ def _passes_luhn(digits: str) -> bool:
 
 def _is_phone(text: str, named: bool) -> bool:
     """In a column that is `named` for phones, any digits with separators count."""
-    text = _EXTENSION.sub("", text)
+    text = _AROUND_PHONE.sub("", text)
     if not _DIALLED.fullmatch(text) or _PLAIN_NUMBER.fullmatch(text):
         return False
     digits = sum(map(str.isdigit, text))
