@@ -19,10 +19,28 @@ _MIN_INDEX = 0.25
 _MAX_EXPECTED, _CLEARLY = 1.0, 0.02
 # For one wild value. It is divided by their number, since every number is tried.
 _SIGNIFICANCE = 5e-4
+# Placeholders for a missing value. Their digits and a wide gap are evidence enough, so they may
+# make up a larger share. 99 and 999 are too common as prices.
+_NINES = [-999, *(sign * (10**digits - 1) for digits in range(4, 16) for sign in (-1, 1))]
+_PLACEHOLDER_GAP, _MAX_PLACEHOLDER_SHARE = 10, 0.1
 _ROWS_NAMED = 30
 
 
 def wild_values(values: Floats) -> Mask:
+    wild = _placeholders(values)
+    wild[~wild] = _beyond_tail(values[~wild])
+    return wild
+
+
+def _placeholders(values: Floats) -> Mask:
+    """Numbers such as -9999 that are many times the size of any other value of their sign."""
+    nines = np.isin(values, _NINES)
+    low, high = values.min(initial=0, where=~nines), values.max(initial=0, where=~nines)
+    found = nines & ((values <= _PLACEHOLDER_GAP * low) | (values >= _PLACEHOLDER_GAP * high))
+    return np.asarray(found & (found.sum() <= _MAX_PLACEHOLDER_SHARE * len(values)))
+
+
+def _beyond_tail(values: Floats) -> Mask:
     """The values that are too far from the median for a Pareto tail fitted to the others."""
     distances = np.abs(values - np.median(values))
     # Where most values are equal, as with claims of 0, the tail is that of the rest.
