@@ -33,6 +33,7 @@ def with_table(journal, **changes):
 
 
 def test_a_sound_run_has_none_and_says_ship(copied, capfd):
+    assert "\n\n**Ship the " in (copied / "leaderboard.md").read_text()
     printed = command(capfd, "report", copied).out
     assert stored(copied) == []
     assert printed.strip().startswith("Ship the ")
@@ -48,7 +49,8 @@ def test_a_doubt_leads_the_terminal_the_markdown_and_the_page(tmp_path, capfd):
     verdict = "Check the cautions before you use the LightGBM model"
     assert printed[:2] == [f"{verdict}.", f"Caution: {message}"]
     assert printed[-2] == f"{verdict}. {message}"
-    assert (run / "leaderboard.md").read_text().split("\n\n")[1] == f"**Caution:** {message}"
+    paragraphs = (run / "leaderboard.md").read_text().split("\n\n")
+    assert paragraphs[1:3] == [f"**{verdict}.**", f"**Caution:** {message}"]
     page = unescape((run / "report.html").read_text().partition("</main>")[0])
     assert page.index(f"<h1>{verdict}") < page.index(message) < page.index('class="lead"')
     assert not re.search("Ship|Recommended", page + "".join(printed))
@@ -70,6 +72,17 @@ def test_a_lead_that_the_test_rows_do_not_confirm_is_no_signal(tmp_path):
     board = Leaderboard(journal_of(make_run(tmp_path / "run", mixed_frame(), test=test)))
     assert find_cautions(board)[0].code == "no_signal"
     assert "test rows" in find_cautions(board)[0].message
+
+
+@pytest.mark.parametrize("slip", [-1e5, 1e5])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_wild_test_row_does_not_decide_whether_there_is_signal(tmp_path, slip, shuffled):
+    rows, test = mixed_frame(600, "regression"), mixed_frame(200, "regression", seed=1)
+    test.loc[0, "label"] *= slip
+    if shuffled:
+        rows["label"] = np.random.default_rng(0).permutation(rows.label)
+    journal = journal_of(make_run(tmp_path / "run", rows, test=test))
+    assert codes_of(journal) == ["no_signal"] * shuffled + ["outliers"]
 
 
 def _few_churned():

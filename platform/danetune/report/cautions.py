@@ -12,6 +12,7 @@ from danetune.selection.leaderboard import Leaderboard
 from danetune.storage import Folder
 from danetune.tables.cautions import Caution
 from danetune.tables.dataset import TableInfo
+from danetune.tables.outliers import wild_values
 from danetune.tables.wording import counted, listed
 
 NO_SIGNAL = "no_signal"
@@ -74,6 +75,8 @@ def _no_signal(board: Leaderboard) -> Iterator[Caution]:
     if not (entries := board.entries()):
         return
     valid, test = (gap(board, entries[0], board.constant, split) for split in ("valid", "test"))
+    if _has_wild_test_rows(board):
+        test = None
     if not board.beats_constant():
         message = "No model does better than a constant prediction on the validation rows."
     elif valid and valid.verdict == "within noise":
@@ -91,6 +94,15 @@ def _no_signal(board: Leaderboard) -> Iterator[Caution]:
     else:
         return
     yield Caution(code=NO_SIGNAL, message=message)
+
+
+def _has_wild_test_rows(board: Leaderboard) -> bool:
+    """They outweigh all other test rows, and on them any model is as far off as a constant."""
+    table = board.journal.table
+    if not (table.test_rows and any(caution.code == "outliers" for caution in table.cautions)):
+        return False
+    test, valid = board.labels["test"].y, board.labels["valid"].y
+    return bool(wild_values(np.concatenate([test, valid]))[: len(test)].any())
 
 
 def _small_test(board: Leaderboard) -> Iterator[Caution]:

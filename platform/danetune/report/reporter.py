@@ -7,6 +7,7 @@ from danetune.report.cautions import note_cautions
 from danetune.report.chapters.contents import REPORT, index_page, table_page
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages.render import render
+from danetune.report.result_files import write_summary
 from danetune.runs.journal import read_info
 from danetune.selection.leaderboard import Leaderboard
 from danetune.storage import Folder
@@ -32,15 +33,17 @@ class Reporter:
         return time.monotonic() >= self._next_write_at and any(fit.model for fit in fits)
 
     def write(self, *, concurrent: bool = False) -> None:
-        """Write the pages, and the same cautions into `run.json`.
+        """Write the pages, and the same verdicts and cautions into `leaderboard.md` and `run.json`.
 
         Pass `concurrent` to write only the pages, while the run's own process holds the lock.
         """
         began = time.monotonic()
         try:
+            subjects = [Subject(board) for board in self._boards]
             if not concurrent:
                 note_cautions(self._root, self._boards)
-            subjects = [Subject(board) for board in self._boards]
+                for subject in subjects:
+                    write_summary(subject)
             if len(subjects) > 1:
                 index = index_page(read_info(self._root), subjects)
                 self._root.write(REPORT, render(index), concurrent=concurrent)

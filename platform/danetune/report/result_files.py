@@ -1,7 +1,10 @@
 """Write a run's tables of results: CSV, Markdown and the scored rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from danetune.report.chapters.subject import Subject
+from danetune.report.chapters.verdict import headline
 from danetune.report.comparison import Comparison
 from danetune.report.results import (
     leaderboard_sheet,
@@ -24,9 +27,16 @@ def write_table_results(board: Leaderboard, *, models_changed: bool) -> None:
         folder.write("scored.parquet", parquet_bytes(scored_table(board)))
     folder.write("trials.csv", trials_sheet(journal).csv())
     folder.write("leaderboard.csv", leaderboard_sheet(board).csv())
-    folder.write("leaderboard.md", markdown(table_sections(board)))
+    write_summary(Subject(board))
     if journal.info.settings.grid:
         folder.write("sweep.csv", sweep_sheet(journal).csv())
+
+
+def write_summary(subject: Subject) -> None:
+    """It opens with what to ship, which depends on the run's status too."""
+    first, *others = table_sections(subject.board)
+    sections = [replace(first, verdict=headline(subject)), *others]
+    subject.journal.folder.write("leaderboard.md", markdown(sections))
 
 
 def write_job_results(root: Folder, boards: Sequence[Leaderboard]) -> None:

@@ -31,18 +31,20 @@ _FOLLOW_UP_NAMES = {
 
 @dataclass(frozen=True)
 class Section:
-    """`cautions` are shown before the sheet, and `sentences` after it."""
+    """`verdict` and `cautions` are shown before the sheet, and `sentences` after it."""
 
     title: str
     sheet: Sheet
     sentences: Sequence[str]
     cautions: Sequence[str] = ()
+    verdict: str = ""
 
 
 def markdown(sections: Sequence[Section]) -> bytes:
     parts = []
     for place, section in enumerate(sections):
         parts.append(f"{'##' if place else '#'} {escape(section.title)}")
+        parts += [f"**{escape(section.verdict)}.**"] if section.verdict else []
         parts += (f"**Caution:** {escape(caution)}" for caution in section.cautions)
         parts.append(section.sheet.markdown())
         parts += map(escape, section.sentences)
