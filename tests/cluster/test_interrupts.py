@@ -21,8 +21,7 @@ import psutil, ray
 import danetune
 from danetune.api import flow, interrupts
 from danetune.api.recorder import Recorder
-
-interrupts._PATIENCE_SECONDS = 1000
+from ray._private import services, worker
 
 def others():
     found = []
@@ -46,12 +45,14 @@ def signalled(owner, name):
 
 STAGES = {
     "reading": [(flow, "prepare_table")],
-    "starting": [(ray._private.worker, "connect")],
+    "starting": [(worker, "connect")],
+    "impatient": [(services, "get_node")],
     "ending": [(Recorder, "select"), (Recorder, "report"), (ray, "shutdown")],
 }
 outcomes = {}
 for stage, steps in STAGES.items():
     completed = []
+    interrupts._PATIENCE_SECONDS = -1 if stage == "impatient" else 1000
     with ExitStack() as stack:
         for step in steps:
             stack.enter_context(signalled(*step))
@@ -76,6 +77,7 @@ def test_a_signal_to_every_process_ends_each_stage_cleanly(tmp_path, line, envir
     assert json.loads(printed.stdout) == {
         "reading": [],
         "starting": ["connect"],
+        "impatient": [],
         "ending": ["select", "report", "shutdown"],
     }
     assert {path.name for path in tmp_path.iterdir()} == {line.name, "ending"}

@@ -197,6 +197,19 @@ def test_tunes_actors_get_no_variables(monkeypatch):
     assert "AWS_ACCESS_KEY_ID" in cache().get(object)["env_vars"]
 
 
+def test_tune_ends_by_killing_its_actors():
+    controller = resolve("ray.tune.execution.tune_controller:TuneController")
+    manager = resolve("ray.air.execution._internal:RayActorManager")
+    require("ray.kill(" in inspect.getsource(manager.cleanup), "cleanup kills no actor")
+    require("self._cleanup_trials()" in inspect.getsource(controller.cleanup), "it has moved")
+    require_text("tune/execution/tune_controller.py", "self._actor_manager = RayActorManager(")
+    calls = []
+    stub = SimpleNamespace(_actor_manager=SimpleNamespace(cleanup=lambda: calls.append("cleanup")))
+    with ray_compat.killing_actors_at_the_end():
+        controller._cleanup_trials(stub)
+    assert calls == ["cleanup"]
+
+
 def test_a_trials_actor_is_killed(trial, monkeypatch):
     state = getattr(trial, "temporary_state", None)
     require(hasattr(state, "ray_actor"), "Trial.temporary_state.ray_actor does not exist")

@@ -126,10 +126,13 @@ def init_local(temp_dir: Path, child_environment: Mapping[str, str], **options: 
     from ray._private.node import Node
 
     start_process = services.start_ray_process
+    started: list[subprocess.Popen[bytes]] = []
 
     def start(command: list[str], *args: Any, **kwargs: Any) -> Any:
         kwargs["env_updates"] = {**(kwargs.get("env_updates") or {}), **child_environment}
-        return start_process(_tie_children(command), *args, **kwargs)
+        info = start_process(_tie_children(command), *args, **kwargs)
+        started.append(info.process)
+        return info
 
     with ExitStack() as stack:
         stack.enter_context(_replaced(services, "start_ray_process", start))
@@ -137,8 +140,15 @@ def init_local(temp_dir: Path, child_environment: Mapping[str, str], **options: 
             stack.enter_context(_replaced(services, "ConsolePopen", _ShieldedProcess))
         for service in UNUSED_SERVICES:
             stack.enter_context(_replaced(Node, service, lambda *_, **__: None))
-        # RAY_TMPDIR is public, but adds a level to socket paths that are near their length limit.
-        ray.init("local", _temp_dir=str(temp_dir), **options)
+        try:
+            # RAY_TMPDIR is public, but adds a level to socket paths that are near their limit.
+            ray.init("local", _temp_dir=str(temp_dir), **options)
+        except BaseException:
+            # `ray.shutdown` does not know of a node that failed to start.
+            for process in started:
+                process.terminate()
+                process.wait()
+            raise
 
 
 class _ShieldedProcess(subprocess.Popen[bytes]):
@@ -157,6 +167,8 @@ class _ShieldedProcess(subprocess.Popen[bytes]):
 
     def terminate(self) -> None:
         """Kill it with its descendants. They hold nothing that outlasts the run."""
+        if self.poll() is not None:
+            return
         # Once stopped, it starts no further child.
         self.send_signal(signal.SIGSTOP)
         for child in psutil.Process(self.pid).children(recursive=True):
@@ -191,6 +203,18 @@ def no_actor_env_vars() -> Iterator[None]:
         _replaced(class_cache, "DEFAULT_ENV_VARS", {}),
         _replaced(class_cache, "ENV_VARS_TO_PROPAGATE", set()),
     ):
+        yield
+
+
+@contextmanager
+def killing_actors_at_the_end() -> Iterator[None]:
+    """Make Tune kill its actors as it ends. It would wait 10 s for one that is still starting."""
+    from ray.tune.execution.tune_controller import TuneController
+
+    def clean_up(controller: Any) -> None:
+        controller._actor_manager.cleanup()
+
+    with _replaced(TuneController, "_cleanup_trials", clean_up):
         yield
 
 

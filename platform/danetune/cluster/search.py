@@ -11,6 +11,7 @@ from pathlib import Path
 from danetune.cluster.coordinator import TrialCoordinator
 from danetune.cluster.monitor import ClusterMonitor
 from danetune.cluster.object_store import SharedTable
+from danetune.cluster.ray_compat import killing_actors_at_the_end
 from danetune.cluster.ray_init import environment
 from danetune.cluster.tuner import TUNE_ENVIRONMENT, on_idle_workers, run_tuner
 from danetune.worker.fit import FitUpdate
@@ -67,6 +68,7 @@ def searching(
     """However the block is left, no fit goes on running."""
     with (
         environment(TUNE_ENVIRONMENT),
+        killing_actors_at_the_end(),
         on_idle_workers() if embedded else nullcontext(),
         ThreadPoolExecutor(1, "tune") as thread,
     ):
