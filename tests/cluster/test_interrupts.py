@@ -23,6 +23,8 @@ from danetune.api import flow, interrupts
 from danetune.api.recorder import Recorder
 from ray._private import services, worker
 
+interrupts._PATIENCE_SECONDS = 1000
+
 def others():
     found = []
     for process in psutil.process_iter():
@@ -45,14 +47,13 @@ def signalled(owner, name):
 
 STAGES = {
     "reading": [(flow, "prepare_table")],
-    "starting": [(worker, "connect")],
-    "impatient": [(services, "get_node")],
+    "starting": [(services, "start_raylet"), (worker, "connect")],
+    "connecting": [(worker, "connect")],
     "ending": [(Recorder, "select"), (Recorder, "report"), (ray, "shutdown")],
 }
 outcomes = {}
 for stage, steps in STAGES.items():
     completed = []
-    interrupts._PATIENCE_SECONDS = -1 if stage == "impatient" else 1000
     with ExitStack() as stack:
         for step in steps:
             stack.enter_context(signalled(*step))
@@ -76,8 +77,8 @@ def test_a_signal_to_every_process_ends_each_stage_cleanly(tmp_path, line, envir
     assert printed.stderr == ""
     assert json.loads(printed.stdout) == {
         "reading": [],
-        "starting": ["connect"],
-        "impatient": [],
+        "starting": ["start_raylet"],
+        "connecting": ["connect"],
         "ending": ["select", "report", "shutdown"],
     }
     assert {path.name for path in tmp_path.iterdir()} == {line.name, "ending"}

@@ -166,6 +166,13 @@ def test_a_process_is_made_by_one_class_and_asked_to_end_by_terminate():
     require_text("_private/node.py", "process.terminate()")
 
 
+def test_a_node_waits_for_its_raylet_in_get_node():
+    parameters = list(inspect.signature(resolve("ray._private.services:get_node")).parameters)
+    require(parameters == ["gcs_address", "node_id"], f"get_node takes {parameters}")
+    require_text("_private/node.py", "ray._private.services.get_node(")
+    resolve("ray._raylet:InnerGcsClient.get_all_node_info")
+
+
 def test_rays_signal_handlers_can_be_kept_out():
     resolve("ray._private.utils:set_sigterm_handler")
     resolve("ray._private.ray_constants:RAY_DISABLE_FAILURE_SIGNAL_HANDLER")

@@ -128,10 +128,11 @@ def _connect(job: _Job) -> _Cluster:
         from danetune.cluster.ray_init import connect
         from danetune.cluster.scratch import scratch_folder
 
-    # Ray may crash or hang if its start is interrupted.
+    # Ray may crash or hang if its start is interrupted, except where it calls `check`.
     with job.interrupts.deferred():
         scratch = job.stack.enter_context(scratch_folder())
-        return _Cluster(scratch, job.stack.enter_context(connect(job.settings.address, scratch)))
+        connection = connect(job.settings.address, scratch, job.interrupts.check)
+        return _Cluster(scratch, job.stack.enter_context(connection))
 
 
 def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[Recorder, bool]:

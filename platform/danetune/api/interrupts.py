@@ -31,11 +31,11 @@ class Interrupts:
     def deferred(self) -> Iterator[None]:
         """For work that an exception would break. A signal during the block raises after it."""
         before = self._deferring
-        self._check()
+        self.check()
         self._deferring = True
         yield
         self._deferring = before
-        self._check()
+        self.check()
 
     def defer(self) -> None:
         """From now on, the caller polls `requested`."""
@@ -47,9 +47,10 @@ class Interrupts:
         try:
             yield
         finally:
-            self._check()
+            self.check()
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Raise if there has been a signal."""
         if self.requested():
             self._abort()
 

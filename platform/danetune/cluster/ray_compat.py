@@ -10,7 +10,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,6 +51,7 @@ RAYLET_CHILDREN = (
 LOW_MEMORY_MESSAGE = "running low on memory"
 
 _DIE_WITH_PARENT = Path(__file__).with_name("die_with_parent.py")
+_RAYLET_START_SECONDS = 30.0
 
 
 def is_client_connected() -> bool:
@@ -115,17 +117,19 @@ def no_signal_handlers() -> Iterator[None]:
         yield
 
 
-def init_local(temp_dir: Path, child_environment: Mapping[str, str], **options: Any) -> None:
-    """`ray.init("local", **options)`, with five things that its public arguments do not offer.
+def init_local(
+    temp_dir: Path, child_environment: Mapping[str, str], check: Callable[[], None], **options: Any
+) -> None:
+    """`ray.init("local", **options)`, with six things that its public arguments do not offer.
 
     Ray's files go in `temp_dir`, `child_environment` is set in Ray's processes but not in this one,
-    the unused services are not started, no process outlives a killed driver, and on Linux no
-    signal ends Ray before the driver has finished with it.
+    the unused services are not started, no process outlives a killed driver, on Linux no signal
+    ends Ray before the driver has finished with it, and `check` can abandon the start by raising.
     """
     from ray._private import services
     from ray._private.node import Node
 
-    start_process = services.start_ray_process
+    start_process, get_node = services.start_ray_process, services.get_node
     started: list[subprocess.Popen[bytes]] = []
 
     def start(command: list[str], *args: Any, **kwargs: Any) -> Any:
@@ -134,8 +138,13 @@ def init_local(temp_dir: Path, child_environment: Mapping[str, str], **options: 
         started.append(info.process)
         return info
 
+    def wait_for_node(gcs_address: str, node_id: str) -> Any:
+        _wait_for_raylet(gcs_address, started[-1], check)
+        return get_node(gcs_address, node_id)  # type: ignore[no-untyped-call]
+
     with ExitStack() as stack:
         stack.enter_context(_replaced(services, "start_ray_process", start))
+        stack.enter_context(_replaced(services, "get_node", wait_for_node))
         if sys.platform == "linux":
             stack.enter_context(_replaced(services, "ConsolePopen", _ShieldedProcess))
         for service in UNUSED_SERVICES:
@@ -149,6 +158,20 @@ def init_local(temp_dir: Path, child_environment: Mapping[str, str], **options: 
                 process.terminate()
                 process.wait()
             raise
+
+
+def _wait_for_raylet(
+    gcs_address: str, raylet: subprocess.Popen[bytes], check: Callable[[], None]
+) -> None:
+    """This takes most of the start. Ray would wait in native code, where no signal is handled."""
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
+
+    client, until = GcsClient(address=gcs_address), time.monotonic() + _RAYLET_START_SECONDS
+    while time.monotonic() < until and raylet.poll() is None:
+        check()
+        if client.get_all_node_info():
+            return
+        time.sleep(0.02)
 
 
 class _ShieldedProcess(subprocess.Popen[bytes]):

@@ -3,7 +3,7 @@
 import logging
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -38,8 +38,13 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def connect(address: str | None, scratch: Path) -> Iterator[bool]:
-    """Yield whether Ray is embedded. If the caller has started Ray, use it and leave it running."""
+def connect(
+    address: str | None, scratch: Path, check: Callable[[], None] = lambda: None
+) -> Iterator[bool]:
+    """Yield whether Ray is embedded. If the caller has started Ray, use it and leave it running.
+
+    `check` may raise, to abandon the start of an embedded Ray.
+    """
     if ray_compat.is_client_connected():
         raise InputError(
             "This process is connected through Ray Client, and a search must be driven from inside "
@@ -52,14 +57,14 @@ def connect(address: str | None, scratch: Path) -> Iterator[bool]:
             stack.enter_context(ray_compat.no_signal_handlers())
             is_job = ray_compat.job_runtime_env() is not None
             if embedded := address == "local" or not (address or is_job):
-                _start_embedded(scratch, stack)
+                _start_embedded(scratch, stack, check)
             else:
                 stack.callback(ray.shutdown)
                 _join(address or "auto")
         yield embedded
 
 
-def _start_embedded(scratch: Path, stack: ExitStack) -> None:
+def _start_embedded(scratch: Path, stack: ExitStack, check: Callable[[], None]) -> None:
     # With this file in their home, Ray's processes do not query the cloud metadata addresses. The
     # driver keeps the real home, because it may be reading a table with the user's credentials.
     (scratch / ray_compat.LAUNCHER_CONFIG).write_text("{}")
@@ -77,7 +82,7 @@ def _start_embedded(scratch: Path, stack: ExitStack) -> None:
         preload = ray_compat.preload_environment("danetune.cluster.preload", workers=cpus)
         stack.enter_context(environment(preload))
     ray_compat.init_local(
-        scratch, homes, num_cpus=cpus, include_dashboard=False, log_to_driver=False
+        scratch, homes, check, num_cpus=cpus, include_dashboard=False, log_to_driver=False
     )
 
 
