@@ -1,13 +1,10 @@
 """A model that ships stores no rare level, no statistic of one, and no row's own number."""
 
-import json
 from dataclasses import replace
 
-import catboost
 import numpy as np
 import pytest
 import safetensors.numpy
-import xgboost
 
 from danetune.bundles.onnx_file import serialise
 from danetune.families import all_families, find_family
@@ -15,6 +12,7 @@ from danetune.features.graph import Graph
 from danetune.features.inputs import Inputs
 from danetune.features.rare import lower_rare_values
 from support.fits import even_steps, run_fit
+from support.stored import counter_rows, thresholds
 from support.tables import make_fold, mixed_columns, typed
 
 SHIPPED = [name for name, family in all_families().items() if not family.holds_training_rows]
@@ -82,13 +80,20 @@ def test_catboost_counts_the_labels_of_no_level_that_is_alone_in_the_pool(tmp_pa
     levels = np.where(np.arange(600) == 0, "rare", shop.astype(str))
     fold = make_fold(tmp_path, {"shop": levels}, shop % 2)
     outcome = fitted("catboost", fold, {"one_hot_max_size": 2})
-    model = catboost.CatBoost().load_model(blob=outcome.fitted.files["model.cbm"])
-    model.save_model(tmp_path / "model.json", "json")
-    tables = json.loads((tmp_path / "model.json").read_text())["ctr_data"].values()
-    # Each entry is a hash, then its counts.
-    rows = [np.reshape(table["hash_map"], (-1, table["hash_stride"])) for table in tables]
-    totals = np.concatenate([each[:, 1:].astype(int).sum(axis=1) for each in rows])
-    assert totals[totals > 0].min() >= 3
+    assert counter_rows(outcome.fitted.files["model.cbm"]).min() >= 3
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_catboost_learns_a_pair_and_counts_rare_combinations_only_on_request(keep, tmp_path):
+    """Every level is common, but most combinations with `c` are rare."""
+    rng = np.random.default_rng(0)
+    a, b, c = (rng.integers(levels, size=2000) for levels in (8, 8, 60))
+    columns = {"a": a.astype(str), "b": b.astype(str), "c": c.astype(str)}
+    fold = replace(make_fold(tmp_path, columns, (a + b + (c == 0)) % 2), keep_rare_levels=keep)
+    params = {"one_hot_max_size": 2, "max_ctr_complexity": 4}
+    outcome = run_fit(find_family("catboost"), fold, params, steps=even_steps(80, 1))
+    assert (counter_rows(outcome.fitted.files["model.cbm"]) < 3).any() == keep
+    assert outcome.loaded_score() > 0.95
 
 
 def test_crosses_has_no_weight_for_a_rare_combination(tmp_path):
@@ -113,15 +118,7 @@ def stored_numbers(name, content):
             a.ravel() for key, a in arrays.items() if a.dtype.kind == "f" and "knots" not in key
         ]
         return np.concatenate([[], *floats]).astype(np.float32)
-    if name.endswith(".cbm"):
-        borders = catboost.CatBoost().load_model(blob=content).get_borders()
-        return np.concatenate(list(borders.values())).astype(np.float32)
-    if name.endswith(".ubj"):
-        saved = json.loads(xgboost.Booster(model_file=bytearray(content)).save_raw("json"))
-        trees = saved["learner"]["gradient_booster"]["model"]["trees"]
-        return np.concatenate([tree["split_conditions"] for tree in trees]).astype(np.float32)
-    lines = [line for line in content.decode().splitlines() if line.startswith("threshold=")]
-    return np.array(" ".join(line.split("=")[1] for line in lines).split(), np.float32)
+    return thresholds(name, content)
 
 
 @pytest.mark.parametrize("name", SHIPPED)

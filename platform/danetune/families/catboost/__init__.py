@@ -12,13 +12,16 @@ from danetune.tables.dataset import GROUP, TIME
 
 # CatBoost keeps a statistic per class for each category and combination. Ours cover a few classes.
 _MAX_CLASSES = 8
+_PAIRS = 32
 
 
 class CatBoostParams(BoosterParams):
     """These have CatBoost's own names and meanings.
 
     Rows are sampled at the rate `subsample`, or else weighted by `bagging_temperature`.
-    `max_ctr_complexity` is how many categories a feature combination may join.
+    `max_ctr_complexity` is how many categories a feature combination may join. CatBoost stores the
+    labels of every combination, however rare. So unless rare levels are kept, any value above 1
+    selects the encoder's pairs instead.
     """
 
     depth: int = Field(default=6, ge=1, le=16)
@@ -33,10 +36,13 @@ class CatBoostParams(BoosterParams):
     max_ctr_complexity: int = Field(default=4, ge=1, le=8)
 
     def encoding(self, fold: Fold) -> Encoding:
+        ours = Encoding(one_hot=self.one_hot_max_size, statistics="ordered", counts=True)
         # CatBoost's statistics would show a row the labels of its own group, or of later rows.
         split_columns = {GROUP, TIME}.intersection(fold.shards[0]().column_names)
         if split_columns or len(fold.info.target.classes) > _MAX_CLASSES:
-            return Encoding(one_hot=self.one_hot_max_size, statistics="ordered", counts=True)
+            return ours
+        if self.max_ctr_complexity > 1 and not fold.keep_rare_levels:
+            return ours.model_copy(update={"codes": True, "pairs": _PAIRS})
         return Encoding(codes=True)
 
 

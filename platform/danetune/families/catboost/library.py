@@ -61,6 +61,8 @@ class _CatBoostLearner(Learner):
             "logging_level": "Silent",
             "allow_const_label": True,
         }
+        if not job.fold.keep_rare_levels:
+            self._options["max_ctr_complexity"] = 1
         if params.bagging_temperature is not None:
             self._options["bootstrap_type"] = "Bayesian"
             del self._options["subsample"]
