@@ -189,3 +189,23 @@ def test_a_failed_run_is_not_recommended(binary):
     journal = journal_of(binary)
     journal.info = journal.info.model_copy(update={"status": "failed"})
     assert page_of(journal).answer.headline.startswith("The run failed. Until then, the ")
+
+
+def test_a_test_file_with_far_more_positives_leads_the_first_screen(tmp_path, capfd):
+    rows = mixed_frame(1500)
+    rare = pd.concat([rows[rows.label == "stayed"], rows[rows.label == "churned"][:56]])
+    run = make_run(tmp_path / "run", rare, test=mixed_frame(300, seed=1))
+    (caution,) = stored(run)
+    verdict, doubt, *_ = command(capfd, "report", run).out.strip().splitlines()
+    assert caution["code"] == "shift"
+    assert verdict.startswith("Check the cautions")
+    assert doubt == f"Caution: {caution['message']}"
+
+
+def test_so_does_leaving_out_the_only_useful_column(tmp_path, capfd):
+    rows = mixed_frame()
+    mail = [f"{label}{n % 30}@example.com" for n, label in enumerate(rows.label)]
+    run = make_run(tmp_path / "run", rows[["noise", "label"]].assign(mail=mail))
+    verdict, _, cause, *_ = command(capfd, "report", run).out.strip().splitlines()
+    assert verdict.startswith("Do not ship")
+    assert cause.startswith("Caution: The model cannot learn from 'mail'")
