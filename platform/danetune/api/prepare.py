@@ -30,14 +30,22 @@ class PreparedTable:
 
 
 def prepare_table(
-    table: TableSettings, settings: Settings, families: Sequence[Family], *, legacy: bool = False
+    table: TableSettings,
+    settings: Settings,
+    families: Sequence[Family],
+    *,
+    legacy: bool = False,
+    earlier: TableInfo | None = None,
 ) -> PreparedTable:
-    """`legacy` is for a run of format 1, which keeps the schema and splits it began with."""
+    """`legacy` is for a run of format 1, which keeps the schema and splits it began with.
+
+    `earlier` is the table as a resumed run recorded it.
+    """
     asked = find_metric(table.metric) if table.metric else None
     if asked and asked.needs_groups and not table.group:
         raise InputError(f"{asked.name} scores each query's rows. Name their column with --group.")
     hint = asked.needs if asked else None
-    dataset = prepare(table, seed=settings.seed, task_hint=hint, legacy=legacy)
+    dataset = prepare(table, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=earlier)
     info, task = dataset.info, dataset.info.target.task
     metric = asked or find_metric(DEFAULTS[task])
     if not metric.suits(task):

@@ -34,6 +34,8 @@ class TableInfo(Frozen):
     what casts doubt on any model of this table.
     The row counts are those of fold 0. With repeated cross-validation (`repeats` > 1), the folds
     numbered from `folds` up are read from the REFOLD column.
+    `fold_columns` is empty unless the table was screened. It then has, for each fold and last for
+    ALL_ROWS, the indices of the features that a model may read.
     """
 
     name: str
@@ -49,6 +51,16 @@ class TableInfo(Frozen):
     cautions: tuple[Caution, ...] = ()
     folds: int = 1
     repeats: int = 1
+    fold_columns: tuple[tuple[int, ...], ...] = ()
+
+    def of_fold(self, fold: int) -> "TableInfo":
+        """With only the features that a model of this fold may read."""
+        if not self.fold_columns:
+            return self
+        own = self.fold_columns[-1 if fold == ALL_ROWS else fold]
+        columns = tuple(self.features.columns[index] for index in own)
+        features = self.features.model_copy(update={"columns": columns})
+        return self.model_copy(update={"features": features, "fold_columns": ()})
 
 
 @dataclass(frozen=True)

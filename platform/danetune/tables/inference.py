@@ -102,6 +102,8 @@ def _infer_column(
         return LeftOut(name=name, reason=f"{_UNREADABLE} {kind}")
     cells = rows.informative_cells(name)
     column = find_kind(name, cells, declared=rows.source.declared and not is_time)
+    if column.reason == DATES_AS_TEXT and not legacy:
+        column = Column(name=name, kind="date", reason="dates")
     if forced:
         codes = column.codes or column.kind == "number"
         column = Column(name=name, kind="category", reason="named by --categorical", codes=codes)

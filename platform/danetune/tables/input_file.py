@@ -1,6 +1,7 @@
 """One of a table's files, opened."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -19,3 +20,9 @@ class InputFile:
     roles: Roles
     sample: pa.Table  # the features of rows.sample, typed
     sample_counts: InvalidCellCounts
+
+    def narrowed(self, names: Sequence[str]) -> "InputFile":
+        """With only these features."""
+        return replace(
+            self, sample=self.sample.select(names), sample_counts=self.sample_counts.only(names)
+        )

@@ -8,7 +8,7 @@ from danetune.errors import InputError
 from danetune.settings import TableSettings
 from danetune.tables.cautions import Caution
 from danetune.tables.copies import describe_copies, find_repeats
-from danetune.tables.dataset import FOLD, LABEL, TEST, TRAIN, WEIGHT
+from danetune.tables.dataset import FOLD, LABEL, TEST, TRAIN, WEIGHT, TableInfo
 from danetune.tables.inference import infer_schema, left_out_cautions, schema_notices
 from danetune.tables.input_file import InputFile
 from danetune.tables.names import require_columns, split_names
@@ -25,6 +25,7 @@ from danetune.tables.roles import (
 )
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Schema
+from danetune.tables.screening import screen_files, screening_notice
 from danetune.tables.shards import join_columns, role_table
 from danetune.tables.shift import shift_cautions
 from danetune.tables.splits import COPY_OF, UNUSED, VALID, split
@@ -38,6 +39,7 @@ class Layout:
     """A table, typed and split. `files` has TRAIN, and VALID and TEST if they are separate.
 
     `notices` repeats the `cautions` about rows, so that they are seen before the search.
+    `fold_columns` is as in `TableInfo`.
     """
 
     schema: Schema
@@ -45,6 +47,7 @@ class Layout:
     files: dict[int, InputFile]
     notices: list[str]
     cautions: list[Caution]
+    fold_columns: tuple[tuple[int, ...], ...] = ()
 
     def sample(self) -> pa.Table:
         """The sampled rows of each file that are not UNUSED, with the columns of a shard."""
@@ -78,9 +81,14 @@ def read_features(settings: TableSettings, *, legacy: bool = False) -> tuple[Row
 
 
 def build_layout(
-    settings: TableSettings, seed: int, hint: TaskHint | None, *, legacy: bool = False
+    settings: TableSettings,
+    seed: int,
+    hint: TaskHint | None,
+    *,
+    legacy: bool = False,
+    earlier: TableInfo | None = None,
 ) -> Layout:
-    """`legacy` is as for `prepare`."""
+    """`legacy` and `earlier` are as for `prepare`."""
     main, schema = read_features(settings, legacy=legacy)
     source = main.source
     require_columns(source.name, source.columns, [settings.target])
@@ -122,9 +130,15 @@ def build_layout(
     negative = any(_has_negative_label(file.roles) for file in files.values())
     if target.task == "regression" and not (negative or legacy):
         target = target.model_copy(update={"non_negative": True})
+    screening = None if legacy else screen_files(files, schema, target, settings, seed, earlier)
+    schema, fold_columns = screening.apply(schema) if screening else (schema, ())
+    if fold_columns:
+        files = {side: file.narrowed(schema.names()) for side, file in files.items()}
+        notices.append(screening_notice(schema, fold_columns))
     cautions += shift_cautions(files, schema, target, settings)
     notices += [*split_notices, *(caution.message for caution in cautions)]
-    return Layout(schema, target, files, notices, [*cautions, *left_out_cautions(schema)])
+    cautions += left_out_cautions(schema)
+    return Layout(schema, target, files, notices, cautions, fold_columns)
 
 
 def _split_rows(

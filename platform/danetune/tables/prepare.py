@@ -26,14 +26,20 @@ _MANY_COPIES = 0.25
 
 
 def prepare(
-    settings: TableSettings, *, seed: int, task_hint: TaskHint | None = None, legacy: bool = False
+    settings: TableSettings,
+    *,
+    seed: int,
+    task_hint: TaskHint | None = None,
+    legacy: bool = False,
+    earlier: TableInfo | None = None,
 ) -> Dataset:
     """Read, type and split a table. `task_hint` is what the metric needs; --task overrides it.
 
     `legacy` gives the schema and splits of run format 1, which kept personal columns, rows of
-    weight 0 and wild targets, and split copies like any other rows.
+    weight 0 and wild targets, split copies like any other rows, read no dates from declared text
+    and screened no columns. `earlier` is the table as a run recorded it, whose screening is kept.
     """
-    layout = build_layout(settings, seed, task_hint, legacy=legacy)
+    layout = build_layout(settings, seed, task_hint, legacy=legacy, earlier=earlier)
     files, schema, target = layout.files, layout.schema, layout.target
     sample = layout.sample()
     warnings = run_data_checks(sample, schema, target, settings)
@@ -45,6 +51,8 @@ def prepare(
     fingerprint = hashlib.sha256(
         repr((schema.names(), target.name, target.classes, target.positive)).encode()
     )
+    if layout.fold_columns:
+        fingerprint.update(repr((layout.fold_columns, schema.screened_out)).encode())
     shards: list[Shard] = []
     notices = [*layout.notices, *scheme.notices]
     for file in files.values():
@@ -70,6 +78,7 @@ def prepare(
         cautions=tuple(layout.cautions),
         folds=scheme.folds,
         repeats=scheme.repeats,
+        fold_columns=layout.fold_columns,
     )
     held_out = pa.concat_tables(
         role_table(file_roles, scored_rows(file_roles)) for file_roles in roles.values()

@@ -99,13 +99,23 @@ class Rows:
 
     @cached_property
     def sample(self) -> pa.Table:
+        return self.take(self.names, self.sampled)
+
+    def take(self, names: Sequence[str], rows: np.ndarray) -> pa.Table:
+        """`rows` is ascending, and not empty."""
         tables, start = [], 0
         for part in self.parts:
-            low, high = np.searchsorted(self.sampled, [start, start + part.rows])
+            low, high = np.searchsorted(rows, [start, start + part.rows])
             if high > low:
-                tables.append(take(part, self.names, self.sampled[low:high] - start))
+                tables.append(take(part, names, rows[low:high] - start))
             start += part.rows
         return pa.concat_tables(tables).combine_chunks()
+
+    def in_sampled_parts(self) -> Mask:
+        """The rows of the parts that the sample reads, which are of a bounded size."""
+        sizes = [part.rows for part in self.parts]
+        sampled_parts = np.cumsum(sizes).searchsorted(self.sampled, side="right")
+        return np.isin(np.arange(len(sizes)), sampled_parts).repeat(sizes)
 
     def informative_cells(self, name: str) -> pa.Array:
         """The column's sample and, if that is constant, some cells of other rows that differ."""

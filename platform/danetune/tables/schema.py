@@ -34,6 +34,7 @@ class Schema(Frozen):
 
     In a typed table, numbers, booleans (0 or 1) and dates (epoch seconds) are float64 with NaN for
     missing, and categories are dictionary-encoded strings with "" for missing. Nothing is null.
+    `screened_out` counts the further columns of a very wide table that no fold's screening kept.
     `separator` is that of the training file: its decimal marks hold for files that share it.
     `weight` and `group` are the columns by which rows were scored.
     `background` is a few synthetic typed rows, as Parquet in base64.
@@ -41,6 +42,7 @@ class Schema(Frozen):
 
     columns: tuple[Column, ...]
     left_out: tuple[LeftOut, ...] = ()
+    screened_out: int = 0
     separator: str | None = None
     weight: Column | None = None
     group: str | None = None

@@ -1,5 +1,6 @@
 """From raw columns to the typed table that a schema describes, at fit and at predict alike."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
@@ -31,6 +32,10 @@ class InvalidCellCounts:
         return InvalidCellCounts(
             self.unreadable + other.unreadable, self.out_of_range + other.out_of_range
         )
+
+    def only(self, names: Iterable[str]) -> "InvalidCellCounts":
+        kept = Counter(dict.fromkeys(names, sys.maxsize))
+        return InvalidCellCounts(self.unreadable & kept, self.out_of_range & kept)
 
     def notices(self) -> list[str]:
         return [
