@@ -15,7 +15,7 @@ from danetune.tables.rows import blocks, take
 from danetune.tables.schema import Schema
 from danetune.tables.typed import type_columns
 
-_FIRST_COLUMNS = 4
+_FIRST_COLUMNS, _RANKED_COLUMNS = 4, 1000
 _SORTED_AT_ONCE = 2**21
 _MAX_THREADS = 4
 
@@ -83,7 +83,10 @@ def find_equal_rows(files: Sequence[InputFile], schema: Schema) -> np.ndarray | 
     hashes = np.concatenate([label_hashes(file.roles[LABEL]) for file in files])
     edges = np.cumsum([file.rows.count for file in files])[:-1]
     probe = files[0].sample[:1000]
-    names = sorted(schema.names(), key=lambda name: -len(probe[name].unique()))
+    names = schema.names()
+    names[:_RANKED_COLUMNS] = sorted(
+        names[:_RANKED_COLUMNS], key=lambda name: -len(probe[name].unique())
+    )
     start, width = 0, _FIRST_COLUMNS
     while True:
         views = zip(files, np.split(hashes, edges), np.split(pool, edges), strict=True)

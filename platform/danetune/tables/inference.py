@@ -24,6 +24,8 @@ from danetune.tables.wording import listed
 MAX_LEVELS = 1_000_000
 # In fewer rows, any column may have no repeats by chance.
 _MIN_ID_ROWS = 20
+_MIN_PERSONAL_LENGTH = len("a@b.cd")
+_DEFAULTS = ReadOptions()
 _CONSTANT = "the same in every row"
 _ID = "an id: nearly every row has its own value"
 _FREE_TEXT = "free text"
@@ -97,7 +99,8 @@ def left_out_cautions(schema: Schema) -> list[Caution]:
 def _infer_column(
     rows: Rows, name: str, *, forced: bool, is_time: bool, legacy: bool
 ) -> Column | LeftOut:
-    kind = plain(rows.sample[name][:0]).type
+    sampled = rows.sample[name]
+    kind = (sampled if is_readable(sampled.type) else plain(sampled[:0])).type
     if not is_readable(kind):
         return LeftOut(name=name, reason=f"{_UNREADABLE} {kind}")
     cells = rows.informative_cells(name)
@@ -109,7 +112,8 @@ def _infer_column(
         column = Column(name=name, kind="category", reason="named by --categorical", codes=codes)
     may_identify = False
     if column.kind == "category":
-        levels, may_identify = read_levels(cells, codes=column.codes), True
+        levels = read_levels(cells, codes=column.codes)
+        may_identify = pc.binary_length(levels.dictionary).to_numpy().max() >= _MIN_PERSONAL_LENGTH
         drop_reason = _reason_to_drop_levels(levels, rows, name, forced)
         if drop_reason == _ID and column.reason in (DATES_AS_TEXT, MIXED):
             drop_reason = column.reason
@@ -120,7 +124,7 @@ def _infer_column(
     else:
         # Use the default notation. Either reading of an ambiguous cell keeps distinct values
         # distinct, and an ambiguity must not raise here, since the column may still be left out.
-        values = read_values(cells, column, Notation(None, ReadOptions(), ()), InvalidCellCounts())
+        values = read_values(cells, column, Notation(None, _DEFAULTS, ()), InvalidCellCounts())
         is_id = column.kind == "number" and not is_time and _is_id(name, values, rows)
         drop_reason = _ID if is_id else _reason_to_drop_values(values)
         may_identify = may_be_personal(values)
@@ -160,13 +164,13 @@ def _reason_to_drop_levels(
     names = levels.dictionary
     if len(names) == 1:
         return _CONSTANT if names[0].as_py() else "empty"
-    filled = pc.not_equal(names, "").to_numpy(zero_copy_only=False)
+    filled = pc.binary_length(names).to_numpy() > 0
     sizes = np.bincount(levels.indices.to_numpy())[filled]
     cells = rows.kept_count * sizes.sum() / len(levels)
     expected = _estimate_level_count(sizes, cells)
-    if not forced and sizes.sum() >= _MIN_ID_ROWS:
+    if not forced and sizes.sum() >= _MIN_ID_ROWS and expected >= 0.5 * cells:
         words = pc.mean(pc.count_substring(names.filter(filled), " ")).as_py() + 1
-        if words >= 5 and expected >= 0.5 * cells:
+        if words >= 5:
             return _FREE_TEXT
         if expected >= 0.9 * cells:
             return _ID

@@ -1,17 +1,23 @@
 """The kind of one column, from a sample of its cells."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from danetune.tables.cells.dates import read_dates
-from danetune.tables.cells.numbers import read_numbers
-from danetune.tables.cells.text import is_missing, is_text, matches, trimmed
+from danetune.tables.cells.numbers import are_plain_numbers, read_numbers
+from danetune.tables.cells.text import FEW_CELLS, is_missing, is_text, matches, trimmed
 from danetune.tables.schema import Column
 
 # The share of cells that may be strays (unparseable text) in a column of numbers or dates.
 MAX_STRAY_SHARE = 0.05
 _PROBE_CELLS = 200
+# Every number, date and boolean starts like this. A genotype such as 0/1 does not.
+_MAY_BE_VALUE = re.compile(
+    r"(?i)[^a-z]*(inf|true|false)|(?!\d[/|]\d$)[^a-z]*\d|[a-z]{3}.*\d\D+\d", re.ASCII | re.DOTALL
+)
 MIXED = f"numbers, but with other text in over {MAX_STRAY_SHARE:.0%} of the cells"
 DATES_AS_TEXT = "declared as text, though it looks like dates"
 
@@ -41,6 +47,10 @@ def holds_numbers(text: pa.Array) -> bool:
 
 
 def _from_text(name: str, text: pa.Array) -> Column:
+    if are_plain_numbers(text):
+        return Column(name=name, kind="number", reason="numbers")
+    if _are_few_words(text):
+        return Column(name=name, kind="category", reason="text")
     # The regexes are slow, so a kind is tried on all cells only if it fits a small subsample.
     probe = text.filter(pc.binary_length(text).to_numpy() > 0)
     probe = probe.take(np.arange(0, len(probe), max(1, len(probe) // _PROBE_CELLS)))
@@ -58,6 +68,14 @@ def _from_text(name: str, text: pa.Array) -> Column:
             return Column(name=name, kind="date", reason="dates")
     mixed = len(np.unique(values)) > len(probe) / 2 > _PROBE_CELLS / 20
     return Column(name=name, kind="category", reason=MIXED if mixed else "text")
+
+
+def _are_few_words(text: pa.Array) -> bool:
+    """A quick test for the plainest categories, of which a table may have thousands."""
+    if any(map(_MAY_BE_VALUE.match, text[:4].to_pylist())):
+        return False
+    distinct = pc.unique(text)
+    return len(distinct) <= FEW_CELLS and not any(map(_MAY_BE_VALUE.match, distinct.to_pylist()))
 
 
 def _count_non_dates(text: pa.Array) -> int:

@@ -61,7 +61,11 @@ class Notation:
         separator: str | None = None,
     ) -> None:
         self._source, self._options, self._separator = source, options, separator
-        self._names = {kind: [c.name for c in columns if c.kind == kind] for kind in _VOTE_COUNTERS}
+        self._names = {
+            kind: dict.fromkeys(c.name for c in columns if c.kind == kind)
+            for kind in _VOTE_COUNTERS
+        }
+        self._scanned: dict[Kind, _Scan] = {}
         self._resolved: dict[str, dict[str, object]] = {}
 
     def decimal(self, column: Column) -> Mark:
@@ -77,7 +81,8 @@ class Notation:
 
     def resolved(self, column: Column) -> Column:
         """The column, with the decimal mark or date order that was used to read it."""
-        return column.model_copy(update=self._resolved.get(column.name))
+        found = self._resolved.get(column.name)
+        return column.model_copy(update=found) if found else column
 
     def resolved_schema(self, schema: Schema) -> Schema:
         return schema.model_copy(update={"columns": tuple(map(self.resolved, schema.columns))})
@@ -133,17 +138,22 @@ class Notation:
         """The evidence from this column, and from all columns of its kind in the file."""
         if self._source is None:
             return _Evidence(), _Evidence()
-        with _scan_lock:
-            scans = _scans.setdefault(self._source, {})
-            same_kind = self._names[column.kind]
-            key = (
-                column.kind,
-                *(same_kind if column.name in same_kind else [*same_kind, column.name]),
-            )
-            if key not in scans:
-                scans[key] = _scan(self._source, key[1:], column.kind)
-            by_name, in_file = scans[key]
+        same_kind = self._names[column.kind]
+        if column.name not in same_kind:
+            by_name, in_file = _shared_scan(self._source, [*same_kind, column.name], column.kind)
+        else:
+            if column.kind not in self._scanned:
+                self._scanned[column.kind] = _shared_scan(self._source, [*same_kind], column.kind)
+            by_name, in_file = self._scanned[column.kind]
         return by_name[column.name], in_file
+
+
+def _shared_scan(source: Source, names: Sequence[str], kind: Kind) -> _Scan:
+    with _scan_lock:
+        scans, key = _scans.setdefault(source, {}), (kind, *names)
+        if key not in scans:
+            scans[key] = _scan(source, names, kind)
+        return scans[key]
 
 
 def _scan(source: Source, names: Sequence[str], kind: Kind) -> _Scan:
@@ -164,5 +174,5 @@ def _add_votes(evidence: _Evidence, cells: pa.Array, kind: Kind) -> None:
         votes, ambiguous = _VOTE_COUNTERS[kind](pc.unique(chunk))
         evidence.votes += votes
         evidence.ambiguous = evidence.ambiguous or ambiguous
-        if votes.total() >= 10:
+        if votes.total() >= 10 or len(cells) <= _FIRST_CELLS:
             return

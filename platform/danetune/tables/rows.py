@@ -135,11 +135,14 @@ def blocks(part: Part, columns: Sequence[_Column]) -> Iterator[Sequence[_Column]
 
 def take(part: Part, names: Sequence[str], rows: np.ndarray) -> pa.Table:
     """The given rows of a part. `rows` is ascending."""
-    columns = {}
+    columns, first, span = {}, int(rows[0]), int(rows[-1] + 1 - rows[0])
+    offsets = pa.array(rows - first)
     for block in blocks(part, names):
         table = part.read(block)
         for name, column in zip(table.column_names, table.columns, strict=True):
-            cells = plain(column.slice(rows[0], rows[-1] + 1 - rows[0]))
-            # Taking also copies, so that a slice does not keep the rest of its part alive.
-            columns[name] = cells if len(rows) == part.rows else cells.take(rows - rows[0])
+            if len(rows) == part.rows:
+                columns[name] = plain(column)
+            else:
+                # Taking also copies, so that a slice does not keep the rest of its part alive.
+                columns[name] = plain(column.slice(first, span)).take(offsets)
     return pa.table(columns)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danetune.tables.cells.text import Floats, Parsed, floats, is_text, read_distinct, trimmed
+from danetune.tables.cells.text import Floats, Parsed, floats, is_text, matches, read_distinct, trimmed
 
 # Databases write 0001-01-01 and 9999-12-31 for "never". As values they would swamp any scale.
 EARLIEST, LATEST = (float(np.datetime64(year, "s").astype(np.int64)) for year in ("1000", "9000"))
@@ -87,7 +87,9 @@ def _by_pattern(text: pa.Array, day_first: Callable[[], bool]) -> Floats:
 
 
 def _matches(text: pa.Array) -> Iterator[tuple[np.ndarray, pa.StructArray, bool]]:
-    rows = np.arange(len(text))
+    # Every pattern has two runs of digits, and this one is far quicker to compile.
+    rows = np.flatnonzero(candidates := matches(text, r"\d\D+\d\d|\d\d\D+\d"))
+    text = text.filter(candidates)
     for pattern in (*_UNAMBIGUOUS, *_AMBIGUOUS):
         if not len(rows):
             return

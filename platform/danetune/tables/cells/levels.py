@@ -1,14 +1,17 @@
 """Categories: one spelling for each level, whichever format and type it arrives in."""
 
+import re
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danetune.tables.cells.text import floats, is_missing, is_text, matches, trimmed
+from danetune.tables.cells.text import FEW_CELLS, floats, is_missing, is_text, matches, trimmed
 
 _WHOLE = r"^(-?(?:0|[1-9]\d*))"
+# Text that `_canonical_text` would leave as it is.
+_CANONICAL = re.compile(r"(?!true$|false$|.*[.,]00?$)([!-~]+( [!-~]+)*)?", re.IGNORECASE | re.ASCII)
 
 
 def read_levels(cells: pa.Array, *, codes: bool = False) -> pa.DictionaryArray:
@@ -28,6 +31,12 @@ def _levels(cells: pa.Array, codes: bool) -> pa.DictionaryArray:
     if pa.types.is_decimal(cells.type):
         cells = pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+$|(\.\d*?)0+$", r"\1")
     encoded = cells.dictionary_encode(null_encoding="encode")
+    if is_text(cells) and not codes and len(encoded.dictionary) <= FEW_CELLS:
+        levels = [level or "" for level in encoded.dictionary.to_pylist()]
+        if all(map(_CANONICAL.fullmatch, levels)) and levels.count("") < 2:
+            return pa.DictionaryArray.from_arrays(
+                encoded.indices, pa.array(levels, pa.string()), safe=False
+            )
     text = _canonical_text(encoded.dictionary)
     if codes:
         text = pc.if_else(is_missing(text), "", text)

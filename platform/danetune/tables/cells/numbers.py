@@ -1,5 +1,6 @@
 """Numbers as people write them: either decimal mark, thousands marks, units of money, percent."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from danetune.tables.cells.text import (
     Floats,
     Parsed,
     floats,
+    is_missing,
     is_text,
     matches,
     read_distinct,
@@ -21,6 +23,7 @@ from danetune.tables.schema import Mark
 # Some learners hold their inputs as float32, where anything larger is infinite.
 LARGEST = float(np.finfo(np.float32).max)
 
+_LONG = 2000
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _THOUSANDS_GAP = r"[ '\x{2019}\x{a0}\x{2009}\x{202f}]"
 _MONEY = r"[\s\x{a0}\x{202f}]*\p{Sc}[\s\x{a0}\x{202f}]*"
@@ -51,11 +54,56 @@ def read_numbers(cells: pa.Array, decimal: Callable[[], Mark]) -> Parsed:
 
 def decimal_evidence(text: pa.Array) -> tuple[Counter[Mark], str | None]:
     """How many cells can be read under only one decimal mark, and a cell that fits both."""
+    if quick := _point_evidence(text):
+        return quick
     bare = _strip_symbols(trimmed(text.filter(matches(text, "[.,]"))))
     point, comma = matches(bare, _POINT), matches(bare, _COMMA)
     votes = Counter[Mark]({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
     ambiguous = bare.filter(point & comma)
     return +votes, ambiguous[0].as_py() if len(ambiguous) else None
+
+
+def _point_evidence(text: pa.Array) -> tuple[Counter[Mark], str | None] | None:
+    """`decimal_evidence` with no patterns to compile, if each cell with a mark is like -1.5e3."""
+    offsets, data = _buffers(text)
+    if text.null_count or b"," in data:
+        return None
+    if b"." not in data:
+        return Counter(), None
+    points = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("."))
+    rows = offsets.searchsorted(points, "right") - 1
+    every_cell = len(rows) == len(text) and (np.diff(rows) == 1).all()
+    if (values := _cast(text if every_cell else text.take(rows))) is None:
+        return None
+    sizes = np.abs(values)
+    maybe = (offsets[rows + 1] - points == len(".000")) & (sizes >= 1) & (sizes < 1000)
+    cells = (data[offsets[row] : offsets[row + 1]].decode() for row in rows[maybe].tolist())
+    ambiguous = list(filter(re.compile(_AMBIGUOUS).match, cells))
+    return +Counter[Mark]({".": len(rows) - len(ambiguous)}), next(iter(ambiguous), None)
+
+
+def are_plain_numbers(text: pa.Array) -> bool:
+    """Whether the cells are like -1.5e3, with no leading zero, and any others are blank or NA."""
+    offsets, data = _buffers(text)
+    if text.null_count or not data or data.translate(None, b"0123456789.-+eENA"):
+        return False
+    characters, lengths = np.frombuffer(data + b" ", np.uint8), np.diff(offsets)
+    first, second = characters[offsets[:-1]], characters.take(offsets[:-1] + 1, mode="clip")
+    if ((lengths > 1) & (first == ord("0")) & (second != ord("."))).any():
+        return False
+    filled = (lengths > 0) & ~((lengths == 2) & (first == ord("N")) & (second == ord("A")))
+    values = _cast(text if filled.all() else text.filter(filled))
+    return values is not None and not np.isnan(values).all()
+
+
+def _cast(text: pa.Array) -> Floats | None:
+    try:
+        # A failing cast is slow and does not stop early, so try a few cells of a long array first.
+        if len(text) > _LONG:
+            floats(text[:32])
+        return floats(text)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _read_text(text: pa.Array, decimal: Callable[[], Mark]) -> Parsed:
@@ -68,7 +116,7 @@ def _read_text(text: pa.Array, decimal: Callable[[], Mark]) -> Parsed:
     if quick is None:
         return read_distinct(text, lambda distinct: _parse(distinct, mark))
     rest = np.isnan(quick)
-    if not rest.any():
+    if not rest.any() or is_missing(pc.unique(text.filter(rest))).all():
         return quick, 0
     quick[rest], unreadable = read_distinct(text.filter(rest), lambda cells: _parse(cells, mark))
     return quick, unreadable
@@ -96,12 +144,7 @@ def _fast_cast(text: pa.Array, offsets: np.ndarray, data: bytes, mark: Mark) -> 
         tried &= text.is_valid().to_numpy(zero_copy_only=False)
     buffers = np.packbits(tried, bitorder="little"), offsets, data.replace(b",", b".")
     cells = pa.Array.from_buffers(pa.string(), len(text), [pa.py_buffer(b) for b in buffers])
-    try:
-        # A failing cast is slow and does not stop early, so try a few cells first.
-        floats(cells[:32])
-        return floats(cells)
-    except pa.ArrowInvalid:
-        return None
+    return _cast(cells)
 
 
 def _strip_symbols(text: pa.Array) -> pa.Array:

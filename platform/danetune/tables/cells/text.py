@@ -1,5 +1,6 @@
 """Steps that every kind of column shares."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -14,16 +15,23 @@ Mask = NDArray[np.bool_]
 # The values, with NaN for missing, and how many cells held something that could not be read.
 Parsed = tuple[Floats, int]
 
+_PLAIN = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.string())}
 _TO_FLOAT = pc.CastOptions.unsafe(pa.float64())
-_MISSING = (
-    r"(?i)^(|na|n/a|n\.a\.?|#n/a|#na|<na>|-?nan|nat|null|\(null\)|none|nil|missing"
-    r"|\?|-+|\.|\x{2013}|\x{2014}|\\n)$"
+_MISSING_WORDS = (
+    "na n/a n.a n.a. #n/a #na <na> nan -nan nat null (null) none nil missing ? . \\n "
+    "\N{EN DASH} \N{EM DASH}"
 )
+_MISSING = frozenset(_MISSING_WORDS.split())
+_MISSING_PATTERN = f"(?i)^(-*|{'|'.join(map(re.escape, _MISSING_WORDS.split()))})$"
+# Arrow compiles a pattern anew in every call. For up to so many cells, Python is faster.
+FEW_CELLS = 64
 
 
 def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array, without the encodings that differ between formats."""
     kind = column.type
+    if kind.id in _PLAIN and isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
+        return column.chunk(0)
     if pa.types.is_dictionary(kind):
         return plain(column.cast(kind.value_type))
     if isinstance(column, pa.ChunkedArray):
@@ -35,6 +43,8 @@ def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def is_readable(kind: pa.DataType) -> bool:
     """Whether a cell of this type is one value: not a list, a record or bytes."""
+    if kind.id in _PLAIN:
+        return True
     tests = pa.types.is_primitive, pa.types.is_decimal, pa.types.is_string
     return any(test(kind) for test in tests) and not pa.types.is_interval(kind)
 
@@ -63,7 +73,12 @@ def matches(text: pa.Array, pattern: str) -> Mask:
 
 def is_missing(text: pa.Array) -> Mask:
     """Blanks and words such as NA, among trimmed cells. In a text category these are levels."""
-    return matches(text, _MISSING)
+    if len(text) > FEW_CELLS:
+        return matches(text, _MISSING_PATTERN)
+    cells = text.to_pylist()
+    return np.array(
+        [c is not None and (c.lower() in _MISSING or not c.strip("-")) for c in cells], bool
+    )
 
 
 def floats(cells: pa.Array) -> Floats:
@@ -76,7 +91,7 @@ def floats(cells: pa.Array) -> Floats:
 
 def read_distinct(text: pa.Array, parse: Callable[[pa.Array], Floats]) -> Parsed:
     """Parse each distinct cell once, which makes the slow and general patterns affordable."""
-    encoded = text.fill_null("").dictionary_encode()
+    encoded = (text.fill_null("") if text.null_count else text).dictionary_encode()
     distinct = trimmed(encoded.dictionary)
     values = parse(distinct)
     unreadable = np.isnan(values)

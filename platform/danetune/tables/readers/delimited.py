@@ -22,6 +22,9 @@ from danetune.tables.readers.source import Source
 from danetune.tables.readers.text import blocks, shown
 from danetune.tables.readers.totals import ends_in_total, total_notice
 
+# Arrow makes an array for each column of each block, so a wide table is parsed in larger blocks.
+_WIDE_COLUMNS, _BLOCK_PER_COLUMN = 1000, 1500
+
 
 class Delimited(Source):
     declared = False
@@ -57,7 +60,7 @@ class Delimited(Source):
 
     def _tables(self) -> Iterator[pa.Table]:
         unfinished = ""  # a row whose quoted cell runs on into the next block
-        for line, block in blocks(self._file, self._encoding):
+        for line, block in self._blocks():
             if line < self._layout.start:
                 block = block.split("\n", self._layout.start - line)[-1]
                 line = self._layout.start
@@ -70,19 +73,38 @@ class Delimited(Source):
             opened = line + block.count("\n") - unfinished.count("\n")
             raise InputError(f"Line {opened} of {self.name} opens a quote that is never closed.")
 
+    def _blocks(self) -> Iterator[tuple[int, str]]:
+        least = _BLOCK_PER_COLUMN * len(self.columns) * (len(self.columns) > _WIDE_COLUMNS)
+        first, texts = 1, list[str]()
+        for line, block in blocks(self._file, self._encoding):
+            first = first if texts else line
+            texts.append(block)
+            if sum(map(len, texts)) >= least:
+                yield first, "".join(texts)
+                texts = []
+        if texts:
+            yield first, "".join(texts)
+
     def _parse_fast(self, block: str) -> pa.Table | None:
         dialect = self._dialect
         data = block.encode()
         quotes = dialect.quoted and '"' in block
         if dialect.separator == " " or (quotes and not self._is_well_quoted(data)):
             return None
+        if len(self.columns) > _WIDE_COLUMNS:
+            table = self._read_csv(data, quotes, len(data) + 1)
+            if table is None or all(c.get_total_buffer_size() < MAX_CELL for c in table.columns):
+                return table
+        # Arrow fails on a row longer than two of its blocks, and so on any overlong cell.
+        return self._read_csv(data, quotes, MAX_CELL // 2)
+
+    def _read_csv(self, data: bytes, quotes: bool, block_size: int) -> pa.Table | None:
         try:
             return arrow_csv.read_csv(
                 pa.BufferReader(data),
-                # Arrow fails on a row longer than two of its blocks, and so on any overlong cell.
-                arrow_csv.ReadOptions(column_names=self.columns, block_size=MAX_CELL // 2),
+                arrow_csv.ReadOptions(column_names=self.columns, block_size=block_size),
                 arrow_csv.ParseOptions(
-                    delimiter=dialect.separator,
+                    delimiter=self._dialect.separator,
                     quote_char=quotes and '"',
                     newlines_in_values=quotes,
                 ),
