@@ -3,8 +3,11 @@ import pyarrow as pa
 import pytest
 
 from danetune.errors import InputError
+from danetune.estimators.columns import as_source, type_features
+from danetune.settings import TableSettings
 from danetune.tables import inference
 from danetune.tables import rows as rows_module
+from danetune.tables.prepare import prepare
 
 ROWS = 600
 RNG = np.random.default_rng(0)
@@ -50,10 +53,26 @@ def test_numbers_with_many_words_get_a_notice(csv_of, prepared, repeats):
     assert ("x" in info.features.names("category")) == (repeats == 2)
 
 
-def test_declared_strings_are_text(prepared):
-    info, _ = prepared(pa.table(with_target(n=["1", "2"] * 10, d=["2024-01-01", ""] * 10)))
+def test_declared_digits_are_text(prepared):
+    info, _ = prepared(pa.table(with_target(n=["1", "2"] * 10, d=["20240101", "20240102"] * 10)))
     assert info.features.names("category") == ["n", "d"]
-    assert "The dates in 'd' are stored as text. Give them a date type." in info.notices
+
+
+@pytest.mark.parametrize("form", ["2021-03-{:02}", "{:02}/03/2021", "{} Mar 2021 10:30"])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_declared_text_is_dates_as_in_its_csv(csv_of, prepared, converted, form, repeats):
+    columns = with_target(d=[*map(form.format, range(1, 30)), ""] * repeats)
+    info, rows = prepared(pa.table(columns))
+    assert info.features.names("date") == ["d"]
+    np.testing.assert_array_equal(rows["d"], prepared(csv_of(columns))[1]["d"])
+    np.testing.assert_array_equal(rows["d"], converted(pa.table(columns), info.features)[0]["d"])
+    assert prepared(pa.table(columns), categorical="d")[0].features.names("category") == ["d"]
+
+
+def test_a_run_of_format_1_keeps_declared_dates_as_categories():
+    table = pa.table(with_target(d=["2024-01-01", "2024-01-02"] * 10))
+    info = prepare(TableSettings(table=table, target="y"), seed=0, legacy=True).info
+    assert info.features.names("category") == ["d"]
 
 
 @pytest.mark.parametrize(
@@ -130,3 +149,11 @@ def test_too_many_levels_are_refused(prepared, monkeypatch):
 def test_a_table_with_no_feature_says_why(prepared):
     with pytest.raises(InputError, match=r"no column to learn from.*'x' \(the same"):
         prepared(pa.table({"x": [1] * 20, "y": [0, 1] * 10}))
+
+
+def test_an_estimator_reads_text_as_dates_unless_day_and_month_are_unclear():
+    days = np.arange(48) % 12 + 1
+    X = pa.table({"a": [f"2021-03-{n:02}" for n in days], "b": [f"01/{n:02}/2021" for n in days]})
+    with pytest.warns(UserWarning, match="Took 'b' as categories"):
+        _, schema = type_features(as_source(X), None)
+    assert [column.kind for column in schema.columns] == ["date", "category"]

@@ -11,6 +11,7 @@ from danetune.tables import rows as rows_module
 from danetune.tables.dataset import FOLD, GROUP, LABEL, ROW, TIME, TRAIN, WEIGHT, TableInfo
 from danetune.tables.prepare import prepare
 from danetune.tables.readers import parquet
+from danetune.tables.shards import neighbouring_shards, read_together
 
 ROWS = 3000
 
@@ -106,3 +107,16 @@ def test_the_name_is_the_given_one_or_the_stem(path):
     assert dataset_of(path).info.name == "big"
     assert dataset_of(path, name="sales").info.name == "sales"
     assert dataset_of(pa.table(columns())).info.name == "table"
+
+
+def test_shards_of_one_row_group_are_decoded_together(tmp_path, monkeypatch):
+    monkeypatch.setattr("danetune.tables.rows.LAZY_BYTES", 0)
+    monkeypatch.setattr("danetune.tables.rows.SHARD_BYTES", 4000)
+    n = np.arange(400)
+    table = pa.table({"x": n / 8, "c": np.array(["a", "b", "c"])[n % 3], "y": n % 2})
+    pq.write_table(table, tmp_path / "t.parquet")
+    settings = TableSettings(table=tmp_path / "t.parquet", target="y", max_rows=200)
+    shards = prepare(settings, seed=0).shards
+    runs = list(neighbouring_shards(shards))
+    assert list(map(len, runs)) == [4, 2]
+    assert [rows for run in runs for rows in read_together(run)] == [shard() for shard in shards]

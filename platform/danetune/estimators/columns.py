@@ -21,6 +21,7 @@ from danetune.tables.readers.source import InMemory
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column, Schema
 from danetune.tables.typed import type_columns
+from danetune.tables.wording import listed
 
 NAME = "X"
 
@@ -61,6 +62,14 @@ def type_features(source: Source, categorical: Any) -> tuple[pa.Table, Schema]:
     codes = {field.name for field in raw.schema if pa.types.is_dictionary(field.type)}
     codes.update(_selected_names(categorical, source.columns))
     inferred = infer_schema(Rows(source, source.columns), settings, codes, {})
+    if unclear := _ambiguous_dates(source, settings, inferred):
+        codes.update(unclear)
+        inferred = infer_schema(Rows(source, source.columns), settings, codes, {})
+        warnings.warn(
+            f"Took {listed(map(repr, unclear))} as categories, since day and month cannot be told "
+            "apart there. Convert dates with pandas.to_datetime.",
+            stacklevel=3,
+        )
     personal = {column.name for column in inferred.left_out if column.reason in PERSONAL}
     # The caller chose these columns, so a numeric one is kept even if it looks like an id.
     kept = {
@@ -80,6 +89,18 @@ def type_features(source: Source, categorical: Any) -> tuple[pa.Table, Schema]:
     for notice in (*notices, *counts.notices()):
         warnings.warn(notice, stacklevel=3)
     return rows, notation.resolved_schema(schema)
+
+
+def _ambiguous_dates(source: Source, settings: TableSettings, schema: Schema) -> list[str]:
+    """An estimator has no option that gives the order of day and month."""
+    notation, names = Notation(source, settings, schema.columns), []
+    for column in schema.columns:
+        try:
+            if column.kind == "date":
+                type_columns(source.read([column.name]), [column], notation)
+        except InputError:
+            names.append(column.name)
+    return names
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

@@ -16,10 +16,12 @@ from danetune.estimators.options import Options
 from danetune.settings import Value
 from danetune.tables.background import with_background
 from danetune.tables.copies import copy_units
-from danetune.tables.dataset import FOLD, LABEL, TRAIN, WEIGHT, Dataset, TableInfo
+from danetune.tables.dataset import FOLD, LABEL, ROW, TRAIN, WEIGHT, Dataset, TableInfo
+from danetune.tables.folds import FoldScheme
 from danetune.tables.outliers import name_rows, wild_values
 from danetune.tables.sampling import by_class, with_copies
 from danetune.tables.schema import Schema
+from danetune.tables.screening import is_very_wide, screen, screening_sample
 from danetune.tables.shards import ReadyShard, join_columns, role_table
 from danetune.tables.splits import VALID
 from danetune.tables.target import Target
@@ -80,7 +82,8 @@ def to_dataset(rows: pa.Table, schema: Schema, examples: Examples, options: Opti
             f"{NAME} has {counted(int(pool.sum()), 'sample')} to learn from, which is too few "
             f"with validation_fraction={fraction:g}."
         )
-    shards = []
+    schema = _screened(rows, schema, examples, train)
+    rows, shards = rows.select(schema.names()), []
     for side, chosen in ((TRAIN, train), (VALID, valid)):
         folds = np.full(len(pool), side, np.int8)
         roles = role_table({LABEL: examples.labels, WEIGHT: examples.weights, FOLD: folds}, chosen)
@@ -96,6 +99,22 @@ def to_dataset(rows: pa.Table, schema: Schema, examples: Examples, options: Opti
         fingerprint="",
     )
     return Dataset(info, shards, held_out=roles)
+
+
+def _screened(rows: pa.Table, schema: Schema, examples: Examples, train: np.ndarray) -> Schema:
+    if not is_very_wide(len(schema.columns), len(train)):
+        return schema
+    train = screening_sample(train, examples.labels, len(schema.columns), examples.target)
+    roles = {LABEL: examples.labels[train], WEIGHT: examples.weights[train], ROW: train}
+    kept = screen(rows.take(train), roles, schema, examples.target, FoldScheme(folds=0))
+    schema, _ = kept.apply(schema)
+    if schema.screened_out:
+        warnings.warn(
+            f"Screened {len(schema.columns) + schema.screened_out:,} columns for signal on the "
+            f"training rows, and kept {len(schema.columns):,}.",
+            stacklevel=4,
+        )
+    return schema
 
 
 def _outliers(examples: Examples, options: Options) -> np.ndarray:

@@ -25,6 +25,9 @@ def show_inspection(inspection: Inspection, terminal: Terminal) -> None:
         for c in schema.columns
     ]
     rows += [{"column": c.name, "read as": "left out", "why": c.reason} for c in schema.left_out]
+    if schema.screened_out:
+        others = counted(schema.screened_out, "other column")
+        rows.append({"column": others, "read as": "left out", "why": "screened out"})
     terminal.show(Sheet(["column", "read as", "missing", "why"], rows))
     if target := inspection.target:
         terminal.say("", f"The target is {target.name!r}. {describe_target(target)}")

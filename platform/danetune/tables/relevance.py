@@ -203,7 +203,7 @@ def _cross_validated(tests: _Tests, targets: np.ndarray, units: np.ndarray) -> n
 def _one_column_models(
     tests: _Tests, targets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The columns, strongest first, with the slopes [columns, outputs] and means [bins, outputs]."""
+    """The columns, strongest first, their slopes [columns, outputs] and means [bins, outputs]."""
     design = tests.design
     slopes = (targets.T @ design.numbers).T / tests.rows
     strength = tests.rows * np.square(slopes).sum(axis=1)

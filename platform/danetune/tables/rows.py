@@ -23,7 +23,7 @@ _Column = TypeVar("_Column")
 
 
 @dataclass(frozen=True)
-class _InMemoryPart:
+class InMemoryPart:
     table: pa.Table
 
     @property
@@ -49,7 +49,7 @@ class Rows:
         if not self.lazy:
             table, step = source.read(self.names), self.shard_rows
             self.parts = [
-                _InMemoryPart(table.slice(n, step)) for n in range(0, table.num_rows, step)
+                InMemoryPart(table.slice(n, step)) for n in range(0, table.num_rows, step)
             ]
         self.count = sum(part.rows for part in self.parts)
         if not self.count:

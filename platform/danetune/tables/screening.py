@@ -79,7 +79,9 @@ def screen_files(
     scheme = assign_folds(roles, target, settings, seed)
     tables, parts, first = [], [], 0
     for side, file in files.items():
-        if len(rows := _screening_rows(file, len(schema.columns), target)):
+        usable = file.roles[FOLD] >= TRAIN
+        rows = np.flatnonzero(usable & file.rows.in_sampled_parts() if file.rows.lazy else usable)
+        if len(rows := screening_sample(rows, file.roles[LABEL], len(schema.columns), target)):
             tables.append(_typed_rows(file, schema, rows))
             parts.append({name: values[rows] for name, values in roles[side].items()})
             parts[-1][ROW] = first + parts[-1].pop(COPY_OF, rows).astype(np.int64)
@@ -137,16 +139,14 @@ def _exempt(schema: Schema, time: str | None) -> set[str]:
     return {name for kind in kinds if len(kind) <= _MAX_EXEMPT for name in kind}
 
 
-def _screening_rows(file: InputFile, columns: int, target: Target) -> np.ndarray:
-    """The training and validation rows, or a sample that favours rare classes. Ascending."""
-    usable = file.roles[FOLD] >= TRAIN
-    if file.rows.lazy:
-        usable &= file.rows.in_sampled_parts()
-    rows = np.flatnonzero(usable)
+def screening_sample(
+    rows: np.ndarray, labels: np.ndarray, columns: int, target: Target
+) -> np.ndarray:
+    """These rows or, if they are too many, a sample that favours rare classes. Ascending."""
     priority = np.random.default_rng(0).random(len(rows))
     if target.classes:
-        labels = file.roles[LABEL][rows].astype(int)
-        priority *= np.bincount(labels)[labels]
+        classes = labels[rows].astype(int)
+        priority *= np.bincount(classes)[classes]
     return np.sort(rows[priority.argsort()[: max(_MAX_CELLS // columns, _MIN_ROWS)]])
 
 

@@ -1,9 +1,9 @@
 """Typed shards: built at once from rows in memory, or on demand from a large Parquet input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,13 @@ from danetune.tables.fingerprints import digest
 from danetune.tables.notation import Notation
 from danetune.tables.readers.source import Part
 from danetune.tables.roles import Roles
-from danetune.tables.rows import Rows, take
+from danetune.tables.rows import InMemoryPart, Rows, take
 from danetune.tables.schema import Column
 from danetune.tables.splits import UNUSED
 from danetune.tables.typed import InvalidCellCounts, type_columns
+
+# A Parquet row group is often several shards long. This bounds the memory of reading them at once.
+_READ_TOGETHER = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,26 @@ class LazyShard:
         raw = take(self.part, [column.name for column in self.columns], self.offset + used)
         typed, counts = type_columns(raw, self.columns, notation)
         return join_columns(typed, role_table(self.roles, used, self.first)), counts
+
+
+def neighbouring_shards(shards: Sequence[Shard]) -> Iterator[list[LazyShard]]:
+    """Lazy shards in runs that `read_together` can load from one decoding of their part."""
+    lazy = [shard for shard in shards if isinstance(shard, LazyShard)]
+    for _, group in groupby(lazy, lambda shard: id(shard.part)):
+        same_part = list(group)
+        for start in range(0, len(same_part), _READ_TOGETHER):
+            yield same_part[start : start + _READ_TOGETHER]
+
+
+def read_together(shards: Sequence[LazyShard]) -> Iterator[pa.Table]:
+    first, last = shards[0], shards[-1]
+    if first is last:
+        yield first()
+        return
+    rows = np.arange(first.offset, last.offset + len(last.roles[FOLD]))
+    part = InMemoryPart(take(first.part, [column.name for column in first.columns], rows))
+    for shard in shards:
+        yield replace(shard, part=part, offset=shard.offset - first.offset)()
 
 
 def join_columns(left: pa.Table, right: pa.Table) -> pa.Table:

@@ -86,3 +86,12 @@ def test_a_cell_reads_the_same_alone_as_among_others(mark):
     alone = [read([cell], mark) for cell in cells]
     assert_array_equal(together, [values[0] for values, _ in alone])
     assert unreadable == sum(count for _, count in alone)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["1.234", "-12.345", "0.123", "1234.567", "1.234e5", "1.5", ".5", "1.2.3", "$1.234", "7"],
+)
+def test_plain_cells_show_their_decimal_mark_as_others_do(cell):
+    """A null keeps a column from the quick way."""
+    assert decimal_evidence(pa.array([cell, "", "3"])) == decimal_evidence(pa.array([cell, None]))

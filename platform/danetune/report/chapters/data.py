@@ -62,6 +62,9 @@ def _schema(subject: Subject) -> Table:
     rows = [
         [Item(c.name), Item(badge="left out", tone="bad"), Item(c.reason)] for c in schema.left_out
     ]
+    if schema.screened_out:
+        others = counted(schema.screened_out, "other column")
+        rows.append([Item(others), Item(badge="left out", tone="bad"), Item("screened out")])
     rows += [
         [Item(c.name, badge="unused by DANet" * (c.name in unread)), Item(c.kind), Item(c.reason)]
         for c in schema.columns[:_MOST_LISTED]

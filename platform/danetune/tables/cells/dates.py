@@ -7,7 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danetune.tables.cells.text import Floats, Parsed, floats, is_text, matches, read_distinct, trimmed
+from danetune.tables.cells.text import (
+    Floats,
+    Parsed,
+    floats,
+    is_text,
+    matches,
+    read_distinct,
+    trimmed,
+)
 
 # Databases write 0001-01-01 and 9999-12-31 for "never". As values they would swamp any scale.
 EARLIEST, LATEST = (float(np.datetime64(year, "s").astype(np.int64)) for year in ("1000", "9000"))

@@ -25,6 +25,7 @@ LARGEST = float(np.finfo(np.float32).max)
 
 _LONG = 2000
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_POINT_OR_THOUSANDS = re.compile(r"(?i)[+-]?[1-9]\d{0,2}\.\d{3}(e.*)?")
 _THOUSANDS_GAP = r"[ '\x{2019}\x{a0}\x{2009}\x{202f}]"
 _MONEY = r"[\s\x{a0}\x{202f}]*\p{Sc}[\s\x{a0}\x{202f}]*"
 
@@ -70,15 +71,19 @@ def _point_evidence(text: pa.Array) -> tuple[Counter[Mark], str | None] | None:
         return None
     if b"." not in data:
         return Counter(), None
-    points = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("."))
+    characters = np.frombuffer(data, np.uint8)
+    points = np.flatnonzero(characters == ord("."))
     rows = offsets.searchsorted(points, "right") - 1
     every_cell = len(rows) == len(text) and (np.diff(rows) == 1).all()
     if (values := _cast(text if every_cell else text.take(rows))) is None:
         return None
-    sizes = np.abs(values)
-    maybe = (offsets[rows + 1] - points == len(".000")) & (sizes >= 1) & (sizes < 1000)
+    after = points + len(".000")
+    maybe = (offsets[rows + 1] == after) & (np.abs(values) >= 1)
+    maybe |= ((next_one := characters.take(after, mode="clip")) == ord("e")) | (
+        next_one == ord("E")
+    )
     cells = (data[offsets[row] : offsets[row + 1]].decode() for row in rows[maybe].tolist())
-    ambiguous = list(filter(re.compile(_AMBIGUOUS).match, cells))
+    ambiguous = list(filter(_POINT_OR_THOUSANDS.fullmatch, cells))
     return +Counter[Mark]({".": len(rows) - len(ambiguous)}), next(iter(ambiguous), None)
 
 

@@ -14,6 +14,7 @@ import pyarrow.csv as arrow_csv
 
 from danetune.errors import InputError
 from danetune.settings import ReadOptions
+from danetune.tables.cells.text import matches
 from danetune.tables.readers.dialect import find_dialect, first_line
 from danetune.tables.readers.files import File
 from danetune.tables.readers.header import find_layout
@@ -117,8 +118,9 @@ class Delimited(Source):
         end = rf"\x{ord(self._dialect.separator):02x}\n"
         lead, pad = (" *", " ") if self._dialect.padded else ("", "")
         cell = rf'"(?:[^"]|"")*"|{lead}(?:[^"{pad}{end}][^{end}]*)?'
-        text = pa.scalar(data, pa.binary())
-        return bool(pc.match_substring_regex(text, rf"\A(?:(?:{cell})[{end}])*\z").as_py())
+        offsets = pa.array([0, len(data)], pa.int32()).buffers()[1]
+        text = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
+        return bool(matches(text, rf"\A(?:(?:{cell})[{end}])*\z")[0])
 
     def _parse_slowly(self, block: str, first: int) -> tuple[pa.Table, str]:
         """The block's whole rows, and the text of a last row that it leaves open."""
