@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal, Self, get_args
@@ -15,6 +15,7 @@ from danetune.features.graph import OnnxExportError, Symbol, concatenate
 from danetune.features.inputs import Inputs
 from danetune.features.primitives import Pick, Primitive
 from danetune.features.primitives.forms import Expressible, Prunable, picking
+from danetune.features.trend import Trend
 from danetune.features.vocabulary import Vocabulary
 from danetune.tables.wording import listed
 
@@ -86,13 +87,15 @@ def column_values(
 class Encoder:
     """`levels` holds each category's training levels, commonest first.
 
-    Every family learns a regression target standardised by `target_centre` and `target_spread`.
+    Every family learns a regression target standardised by `target_centre` and `target_spread`,
+    and without its `trend`. So it must pass its predictions through `add_trend`.
     """
 
     levels: Mapping[str, pa.Array]
     blocks: tuple[Block, ...]
     target_centre: float = 0.0
     target_spread: float = 1.0
+    trend: Trend | None = None
 
     @property
     def width(self) -> int:
@@ -107,7 +110,8 @@ class Encoder:
     @property
     def columns(self) -> set[str]:
         """The columns that a table must have."""
-        return {name for block in self.blocks for name in block.columns}
+        names = {name for block in self.blocks for name in block.columns}
+        return names | {self.trend.column} if self.trend else names
 
     @cached_property
     def vocabularies(self) -> dict[str, Vocabulary]:
@@ -155,6 +159,22 @@ class Encoder:
     def restore_target(self, standardised: np.ndarray) -> np.ndarray:
         return standardised.astype(np.float64) * self.target_spread + self.target_centre
 
+    def add_trend(self, predicted: np.ndarray, rows: pa.Table) -> np.ndarray:
+        if self.trend is None:
+            return predicted
+        return self.trend.add(predicted, rows[self.trend.column].to_numpy())
+
+    def add_trend_onnx(self, predicted: Symbol, inputs: Inputs) -> Symbol:
+        if self.trend is None:
+            return predicted
+        return self.trend.onnx(predicted, inputs.numbers([self.trend.column]).take(np.array(0)))
+
+    def standardise_target(self, y: np.ndarray, rows: pa.Table) -> np.ndarray:
+        """The inverse of `restore_target` followed by `add_trend`. y: [rows]."""
+        if self.trend:
+            y = self.trend.remove(y, rows[self.trend.column].to_numpy())
+        return (y - self.target_centre) / self.target_spread
+
     def tensors(self) -> Tensors:
         """The whole encoder, under names that start with `encoder`."""
         tensors: Tensors = {}
@@ -166,7 +186,7 @@ class Encoder:
                     tensors[f"encoder.{b}.{s}.{name}"] = np.ascontiguousarray(array)
         levels = {name: values.to_pylist() for name, values in self.levels.items()}
         layout = {field.name: getattr(self, field.name) for field in fields(self)}
-        layout |= {"levels": levels, "blocks": blocks}
+        layout |= {"levels": levels, "blocks": blocks, "trend": self.trend and asdict(self.trend)}
         return tensors | {"encoder": json_tensor(layout)}
 
     @classmethod
@@ -187,7 +207,8 @@ class Encoder:
             for b, block in enumerate(layout["blocks"])
         )
         levels = {name: pa.array(values, pa.string()) for name, values in layout["levels"].items()}
-        return cls(levels, blocks, layout["target_centre"], layout["target_spread"])
+        trend = Trend(**layout["trend"]) if layout.get("trend") else None
+        return cls(levels, blocks, layout["target_centre"], layout["target_spread"], trend)
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save(self.tensors())

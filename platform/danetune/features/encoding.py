@@ -15,10 +15,11 @@ from danetune.features.numbers import Scaling, number_blocks, to_normal
 from danetune.features.pairs import choose_pairs
 from danetune.features.primitives import Cap, Cross, Gather, OneHot, Primitive, Scale, SmoothClip
 from danetune.features.statistics import Method, TargetStatistics, statistics_per_column
+from danetune.features.trend_fitting import fit_trend
 from danetune.features.vocabulary import Vocabulary
 from danetune.frozen import Frozen
 from danetune.metrics import Labels
-from danetune.tables.dataset import TableInfo
+from danetune.tables.dataset import LABEL, TIME, TableInfo
 
 
 class Encoding(Frozen):
@@ -84,17 +85,23 @@ def fit_encoding(
     """Levels and pairs of levels with under `min_rows` rows are not stored, and get code 0.
 
     A category that has only such levels is not read. `number_blocks` describes `ranks`.
+    Without it, as in run format 1, time is also treated as any other column.
     """
     schema, classes = info.features, len(info.target.classes)
     categories = schema.names("category")
     levels = {name: kept for name in categories if len(kept := _levels(rows[name], min_rows))}
     values = column_values(rows, levels, {n: Vocabulary(v) for n, v in levels.items()})
+    times = rows[TIME].to_numpy() if ranks and TIME in rows.column_names else None
+    trend = fit_trend(rows, info, values) if ranks else None
+    if trend and times is not None:
+        detrended = pa.array(trend.remove(rows[LABEL].to_numpy(), times))
+        rows = rows.set_column(rows.column_names.index(LABEL), LABEL, detrended)
     blocks = []
     for names, dates in ((schema.names("number", "boolean"), False), (schema.names("date"), True)):
         if names:
             x = stack_columns(names, column_values(rows, names, {}))
             blocks += number_blocks(
-                names, x, encoding.numbers, dates=dates, min_rows=min_rows, ranks=ranks
+                names, x, encoding.numbers, dates=dates, min_rows=min_rows, ranks=ranks, times=times
             )
     blocks += _level_blocks(values, levels, encoding)
     training_blocks, statistics = list(blocks), None
@@ -122,7 +129,7 @@ def fit_encoding(
                 f" Levels with under {min_rows} rows are used only with --keep-training-data."
             )
         raise InputError(message)
-    encoder = Encoder(levels, tuple(blocks), *_target_scale(rows, info))
+    encoder = Encoder(levels, tuple(blocks), *_target_scale(rows, info), trend)
     return TrainingEncoder(encoder, replace(encoder, blocks=tuple(training_blocks)), statistics)
 
 

@@ -24,6 +24,7 @@ from danetune.tables.dataset import (
     LABEL,
     ROW,
     TEST,
+    TIME,
     WEIGHT,
     Shard,
     TableInfo,
@@ -44,12 +45,19 @@ class Encoded:
     train: [rows, encoder.width + further permutations of the statistics + 2]. Its last two columns
     are the label (standardised, for regression) and the weight (about 1 on average).
     valid: [rows, encoder.width], encoded as new rows are.
+    times: the validation rows' times, if the table has them.
     """
 
     encoder: Encoder
     train: np.memmap
     valid: np.ndarray
     labels: Labels
+    times: np.ndarray | None = None
+
+    def add_trend(self, valid: np.ndarray) -> np.ndarray:
+        """`Encoder.add_trend`, for predictions of the validation rows."""
+        trend = self.encoder.trend
+        return valid if trend is None or self.times is None else trend.add(valid, self.times)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """A copy of some rows of `train`, for a fit that cannot keep all of it in memory."""
@@ -74,7 +82,8 @@ class Fold:
     Fold ALL_ROWS, the full fit, gets fold 0's validation rows, although it trains on them too.
 
     keep_rare_levels: whether a model may store the levels and numbers that few training rows have.
-    rank_large_numbers: false only to resume or replay a fit of run format 1, which let them merge.
+    rank_large_numbers: false only to resume or replay a fit of run format 1, which let them merge,
+        and treated time as any other column.
     """
 
     info: TableInfo
@@ -123,6 +132,7 @@ class Fold:
                 np.memmap(folder / "train", np.float32, "r", shape=shape),
                 np.memmap(folder / "valid", np.float32, "r", shape=(len(roles), encoder.width)),
                 Labels.of(roles, self.info.target.positive),
+                roles[TIME].to_numpy() if TIME in roles.column_names else None,
             )
 
     def _key(self, what: str) -> str:
@@ -192,8 +202,11 @@ class Fold:
         with (folder / "train").open("wb") as file:
             for rows in self.train_rows():
                 labels = Labels.of(rows, None)
-                y = (labels.y - encoder.target_centre) / encoder.target_spread
-                parts = [training(rows), y[:, None], labels.weights[:, None] / mean_weight]
+                y, weights = encoder.standardise_target(labels.y, rows), labels.weights
+                if encoder.trend:
+                    # So that the loss is still the squared error in the target's own units.
+                    weights = weights * encoder.trend.spread(rows[TIME].to_numpy()) ** 2
+                parts = [training(rows), y[:, None], weights[:, None] / mean_weight]
                 matrix = np.hstack(parts, dtype=np.float32)
                 file.write(np.ascontiguousarray(matrix).data)
                 count += len(rows)
@@ -211,6 +224,6 @@ def _is_test(rows: pa.Table) -> np.ndarray:
 def _roles(pieces: Iterable[pa.Table]) -> dict[str, np.ndarray]:
     roles: dict[str, list[np.ndarray]] = {}
     for rows in pieces:
-        for name in {LABEL, WEIGHT, GROUP}.intersection(rows.column_names):
+        for name in {LABEL, WEIGHT, GROUP, TIME}.intersection(rows.column_names):
             roles.setdefault(name, []).append(rows[name].to_numpy().copy())
     return {name: np.concatenate(parts) for name, parts in roles.items()}

@@ -20,6 +20,7 @@ from danetune.features.primitives import (
     SmoothClip,
 )
 from danetune.features.ranks import crowded, imprecise, to_ranks
+from danetune.features.trend_fitting import clocks
 
 Scaling = Literal["raw", "robust", "quantile", "standard"]
 _KNOTS = 256
@@ -30,9 +31,16 @@ _MIN_SPREAD = 1e-100
 
 
 def number_blocks(
-    names: list[str], x: np.ndarray, scaling: Scaling, *, dates: bool, min_rows: int, ranks: bool
+    names: list[str],
+    x: np.ndarray,
+    scaling: Scaling,
+    *,
+    dates: bool,
+    min_rows: int,
+    ranks: bool,
+    times: np.ndarray | None,
 ) -> list[Block]:
-    """x: training rows, [rows, len(names)].
+    """x: training rows, [rows, len(names)]. times: theirs, if the rows are split by time.
 
     `raw` is for trees, and keeps NaN. Otherwise a missing value is imputed with the centre, and a
     column that has any gets a missing-value indicator. With `ranks`, a column whose values would
@@ -71,7 +79,11 @@ def number_blocks(
 
     distinct = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
     # An embedding of a two-valued column would add inputs but no information.
-    roles: dict[Role, np.ndarray] = {"number": (distinct > 2) & ~ranked, "plain": distinct == 2}
+    plain = distinct == 2
+    if times is not None:
+        # An embedding would learn the trend, and is flat or periodic where the new rows lie.
+        plain |= clocks(x, times) & (distinct > 2) & ~ranked
+    roles: dict[Role, np.ndarray] = {"number": (distinct > 2) & ~ranked & ~plain, "plain": plain}
     blocks = [scaled(chosen, role) for role, chosen in roles.items() if chosen.any()]
     if ranked.any():
         blocks.append(scaled(ranked, "number", to_ranks(x[:, ranked])))

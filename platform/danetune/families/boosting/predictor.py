@@ -35,4 +35,4 @@ class BoosterPredictor:
             return np.empty((0, len(self.target.classes)) if self.target.classes else 0)
         unranked = unranked_columns(self.encoder, [rows]) if self.derived.formulas else {}
         margins = self.margins(self.derived(self.encoder(rows), unranked))
-        return predictions(margins, self.encoder, self.target)
+        return self.encoder.add_trend(predictions(margins, self.encoder, self.target), rows)

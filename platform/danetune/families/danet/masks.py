@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ def column_masks(banks: Mapping[Role, np.ndarray], encoder: Encoder) -> list[Mas
     }
     heaviest = np.concatenate(list(layers.values())).max(axis=0)
     traced = np.argsort(-heaviest)[: min(_TRACED_INPUTS, np.count_nonzero(heaviest))]
+    encoder = replace(encoder, trend=None)
     sources = [sorted(encoder.pruned(index[None]).columns) for index in traced]
     return [
         Mask(layer=layer, group=group, shares=_shares(weights[traced], sources))

@@ -51,7 +51,8 @@ class DANetPredictor:
 def graph(files: Files, inputs: Inputs) -> Symbol:
     encoder, network = _read(files)
     outputs = network_graph(network, encoder.onnx(inputs))
-    return predictions_graph(outputs, network.architecture.outputs, encoder)
+    predicted = predictions_graph(outputs, network.architecture.outputs, encoder)
+    return encoder.add_trend_onnx(predicted, inputs)
 
 
 def _read(files: Files) -> tuple[Encoder, CompressedDANet]:

@@ -47,7 +47,8 @@ class Cascade:
     def __call__(self, rows: pa.Table) -> np.ndarray:
         pieces = [rows.slice(at, _PIECE_ROWS) for at in range(0, max(len(rows), 1), _PIECE_ROWS)]
         with ThreadPoolExecutor(self.threads) as pool:
-            return np.concatenate(list(pool.map(self._predict, pieces)))
+            predicted = np.concatenate(list(pool.map(self._predict, pieces)))
+        return self.encoder.add_trend(predicted, rows)
 
     def _predict(self, rows: pa.Table) -> np.ndarray:
         x, vectors = self.encoder(rows), np.empty(0)

@@ -103,6 +103,7 @@ class _CascadeTrainer:
         schedule, metric, level = self.schedule, self.job.metric, self.level
         trees = self.params.forests * level.size
         valid = predictions(level.valid_vectors, trees, self.encoded.encoder, self.target)
+        valid = self.encoded.add_trend(valid)
         score = metric(self.encoded.labels, valid)
         if not metric.loss(score) >= metric.loss(self.best.score):
             self.best = _Best(score, schedule.work, len(self.levels), level.size, valid)

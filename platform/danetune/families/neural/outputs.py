@@ -19,7 +19,7 @@ def predict_in_pieces(
     size = max(_PIECE_CELLS // encoder.width, 1024)
     starts = range(0, max(len(rows), 1), size)
     outputs = [network(encoder(rows.slice(start, size))) for start in starts]
-    return predictions(np.concatenate(outputs), encoder)
+    return encoder.add_trend(predictions(np.concatenate(outputs), encoder), rows)
 
 
 def predictions(outputs: np.ndarray, encoder: Encoder) -> np.ndarray:

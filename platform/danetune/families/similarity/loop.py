@@ -51,7 +51,7 @@ def fit(method: Method, params: DistanceParams, job: FitJob, on_step: OnStep) ->
             due = schedule.advance()
         model = learner.model(rows if schedule.done else preview)
         predictor = SimilarityPredictor(encoded.encoder, model, job.threads)
-        valid = predictor.predict_encoded(np.asarray(encoded.valid))
+        valid = encoded.add_trend(predictor.predict_encoded(np.asarray(encoded.valid)))
         score = job.metric(encoded.labels, valid)
         # The final model always replaces a preview, which could score better only by chance.
         latest = job.keeps_last or schedule.done or math.isnan(score)
