@@ -12,7 +12,14 @@ LONG = "a_very_long_name_" * 5
 
 def _marked(factory, task, **keys):
     out = factory.mktemp(task) / "run"
-    return make_run(out, marked_frame(task), MARKUP["target"], name=MARKUP["table"], **keys)
+    run = make_run(out, marked_frame(task), MARKUP["target"], name=MARKUP["table"], **keys)
+    # The fits take a second each, in turn, so that the timeline does not depend on the machine.
+    journal = journal_of(run)
+    for fit in list(journal.fits.values()):
+        curve = tuple(point.model_copy(update={"seconds": point.progress}) for point in fit.curve)
+        journal.commit(fit.replace(started=1.0 + fit.number, seconds=1.0, curve=curve), {})
+    rewrite(journal)
+    return run
 
 
 @pytest.fixture(scope="session")
