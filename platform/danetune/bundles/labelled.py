@@ -13,7 +13,7 @@ from danetune.settings import ReadOptions
 from danetune.tables.dataset import LABEL
 from danetune.tables.notation import Notation
 from danetune.tables.readers import Source
-from danetune.tables.roles import RoleColumns, add_groups, read_roles
+from danetune.tables.roles import RoleColumns, add_groups, read_roles, skip_weightless
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column
 from danetune.tables.slices import find_slices
@@ -21,7 +21,7 @@ from danetune.tables.slices import find_slices
 
 @dataclass(frozen=True)
 class Labelled:
-    """The rows that have a usable label. `slices` maps each slice's title to its rows."""
+    """The rows with a usable label and a weight above 0. `slices` has each one's rows, by title."""
 
     labels: Labels
     predicted: np.ndarray
@@ -36,19 +36,19 @@ def read_labelled(scorer: Scorer, table: object, options: ReadOptions, by: str |
     source = scorer.open(table, options, required)
     weight, group, notices = _weight_and_group(manifest, source)
     rows = Rows(source, [*required, *filter(None, [weight.name if weight else None, group])])
+    if weight:
+        skip_weightless(rows, weight.name)
     columns = RoleColumns(Column(name=target.name, kind="number"), weight, None)
     known_columns = [c for c in (*features.columns, *columns) if c.name in source.columns]
     notation = Notation(source, options, known_columns, features.separator)
     roles, left_out = read_roles(rows, target, columns, notation)
     if group:
         add_groups([rows], [roles], group)
-    used = np.flatnonzero(~np.isnan(roles[LABEL]))
+    used = np.flatnonzero(usable := ~np.isnan(roles[LABEL]))
     labels = Labels.of(pa.table(roles).take(used), target.positive)
-    if weight and not labels.weights.any():
-        raise InputError(f"Every weight in column {weight.name!r} of {source.name} is 0.")
     slices = find_slices(rows, by, used) if by else {}
-    batches = scorer.typed_batches(source, options, input_warnings)
-    predicted = np.concatenate([scorer.predict(typed) for _, typed in batches])[used]
+    batches = scorer.typed_batches(source, options, input_warnings, kept=usable)
+    predicted = np.concatenate([scorer.predict(typed) for _, typed in batches])
     return Labelled(labels, predicted, slices, [*input_warnings.notices(), *left_out, *notices])
 
 

@@ -108,18 +108,25 @@ class Scorer:
         input_warnings: PredictionWarnings,
         carried: Sequence[str] = (),
         size: int | None = None,
+        kept: np.ndarray | None = None,
     ) -> Iterator[tuple[pa.Table, pa.Table]]:
-        """Yields at least one batch: the `carried` columns as written, and the typed rows."""
+        """Yields at least one batch: the `carried` columns as written, and the typed rows.
+
+        `kept` is a mask of the source's rows. The others are skipped, and cause no warning.
+        """
         size, seen, empty = size or self.max_rows, 0, self.needed
         for raw in source.batches([*self.needed, *carried]):
-            rows, counts = convert(raw, self.manifest.features, source, options, self._unread)
+            wanted = raw
+            if kept is not None:
+                wanted, kept = raw.filter(kept[: len(raw)]), kept[len(raw) :]
+            rows, counts = convert(wanted, self.manifest.features, source, options, self._unread)
             input_warnings.cells += counts
             self._count_unseen(rows, input_warnings)
             seen += len(rows)
             enough_rows = seen >= _MIN_ROWS_FOR_BLANK_WARNING
             empty = [name for name in empty if enough_rows and _is_blank(rows[name]).all()]
             for start in range(0, max(len(rows), 1), size):
-                yield raw.select(carried).slice(start, size), rows.slice(start, size)
+                yield wanted.select(carried).slice(start, size), rows.slice(start, size)
         input_warnings.reader_notices = source.notices
         input_warnings.all_blank = [
             name

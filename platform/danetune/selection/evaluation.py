@@ -51,11 +51,6 @@ def _scores(
 
 
 def _why_undefined(labels: Labels) -> str:
-    y = labels.y[labels.weights > 0]
-    if not len(y):
-        return "every weight is 0"
-    return (
-        "every row has the same label"
-        if np.ptp(y) == 0
-        else "no group has a row with a label above 0"
-    )
+    if np.ptp(labels.y) == 0:
+        return "every row has the same label"
+    return "no group has a row with a label above 0"
