@@ -50,6 +50,7 @@ class Metric:
 
     `threshold_objective` is for a metric that tunes its decision threshold. It maps the true and
     false positives at every threshold to values whose argmax is the best threshold.
+    With `by_class`, a rare class counts as much as a common one, so its rows limit the precision.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Metric:
     formula: Callable[[Labels, np.ndarray], Weighted]
     uses_hard_labels: bool = False
     needs_groups: bool = False
+    by_class: bool = False
     threshold_objective: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def __call__(self, labels: Labels, predicted: np.ndarray) -> float:
@@ -236,8 +238,8 @@ def _ndcg(depth: int, labels: Labels, values: np.ndarray) -> Weighted:
 
 
 _METRICS = [
-    Metric("auc", "binary", True, _auc),
-    Metric("average_precision", "binary", True, _average_precision),
+    Metric("auc", "binary", True, _auc, by_class=True),
+    Metric("average_precision", "binary", True, _average_precision, by_class=True),
     Metric("log_loss", "classes", False, _log_loss),
     Metric("brier", "classes", False, _brier),
     Metric(
@@ -253,6 +255,7 @@ _METRICS = [
         True,
         _balanced_accuracy,
         uses_hard_labels=True,
+        by_class=True,
         threshold_objective=lambda tp, fp: tp * fp[-1] - fp * tp[-1],
     ),
     Metric(
@@ -261,6 +264,7 @@ _METRICS = [
         True,
         _f1,
         uses_hard_labels=True,
+        by_class=True,
         threshold_objective=lambda tp, fp: tp / np.maximum(tp + fp + tp[-1], 1e-300),
     ),
     Metric("rmse", "regression", False, _rmse),

@@ -95,13 +95,28 @@ def test_blank_and_unknown_labels_are_left_out_and_named(run, evaluate):
 
 
 def test_what_a_slice_cannot_show_is_blank_with_the_reason(run, evaluate):
-    rows = ROWS.assign(part=ROWS.label)
-    rows.loc[:2, ["part", "w"]] = "idle", 0
-    scores, notices = evaluate(run, rows, "--by", "part")
-    assert scores.auc.isna().tolist() == [False, True, True, True]
-    assert scores.log_loss.isna().tolist() == [False, False, True, False]
+    scores, notices = evaluate(run, ROWS.assign(part=ROWS.label), "--by", "part")
+    assert scores.auc.isna().tolist() == [False, True, True]
+    assert scores.log_loss.notna().all()
     assert "no auc for 'part = churned' and 'part = stayed': every row has the same" in notices
-    assert "accuracy for 'part = idle': every weight is 0." in notices
+
+
+def test_rows_of_weight_0_shape_nothing(run, evaluate):
+    idle = labelled(60, seed=2).assign(w=0, colour="mauve", x="unknown", customer=range(99, 39, -1))
+    idle.loc[::2, "label"] = "-9999"
+    mixed = pd.concat([idle[:30], ROWS[:50], idle[30:], ROWS[50:]])
+    scores, notices = evaluate(run, mixed, "--by", "colour")
+    assert scores.equals(evaluate(run, ROWS, "--by", "colour")[0])
+    assert notices == "Left out 60 rows of rows.csv with weight 0.\n"
+
+
+def test_a_perfect_score_on_a_small_slice_has_a_wide_interval(run, evaluate):
+    right = ROWS[danetune.load(run).predict(ROWS) == ROWS.label].drop_duplicates("customer")
+    four = right.groupby("label").head(2).index
+    scores, _ = evaluate(run, ROWS.assign(few=ROWS.index.isin(four).astype(int)), "--by", "few")
+    found = scores.loc["few = 1"]
+    assert (found.rows, found.f1, found.high) == (4, 1, 1)
+    assert found.low < 0.5
 
 
 def test_numbers_make_slices_in_their_order(run, evaluate):

@@ -25,7 +25,7 @@ def gap(board: Leaderboard, entry: Entry, reference: Entry, split: str) -> Gap |
     """None if either has no score on those rows."""
     if not all(math.isfinite(model.scores.get(split, math.nan)) for model in (entry, reference)):
         return None
-    paired = board.resampled(entry, split) - board.resampled(reference, split)
+    paired = board.resampled(entry, split).lead_over(board.resampled(reference, split))
     low, high = paired.interval()
     verdict: Verdict = "better" if board.journal.metric.loss(paired.score) < 0 else "worse"
     if math.isnan(low):

@@ -1,6 +1,7 @@
 """Bootstrap confidence intervals for scores."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -12,6 +13,10 @@ _MOST_ROWS = 10_000
 # More rows are resampled if it takes more to hold this many of a rare class.
 _RARE_ROWS = 200
 _RAREST = 1e-3
+# An unseen row of a regression is taken to have this times the largest error that was seen.
+_UNSEEN_ERROR = 2.0
+# With more effective rows than this, resamples of two models' scores vary enough by themselves.
+_FEW_ROWS = 40
 
 
 def units(labels: Labels) -> tuple[np.ndarray, int]:
@@ -34,25 +39,43 @@ class Bootstrap:
     """A score, its offset in each resample, and the number of independent `units` resampled.
 
     All bootstraps of the same rows have the same resamples, so their difference is a paired one.
+
+    Resamples hold only what was seen: those of four right answers are all right. `unseen` has two
+    further offsets for each resample, from one more row that is predicted badly or perfectly. Each
+    end of the interval allows for that row, as the Jeffreys interval of a proportion does.
+    `rows` is the effective number of rows, by which its effect is divided.
     """
 
     score: float
     offsets: np.ndarray
     units: int
+    rows: float = math.inf
+    unseen: tuple[np.ndarray, ...] = ()
 
     def __sub__(self, other: "Bootstrap") -> "Bootstrap":
         return Bootstrap(self.score - other.score, self.offsets - other.offsets, self.units)
+
+    def lead_over(self, other: "Bootstrap") -> "Bootstrap":
+        """The paired difference. On few rows, either model may fail on the unseen row."""
+        if self.rows >= _FEW_ROWS:
+            return self - other
+        return replace(self - other, unseen=(self.unseen[0], -other.unseen[0]))
 
     def interval(self) -> tuple[float, float]:
         """The 95% interval. NaN if there is only one unit, or no resample has a score."""
         score, count = self.score, self.units
         if count < 2 or not np.isfinite(self.offsets).any():
-            return float("nan"), float("nan")
+            return math.nan, math.nan
         # The expanded percentile interval: with few units, plain percentiles are too narrow, so
         # they are widened by the ratio of Student's t to the normal distribution.
         tail = ndtr(stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
-        low, high = score + np.nanquantile(self.offsets, [tail, 1 - tail])
-        return float(min(low, score)), float(max(high, score))
+        ends = [*np.nanquantile(self.offsets, [tail, 1 - tail]), 0.0]
+        for offsets in self.unseen:
+            ends += [*np.nanquantile(self.offsets + offsets, [0.025, 0.975])]
+        if self.unseen and min(ends) == max(ends):
+            # Equal labels, all predicted exactly, say nothing of the size of an error.
+            return math.nan, math.nan
+        return float(score + min(ends)), float(score + max(ends))
 
 
 def bootstrap(
@@ -73,7 +96,34 @@ def bootstrap(
     )
     scores = np.array([weighted(part.weights * counts[unit]) for counts in resamples])
     offsets = (scores - weighted(part.weights)) * np.sqrt(len(rows) / len(labels.y))
-    return Bootstrap(score, offsets, count)
+    # The unseen row's share of the weight, under the Jeffreys prior.
+    share = rng.beta(0.5, effective := _effective_rows(metric, labels), _RESAMPLES)
+    extremes = _extreme_scores(metric, labels, predicted)
+    unseen = tuple(share * (extreme - score - offsets) for extreme in extremes)
+    return Bootstrap(score, offsets, count, effective, unseen)
+
+
+def _effective_rows(metric: Metric, labels: Labels) -> float:
+    """Kish's effective number of units. For a metric by class, the harmonic mean over classes."""
+    unit, weights = units(labels)[0], labels.weights
+    part = labels.y if metric.by_class else np.zeros(len(unit))
+    totals = [np.bincount(unit[part == k], weights[part == k]) for k in np.unique(part[weights > 0])]
+    return 1 / float(np.mean([(own @ own) / own.sum() ** 2 for own in totals]))
+
+
+def _extreme_scores(metric: Metric, labels: Labels, predicted: np.ndarray) -> tuple[float, float]:
+    """The scores if every row were predicted badly, and if every row were predicted perfectly."""
+    if predicted.ndim == 2:
+        true = labels.y[:, None] == np.arange(classes := predicted.shape[1])
+        # Laplace's rule of succession: the probability of what never happened in so many rows.
+        chance = 1 / (len(true) + classes)
+        bad = np.where(true, chance, 0.0) + (1 - chance) * np.roll(true, 1, axis=1)
+        perfect = true.astype(float)
+    else:
+        error = _UNSEEN_ERROR * np.abs(predicted - labels.y).max() or np.ptp(labels.y)
+        bad, perfect = -labels.y if metric.needs_groups else labels.y + error, labels.y
+    worst, best = (metric.weighted(labels, own, None)(labels.weights) for own in (bad, perfect))
+    return worst, best
 
 
 def interval(
