@@ -37,3 +37,8 @@ def test_equal_models_are_told_apart_about_once_in_twenty():
 
 def test_a_single_group_gives_no_verdict():
     assert verdict(np.ones(9), np.zeros(9), groups=np.zeros(9)) == "unknown"
+
+
+def test_three_rows_that_agree_prove_nothing_but_thirty_do():
+    assert verdict(np.full(3, 1.0), np.full(3, 1.2)) == "within noise"
+    assert verdict(np.full(30, 1.0), np.full(30, 1.2)) == "better"

@@ -13,8 +13,8 @@ _MOST_ROWS = 10_000
 # More rows are resampled if it takes more to hold this many of a rare class.
 _RARE_ROWS = 200
 _RAREST = 1e-3
-# An unseen row of a regression is taken to have this times the largest error that was seen.
-_UNSEEN_ERROR = 2.0
+# In a regression, an unseen error lies beyond the n that were seen by this * their range / n.
+_UNSEEN_RANGE = 4.0
 # With more effective rows than this, resamples of two models' scores vary enough by themselves.
 _FEW_ROWS = 40
 
@@ -41,7 +41,7 @@ class Bootstrap:
     All bootstraps of the same rows have the same resamples, so their difference is a paired one.
 
     Resamples hold only what was seen: those of four right answers are all right. `unseen` has two
-    further offsets for each resample, from one more row that is predicted badly or perfectly. Each
+    further offsets for each resample, from one more row that is predicted badly or well. Each
     end of the interval allows for that row, as the Jeffreys interval of a proportion does.
     `rows` is the effective number of rows, by which its effect is divided.
     """
@@ -96,10 +96,17 @@ def bootstrap(
     )
     scores = np.array([weighted(part.weights * counts[unit]) for counts in resamples])
     offsets = (scores - weighted(part.weights)) * np.sqrt(len(rows) / len(labels.y))
+    effective = _effective_rows(metric, labels)
+    worst, best = _extreme_scores(metric, labels, predicted, effective)
+    if math.isnan(best):
+        # An F1 with no positive row: the unseen one would be the first.
+        effective, worst, best = 1.0, 0.0, 1.0
     # The unseen row's share of the weight, under the Jeffreys prior.
-    share = rng.beta(0.5, effective := _effective_rows(metric, labels), _RESAMPLES)
-    extremes = _extreme_scores(metric, labels, predicted)
-    unseen = tuple(share * (extreme - score - offsets) for extreme in extremes)
+    share = rng.beta(0.5, effective, _RESAMPLES)
+    # An RMSE is a mean only as a square.
+    power, seen = 2 if metric.name == "rmse" else 1, score + offsets
+    mixed = ((1 - share) * seen**power + share * extreme**power for extreme in (worst, best))
+    unseen = tuple(own ** (1 / power) - seen for own in mixed)
     return Bootstrap(score, offsets, count, effective, unseen)
 
 
@@ -107,22 +114,29 @@ def _effective_rows(metric: Metric, labels: Labels) -> float:
     """Kish's effective number of units. For a metric by class, the harmonic mean over classes."""
     unit, weights = units(labels)[0], labels.weights
     part = labels.y if metric.by_class else np.zeros(len(unit))
-    totals = [np.bincount(unit[part == k], weights[part == k]) for k in np.unique(part[weights > 0])]
+    totals = [
+        np.bincount(unit[part == k], weights[part == k]) for k in np.unique(part[weights > 0])
+    ]
     return 1 / float(np.mean([(own @ own) / own.sum() ** 2 for own in totals]))
 
 
-def _extreme_scores(metric: Metric, labels: Labels, predicted: np.ndarray) -> tuple[float, float]:
-    """The scores if every row were predicted badly, and if every row were predicted perfectly."""
+def _extreme_scores(
+    metric: Metric, labels: Labels, predicted: np.ndarray, rows: float
+) -> tuple[float, float]:
+    """The scores if every row were predicted badly, and if every row were predicted well."""
     if predicted.ndim == 2:
         true = labels.y[:, None] == np.arange(classes := predicted.shape[1])
         # Laplace's rule of succession: the probability of what never happened in so many rows.
         chance = 1 / (len(true) + classes)
         bad = np.where(true, chance, 0.0) + (1 - chance) * np.roll(true, 1, axis=1)
-        perfect = true.astype(float)
+        good = true.astype(float)
+    elif metric.needs_groups:
+        bad, good = -labels.y, labels.y
     else:
-        error = _UNSEEN_ERROR * np.abs(predicted - labels.y).max() or np.ptp(labels.y)
-        bad, perfect = -labels.y if metric.needs_groups else labels.y + error, labels.y
-    worst, best = (metric.weighted(labels, own, None)(labels.weights) for own in (bad, perfect))
+        errors = np.abs(predicted - labels.y)
+        beyond = (np.ptp(errors) or errors.max() or np.ptp(labels.y)) * _UNSEEN_RANGE / rows
+        bad, good = labels.y + errors.max() + beyond, labels.y + max(errors.min() - beyond, 0)
+    worst, best = (metric.weighted(labels, own, None)(labels.weights) for own in (bad, good))
     return worst, best
 
 
