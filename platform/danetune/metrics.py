@@ -88,6 +88,15 @@ class Metric:
             return self
         return replace(self, formula=lambda labels, p: self.formula(labels, np.maximum(p, 0.0)))
 
+    def smooth_loss(self, labels: Labels, predicted: np.ndarray) -> float:
+        """The log loss, or the absolute or squared error. It selects models on a tiny holdout.
+
+        On a few rows, a ranking or a count takes few values, and random weights often win it.
+        """
+        if predicted.ndim == 2:
+            return _log_loss(labels, predicted.astype(np.float64))(labels.weights)
+        return (self if self.name == "mae" else find_metric("rmse"))(labels, predicted)
+
     def loss(self, score: float) -> float:
         """The score, signed so that lower is better."""
         return -score if self.higher_is_better else score

@@ -3,12 +3,13 @@ from types import SimpleNamespace
 import pytest
 
 from danetune.metrics import find_metric
-from danetune.runs.records import KEPT_PER_FAMILY
+from danetune.runs.records import KEPT_PER_FAMILY, TeacherSpec
 from danetune.selection.bags import find_bags, holdout_is_reliable
 from danetune.tables.dataset import ALL_ROWS
 from support.records import made_fit, modelled_fit
 
-TABLE = SimpleNamespace(folds=3, test_rows=100)
+TABLE = SimpleNamespace(folds=3, test_rows=100, tiny_holdout=False)
+TINY = SimpleNamespace(folds=3, test_rows=4, valid_rows=16, tiny_holdout=True)
 CUT = {"status": "stopped", "cause": "budget"}
 
 
@@ -72,3 +73,16 @@ def test_a_bag_with_folds_is_kept_when_later_trials_are_better():
 def test_a_reliable_holdout_has_enough_rows_and_enough_of_the_rare_class(rows, counts, reliable):
     target = SimpleNamespace(task="binary", counts=counts)
     assert holdout_is_reliable(SimpleNamespace(valid_rows=rows, target=target)) == reliable
+
+
+@pytest.mark.parametrize(("student_loss", "order"), [(0.7, [7, 3, 0, 6]), (0.8, [3, 0, 6, 7])])
+def test_on_a_tiny_holdout_all_folds_decide_and_a_student_leads_within_noise(student_loss, order):
+    def bag(number, *losses):
+        yield modelled_fit(number, 1.0, smooth_loss=losses[0])
+        for fold, loss in enumerate(losses[1:], 1):
+            yield fold_of(number, number + fold, fold, smooth_loss=loss)
+
+    teachers = (TeacherSpec(weight=1, fits=(0,)),)
+    student = modelled_fit(7, 0.9, kind="student", teachers=teachers, smooth_loss=student_loss)
+    fits = [*bag(0, 0.2, 0.9, 0.9), *bag(3, 0.5, 0.5, 0.5), *bag(6, 0.1), student]
+    assert numbers(bag.base for bag in find_bags(fits, find_metric("auc"), TINY)) == order

@@ -103,3 +103,17 @@ def test_rows_that_differ_by_rounding_alone_stay_tied():
     raw = np.stack([1 - least, least], axis=1)
     assert len(np.unique(least)) > 100
     assert len(np.unique(Output(scale=0.03, shift=-0.001)(raw), axis=0)) == 1
+
+
+@pytest.mark.parametrize("name", ["f1", "balanced_accuracy"])
+def test_on_8_rows_a_threshold_from_the_probabilities_beats_a_tuned_one(name):
+    metric, (new_logits, new) = find_metric(name), sample_labels(2000, seed=100, centre=-1)
+
+    def score(seed, tiny):
+        logits, labels = sample_labels(8, seed, centre=-1)
+        threshold = fit_output(labels, both(logits), metric, tiny=tiny).threshold
+        return metric.weighted(new, both(new_logits), threshold)(new.weights)
+
+    tuned, expected = ([score(seed, tiny) for seed in range(40)] for tiny in (False, True))
+    assert np.mean(expected) > np.mean(tuned) + 0.02
+    assert np.mean(expected) > metric(new, both(new_logits)) - 0.03

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from danetune.runs.records import Fit, ranked
+from danetune.selection.bags import model_of
 from danetune.selection.entries import Ensemble, Leader
 from danetune.selection.leaderboard import Leaderboard
 from danetune.tables.dataset import TableInfo
@@ -11,6 +12,13 @@ from danetune.tables.wording import listed
 
 def describe_bagging(table: TableInfo) -> str:
     """How the best configurations are cross-validated and ensembled after the search."""
+    if table.tiny_holdout and table.folds > 1:
+        loss = "log loss" if table.target.classes else "error"
+        return f"{_bagging(table)} Each family's best is chosen by its {loss} over the folds."
+    return _bagging(table)
+
+
+def _bagging(table: TableInfo) -> str:
     if table.folds == 1:
         return "With a single validation split, the best models are ensembled without bagging."
     if table.repeats > 1:
@@ -46,6 +54,7 @@ def student_or_direct(
         best.setdefault(fit.kind == "student", model.valid)
     if len(best) < 2:
         return ""
+    best[entry.kind == "student"] = model_of(entry.fit).valid
     student, direct = format_score(best[True]), format_score(best[False])
     if entry.kind == "student":
         return (

@@ -1,11 +1,12 @@
 """A bag is one configuration's fits: on fold 0, on further folds, and its refit."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from danetune.metrics import Metric
-from danetune.runs.records import Fit, StoredModel
+from danetune.runs.records import Fit, StoredModel, selection_loss
 from danetune.runs.retention import kept_models
 from danetune.tables.dataset import TableInfo
 
@@ -13,6 +14,8 @@ from danetune.tables.dataset import TableInfo
 _MIN_WORK = 0.6
 # A reliable holdout has this many rows, and this many of the rarer of two classes.
 _RELIABLE_ROWS, _RELIABLE_RARE_ROWS = 1000, 100
+# Losses on n rows are within noise if their ratio is under 1 + this / sqrt(n).
+_NOISE = 2.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def model_of(fit: Fit) -> StoredModel:
 
 
 def find_bags(fits: Collection[Fit], metric: Metric, table: TableInfo) -> list[Bag]:
-    """Those of the kept models, best on fold 0 first."""
+    """Those of the kept models, best first: on fold 0 or, if that is tiny, over all folds."""
     children = defaultdict(list)
     for fit in sorted(fits, key=lambda fit: fit.number):
         if fit.kind in ("fold", "refit") and _has_usable_model(fit, table):
@@ -55,7 +58,29 @@ def find_bags(fits: Collection[Fit], metric: Metric, table: TableInfo) -> list[B
             usable = [fit for fit in children[base.number] if _worked_enough(fit, base)]
             folds = {fit.fold: fit for fit in [base, *usable] if fit.kind != "refit"}
             bags.append(Bag(base, folds, next((f for f in usable if f.kind == "refit"), None)))
-    return bags
+    return _ranked_over_folds(bags, metric, table) if table.tiny_holdout else bags
+
+
+def _ranked_over_folds(bags: list[Bag], metric: Metric, table: TableInfo) -> list[Bag]:
+    """Whole bags go by their mean loss, ahead of the fits that only fold 0 has scored.
+
+    A student has no other folds. It has learned from the whole ensemble, so it goes ahead of its
+    family's best direct fit, unless fold 0 shows it to be worse by more than noise.
+    """
+
+    def loss(fit: Fit) -> float:
+        return selection_loss(fit, model_of(fit).valid, metric)
+
+    def mean_loss(bag: Bag) -> float:
+        return sum(loss(bag.folds[fold]) for fold in range(table.folds)) / table.folds
+
+    def leads(student: Fit) -> bool:
+        rivals = (b.base for b in ordered if b.base.family == student.family)
+        limit = next((loss(fit) for fit in rivals if not fit.teachers), math.inf)
+        return loss(student) <= limit + abs(limit) * _NOISE / math.sqrt(table.valid_rows)
+
+    ordered = sorted(bags, key=lambda bag: mean_loss(bag) if bag.covers(table) else math.inf)
+    return sorted(ordered, key=lambda bag: not (bag.base.teachers and leads(bag.base)))
 
 
 def _has_usable_model(fit: Fit, table: TableInfo) -> bool:

@@ -14,14 +14,33 @@ _FEWEST_UNITS = 30
 
 
 def fit_output(
-    labels: Labels, predicted: np.ndarray, metric: Metric, *, non_negative: bool = False
+    labels: Labels,
+    predicted: np.ndarray,
+    metric: Metric,
+    *,
+    non_negative: bool = False,
+    tiny: bool = False,
 ) -> Output:
-    """`non_negative` is the target's: the validation rows alone cannot tell."""
+    """`non_negative` is the target's: the validation rows alone cannot tell.
+
+    A `tiny` holdout gets the threshold that is best if the probabilities are right. One that is
+    tuned on so few labels does worse on new rows.
+    """
     if predicted.ndim == 1:
         return Output(non_negative=non_negative)
     rows = sample_rows(labels, max(_MOST_CELLS // predicted.shape[1], 1000))
     output = _calibration(labels[rows], predicted[rows])
-    return output.model_copy(update={"threshold": metric.threshold(labels, output(predicted))})
+    calibrated = output(predicted)
+    if tiny and labels.positive is not None:
+        labels, calibrated = _expected_labels(labels, calibrated)
+    return output.model_copy(update={"threshold": metric.threshold(labels, calibrated)})
+
+
+def _expected_labels(labels: Labels, probabilities: np.ndarray) -> tuple[Labels, np.ndarray]:
+    """Each row once with each of two classes, weighted by that class's probability."""
+    weights = (labels.weights[:, None] * probabilities).ravel()
+    y = np.tile([0.0, 1.0], len(probabilities))
+    return Labels(y, weights, positive=labels.positive), probabilities.repeat(2, axis=0)
 
 
 def _calibration(labels: Labels, probabilities: np.ndarray) -> Output:

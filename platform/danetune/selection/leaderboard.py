@@ -63,11 +63,12 @@ class Leaderboard:
     def family_bests(self) -> list[Leader]:
         """The leaders and the teachers together, best first."""
         journal, untrained, kept = self.journal, self._untrained(), self.journal.kept()
+        bags = find_bags(journal.fits.values(), journal.metric, journal.table)
+        fits = [fit for fit, _ in ranked(journal.fits.values(), journal.metric)]
         leading: dict[str, Fit] = {}
-        for fit, _ in ranked(journal.fits.values(), journal.metric):
+        for fit in [bag.base for bag in bags if journal.table.tiny_holdout] + fits:
             if fit.number not in untrained and (fit.number in kept or not fit.ended):
                 leading.setdefault(fit.family, fit)
-        bags = find_bags(journal.fits.values(), journal.metric, journal.table)
         refits = {bag.base.number: bag.refit for bag in bags}
         cached, self._leaders = self._leaders, {}
         for fit in leading.values():
@@ -100,9 +101,9 @@ class Leaderboard:
         best_single, loss = self.leaders()[0], journal.metric.loss
         if loss(ensemble.scores["valid"]) <= loss(best_single.scores["valid"]):
             return ensemble
-        low, high = (
-            self.resampled(ensemble, "valid") - self.resampled(best_single, "valid")
-        ).interval()
+        own, other = (self.resampled(entry, "valid") for entry in (ensemble, best_single))
+        lead = own.lead_over(other) if journal.table.tiny_holdout else own - other
+        low, high = lead.interval()
         return ensemble if low <= 0 <= high else None
 
     def entries(self) -> list[Leader | Ensemble]:
@@ -177,8 +178,14 @@ class Leaderboard:
         return Saved(**vars(self._entry(name, raw, ships=ships)), members=members)
 
     def _entry(self, name: str, raw: dict[str, np.ndarray], *, ships: bool) -> Entry:
-        metric, non_negative = self.journal.metric, self.journal.table.target.non_negative
-        output = fit_output(self.labels["valid"], raw["valid"], metric, non_negative=non_negative)
+        metric, table = self.journal.metric, self.journal.table
+        output = fit_output(
+            self.labels["valid"],
+            raw["valid"],
+            metric,
+            non_negative=table.target.non_negative,
+            tiny=table.tiny_holdout,
+        )
         predictions = {split: output(predicted) for split, predicted in raw.items()}
         scores = {}
         for split, predicted in predictions.items():

@@ -19,6 +19,8 @@ COPY_OF = " copy of"
 FOLDS = 5
 MIN_ROWS = 10
 RARE_ROWS = 10
+# A holdout is tiny with fewer rows than this, or fewer of the rarer of two classes.
+_TINY_ROWS, _TINY_RARE_ROWS = 100, 20
 _SIDES = {TRAIN: "training", VALID: "validation", TEST: "test"}
 
 
@@ -66,6 +68,15 @@ def split(
 
 def count_rows(files: dict[int, Roles], side: int) -> int:
     return sum(int(np.count_nonzero(roles[FOLD] == side)) for roles in files.values())
+
+
+def is_tiny(valid_labels: np.ndarray, target: Target) -> bool:
+    """Whether the validation rows are so few that luck would decide a model's score on them."""
+    if target.task == "binary":
+        ones = np.count_nonzero(valid_labels)
+        if min(ones, len(valid_labels) - ones) < _TINY_RARE_ROWS:
+            return True
+    return len(valid_labels) < _TINY_ROWS
 
 
 def describe_split(settings: TableSettings, target: Target) -> str:

@@ -25,6 +25,8 @@ _RESERVE_MARGIN = 1.3
 # An analysis (importances and masks) may take this share of the fit's time, or these seconds if
 # that is more.
 _ANALYSIS_SHARE, _ANALYSIS_SECONDS = 0.05, 0.3
+# Errors on n rows are within noise if their ratio is under 1 + this / sqrt(n).
+_NOISE = 2.0
 
 
 class FitCallback:
@@ -55,7 +57,7 @@ class FitCallback:
         self._unsent_files: dict[str, bytes] = {}
         self._shortened = self._refit_rejected = False
         self._fit = fit.replace(started=fit.started or time.time())
-        self._exporter = ModelExporter(family, job)
+        self._exporter, self._tiny = ModelExporter(family, job), job.fold.info.tiny_holdout
 
     def send_update(self, trace: str = "") -> None:
         self._fit = self._fit.replace(seconds=self._earlier_seconds + self._elapsed())
@@ -69,9 +71,8 @@ class FitCallback:
         fit, is_last = self._fit, step.progress >= 1
         self._shortened = step.shortened
         if (parent_score := self._parent_score) is not None:
-            if is_last and self._job.metric.loss(step.score) > self._job.metric.loss(parent_score):
-                # The refit is worse than its parent even on rows it trained on: keep the parent.
-                self._refit_rejected = True
+            # If the refit is worse than its parent even on rows it trained on, keep the parent.
+            self._refit_rejected = is_last and self._is_worse(step.score, parent_score)
             step = replace(step, score=parent_score, best_score=parent_score)
         # A fit that converges early passes several ASHA rungs at once, with one score for all.
         new_rungs = rungs_passed(step.progress) - len(fit.rungs)
@@ -86,7 +87,7 @@ class FitCallback:
         self._fit = fit.replace(
             valid=step.best_score,
             curve=(*fit.curve, point),
-            rungs=fit.rungs + (step.best_score,) * new_rungs,
+            rungs=fit.rungs + ((self._rung_score(step),) * new_rungs if new_rungs > 0 else ()),
         )
         if is_last:
             self._export_model(step, math.inf, analyse=True)
@@ -109,6 +110,24 @@ class FitCallback:
     def _elapsed(self) -> float:
         return time.monotonic() - self._started_at
 
+    def _is_worse(self, score: float, parent_score: float) -> bool:
+        """On a tiny holdout, it must be worse by more than noise, and by more than one row."""
+        metric, margin = self._job.metric, 0.0
+        if self._tiny:
+            info = self._job.fold.info
+            margin = metric.error(parent_score) / math.sqrt(info.valid_rows)
+            margin += metric.higher_is_better / info.valid_rows
+        return metric.loss(score) > metric.loss(parent_score) + _NOISE * margin
+
+    def _smooth_loss(self, step: Step) -> float:
+        fold = self._job.fold
+        return self._job.metric.smooth_loss(fold.labels(fold.valid_rows()), step.best().valid)
+
+    def _rung_score(self, step: Step) -> float:
+        """What ASHA compares. A smooth loss is given the sign of the metric's scores."""
+        smooth = self._tiny and self._fit.kind != "refit"
+        return self._job.metric.loss(self._smooth_loss(step)) if smooth else step.best_score
+
     def _save_progress(self, step: Step, at_rung: bool) -> None:
         """Export what would be lost if ASHA, the budget or a crash ended the fit at this step."""
         now, planned_work = time.monotonic(), step.work / max(step.progress, 1e-9)
@@ -118,7 +137,9 @@ class FitCallback:
         if self._ends_at is not None and (at_rung or not self._exporter.export_seconds(step.work)):
             planned_seconds = self._elapsed() * planned_work / step.work
             near_deadline = self._ends_at - time.time() < 2 * planned_seconds + 5
-        if save_due or near_deadline or (at_rung and self._fit.kind == "search"):
+        # On a tiny holdout, a trial that ASHA stops leaves no model: it could win only by luck.
+        may_be_stopped = at_rung and self._fit.kind == "search" and not self._tiny
+        if save_due or near_deadline or may_be_stopped:
             test_seconds = math.inf if save_due and cost else 0.3 + _EXPORT_SHARE * self._elapsed()
             # One analysis during the fit is enough for the report of a run that is stopped.
             analyse = save_due and self._exporter.analysis is None
@@ -154,14 +175,22 @@ class FitCallback:
         if is_last and self._fit.model and PREVIEW in self._fit.model.facts:
             self._fit = self._fit.replace(model=None)
         loss, previous = self._job.metric.loss, self._fit.model
-        analyse &= loss(step.best_score) < self._best_loss and (
+        own_loss, keep_threshold = loss(step.best_score), self._keep_threshold
+        if self._tiny:
+            own_loss = self._smooth_loss(step)
+            if self._fit.kind != "refit":
+                self._fit = self._fit.replace(smooth_loss=own_loss)
+            if previous:
+                # An earlier step may have the better score and yet be untrained, so it is replaced.
+                previous, keep_threshold = None, math.inf
+        analyse &= own_loss < self._best_loss and (
             previous is None or loss(step.best_score) <= loss(previous.valid)
         )
         # A refit cannot be validated, so it is trusted only once it has done its parent's work.
         usable = self._fit.kind != "refit" or (is_last and not self._refit_rejected)
         keep = (
             usable
-            and loss(step.best_score) < self._keep_threshold
+            and own_loss < keep_threshold
             and (
                 previous is None
                 or analyse

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from danetune.families.best_step import MIN_SHRUNK_ROUNDS, ScoredStep, improvement
 from danetune.families.boosting.derived import Derived, unranked_columns
 from danetune.families.boosting.derived_selection import choose_derived
 from danetune.families.boosting.library import TREES, Learner, Library
@@ -34,7 +35,7 @@ class _BestRoundTracker:
     """Validates at round counts about 10% apart, between steps too, and keeps the best."""
 
     def __init__(
-        self, job: FitJob, encoded: Encoded, learner: Learner, checkpoint_best: int
+        self, job: FitJob, encoded: Encoded, learner: Learner, checkpoint_best: int, rate: float
     ) -> None:
         """`checkpoint_best`, the best round before a resume, is scored again so that it can win."""
         self._job, self._encoded, self._learner = job, encoded, learner
@@ -43,8 +44,8 @@ class _BestRoundTracker:
         )
         self._candidates = sorted(between)
         self._scored, self._margins = 0, np.zeros(())
-        self.latest = self.best = math.nan
-        self.best_round, self.best_valid = 0, np.empty(0)
+        self._min_rounds = MIN_SHRUNK_ROUNDS / rate
+        self.latest, self.best = math.nan, ScoredStep()
 
     def catch_up(self) -> None:
         grown = self._learner.rounds
@@ -62,9 +63,9 @@ class _BestRoundTracker:
         self.latest = metric(encoded.labels, valid)
         if not math.isfinite(self.latest):
             raise DivergedError(f"The validation {metric.name} is {self.latest} at round {rounds}.")
-        better = not self.best_round or metric.loss(self.latest) < metric.loss(self.best)
-        if better or self._job.keeps_last:
-            self.best, self.best_round, self.best_valid = self.latest, rounds, valid
+        job, new = self._job, ScoredStep(self.latest, valid, rounds)
+        if job.keeps_last or improvement(job, encoded.labels, new, self.best, self._min_rounds) > 0:
+            self.best = new
 
 
 def _with_derived(rows: Rows, job: FitJob, encoder: Encoder, count: int) -> tuple[Rows, Derived]:
@@ -104,7 +105,7 @@ def boost(library: Library, params: BoosterParams, job: FitJob, on_step: OnStep)
     work, progress, checkpoint_best = (
         json.loads(job.checkpoint[_PROGRESS_FILE]) if job.checkpoint else (0, 0, 0)
     )
-    scores = _BestRoundTracker(job, encoded, learner, checkpoint_best)
+    scores = _BestRoundTracker(job, encoded, learner, checkpoint_best, params.learning_rate)
     milestones = (
         [] if job.keeps_last else _geometric_rounds(_FIRST_STEP, learner.stride, params.planned)
     )
@@ -117,25 +118,25 @@ def boost(library: Library, params: BoosterParams, job: FitJob, on_step: OnStep)
     )
 
     def best() -> Fitted:
-        trees = learner.save(scores.best_round)
+        trees = learner.save(scores.best.work)
         files = {library.MODEL_FILE: trees, ENCODER_FILE: encoded.encoder.to_bytes()}
         files |= derived.files()
-        return Fitted(files, scores.best_valid, {"best_work": scores.best_round, "notes": notes})
+        return Fitted(files, scores.best.valid, {"best_work": scores.best.work, "notes": notes})
 
     def checkpoint() -> Files:
-        state = json.dumps([schedule.work, schedule.progress, scores.best_round])
+        state = json.dumps([schedule.work, schedule.progress, scores.best.work])
         return {TREES: learner.state(), _PROGRESS_FILE: state.encode()}
 
     while True:
         learner.grow(schedule.advance)
         scores.catch_up()
-        if not job.keeps_last and params.converged(schedule.work, scores.best_round):
+        if not job.keeps_last and params.converged(schedule.work, scores.best.work):
             schedule.finish()
         step = Step(
             schedule.work,
             schedule.progress,
             scores.latest,
-            scores.best,
+            scores.best.score,
             shortened or schedule.shortened,
             best,
             checkpoint if single_step is None else None,

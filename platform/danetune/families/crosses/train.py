@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from danetune.families.best_step import ScoredStep, improvement
 from danetune.families.boosting.layout import code_sizes
 from danetune.families.contract import FitJob, Fitted, OnStep, Step
 from danetune.families.crosses import CrossesParams
@@ -47,10 +48,10 @@ def fit(job: FitJob, on_step: OnStep) -> None:
     notes = []
     if len(rows) < len(encoded.train):
         notes.append(f"Trained on a sample of {len(rows):,} of the {len(encoded.train):,} rows.")
-    schedule, best_score = StepSchedule(job, _planned(params, width), [2 / 3]), math.nan
+    schedule, kept = StepSchedule(job, _planned(params, width), [2 / 3]), ScoredStep()
 
     def best() -> Fitted:
-        return Fitted(best_model.files(), best_valid, {"best_work": best_work, "notes": notes})
+        return Fitted(best_model.files(), kept.valid, {"best_work": kept.work, "notes": notes})
 
     for columns in update_order:
         # Half the penalty for single columns, whose cells have more rows and less noise.
@@ -60,9 +61,10 @@ def fit(job: FitJob, on_step: OnStep) -> None:
         terms = [replace(term, weights=term.weights.copy()) for term in fitter.terms.values()]
         model = AdditiveModel(discretiser, terms, target)
         score = job.metric(encoded.labels, valid := model.predict_codes(valid_codes))
-        if not job.metric.loss(score) >= job.metric.loss(best_score):
-            best_model, best_valid, best_score, best_work = model, valid, score, schedule.work
-        step = Step(schedule.work, schedule.progress, score, best_score, schedule.shortened, best)
+        new = ScoredStep(score, valid, schedule.work)
+        if math.isnan(score) or improvement(job, encoded.labels, new, kept) > 0:
+            best_model, kept = model, new
+        step = Step(schedule.work, schedule.progress, score, kept.score, schedule.shortened, best)
         if not on_step(step) or schedule.done:
             return
         schedule.resume()
