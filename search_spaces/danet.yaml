@@ -18,8 +18,11 @@ default:
     one_hot: {choices: [4, 16, 32], needs: category}
     embedding: {choices: [0, 4], needs: category}
   first:
+    # An epoch of a tiny table is only a few batches.
+    - {depth: 2, width: 2, epochs: 24, learning_rate: 0.01, weight_decay: 4.0, pieces: 8,
+       only: {max_rows: 399}}
     - {depth: 2, width: 2, epochs: 6, learning_rate: 0.01, weight_decay: 4.0, pieces: 8,
-       only: {max_rows: 5000}}
+       only: {min_rows: 400, max_rows: 5000}}
     - {depth: 2, width: 2, epochs: 8, weight_decay: 1.0, only: {max_rows: 25000}}
     - {depth: 2, width: 2, epochs: 4, weight_decay: 1.0, embedding: 4,
        only: {min_rows: 25001, max_rows: 100000}}

@@ -20,6 +20,7 @@ from danetune.errors import RunError, Stopped
 from danetune.families.contract import Family
 from danetune.report.terminal import Terminal
 from danetune.runs.folder import RunFolder, choose_folder, claim
+from danetune.runs.journal import read_info
 from danetune.scheduling.artifact_cache import ArtifactCache
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.scheduler import Scheduler
@@ -109,9 +110,14 @@ def _prepare(job: _Job, meanwhile: Callable[[], object]) -> list[PreparedTable]:
     settings, legacy = job.settings, job.run.format_version == 1
     # A run that has ended is still read, with no time limit, to be checked and published.
     clock = Clock(job.clock.began, None) if job.run.earlier and not job.searches else job.clock
+    folders = job.run.earlier.table_folders(job.run.folder) if job.run.earlier else []
+    recorded = {place: read_info(folder).table for place, folder in enumerate(folders)}
     tables = clock.within(
         "reading",
-        lambda: [prepare_table(t, settings, job.families, legacy=legacy) for t in settings.tables],
+        lambda: [
+            prepare_table(table, settings, job.families, legacy=legacy, earlier=recorded.get(place))
+            for place, table in enumerate(settings.tables)
+        ],
         meanwhile=lambda: job.searches and meanwhile(),
     )
     job.run.verify(settings, _with_metrics(tables))

@@ -28,7 +28,7 @@ def refit_trial(journal: Journal, trial: int, tables: dict[str, object]) -> Mode
             raise InputError(f"The run's {name} was given in Python. Pass it again as {name}=.")
     hint = journal.metric.needs if own.metric else None
     legacy = journal.info.format_version == 1
-    dataset = prepare(own, seed=settings.seed, task_hint=hint, legacy=legacy)
+    dataset = prepare(own, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=journal.table)
     require_same_data(journal.info, dataset, journal.folder)
     keep_rare = Shipping.of(settings, journal.info.format_version).keeps_rare_levels(fit.family)
     with TemporaryDirectory() as cache:

@@ -15,7 +15,8 @@ from danetune.cluster.ray_init import restore_home
 from danetune.families.contract import LabelledRows, PoolShard
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
-from danetune.tables.dataset import Dataset, Shard, TableInfo
+from danetune.tables.dataset import Dataset, TableInfo
+from danetune.tables.shards import LazyShard, neighbouring_shards, read_together
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,10 @@ def share_labelled(labelled: LabelledRows) -> PoolShard:
     return replace(PoolShard.of(labelled), load=load)
 
 
-def _read(shard: Shard) -> pa.Table:
+def _read(shards: list[LazyShard]) -> pa.Table | tuple[pa.Table, ...]:
     restore_home()
-    return shard()
+    tables = tuple(read_together(shards))
+    return tables if len(tables) > 1 else tables[0]
 
 
 def share(dataset: Dataset, until: float | None) -> SharedTable:
@@ -52,8 +54,10 @@ def share(dataset: Dataset, until: float | None) -> SharedTable:
         return SharedTable(dataset.info, tuple(ray.put(shard()) for shard in dataset.shards))
     this_node = pinned_to(ray.get_runtime_context().get_node_id())
     # The tasks request no CPU, so a lost node's shards can be reread while fits hold all the CPUs.
-    read = ray.remote(_read).options(
-        num_cpus=0, scheduling_strategy=this_node if dataset.local else "SPREAD"
+    read = partial(
+        ray.remote(_read).options,
+        num_cpus=0,
+        scheduling_strategy=this_node if dataset.local else "SPREAD",
     )
 
     def seconds_left() -> float | None:
@@ -63,12 +67,13 @@ def share(dataset: Dataset, until: float | None) -> SharedTable:
     max_reads = 2 if dataset.local else max(2, len(ray.nodes()))
     shards: list[Any] = []
     reading: list[Any] = []
-    for shard in dataset.shards:
+    for group in neighbouring_shards(dataset.shards):
         if len(reading) >= max_reads:
             _, reading = ray.wait(reading, timeout=seconds_left(), fetch_local=False)
         if seconds_left() == 0:
             break
-        shards.append(read.remote(shard))
+        loaded = read(num_returns=len(group)).remote(group)
+        shards += loaded if len(group) > 1 else [loaded]
         reading.append(shards[-1])
     if reading:
         ray.wait(reading, num_returns=len(reading), timeout=seconds_left(), fetch_local=False)

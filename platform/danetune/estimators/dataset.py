@@ -23,7 +23,7 @@ from danetune.tables.sampling import by_class, with_copies
 from danetune.tables.schema import Schema
 from danetune.tables.screening import is_very_wide, screen, screening_sample
 from danetune.tables.shards import ReadyShard, join_columns, role_table
-from danetune.tables.splits import VALID
+from danetune.tables.splits import VALID, is_tiny
 from danetune.tables.target import Target
 from danetune.tables.wording import counted
 
@@ -97,6 +97,7 @@ def to_dataset(rows: pa.Table, schema: Schema, examples: Examples, options: Opti
         test_rows=0,
         split=split,
         fingerprint="",
+        tiny_holdout=is_tiny(examples.labels[valid], target),
     )
     return Dataset(info, shards, held_out=roles)
 

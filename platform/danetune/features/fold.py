@@ -119,7 +119,7 @@ class Fold:
         return Labels.of(pa.table(_roles(pieces)), self.info.target.positive)
 
     def encoded(self, encoding: Encoding) -> Encoded:
-        if not self.info.features.names("category"):
+        if not self.info.of_fold(self.number).features.names("category"):
             encoding = Encoding(numbers=encoding.numbers)
         options = f"{self.max_rows} {self.min_rows} {self.rank_large_numbers}"
         key = self._key(f"{options} {encoding.model_dump_json()}")
@@ -191,9 +191,9 @@ class Fold:
         return pa.concat_tables(self._pieces(sampled))
 
     def _encode(self, encoding: Encoding, folder: Path) -> None:
-        sample = self._sample(encoding)
+        sample, info = self._sample(encoding), self.info.of_fold(self.number)
         training = fit_encoding(
-            sample, self.info, encoding, min_rows=self.min_rows, ranks=self.rank_large_numbers
+            sample, info, encoding, min_rows=self.min_rows, ranks=self.rank_large_numbers
         )
         encoder, mean_weight = training.encoder, Labels.of(sample, None).weights.mean()
         del sample

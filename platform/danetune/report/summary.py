@@ -24,6 +24,7 @@ _FOLLOW_UP_NAMES = {
     "seed": "seed",
     "fold": "fold",
     "full": "full fit",
+    "labels": "labelling fit",
     "student": "student",
     "refit": "refit",
 }
@@ -190,7 +191,10 @@ def tally(journal: Journal) -> list[str]:
     if counts := [
         counted(kinds[kind], name) for kind, name in _FOLLOW_UP_NAMES.items() if kinds[kind]
     ]:
-        without_model = sum(fit.status == "failed" or not fit.model for fit in ended)
+        without_model = sum(
+            fit.status == "failed" or not (fit.model or fit.kind in ("labels", "student"))
+            for fit in ended
+        )
         sentences.append(
             f"{counted(len(ended), 'follow-up fit')} ended: {listed(counts)}."
             + (f" Of those, {without_model:,} gave no model." if without_model else "")
@@ -199,7 +203,7 @@ def tally(journal: Journal) -> list[str]:
 
 
 def follow_up_fits(journal: Journal) -> list[Fit]:
-    """The follow-up fits (seed, fold, full fit, student, refit) that were sent to a worker."""
+    """The follow-up fits that were sent to a worker."""
     return [fit for fit in journal.fits.values() if not (fit.is_trial or fit.refused_bytes)]
 
 

@@ -1,6 +1,6 @@
 """What a run writes down. Everything else in its folder is derived from these."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -86,6 +86,8 @@ class FitSpec(Frozen):
     label rows for students.
 
     `round` counts the longer rounds that were to follow a student or a full fit.
+    `discount` is the share of its validation error that is left out when fits are ranked, for what
+    a score cannot show. A refit's is added to its parent's.
     """
 
     kind: Kind = "search"
@@ -99,6 +101,7 @@ class FitSpec(Frozen):
     work: int | None = None
     teachers: tuple[TeacherSpec, ...] = ()
     round: int = 0
+    discount: float = 0.0
 
     @property
     def is_trial(self) -> bool:
@@ -125,6 +128,7 @@ class Fit(FitSpec):
     `refused_bytes` is the memory that it would have needed, if no node had that much.
     `allowed` is the time limit that the policy fixed for it, over all its attempts.
     `enlarged` says that it ran out of memory once, and was retried with a larger request.
+    `smooth_loss` is set on a tiny holdout, where it ranks the fit and fills its `rungs`.
     `peak_bytes` is the most host memory that it added to its worker's, as seen at its steps.
     `pool_bytes` is the size of the rows that it labelled for other students, and `pool_rows` is
     how many of theirs it has read.
@@ -147,6 +151,7 @@ class Fit(FitSpec):
     node: str = ""
     device: str = ""
     valid: float | None = None
+    smooth_loss: float | None = None
     curve: tuple[Point, ...] = ()
     rungs: tuple[float, ...] = ()
     model: StoredModel | None = None
@@ -162,7 +167,7 @@ class Fit(FitSpec):
 
     def child(self, kind: str, **changes: Any) -> FitSpec:
         """The same configuration, to be fitted again."""
-        lineage = {"kind": kind, "parent": self.number, "round": 0}
+        lineage = {"kind": kind, "parent": self.number, "round": 0, "discount": 0.0}
         return self.spec.model_copy(update=lineage | changes)
 
     def replace(self, **changes: Any) -> "Fit":
@@ -172,8 +177,25 @@ class Fit(FitSpec):
         return self.replace(status=status, cause=cause, checkpoint=None)
 
 
-def ranked(fits: Iterable[Fit], metric: Metric) -> list[tuple[Fit, StoredModel]]:
-    """The fits that compete and have a model, best first. Ties go to the earlier fit."""
+def selection_loss(fit: Fit, score: float, metric: Metric) -> float:
+    """What ranks a fit that has this validation score. Lower is better."""
+    return metric.loss(score) if fit.smooth_loss is None else fit.smooth_loss
+
+
+def ranked(
+    fits: Iterable[Fit], metric: Metric, refits: Mapping[int, Fit] | None = None
+) -> list[tuple[Fit, StoredModel]]:
+    """The fits that compete and have a model, best first. Ties go to the earlier fit.
+
+    `refits` has the refits that will be delivered in their place, by their parents' numbers.
+    """
+
+    def rank(pair: tuple[Fit, StoredModel]) -> tuple[float, int]:
+        fit, score = pair[0], pair[1].valid
+        refit = (refits or {}).get(fit.number)
+        discount = fit.discount + (refit.discount if refit else 0)
+        error = metric.error(score) if fit.smooth_loss is None else abs(fit.smooth_loss)
+        return selection_loss(fit, score, metric) - discount * error, fit.number
+
     competing = (fit for fit in fits if fit.competes and fit.status != "failed")
-    pairs = [(fit, fit.model) for fit in competing if fit.model]
-    return sorted(pairs, key=lambda pair: (metric.loss(pair[1].valid), pair[0].number))
+    return sorted(((fit, fit.model) for fit in competing if fit.model), key=rank)

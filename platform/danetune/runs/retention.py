@@ -13,16 +13,16 @@ from danetune.runs.records import KEPT_PER_FAMILY, Fit, StoredModel, ranked
 def kept_models(fits: Collection[Fit], metric: Metric) -> dict[int, tuple[Fit, StoredModel]]:
     """The ended fold-0 fits whose models are kept, by number, best first.
 
-    These are each family's best KEPT_PER_FAMILY trials, all full fits and students, the parents of
-    folds and refits, and the teachers of running students.
+    These are the best KEPT_PER_FAMILY of each family's trials and of each round's students, all
+    full fits, the parents of folds and refits, and the teachers of running fits.
     """
     needed = {fit.parent for fit in fits if fit.kind in ("fold", "refit")}
     teachers = (teacher for fit in fits if not fit.ended for teacher in fit.teachers)
     needed |= {number for teacher in teachers for number in teacher.fits}
-    kept, trial_rank = {}, Counter[str]()
+    kept, ranks = {}, Counter[tuple[str, bool, int]]()
     for fit, model in ranked((fit for fit in fits if fit.ended), metric):
-        trial_rank[fit.family] += fit.is_trial
-        if not fit.is_trial or trial_rank[fit.family] <= KEPT_PER_FAMILY or fit.number in needed:
+        ranks[rivals := (fit.family, fit.is_trial, fit.round)] += fit.kind != "full"
+        if fit.kind == "full" or ranks[rivals] <= KEPT_PER_FAMILY or fit.number in needed:
             kept[fit.number] = fit, model
     return kept
 

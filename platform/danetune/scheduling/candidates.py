@@ -260,7 +260,7 @@ class Candidates:
     def folds(self) -> Iterator[Candidate]:
         """A model added to a mean of n removes 1 / (n (n + 1)) of one model's variance."""
         count, weights, gains = self.info.folds, self._members(), []
-        if self.timed and not self.reliable:
+        if self.info.tiny_holdout or (self.timed and not self.reliable):
             trials = (fit for fit in self.models.bases if fit.is_trial and not fit.rows)
             uses = {fit.number: use for fit in trials if (use := self._usefulness(fit))}
             bonus = self.config.unreliable_holdout_gain

@@ -133,6 +133,14 @@ class PolicyConfig:
     promoted_share: float = 1 / 3
     # A promoted net is also tried with this many times the weights.
     promoted_size: float = 2.0
+    # The best of many validation scores is partly luck, and longer distillation is usually better.
+    # So a student's error is ranked as lower by these shares, by round, over sqrt(validation rows).
+    # The greatest is about the noise of one score, and twice that of a difference between two nets.
+    student_discounts: tuple[float, float, float] = (1.0, 0.75, 0.4)
+    min_discount_rows: int = 100
+    # A refit has its parent's score, but has learned from more rows, or from the latest ones.
+    refit_discount: float = 0.03
+    latest_rows_discount: float = 0.5
     # A student's bundle stays below this.
     max_bytes: float = 5e6
     # The time for labelling, as a share of the longest fit that will use the rows, and the share of

@@ -10,7 +10,7 @@ from danetune.runs.records import Fit, FitSpec, TeacherSpec
 from danetune.scheduling import cost, fidelity
 from danetune.scheduling.candidates import Candidate, Candidates
 from danetune.scheduling.state import FamilySearch
-from danetune.selection.bags import model_of
+from danetune.selection.bags import effective_valid_rows, model_of
 
 
 def new_fit(table: Candidates, candidate: Candidate) -> Fit:
@@ -123,6 +123,7 @@ def _student(table: Candidates, candidate: Candidate, direct: Fit) -> tuple[FitS
     if students.fills_budget:
         planned = state.cost.training_seconds(search.space, params, None, search.request)
         params = search.family.scale_budget(params, table.config.student_scale * seconds / planned)
+    telling_rows = max(effective_valid_rows(table.info), table.config.min_discount_rows)
     spec = FitSpec(
         kind="student",
         family=search.name,
@@ -130,6 +131,7 @@ def _student(table: Candidates, candidate: Candidate, direct: Fit) -> tuple[FitS
         seed=_seed(table) if state.students else direct.seed,
         teachers=_teachers(table, direct, all_folds=False),
         round=candidate.round,
+        discount=table.config.student_discounts[candidate.round] / math.sqrt(telling_rows),
     )
     return spec, seconds
 
@@ -165,7 +167,10 @@ def _refit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[FitSpe
         if table.students and table.students.slots < 1:
             # Other tables' students are waiting for the slot.
             seconds = max(table.students.reserve, candidate.seconds)
-    return parent.child("refit", fold=candidate.fold, work=work, teachers=teachers), seconds
+    ordered = table.state.problem.time_ordered
+    discount = config.latest_rows_discount if ordered else config.refit_discount
+    changes = {"fold": candidate.fold, "work": work, "teachers": teachers, "discount": discount}
+    return parent.child("refit", **changes), seconds
 
 
 def _teachers(table: Candidates, like_student: Fit, *, all_folds: bool) -> tuple[TeacherSpec, ...]:

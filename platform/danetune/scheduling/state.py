@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from danetune.runs.records import KEPT_PER_FAMILY, Fit, StoredModel
+from danetune.runs.records import KEPT_PER_FAMILY, Fit, StoredModel, selection_loss
 from danetune.scheduling.cost import CostModel
 from danetune.scheduling.placement import Request
 from danetune.search.problem import Problem, SearchOptions
@@ -29,7 +29,7 @@ class FamilySearch:
         self, space: Space, problem: Problem, request: Request, cpu_request: Request
     ) -> None:
         self.space, self.family, self.name = space, space.family, space.family.name
-        self.request, self.cpu_request, self._loss = request, cpu_request, problem.metric.loss
+        self.request, self.cpu_request, self._metric = request, cpu_request, problem.metric
         # A family that only an earlier command ran, or that has fixed trials, draws no trials.
         fixed = problem.fixed.get(self.name, ())
         self.draws_trials = self.name in problem.fixed and not fixed
@@ -78,7 +78,8 @@ class FamilySearch:
         if fit.cause != "asha" and fit.valid is not None:
             self.quickest = min(self.quickest or fit.seconds, fit.seconds)
         if fit.model and fit.competes:
-            self.best_loss = min(self.best_loss, loss := self._loss(fit.model.valid))
+            loss = selection_loss(fit, fit.model.valid, self._metric)
+            self.best_loss = min(self.best_loss, loss)
             if fit.kind in ("search", "student"):
                 losses = self.best_losses[fit.kind, fit.round]
                 losses[:] = sorted([*losses, loss])[:KEPT_PER_FAMILY]

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from danetune.families.contract import Params
-from danetune.runs.records import Fit
+from danetune.runs.records import Fit, selection_loss
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.state import FamilySearch, TableState
 from danetune.search.spaces import Space
@@ -178,11 +178,11 @@ class StudentSearch:
     def _starting_points(self, round_: int) -> Iterator[Params]:
         """The best shorter students, then the recipes, then the best direct fits."""
         state, config, family = self.state, self.config, self.search.family
-        loss, own = state.problem.metric.loss, set(state.rounds.get(round_, ()))
+        metric, own = state.problem.metric, set(state.rounds.get(round_, ()))
         earlier = [state.fits[number] for number in state.students if number not in own]
         scored = [fit for fit in earlier if fit.status != "failed" and fit.cause != "asha"]
         scored = [fit for fit in scored if fit.ended and fit.valid is not None]
-        scored.sort(key=lambda fit: (fit.round, loss(fit.valid or 0)))
+        scored.sort(key=lambda fit: (fit.round, selection_loss(fit, fit.valid or 0, metric)))
         for fit in scored[: math.ceil(len(earlier) * config.promoted_share)] * self.fills_budget:
             yield fit.params
             # Longer training may pay for a larger net.

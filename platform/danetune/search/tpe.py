@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from danetune.families.contract import Params
 from danetune.metrics import Metric
-from danetune.runs.records import Fit
+from danetune.runs.records import Fit, selection_loss
 from danetune.search.spaces import IS_ZERO, Space
 
 _RANDOM_TRIALS = 6
@@ -99,7 +99,7 @@ class TPESampler:
         self._space.walk(recorded)
         drawn: dict[str, Any] = {"params": recorded.params, "distributions": recorded.distributions}
         if fit.valid is not None and fit.status != "failed" and fit.cause != "asha":
-            return create_trial(value=self._metric.loss(fit.valid), **drawn)
+            return create_trial(value=selection_loss(fit, fit.valid, self._metric), **drawn)
         # TPE ranks these below all finished trials, by how far they got. It would ignore a failure.
         if fit.refused_bytes:
             # Worst of all, and ordered by size, which steers TPE towards what fits in memory.

@@ -98,9 +98,14 @@ def _worked_enough(fit: Fit, base: Fit) -> bool:
     return fit.status == "complete" or model_of(fit).work >= _MIN_WORK * wanted
 
 
-def holdout_is_reliable(table: TableInfo) -> bool:
-    """Whether fold 0 has enough rows to rank models. On fewer, the ranking is mostly noise."""
+def effective_valid_rows(table: TableInfo) -> float:
+    """Fold 0's validation rows, or fewer if one of two classes is rare."""
     rows, counts = float(table.valid_rows), table.target.counts
     if table.target.task == "binary" and counts:
         rows *= min(_RELIABLE_ROWS / _RELIABLE_RARE_ROWS * min(counts) / sum(counts), 1)
-    return rows >= _RELIABLE_ROWS
+    return rows
+
+
+def holdout_is_reliable(table: TableInfo) -> bool:
+    """Whether fold 0 has enough rows to rank models. On fewer, the ranking is mostly noise."""
+    return effective_valid_rows(table) >= _RELIABLE_ROWS

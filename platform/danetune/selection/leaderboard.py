@@ -64,12 +64,12 @@ class Leaderboard:
         """The leaders and the teachers together, best first."""
         journal, untrained, kept = self.journal, self._untrained(), self.journal.kept()
         bags = find_bags(journal.fits.values(), journal.metric, journal.table)
-        fits = [fit for fit, _ in ranked(journal.fits.values(), journal.metric)]
+        refits = {bag.base.number: bag.refit for bag in bags if bag.refit}
+        fits = [fit for fit, _ in ranked(journal.fits.values(), journal.metric, refits)]
         leading: dict[str, Fit] = {}
         for fit in [bag.base for bag in bags if journal.table.tiny_holdout] + fits:
             if fit.number not in untrained and (fit.number in kept or not fit.ended):
                 leading.setdefault(fit.family, fit)
-        refits = {bag.base.number: bag.refit for bag in bags}
         cached, self._leaders = self._leaders, {}
         for fit in leading.values():
             key = model_of((refit := refits.get(fit.number)) or fit).key

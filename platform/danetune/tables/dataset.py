@@ -34,6 +34,7 @@ class TableInfo(Frozen):
     what casts doubt on any model of this table.
     The row counts are those of fold 0. With repeated cross-validation (`repeats` > 1), the folds
     numbered from `folds` up are read from the REFOLD column.
+    With `tiny_holdout`, steps and models are selected by a smooth loss, and not by the metric.
     `fold_columns` is empty unless the table was screened. It then has, for each fold and last for
     ALL_ROWS, the indices of the features that a model may read.
     """
@@ -51,6 +52,7 @@ class TableInfo(Frozen):
     cautions: tuple[Caution, ...] = ()
     folds: int = 1
     repeats: int = 1
+    tiny_holdout: bool = False
     fold_columns: tuple[tuple[int, ...], ...] = ()
 
     def of_fold(self, fold: int) -> "TableInfo":

@@ -10,7 +10,7 @@ import pyarrow as pa
 from danetune.settings import TableSettings
 from danetune.tables.background import with_background
 from danetune.tables.data_checks import run_data_checks
-from danetune.tables.dataset import FOLD, GROUP, TEST, TRAIN, Dataset, Shard, TableInfo
+from danetune.tables.dataset import FOLD, GROUP, LABEL, TEST, TRAIN, Dataset, Shard, TableInfo
 from danetune.tables.fingerprints import digest, digest_footers
 from danetune.tables.folds import assign_folds, scored_rows
 from danetune.tables.input_file import InputFile
@@ -19,7 +19,7 @@ from danetune.tables.readers.files import find_files
 from danetune.tables.roles import Roles
 from danetune.tables.schema import Schema
 from danetune.tables.shards import cut_shards, load_shards, role_table
-from danetune.tables.splits import COPY_OF, UNUSED, VALID, count_rows, describe_split
+from danetune.tables.splits import COPY_OF, UNUSED, VALID, count_rows, describe_split, is_tiny
 from danetune.tables.tasks import TaskHint
 
 _MANY_COPIES = 0.25
@@ -64,6 +64,7 @@ def prepare(
     lazy = [os.fsdecode(tables[side]) for side, file in files.items() if file.rows.lazy]
     lazy_files = [file for location in lazy for file in find_files(location)[1]]
     fingerprint.update(digest_footers(lazy_files))
+    valid = roles.get(VALID, roles[TRAIN])
     info = TableInfo(
         name=settings.name or _stem(settings.table, files[TRAIN].rows.source.name),
         features=files[TRAIN].notation.resolved_schema(schema),
@@ -78,6 +79,7 @@ def prepare(
         cautions=tuple(layout.cautions),
         folds=scheme.folds,
         repeats=scheme.repeats,
+        tiny_holdout=not legacy and is_tiny(valid[LABEL][valid[FOLD] == VALID], target),
         fold_columns=layout.fold_columns,
     )
     held_out = pa.concat_tables(

@@ -60,6 +60,7 @@ class _BestRoundTracker:
         self._margins = self._learner.margins(self._scored, rounds, self._margins)
         self._scored = rounds
         valid = predictions(self._margins, encoded.encoder, self._job.fold.info.target)
+        valid = encoded.add_trend(valid)
         self.latest = metric(encoded.labels, valid)
         if not math.isfinite(self.latest):
             raise DivergedError(f"The validation {metric.name} is {self.latest} at round {rounds}.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import safetensors.numpy
 
+from danetune.families.best_step import ScoredStep, improvement
 from danetune.families.contract import Files, FitJob, Fitted, OnStep, Step
 from danetune.families.forests.forest import Forest
 from danetune.families.gcforest.cascade import Cascade, predictions
@@ -105,7 +106,8 @@ class _CascadeTrainer:
         valid = predictions(level.valid_vectors, trees, self.encoded.encoder, self.target)
         valid = self.encoded.add_trend(valid)
         score = metric(self.encoded.labels, valid)
-        if not metric.loss(score) >= metric.loss(self.best.score):
+        new, kept = ScoredStep(score, valid), ScoredStep(self.best.score, self.best.valid)
+        if improvement(self.job, self.encoded.labels, new, kept) > 0:
             self.best = _Best(score, schedule.work, len(self.levels), level.size, valid)
         # A replay ends at its last recorded step, so it skips early stopping.
         no_gain = self.best.levels < len(self.levels) and not self.job.steps

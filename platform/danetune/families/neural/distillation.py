@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from danetune.families.contract import Augmentation, FitJob, PoolShard, Teacher
+from danetune.families.contract import Augmentation, FitJob, LabelledRows, PoolShard, Teacher
 from danetune.families.neural.batches import Batch, Batches
 from danetune.families.neural.labelling import labelled_rows
 from danetune.families.neural.params import NetParams
@@ -97,15 +97,15 @@ class DistillationBatches:
                 for start in range(0, len(part), _ENCODED_ROWS):
                     piece = labelled.rows.slice(start, _ENCODED_ROWS)
                     part[start : start + len(piece), : self._width] = encoder(piece)
-                part[:, self._width : -1] = self._soft_targets(labelled.predictions)
+                part[:, self._width : -1] = self._soft_targets(labelled)
                 part[:, -1] = labelled.weights
             self._window = window, matrix
         return self._window[1]
 
-    def _soft_targets(self, predictions: np.ndarray) -> np.ndarray:
+    def _soft_targets(self, labelled: LabelledRows) -> np.ndarray:
+        predictions = labelled.predictions
         if not self._classes:
-            centre, spread = self._encoder.target_centre, self._encoder.target_spread
-            return np.asarray((predictions - centre) / spread)
+            return self._encoder.standardise_target(predictions[:, 0], labelled.rows)[:, None]
         softened = predictions ** (1 / self._temperature)
         return np.asarray(softened / softened.sum(axis=1, keepdims=True))
 

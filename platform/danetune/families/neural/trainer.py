@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from danetune.families.best_step import MIN_BATCHES, ScoredStep, improvement
 from danetune.families.contract import DivergedError, FitJob, Fitted, OnStep, Step
 from danetune.families.neural.batches import Batch, Batches, batch_ends
 from danetune.families.neural.checkpoints import Best, load_state, save_state
@@ -169,14 +170,16 @@ class _Training(Generic[Network]):
         ]
         if not (joined := torch.cat(outputs)).isfinite().all():
             raise DivergedError(f"The net diverged by batch {self.schedule.work}.")
-        return predictions(joined.cpu().numpy(), self.encoded.encoder)
+        return self.encoded.add_trend(predictions(joined.cpu().numpy(), self.encoded.encoder))
 
     def _step(self) -> Step:
         schedule, metric, valid = self.schedule, self.job.metric, self._validate()
         score = metric(self.encoded.labels, valid)
         if not math.isfinite(score):
             raise DivergedError(f"The net's {metric.name} is {score}.")
-        if self.job.keeps_last or not metric.loss(score) > metric.loss(self.best.score):
+        new = ScoredStep(score, valid, schedule.work)
+        kept, job = ScoredStep(self.best.score, self.best.valid, self.best.work), self.job
+        if job.keeps_last or improvement(job, self.encoded.labels, new, kept, MIN_BATCHES) >= 0:
             weights = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
             self.best = Best(score, schedule.work, valid, weights)
         return Step(

@@ -55,8 +55,9 @@ def fit_name(fit: Fit) -> str:
     role = {
         "seed": "another seed",
         "fold": f"fold {fit.fold}",
-        "full": "the full fit",
-        "student": "the student",
+        "full": "a full fit",
+        "labels": "labelling for the students",
+        "student": "a student",
         "refit": "a refit",
     }
     return role.get(fit.kind, f"trial {fit.number}")
