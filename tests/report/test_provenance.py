@@ -96,7 +96,14 @@ def test_error_is_one_minus_the_score_where_higher_is_better(metric, score, ense
     ],
 )
 def test_the_cross_validation_is_described(folds, repeats, expected):
-    assert expected in describe_bagging(SimpleNamespace(folds=folds, repeats=repeats))
+    given = {"folds": folds, "repeats": repeats, "target": SimpleNamespace(classes=(0, 1))}
+    usual, tiny = (
+        describe_bagging(SimpleNamespace(**given, tiny_holdout=t)) for t in (False, True)
+    )
+    assert expected in usual
+    assert tiny == usual + " Each family's best is chosen by its log loss over the folds." * (
+        folds > 1
+    )
 
 
 def test_a_refit_is_marked_wherever_its_validation_score_is(refined, journal):

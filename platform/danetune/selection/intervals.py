@@ -102,10 +102,10 @@ def bootstrap(
         # An F1 with no positive row: the unseen one would be the first.
         effective, worst, best = 1.0, 0.0, 1.0
     # The unseen row's share of the weight, under the Jeffreys prior.
-    share = rng.beta(0.5, effective, _RESAMPLES)
+    unseen_share = rng.beta(0.5, effective, _RESAMPLES)
     # An RMSE is a mean only as a square.
     power, seen = 2 if metric.name == "rmse" else 1, score + offsets
-    mixed = ((1 - share) * seen**power + share * extreme**power for extreme in (worst, best))
+    mixed = (seen**power + unseen_share * (end**power - seen**power) for end in (worst, best))
     unseen = tuple(own ** (1 / power) - seen for own in mixed)
     return Bootstrap(score, offsets, count, effective, unseen)
 
