@@ -4,7 +4,6 @@ import pytest
 from scipy.stats import t
 
 from danetune.runs.journal import Journal
-from danetune.selection.cells import summarise_sweep
 from danetune.selection.leaderboard import Leaderboard
 from danetune.storage import Folder
 from support.runs import make_run, mixed_frame
@@ -26,14 +25,14 @@ def summary(sweep, scores):
             if remaining
             else fit.ended_as("failed")
         )
-    return summarise_sweep(Leaderboard(journal))
+    return Leaderboard(journal).sweep()
 
 
 def test_sweep_csv_has_each_fit_and_the_markdown_their_means(sweep):
     rows = pd.read_csv(sweep / "sweep.csv")
     assert (
         ",".join(rows)
-        == "depth,width,shortcut,seed,status,epochs,best_epoch,valid,test,seconds,flops"
+        == "depth,width,shortcut,seed,status,epochs,best_epoch,valid,test,seconds,flops,trial"
     )
     assert sorted(zip(rows.width, rows.seed, strict=True)) == [
         (w, s) for w in (1, 2, 3) for s in (0, 1)
@@ -61,6 +60,10 @@ def test_with_one_seed_the_validation_rows_give_the_noise(sweep):
     result = summary(sweep, {1: [0.7], 2: [0.899], 3: [0.9]})
     assert 0.01 < result.noise < 0.1
     assert (result.cheapest.axes[1], result.cheapest.spread) == (2, None)
+
+
+def test_a_few_repeats_do_not_make_every_cell_pass_for_the_best(sweep):
+    assert summary(sweep, {1: [0.7], 2: [0.8], 3: [0.88, 0.92]}).cheapest.axes[1] == 3
 
 
 def test_failed_cells_are_skipped(sweep):

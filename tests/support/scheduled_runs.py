@@ -28,10 +28,10 @@ SMALL = {
 }
 
 
-def scheduled_run(out, table, *, fits=None, **keys):
+def scheduled_run(out, table, *, fits=None, sweep=False, **keys):
     """Gives the leaderboard. It stops after so many `fits`, and goes on if `out` holds a run."""
     given = {"table": table, "target": "label", "families": "danet,lightgbm", "out": out}
-    settings = make_settings(given | {"trials": 2, "folds": 3, "set": SMALL} | keys)
+    settings = make_settings(given | {"trials": 2, "folds": 3, "set": SMALL} | keys, sweep=sweep)
     prepared = prepare_table(settings.tables[0], settings, choose_families(settings))
     dataset, problem = prepared.dataset, prepared.problem
     with claim(Folder.at(out), resume=True) as job, tempfile.TemporaryDirectory() as scratch:

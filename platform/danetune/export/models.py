@@ -10,6 +10,7 @@ from danetune.export.bundler import Bundler
 from danetune.families import find_family
 from danetune.families.contract import Files
 from danetune.runs.journal import Journal
+from danetune.selection.cells import cheapest_name
 from danetune.selection.entries import BEST, Ensemble, Leader
 from danetune.selection.leaderboard import Leaderboard
 
@@ -48,7 +49,9 @@ class ModelWriter:
                 self._members[name] = {member.folder for member in manifest.members}
                 self._keys[name], changed = key, True
         # A running fit's model is published early, and is removed if that fit then fails.
-        ours = {BEST, *(fit.family for fit in self._board.journal.fits.values())}
+        families = {fit.family for fit in self._board.journal.fits.values()}
+        cheapest = map(cheapest_name, families) if self._board.journal.keeps_cells else ()
+        ours = {BEST, *families, *cheapest}
         for name in ours.intersection(self._folder.names()) - set(named):
             self._forget(name)
             changed |= remove_bundle(self._folder, name, self._recorded_paths(name))

@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from danetune.report.sheets import Cell, Sheet
+from danetune.report.sweeps import bundles
+from danetune.runs.cells import AXES, axes_of
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.selection.bags import Bag, model_of
-from danetune.selection.cells import AXES, SweepResult
+from danetune.selection.cells import SweepResult
 from danetune.selection.entries import Ensemble, Leader
 from danetune.selection.leaderboard import Leaderboard
 from danetune.selection.ranks import ranks
@@ -21,7 +23,10 @@ _LEADERBOARD = (
     *("test_low", "test_high", "valid_log_loss", "test_log_loss", "valid_brier", "test_brier"),
     *("flops", "trial", "kind", "refitted", "members", "ships"),
 )
-_SWEEP = (*AXES, "seed", "status", "epochs", "best_epoch", "valid", "test", "seconds", "flops")
+_SWEEP = (
+    *(*AXES, "seed", "status", "epochs", "best_epoch"),
+    *("valid", "test", "seconds", "flops", "trial"),
+)
 
 
 def _ended(journal: Journal) -> list[Fit]:
@@ -48,8 +53,9 @@ def trials_sheet(journal: Journal) -> Sheet:
 
 
 def sweep_sheet(journal: Journal) -> Sheet:
+    """A fit that was cut short and has run again is replaced by the later one."""
     rows = []
-    for fit in _ended(journal):
+    for fit in {(axes_of(fit), fit.seed): fit for fit in _ended(journal)}.values():
         rows.append(row := _trial_row(fit))
         if fit.model and fit.status != "failed":
             row |= {name: fit.model.facts[name] for name in ("best_epoch", "flops")}
@@ -57,14 +63,16 @@ def sweep_sheet(journal: Journal) -> Sheet:
     return Sheet(_SWEEP, rows)
 
 
-def cells_sheet(result: SweepResult) -> Sheet:
+def cells_sheet(board: Leaderboard, result: SweepResult) -> Sheet:
     rows = [
         dict(zip(AXES, cell.axes, strict=True))
         | {name: getattr(cell, name) for name in ("seeds", "valid", "spread", "test", "flops")}
-        | {"seconds": round(cell.seconds, 1)}
+        | {"seconds": round(cell.seconds, 1), "trial": cell.fit.number}
+        | {"bundle": bundles(board, cell)}
         for cell in result.cells
     ]
-    return Sheet([*AXES, "seeds", "valid", "spread", "test", "seconds", "flops"], rows)
+    means = ("valid", "spread", "test", "seconds", "flops")
+    return Sheet([*AXES, "seeds", *means, "trial", "bundle"], rows)
 
 
 def trial_of(fit: Fit) -> int | None:

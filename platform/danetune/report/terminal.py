@@ -166,7 +166,8 @@ class Terminal:
 
 def _plan(settings: Settings, left: float | None) -> str:
     if settings.grid:
-        return "Running the whole grid"
+        within = f"the grid seed by seed, for at most the {max(left or 0, 0):.0f} s that are left"
+        return f"Running {'the whole grid' if left is None else within}"
     limits = [] if left is None else [f"the {max(left, 0):.0f} s that are left"]
     limits += [counted(settings.trials, "trial")] if settings.trials else []
     if isinstance(each := settings.trials_per_family, dict):

@@ -16,6 +16,7 @@ from danetune.bundles.manifest import damaged, read_versioned
 from danetune.errors import InputError
 from danetune.families.contract import Files
 from danetune.metrics import find_metric
+from danetune.runs.cells import complete_cells
 from danetune.runs.findings import Findings
 from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, Stored, StoredModel
 from danetune.runs.retention import kept_keys, kept_models
@@ -119,8 +120,19 @@ class Journal:
 
     def kept(self) -> dict[int, tuple[Fit, StoredModel]]:
         """The fits of fold 0 whose models the store holds, by number."""
-        return kept_models(self.fits.values(), self.metric)
+        return kept_models(self.fits.values(), self.metric) | self._kept_cells()
 
     def tidy(self) -> None:
-        for key in set(self._store.names()) - kept_keys(self.fits.values(), self.metric):
+        keys = {model.key for _, model in self._kept_cells().values()}
+        for key in set(self._store.names()) - keys - kept_keys(self.fits.values(), self.metric):
             self._store.remove(key)
+
+    @property
+    def keeps_cells(self) -> bool:
+        """Whether it is a sweep whose store has every cell. One of format 1 has its best fits."""
+        return self.info.settings.grid is not None and self.info.format_version > 1
+
+    def _kept_cells(self) -> dict[int, tuple[Fit, StoredModel]]:
+        """Each cell's best seed, since more seeds may make any cell the best or the cheapest."""
+        cells = complete_cells(self.fits.values(), self.metric) if self.keeps_cells else {}
+        return {seeds[0][0].number: seeds[0] for seeds in cells.values()}

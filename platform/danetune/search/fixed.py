@@ -1,30 +1,39 @@
 """Trials that are known before any has run: a sweep's cells, and fixed configurations."""
 
-from collections.abc import Mapping
-from itertools import product
+from collections.abc import Mapping, Sequence
 
 from danetune.families.contract import Params
-from danetune.runs.records import FitSpec
+from danetune.runs.cells import axes_of
+from danetune.runs.records import Fit, FitSpec
 from danetune.search.spaces import Space, prefixed
-from danetune.settings import Grid
+from danetune.settings import Settings
 from danetune.tables.dataset import TableInfo
 
-_DEFAULT_GRID = Grid(depth=(2, 8, 20, 32), width=(1, 5, 8))
 
+def sweep_cells(
+    space: Space, table: TableInfo, settings: Settings, earlier: Sequence[Fit] = ()
+) -> list[FitSpec]:
+    """The fits that a resumed sweep has recorded, and then those that are due, in order.
 
-def sweep_cells(space: Space, table: TableInfo, grid: Grid, seeds: range) -> list[FitSpec]:
-    grid = grid if grid.depth or grid.width or grid.shortcut else _DEFAULT_GRID
-    axes = {name: values for name, values in grid if values}
-    cells = [
-        space.complete({**space.recipe, **dict(zip(axes, values, strict=True))})
-        for values in product(*map(dict.fromkeys, axes.values()))
-    ]
+    New cells get the recipe of the `earlier` ones, even if the defaults have changed. A fit that
+    the budget cut short is due again.
+    """
+    assert settings.grid
+    recipe, name = earlier[0].params if earlier else space.recipe, space.family.name
+    cells = [dict(space.complete({**recipe, **cell})) for cell in settings.grid.cells]
     specs = [
-        FitSpec(kind="cell", family=space.family.name, params=dict(params), seed=seed)
+        FitSpec(kind="cell", family=name, params=params, seed=seed)
         for params in cells
-        for seed in seeds
+        for seed in settings.cell_seeds
     ]
-    return _most_expensive_first(specs, space, table)
+    begun = {(axes_of(fit), fit.seed) for fit in earlier if fit.status != "stopped"}
+    due = [spec for spec in specs if (axes_of(spec), spec.seed) not in begun]
+    due = _most_expensive_first(due, space, table)
+    if settings.budget:
+        # Seed by seed, and cheapest first, so that a short budget still completes some cells.
+        due.reverse()
+        due.sort(key=lambda spec: spec.seed)
+    return [*(fit.spec for fit in earlier), *due]
 
 
 def fixed_trials(

@@ -1,28 +1,31 @@
 """A sweep's cells, averaged over seeds, and the cheapest cell within noise of the best."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
 
-from danetune.runs.records import Fit, StoredModel, ranked
-from danetune.selection.leaderboard import Leaderboard
-from danetune.settings import Value
-
-AXES = ("depth", "width", "shortcut")
+from danetune.runs.cells import Axes, complete_cells
+from danetune.runs.journal import Journal
+from danetune.runs.records import Fit, StoredModel
 
 
 @dataclass(frozen=True)
 class Cell:
-    """Means over the seeds that gave a model. `spread` is the standard deviation of `valid`."""
+    """Means over its complete seeds. `spread` is the standard deviation of `valid`.
 
-    axes: tuple[Value, ...]
+    `fit` is the seed with the best validation score, whose model stands for the cell.
+    """
+
+    axes: Axes
     seeds: int
     valid: float
     spread: float | None
     test: float | None
     seconds: float
     flops: int
+    fit: Fit
 
 
 @dataclass(frozen=True)
@@ -41,18 +44,27 @@ class SweepResult:
         return min(filter(self.is_close, self.cells), key=lambda cell: cell.flops)
 
 
-def summarise_sweep(board: Leaderboard) -> SweepResult | None:
-    metric = board.journal.metric
-    seeds: dict[tuple[Value, ...], list[tuple[Fit, StoredModel]]] = {}
-    for fit, model in ranked((fit for fit in board.journal.fits.values() if fit.ended), metric):
-        seeds.setdefault(tuple(fit.params[axis] for axis in AXES), []).append((fit, model))
-    if not seeds:
-        return None
-    cells = sorted(map(_cell, seeds, seeds.values()), key=lambda cell: metric.loss(cell.valid))
-    return SweepResult(cells, _noise(cells, board))
+def cheapest_name(family: str) -> str:
+    """The folder in `models/` for a sweep's cheapest cell within noise."""
+    return f"{family}_cheapest"
 
 
-def _cell(axes: tuple[Value, ...], seeds: list[tuple[Fit, StoredModel]]) -> Cell:
+def ranked_cells(journal: Journal) -> list[Cell]:
+    """Best first by the mean validation score. Ties go to the cheaper cell."""
+    seeds = complete_cells(journal.fits.values(), journal.metric)
+    cells = map(_cell, seeds, seeds.values())
+    return sorted(cells, key=lambda cell: (journal.metric.loss(cell.valid), cell.flops))
+
+
+def summarise_sweep(
+    journal: Journal, interval: Callable[[], tuple[float, float]]
+) -> SweepResult | None:
+    """`interval` gives the 95% interval of the best model's validation score."""
+    cells = ranked_cells(journal)
+    return SweepResult(cells, _noise(cells, interval)) if cells else None
+
+
+def _cell(axes: Axes, seeds: list[tuple[Fit, StoredModel]]) -> Cell:
     valid = [model.valid for _, model in seeds]
     tests = [model.test for _, model in seeds if model.test is not None]
     return Cell(
@@ -63,20 +75,21 @@ def _cell(axes: tuple[Value, ...], seeds: list[tuple[Fit, StoredModel]]) -> Cell
         float(np.mean(tests)) if tests else None,
         float(np.mean([fit.seconds for fit, _ in seeds])),
         seeds[0][1].facts["flops"],
+        seeds[0][0],
     )
 
 
-def _noise(cells: list[Cell], board: Leaderboard) -> float:
+def _noise(cells: list[Cell], interval: Callable[[], tuple[float, float]]) -> float:
     """A 95% bound on the difference of two cells' means, from the variance pooled over cells.
 
-    With one seed there is no variance, so the best validation score's standard error is used.
+    Until every cell has two seeds, the best validation score's standard error is used: a few
+    repeats would give a bound so wide that any cell passed.
     """
-    if degrees_of_freedom := sum(cell.seeds - 1 for cell in cells):
-        variance = (
-            sum((cell.seeds - 1) * (cell.spread or 0) ** 2 for cell in cells) / degrees_of_freedom
-        )
+    repeats = [cell.seeds - 1 for cell in cells]
+    if all(repeats):
+        variance = np.average([(cell.spread or 0) ** 2 for cell in cells], weights=repeats)
         seeds = np.mean([cell.seeds for cell in cells])
-        return float(stdtrit(degrees_of_freedom, 0.975) * np.sqrt(2 * variance / seeds))
-    low, high = board.resampled(board.leaders()[0], "valid").interval()
+        return float(stdtrit(sum(repeats), 0.975) * np.sqrt(2 * variance / seeds))
+    low, high = interval()
     # With no interval either, no cell is known to be as good as the best.
     return float(np.nan_to_num((high - low) / (2 * 1.96)))

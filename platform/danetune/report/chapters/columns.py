@@ -59,11 +59,12 @@ def columns(subject: Subject) -> Chapter | None:
 
 
 def _source(subject: Subject, entry: Leader) -> _Source | None:
-    """The analysis of the family's best model that has one. A fit that was cut off has none.
+    """The entry's analysis, or that of the family's next best. A fit that was cut off has none.
 
     A refit's own analysis is never used, because it trained on the rows that are shuffled.
     """
-    for fit, model in _stored(subject, entry.name):
+    stored = _stored(subject, entry.name)
+    for fit, model in sorted(stored, key=lambda pair: pair[0].number != entry.fit.number):
         if analysis := subject.journal.findings(model).analysis:
             origin = "the fit before its refit" if entry.refitted else ""
             if analysis.work != model.work:

@@ -17,12 +17,12 @@ from danetune.report.chapters.reproduce import reproduce
 from danetune.report.chapters.residuals import residuals
 from danetune.report.chapters.search import search
 from danetune.report.chapters.subject import Subject
-from danetune.report.chapters.sweep import sweep, verdict
+from danetune.report.chapters.sweep import sweep
 from danetune.report.pages.blocks import Page
 from danetune.report.results import ranking_sheet
 from danetune.report.summary import follow_up_fits
+from danetune.report.sweeps import sweep_sentences
 from danetune.runs.records import RunInfo
-from danetune.selection.cells import summarise_sweep
 from danetune.tables.wording import counted
 
 REPORT = "report.html"
@@ -30,9 +30,9 @@ REPORT = "report.html"
 
 def table_page(subject: Subject) -> Page:
     info, table, first = subject.journal.info, subject.table, recommendation(subject)
-    swept = summarise_sweep(subject.board) if info.settings.grid else None
-    if swept:
-        first = replace(first, lead=[*first.lead, verdict(subject, swept)])
+    swept = subject.board.sweep()
+    if sentences := sweep_sentences(subject.board):
+        first = replace(first, lead=[*first.lead, " ".join(sentences)])
     chapters = [
         sweep(subject, swept) if swept else None,
         leaderboard(subject),

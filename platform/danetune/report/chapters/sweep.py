@@ -9,9 +9,10 @@ from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures, scales
 from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Table, Width
-from danetune.selection.cells import AXES, Cell, SweepResult
+from danetune.report.sweeps import bundles, cell_name, roles
+from danetune.runs.cells import AXES
+from danetune.selection.cells import Cell, SweepResult
 from danetune.settings import Value
-from danetune.tables.wording import listed
 
 
 def sweep(subject: Subject, result: SweepResult) -> Chapter:
@@ -32,30 +33,9 @@ def sweep(subject: Subject, result: SweepResult) -> Chapter:
     return Chapter("Sweep", "How deep and how wide", lead, blocks)
 
 
-def verdict(subject: Subject, result: SweepResult) -> str:
-    best, cheapest = result.cells[0], result.cheapest
-    shipped = tuple(subject.leaders[0].fit.params[axis] for axis in AXES)
-    opening = f"It has {_cell_name(shipped)}, which is the best cell of the sweep."
-    if shipped != best.axes:
-        opening = (
-            f"It is the sweep's best single fit, with {_cell_name(shipped)}. Averaged over seeds, "
-            f"the best cell is {_cell_name(best.axes)}."
-        )
-    if cheapest is best:
-        return f"{opening} No cheaper cell is within noise of that."
-    return (
-        f"{opening} The cheapest within noise of that is {_cell_name(cheapest.axes)}, with "
-        f"{cheapest.flops / best.flops:.0%} of its operations."
-    )
-
-
-def _cell_name(values: Sequence[Value]) -> str:
-    return listed(f"{axis} {value}" for axis, value in zip(AXES, values, strict=True))
-
-
 def _hover(subject: Subject, cell: Cell) -> str:
     return (
-        f"{formatting.capitalised(_cell_name(cell.axes))}: {subject.metric_title} "
+        f"{formatting.capitalised(cell_name(cell.axes))}: {subject.metric_title} "
         f"{subject.score(cell.valid)}, {cell.flops:,} operations"
     )
 
@@ -65,7 +45,7 @@ def _values(cells: Sequence[Cell], axis: int) -> list[Value]:
 
 
 def _role(result: SweepResult, cell: Cell) -> str:
-    return "best" if cell is result.cells[0] else "cheapest" if cell is result.cheapest else ""
+    return ", ".join(roles(result, cell))
 
 
 def _heat_map(subject: Subject, result: SweepResult, shortcut: Value, width: Width) -> Chart:
@@ -152,10 +132,12 @@ def _cells(subject: Subject, result: SweepResult) -> Table:
                 *map(subject.score_item, (cell.valid, cell.spread, cell.test)),
                 formatting.count(cell.flops),
                 Item(formatting.duration(cell.seconds), cell.seconds),
+                formatting.count(cell.fit.number),
                 Item(badge=badge, tone="good" if role else "" if close else "bad"),
+                Item(bundles(subject.board, cell)),
             ]
         )
-    scores = ["Validation", "Std. dev.", "Test", "Operations", "Time to fit", "Verdict"]
-    return Table(
-        "Every cell", "", [*map(formatting.capitalised, AXES), "Seeds", *scores], rows, fold=30
-    )
+    scores = ["Validation", "Std. dev.", "Test", "Operations", "Time to fit"]
+    columns = [*map(formatting.capitalised, AXES), "Seeds", *scores, "Trial", "Verdict", "Bundle"]
+    caption = "Trial is the cell's best seed, which danetune export makes a bundle of."
+    return Table("Every cell", caption, columns, rows, fold=30)
