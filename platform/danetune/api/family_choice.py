@@ -7,12 +7,16 @@ from pathlib import Path
 from danetune.errors import InputError
 from danetune.families import all_families, find_family
 from danetune.families.contract import Family
+from danetune.families.outside import TEACHER, teacher_family
 from danetune.search.spaces import prefixed
 from danetune.settings import Settings
 
 
 def choose_families(settings: Settings) -> list[Family]:
+    """It imports the teacher, so the settings must be the user's own, and not a run's records."""
     known = all_families()
+    if TEACHER.name in (*settings.families, *settings.fixed):
+        raise InputError("A teacher is added by --teacher MODULE:CLASS, and not as a family.")
     if "all" in settings.families:
         chosen = list(known.values())
     elif settings.families:
@@ -21,11 +25,17 @@ def choose_families(settings: Settings) -> list[Family]:
         chosen = [family for family in known.values() if family.primary]
     else:
         chosen = [f for f in known.values() if f.default or f.name in settings.fixed]
-    check_families(settings, chosen)
+    check_families(settings, [*chosen, TEACHER] if settings.teacher else chosen)
+    if settings.teacher:
+        chosen.append(teacher_family(settings.teacher, settings.seconds))
     return chosen
 
 
 def check_families(settings: Settings, families: Sequence[Family]) -> None:
+    if settings.grid and settings.teacher:
+        raise InputError(
+            "A sweep trains no student, so it takes no --teacher. Use `danetune tune`."
+        )
     if settings.grid and (others := [family for family in families if not family.primary]):
         raise InputError(f"A sweep varies DANet alone, so it cannot run {others[0].name}.")
     if settings.grid and settings.fixed:
@@ -39,7 +49,8 @@ def check_families(settings: Settings, families: Sequence[Family]) -> None:
             _family_of(key)
     _check_overrides(settings, families)
     if not settings.grid:
-        _check_methods(settings, [f.name for f in families if f.name not in settings.fixed])
+        unsearched = (*settings.fixed, TEACHER.name)
+        _check_methods(settings, [f.name for f in families if f.name not in unsearched])
 
 
 def _family_of(key: str) -> Family:

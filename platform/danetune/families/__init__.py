@@ -5,6 +5,7 @@ from importlib import import_module
 
 from danetune.errors import InputError, suggest
 from danetune.families.contract import Family
+from danetune.families.outside import TEACHER
 
 
 def all_families() -> dict[str, Family]:
@@ -17,6 +18,9 @@ def all_families() -> dict[str, Family]:
 
 
 def find_family(name: str) -> Family:
+    """One of `all_families`, or that of `--teacher`."""
+    if name == TEACHER.name:
+        return TEACHER
     families = all_families()
     if name not in families:
         raise InputError(f"There is no family {name!r}. {suggest(name, families)}")

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from danetune.families import all_families
+from danetune.families import all_families, find_family
+from danetune.families.outside import TEACHER
 from danetune.runs.records import FORMAT_VERSION
 from danetune.settings import Settings
 
@@ -31,7 +32,28 @@ class Shipping:
         return cls(frozenset(holders).difference(settings.families))
 
     def ships(self, family: str) -> bool:
-        return family not in self.teacher_only
+        return family not in self.teacher_only and family != TEACHER.name
+
+    def refusal(self, family: str) -> str | None:
+        """Why a model of this family may not be saved, if it may not."""
+        if family == TEACHER.name:
+            return (
+                "A model of --teacher only teaches, and is never saved. Ship the DANet it taught."
+            )
+        if self.ships(family):
+            return None
+        return (
+            f"A {family} model holds training rows, so it only teaches and is not saved. A run "
+            "with --keep-training-data lets it be."
+        )
+
+    def disclosure(self, family: str) -> str | None:
+        """What a bundle of this family holds of the table, beyond what every bundle does."""
+        if find_family(family).holds_training_rows:
+            return "The bundle holds training rows, with their labels."
+        if self.keep_training_data:
+            return "This run lets its bundles hold training data, such as rare levels' labels."
+        return None
 
     def keeps_rare_levels(self, family: str) -> bool:
         return self.keep_training_data or not self.ships(family)

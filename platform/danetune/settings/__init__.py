@@ -3,11 +3,12 @@
 from danetune.settings.configs import merge_settings, read_config, read_yaml
 from danetune.settings.models import IN_MEMORY, Grid, ReadOptions, Settings, TableSettings
 from danetune.settings.validation import make_settings, validated
-from danetune.settings.values import Preset, Shortcut, Task, Tracker, Value
+from danetune.settings.values import ImportName, Preset, Shortcut, Task, Tracker, Value
 
 __all__ = [
     "IN_MEMORY",
     "Grid",
+    "ImportName",
     "Preset",
     "ReadOptions",
     "Settings",

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,6 +21,7 @@ from danetune.settings.values import (
     COMMAS,
     Assignments,
     Columns,
+    ImportName,
     Location,
     Preset,
     Seconds,
@@ -32,6 +34,7 @@ from danetune.settings.values import (
 
 DEFAULT_BUDGET = 300.0
 IN_MEMORY = "<in memory>"
+_DEFAULT_AXES: dict[str, tuple[Value, ...]] = {"depth": (2, 8, 20, 32), "width": (1, 5, 8)}
 
 
 def _is_path(table: object) -> bool:
@@ -107,6 +110,17 @@ class Grid(Frozen):
     width: Annotated[tuple[PositiveInt, ...], COMMAS] = ()
     shortcut: Annotated[tuple[Shortcut, ...], COMMAS] = ()
 
+    @property
+    def axes(self) -> dict[str, tuple[Value, ...]]:
+        """The axes that are varied. Any other keeps the recipe's value."""
+        given = {name: tuple(dict.fromkeys(values)) for name, values in self if values}
+        return given or dict(_DEFAULT_AXES)
+
+    @property
+    def cells(self) -> list[dict[str, Value]]:
+        axes = self.axes
+        return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
 
 class Settings(Frozen):
     """A job: its tables, what to search, and where.
@@ -125,6 +139,7 @@ class Settings(Frozen):
     asha: bool = True
     refine: bool = True
     keep_training_data: bool = False
+    teacher: ImportName | None = None
     preset: Preset = "default"
     seed: NonNegativeInt = Field(default=0, lt=2**31)
     search_spaces: Location | None = None
@@ -165,6 +180,11 @@ class Settings(Frozen):
         return bool(self.trials or self.trials_per_family)
 
     @property
+    def cell_seeds(self) -> range:
+        """The seeds that a sweep fits each cell with."""
+        return range(self.seed, self.seed + self.seeds)
+
+    @property
     def all_fixed(self) -> bool:
         return bool(self.families) and all(name in self.fixed for name in self.families)
 
@@ -182,5 +202,5 @@ class Settings(Frozen):
     def seconds(self) -> float | None:
         """The effective time budget. None means that no decision may depend on a clock."""
         if self.grid:
-            return None
+            return self.budget
         return self.budget or (None if self.counts_trials or self.all_fixed else DEFAULT_BUDGET)

@@ -77,6 +77,7 @@ def validated(model: type[_Model], fields: Mapping[str, Any]) -> _Model:
             raise InputError(f"{name!r} is not a known key.") from error
         if fault["type"] == "missing":
             raise InputError(f"No {name} was given.") from error
+        given = " ".join(repr(fault["input"]).splitlines())
         raise InputError(
-            f"{name} cannot be {fault['input']!r}: {reason[0].lower()}{reason[1:].rstrip('.')}."
+            f"{name} cannot be {given}: {reason[0].lower()}{reason[1:].rstrip('.')}."
         ) from error

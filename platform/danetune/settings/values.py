@@ -56,6 +56,19 @@ def _assignments(value: object) -> object:
     return {key.strip(): parse_yaml(text, f"--set {key}") for key, _, text in pairs}
 
 
+def _import_name(value: object) -> object:
+    """MODULE:CLASS. Python may give the class itself."""
+    if hasattr(value, "__qualname__"):
+        value = f"{value.__module__}:{value.__qualname__}"
+    if not (isinstance(value, str) and re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", value)):
+        raise ValueError(
+            "name a class or a function at the top of its module as MODULE:CLASS, such as "
+            "sklearn.ensemble:ExtraTreesClassifier"
+        )
+    return value
+
+
+ImportName = Annotated[str, BeforeValidator(_import_name)]
 Columns = Annotated[tuple[str, ...], BeforeValidator(_columns)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
 Location = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
