@@ -19,14 +19,16 @@ from support.runs import command, make_run, mixed_frame, saved
 SIGNATURES = {
     "tune": lambda table=None, target=None, **settings: ...,
     "sweep": lambda table=None, target=None, **settings: ...,
-    "resume": lambda run, *, budget=None, trials=None, address=None, quiet=False: ...,
+    "resume": lambda run, *, budget=None, trials=None, depth=None, width=None, shortcut=None,
+        seeds=None, teacher=None, address=None, quiet=False: ...,
     "load": lambda path: ...,
-    "Run": lambda path: ...,
+    "Run": lambda path, teacher=None: ...,
     "Run.load": lambda self, name="best": ...,
     "Run.refit": lambda self, trial, table=None, valid=None, test=None: ...,
     "Model.predict": lambda self, table, **reading: ...,
     "Model.predict_proba": lambda self, table, **reading: ...,
     "Model.explain": lambda self, table, **reading: ...,
+    "Model.save": lambda self, path: ...,
     "DANetClassifier.predict_proba": lambda self, X: ...,
 }
 for estimator in ("DANetClassifier", "DANetRegressor"):
@@ -46,13 +48,14 @@ TABLE = f"""{READING} data target task metric valid test holdout holdout_last ma
     max_valid_rows folds group time weight categorical ignore positive"""
 JOB = """budget trials trials_per_family seeds asha refine families preset search_spaces set seed
     warm_start out resume log_to gpus_per_trial cpus_per_trial max_concurrent address
-    keep_training_data"""
+    keep_training_data teacher"""
 GRID = "depth width shortcut"
 # Each command's arguments, and its flags with underscores for hyphens.
 COMMANDS = {
     "tune": ("TABLE", f"{TABLE} {JOB} config month_first no_asha no_refine"),
     "sweep": ("TABLE", f"{TABLE} {JOB} {GRID} config month_first no_asha"),
-    "resume": ("RUN", "budget trials address"),
+    "resume": ("RUN", f"budget trials address teacher seeds {GRID}"),
+    "export": ("RUN", "trial out table valid test"),
     "predict": ("MODEL TABLE", f"{READING} month_first id explain out"),
     "evaluate": ("MODEL TABLE", f"{READING} month_first by csv"),
     "inspect": ("TABLE", f"{TABLE} month_first seed"),
@@ -71,7 +74,7 @@ COLUMNS = {
     "ranking.csv": "family mean_rank rank_a",
     "comparison.csv": "method mean_rank mean_a deviation_a seeds_a",
 }
-SWEEP_COLUMNS = "depth width shortcut seed status epochs best_epoch valid test seconds flops"
+SWEEP_COLUMNS = "depth width shortcut seed status epochs best_epoch valid test seconds flops trial"
 
 
 def absent(words, found):
@@ -140,7 +143,8 @@ def test_a_sweep_keeps_its_files_and_their_keys(table, tmp_path):
     assert not absent(SWEEP_COLUMNS, pd.read_csv(run / "sweep.csv"))
     assert not absent(
         """leaderboard.md report.html models/best/manifest.json models/danet/manifest.json
-        models/danet/weights.safetensors models/danet/model.onnx""",
+        models/danet/weights.safetensors models/danet/model.onnx
+        models/danet_cheapest/manifest.json""",
         (str(path.relative_to(run)) for path in run.rglob("*")),
     )
     keys = json.loads((run / "run.json").read_text())

@@ -1,6 +1,7 @@
 """danetune from Python. Settings are the flags' names with underscores, as in a job's YAML."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +31,22 @@ def resume(
     *,
     budget: float | str | None = None,
     trials: int | None = None,
+    depth: int | str | Sequence[int] | None = None,
+    width: int | str | Sequence[int] | None = None,
+    shortcut: str | Sequence[str] | None = None,
+    seeds: int | None = None,
+    teacher: object = None,
     address: str | None = None,
     quiet: bool = False,
 ) -> Run:
-    """Go on with a run: for the rest of its budget, for `budget` more, or to `trials` in all."""
-    return resume_run(
-        time.monotonic(), run, {"budget": budget, "trials": trials, "address": address}, quiet
-    )
+    """Go on with a run: for the rest of its budget, for `budget` more, or to `trials` in all.
+
+    `depth`, `width` and `shortcut` add to a sweep's grid, and `seeds` is its new total.
+    A run that had a `teacher` must be given it again.
+    """
+    grid = {"depth": depth, "width": width, "shortcut": shortcut, "seeds": seeds}
+    changes = {"budget": budget, "trials": trials, "teacher": teacher, "address": address}
+    return resume_run(time.monotonic(), run, changes | grid, quiet)
 
 
 def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:

@@ -4,28 +4,44 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from danetune.bundles.manifest import Manifest, Member, checksums
-from danetune.bundles.model import Model
 from danetune.bundles.output import Output
 from danetune.errors import InputError
+from danetune.export.bundler import run_manifest
+from danetune.families.contract import Files
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.runs.folder import require_same_data
 from danetune.runs.journal import Journal
+from danetune.runs.records import Fit
+from danetune.selection.calibration import fit_output
 from danetune.selection.shipping import Shipping
 from danetune.settings import IN_MEMORY
 from danetune.tables.prepare import prepare
 from danetune.worker.replay import refit
 
 
-def refit_trial(journal: Journal, trial: int, tables: dict[str, object]) -> Model:
-    """`tables` replaces the run's `table`, `valid` or `test`."""
-    fit, settings = journal.fits.get(trial), journal.info.settings
+def listed_trial(journal: Journal, trial: int) -> Fit:
+    fit = journal.fits.get(trial)
     if not (fit and fit.is_trial and fit.ended and fit.status != "failed" and fit.curve):
-        raise InputError(f"{journal.folder.location} lists no score for a trial {trial}.")
+        raise InputError(
+            f"{journal.folder.location} lists no score for a trial {trial}. Its trials.csv has "
+            "the numbers."
+        )
+    return fit
+
+
+def refit_trial(
+    journal: Journal, trial: int, tables: dict[str, object], *, calibrated: bool = False
+) -> tuple[Manifest, Files]:
+    """`tables` replaces the run's `table`, `valid` or `test`."""
+    fit, settings = listed_trial(journal, trial), journal.info.settings
     own = settings.tables[0].model_copy(update=tables)
     for name in ("table", "valid", "test"):
         if isinstance(given := getattr(own, name), str) and given == IN_MEMORY:
-            raise InputError(f"The run's {name} was given in Python. Pass it again as {name}=.")
+            raise InputError(
+                f"The run's {name} was given in Python. Pass it again as {name}= to `Run.refit`, "
+                "whose model can be saved."
+            )
     hint = journal.metric.needs if own.metric else None
     legacy = journal.info.format_version == 1
     dataset = prepare(own, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=journal.table)
@@ -34,13 +50,11 @@ def refit_trial(journal: Journal, trial: int, tables: dict[str, object]) -> Mode
     with TemporaryDirectory() as cache:
         fold = Fold(dataset.info, dataset.shards, Cache(Path(cache)), keep_rare_levels=keep_rare)
         fitted = refit(fit, fold, journal.metric)
-    table = journal.table
-    member = Member(predictor=fit.family, files=checksums(fitted.files), params=fit.params)
-    manifest = Manifest(
-        features=table.features,
-        target=table.target,
-        metric=journal.metric.name,
-        members=(member,),
-        output=Output(non_negative=table.target.non_negative),
-    )
-    return Model(manifest, [fitted.files])
+        labels = fold.labels(fold.valid_rows())
+    non_negative = journal.table.target.non_negative
+    output = Output(non_negative=non_negative)
+    if calibrated:
+        output = fit_output(labels, fitted.valid, journal.metric, non_negative=non_negative)
+    files, facts = checksums(fitted.files), dict(fitted.facts)
+    member = Member(predictor=fit.family, files=files, params=fit.params, facts=facts)
+    return run_manifest(journal, [member], output), fitted.files

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from danetune.bundles.manifest import MANIFEST, Bundle, by_member, read_bundle
 from danetune.bundles.model import Model
 from danetune.errors import InputError, suggest
+from danetune.families.outside import TEACHER
+from danetune.families.outside.source import factory_of, import_teacher
 from danetune.runs.journal import RUN, Journal, read_info
 from danetune.storage import Folder
 from danetune.tables.wording import listed
@@ -14,16 +16,24 @@ from danetune.tables.wording import listed
 if TYPE_CHECKING:
     import pandas as pd
 
+    from danetune.selection.entries import Saved
+    from danetune.selection.leaderboard import Leaderboard
+
 
 class Run:
     """A run folder, read afresh at each use, so it may still be going.
 
     In a job of several tables, `tables` holds each table's own run.
+    `teacher` imports the run's `--teacher`, which only loading that teacher's own model needs.
     """
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, teacher: object = None) -> None:
         self._folder = Folder.at(path)
-        self._folders = read_info(self._folder).folders
+        self._folders = (info := read_info(self._folder)).folders
+        if teacher is not None:
+            from danetune.runs.folder import require_same_teacher
+
+            import_teacher(require_same_teacher(info, teacher, self.path))
 
     def __repr__(self) -> str:
         return f"Run({self.path!r})"
@@ -65,7 +75,7 @@ class Run:
         """
         if isinstance(name, str):
             return Model(*_run_bundle(self._folder, name))
-        return Model(*_trial_bundle(_one_table(self._folder), name))
+        return Model(*_trial_bundle(one_table(self._folder), name))
 
     def refit(
         self, trial: int, table: object = None, valid: object = None, test: object = None
@@ -78,7 +88,7 @@ class Run:
 
         given = {"table": table, "valid": valid, "test": test}
         tables = {name: value for name, value in given.items() if value is not None}
-        return refit_trial(Journal(_one_table(self._folder)), trial, tables)
+        return Model(*by_member(*refit_trial(Journal(one_table(self._folder)), trial, tables)))
 
 
 def load(path: str | Path | Run) -> Model:
@@ -100,7 +110,7 @@ def find_bundle(path: str) -> Bundle:
     raise InputError(f"{path} is neither a model nor a run: it has no {MANIFEST} or {RUN}.")
 
 
-def _one_table(folder: Folder) -> Folder:
+def one_table(folder: Folder) -> Folder:
     if tables := read_info(folder).folders:
         example = (folder / tables[0]).location
         raise InputError(f"{folder.location} has several tables. Name one, such as {example}.")
@@ -108,7 +118,7 @@ def _one_table(folder: Folder) -> Folder:
 
 
 def _run_bundle(folder: Folder, name: str) -> Bundle:
-    models = _one_table(folder) / "models"
+    models = one_table(folder) / "models"
     try:
         return read_bundle(models / name)
     except InputError:
@@ -117,7 +127,6 @@ def _run_bundle(folder: Folder, name: str) -> Bundle:
 
 
 def _trial_bundle(folder: Folder, trial: int) -> Bundle:
-    from danetune.export.bundler import Bundler
     from danetune.selection.leaderboard import Leaderboard
 
     board = Leaderboard(Journal(folder))
@@ -126,11 +135,10 @@ def _trial_bundle(folder: Folder, trial: int) -> Bundle:
             f"{folder.location} keeps no model of a trial {trial}, only those of the trials "
             f"{sorted(kept)}. `refit` brings back that of any other that has a score."
         )
-    return by_member(*Bundler(board.journal).bundle(board.leader(kept[trial][0])))
+    return _stored_bundle(board, board.leader(kept[trial][0]))
 
 
 def _recorded_bundle(folder: Folder, name: str) -> Bundle:
-    from danetune.export.bundler import Bundler
     from danetune.selection.entries import BEST
     from danetune.selection.leaderboard import Leaderboard
 
@@ -146,4 +154,12 @@ def _recorded_bundle(folder: Folder, name: str) -> Bundle:
         )
     if name not in models:
         raise InputError(f"{folder.location} has no model {name!r}. {suggest(name, models)}")
-    return by_member(*Bundler(board.journal).bundle(models[name]))
+    return _stored_bundle(board, models[name])
+
+
+def _stored_bundle(board: "Leaderboard", entry: "Saved") -> Bundle:
+    from danetune.export.bundler import Bundler
+
+    if entry.name == TEACHER.name:
+        factory_of(str(board.journal.info.settings.teacher))
+    return by_member(*Bundler(board.journal).bundle(entry))

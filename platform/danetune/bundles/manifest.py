@@ -59,7 +59,10 @@ class Export(Frozen):
 
 
 class Manifest(Frozen):
-    """On disk the background rows are a separate file, which a user can inspect or remove."""
+    """On disk the background rows are a separate file, which a user can inspect or remove.
+
+    `withheld` is why a model that only teaches may not be saved.
+    """
 
     format_version: PositiveInt = FORMAT_VERSION
     features: Schema
@@ -69,6 +72,7 @@ class Manifest(Frozen):
     output: Output = Output()
     onnx: Export | None = None
     background_sha256: str | None = None
+    withheld: str | None = Field(default=None, exclude=True)
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from danetune.bundles.explainer import Explainer
 from danetune.bundles.manifest import Manifest
+from danetune.bundles.onnx_export import save_or_warn
 from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.errors import InputError
 from danetune.families.contract import Files
@@ -22,6 +24,7 @@ class Model:
 
     def __init__(self, manifest: Manifest, files: Sequence[Files]) -> None:
         self._scorer, self._target = Scorer(manifest, files), manifest.target
+        self._files = [dict(own) for own in files]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_explainer"}
@@ -65,6 +68,16 @@ class Model:
         )
         effects = effects.reindex(columns=scorer.manifest.features.names(), fill_value=0.0)
         return effects, np.concatenate([part.baseline for part in parts])
+
+    def save(self, path: str | Path) -> None:
+        """Write the model as a bundle, with `model.onnx` if it is a DANet.
+
+        The folder is new, empty or a bundle's. A model that only teaches is refused.
+        """
+        manifest = self._scorer.manifest
+        members = zip(manifest.members, self._files, strict=True)
+        files = {member.path(name): own[name] for member, own in members for name in own}
+        save_or_warn(path, manifest, files)
 
     @cached_property
     def _explainer(self) -> Explainer:

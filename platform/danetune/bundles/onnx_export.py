@@ -1,5 +1,8 @@
 """Give a bundle its `model.onnx`, if its families have a graph and that graph agrees with it."""
 
+import warnings
+from pathlib import Path
+
 import numpy as np
 
 from danetune.bundles.graph_agreement import output_checksum
@@ -7,6 +10,7 @@ from danetune.bundles.manifest import GRAPH, Export, Manifest, by_member, checks
 from danetune.bundles.onnx_check_inputs import ROWS, make_check_inputs
 from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.bundles.writing import require_room, write_bundle
+from danetune.errors import InputError
 from danetune.families import find_family
 from danetune.families.contract import Files
 from danetune.features.graph import OnnxExportError
@@ -20,10 +24,21 @@ _TOLERANCE = 1e-3
 
 def save_bundle(folder: Folder, manifest: Manifest, files: Files) -> Manifest:
     """Write a whole bundle from its members' files, by path. Returns the manifest as written."""
+    if manifest.withheld:
+        raise InputError(manifest.withheld)
     require_room(folder)
+    # A bundle that was read names these two files, whether or not it still had them.
+    manifest = manifest.model_copy(update={"onnx": None, "background_sha256": None})
     manifest, files = with_graph(manifest, files)
     write_bundle(folder, manifest, files)
     return manifest
+
+
+def save_or_warn(path: str | Path, manifest: Manifest, files: Files) -> None:
+    """For a `save` method. Its caller is warned if a graph was refused."""
+    export = save_bundle(Folder.at(path), manifest, files).onnx
+    if export and export.refused:
+        warnings.warn(f"{path} has no {GRAPH}: {export.refused}", stacklevel=3)
 
 
 def with_graph(manifest: Manifest, files: Files) -> tuple[Manifest, Files]:

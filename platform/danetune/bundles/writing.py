@@ -10,6 +10,7 @@ from base64 import b64decode
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -36,6 +37,8 @@ def own_paths(folder: Folder) -> set[str]:
 
 def require_room(folder: Folder) -> None:
     """Refuse a folder that is in use for something other than a bundle."""
+    if folder.local and Path(folder.path).is_file():
+        raise InputError(f"{folder.location} is a file. Name a new or empty folder.")
     if (names := set(folder.names()) - {_draft(_WRITING)}) and not own_paths(folder):
         raise InputError(
             f"{folder.location} holds {min(names)}, which is not part of a bundle. "

@@ -9,7 +9,17 @@ import typer
 
 from danetune import __version__
 from danetune.cli.examples import examples
-from danetune.cli.flags import CLUSTER, GRID, READING, RESUME, SEARCH, TABLE, with_flags
+from danetune.cli.flags import (
+    CLUSTER,
+    GRID,
+    MOVED,
+    READING,
+    RESUME,
+    SEARCH,
+    TABLE,
+    WIDEN,
+    with_flags,
+)
 from danetune.errors import Stopped
 
 app = typer.Typer(
@@ -75,13 +85,27 @@ def sweep(
 
 
 @app.command(epilog=examples("resume"))
-@with_flags(Options=RESUME)
+@with_flags(Options=RESUME, Sweep=WIDEN)
 def resume(context: typer.Context, run: Annotated[str, _RUN], **flags: Any) -> None:
     """Continue a run that was stopped, or extend one that has finished."""
     from danetune.api import resume_run
 
     with suppress(Stopped):
         resume_run(context.obj, run, flags)
+
+
+@app.command(epilog=examples("export"))
+@with_flags(Options=MOVED)
+def export(
+    run: Annotated[str, _RUN],
+    trial: Annotated[int, typer.Option(metavar="N", help="A number in trials.csv or sweep.csv.")],
+    out: Annotated[str, typer.Option(metavar="FOLDER", help="New, empty, or a bundle's.")],
+    **flags: Any,
+) -> None:
+    """Write the model of any trial or sweep cell as a bundle."""
+    from danetune.api.export import export
+
+    export(run, trial, out, _without_unset(flags))
 
 
 @app.command(epilog=examples("predict"))

@@ -12,6 +12,7 @@ EXAMPLES = {
         "Search for ten minutes": "tune churn.csv --target churn --budget 10m --out runs/churn",
         "Validate on the latest rows": "tune sales.parquet --target units --time week --metric mae",
         "Fix a parameter": "tune churn.csv --target churn --set danet.depth=8",
+        "Distil your own estimator": "tune churn.csv --target churn --teacher my_models:forest",
         "Run a job of several tables on a cluster": "tune --config job.yaml --address auto",
     },
     "sweep": {
@@ -23,7 +24,9 @@ EXAMPLES = {
     "resume": {
         "Continue with the remaining budget": "resume runs/churn",
         "Search for half an hour more": "resume runs/churn --budget 30m",
+        "Add a depth to a sweep, and have five seeds": "resume runs/grid --depth 32 --seeds 5",
     },
+    "export": {"Make a bundle of one trial": "export runs/churn --trial 12 --out bundles/churn"},
     "predict": {
         "Use a run's best model": "predict runs/churn new.csv --id customer --out scores.csv",
         "Use its DANet, with three reasons a row": (

@@ -81,6 +81,7 @@ SEARCH = (
         spelling="--refine/--no-refine",
     ),
     Flag("keep_training_data", None, "Let models/ hold training rows and rare levels."),
+    Flag("teacher", "MODULE:CLASS", "A scikit-learn style estimator that teaches the DANet."),
     Flag("families", "NAMES", "Such as danet,xgboost,catboost,lightgbm, or all."),
     Flag("preset", "NAME", "default, or paper for the DANet paper's recipe and spaces."),
     Flag("search_spaces", "FOLDER", "FAMILY.yaml files that replace the shipped spaces."),
@@ -105,7 +106,18 @@ GRID = (
 RESUME = (
     Flag("budget", "MORE", "Time for this command, in place of what the run has left."),
     Flag("trials", "TOTAL", "How many trials the run should have in all."),
+    Flag("teacher", "MODULE:CLASS", "The run's teacher, which must be named again."),
     ADDRESS,
+)
+WIDEN = (
+    Flag("depth", "20,32", "Depths to add to the grid."),
+    Flag("width", "5,8", "Widths to add to the grid."),
+    Flag("shortcut", "raw,none", "Shortcuts to add to the grid."),
+    Flag("seeds", "TOTAL", "How many seeds each cell should have in all."),
+)
+MOVED = tuple(
+    Flag(name, "FILE", f"The run's {rows}, if they have moved and the trial is fitted again.")
+    for name, rows in {"table": "rows", "valid": "validation rows", "test": "test rows"}.items()
 )
 
 

@@ -1,6 +1,5 @@
 """Fit a DANet in this process, and hold it as a bundle in memory."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from danetune.bundles.manifest import GRAPH, Manifest, Member, checksums
-from danetune.bundles.onnx_export import save_bundle
+from danetune.bundles.manifest import Manifest, Member, checksums
+from danetune.bundles.onnx_export import save_or_warn
 from danetune.bundles.output import Output
 from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.estimators.importances import importances
@@ -22,7 +21,6 @@ from danetune.features.fold import Fold
 from danetune.metrics import find_metric
 from danetune.selection.calibration import fit_output
 from danetune.settings import ReadOptions
-from danetune.storage import Folder
 from danetune.tables.dataset import Dataset
 
 
@@ -53,9 +51,7 @@ class Trained:
         return predicted
 
     def save(self, path: str | Path) -> None:
-        export = save_bundle(Folder.at(path), self.manifest, self.files).onnx
-        if export and export.refused:
-            warnings.warn(f"{path} has no {GRAPH}: {export.refused}", stacklevel=3)
+        save_or_warn(path, self.manifest, self.files)
 
 
 def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, ...]) -> Trained:

@@ -1,14 +1,30 @@
 """A leaderboard's entries as bundles."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from danetune.bundles.manifest import Manifest, Member, checksums, damaged
 from danetune.bundles.onnx_export import with_graph
+from danetune.bundles.output import Output
 from danetune.families.contract import Files
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.selection.bags import model_of
 from danetune.selection.entries import Leader, Saved
+from danetune.selection.shipping import Shipping
+
+
+def run_manifest(journal: Journal, members: Sequence[Member], output: Output) -> Manifest:
+    """The manifest of a model of this run."""
+    shipping = Shipping.of(journal.info.settings, journal.info.format_version)
+    refusals = (shipping.refusal(member.predictor) for member in members)
+    return Manifest(
+        features=journal.table.features,
+        target=journal.table.target,
+        metric=journal.metric.name,
+        members=tuple(members),
+        output=output,
+        withheld=next(filter(None, refusals), None),
+    )
 
 
 class Bundler:
@@ -35,15 +51,7 @@ class Bundler:
                 )
             )
             files |= {members[-1].path(name): content for name, content in own.items()}
-        table, metric = self._journal.table, self._journal.metric
-        manifest = Manifest(
-            features=table.features,
-            target=table.target,
-            metric=metric.name,
-            members=tuple(members),
-            output=entry.output,
-        )
-        return manifest, files
+        return run_manifest(self._journal, members, entry.output), files
 
     def with_onnx(self, entry: Leader) -> tuple[Manifest, Files]:
         """The bundle, with `model.onnx` if its family supports one."""

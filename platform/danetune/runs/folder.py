@@ -10,18 +10,19 @@ from typing import Any
 
 from danetune.errors import InputError, RunError
 from danetune.families.contract import Files
+from danetune.frozen import Frozen
+from danetune.runs.cells import AXES, covers, widened
 from danetune.runs.heartbeat import HEARTBEAT, heartbeat, seconds_spent, write_heartbeat
 from danetune.runs.journal import RUN, Journal, read_info, write_info
 from danetune.runs.locks import LOCK, Check, sole_writer
-from danetune.runs.records import FORMAT_VERSION, RunInfo, RunStatus, Stored
+from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, RunStatus, Stored
 from danetune.runs.versions import library_versions
-from danetune.settings import IN_MEMORY, Settings, validated
+from danetune.settings import IN_MEMORY, ImportName, Settings, validated
 from danetune.storage import Folder
 from danetune.tables.dataset import Dataset
 
 # A resumed run may have another budget and other resources, but not another search.
 _FIXED = (
-    "grid",
     "families",
     "fixed",
     "asha",
@@ -30,9 +31,14 @@ _FIXED = (
     "seed",
     "set",
     "keep_training_data",
+    "teacher",
 )
-_LIMITS = ("seconds", "trials", "trials_per_family", "seeds")
+_LIMITS = ("seconds", "trials", "trials_per_family", "seeds", "grid")
 _RAY_COPY = "working_dir_files"
+
+
+class _Teacher(Frozen):
+    teacher: ImportName
 
 
 def durable_path(run: str) -> str:
@@ -55,7 +61,10 @@ def choose_folder(settings: Settings) -> Folder:
 
 
 def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
-    """A limit that is given replaces the run's own, and lifts the other if that is used up."""
+    """A limit that is given replaces the run's own, and lifts the other if that is used up.
+
+    A sweep's `depth`, `width` and `shortcut` add to its grid.
+    """
     info = read_info(folder := Folder.at(durable_path(run)))
     earlier, given = info.settings, {k: v for k, v in changes.items() if v is not None}
     if any(IN_MEMORY in (table.table, table.valid, table.test) for table in earlier.tables):
@@ -63,13 +72,50 @@ def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
             f"{run} was given its table in Python, so only Python can resume it: make the same "
             "call again with resume=True."
         )
+    if earlier.teacher or "teacher" in given:
+        require_same_teacher(info, given.get("teacher"), run)
     keys = earlier.model_dump() | {"out": run, "resume": True, "warm_start": None}
-    if info.status == "finished" and {"budget", "trials"} & given.keys():
+    if (own := [key for key in (*AXES, "seeds") if key in given]) and not earlier.grid:
+        raise InputError(f"--{own[0]} extends a sweep, and {run} is not one.")
+    if info.status == "finished" and {"budget", "trials", "seeds", *AXES} & given.keys():
         keys |= {"budget": None, "trials": None, "trials_per_family": None}
+    if earlier.grid and info.format_version == 1:
+        # Such a sweep recorded its budget, and ignored it.
+        keys["budget"] = None
+    if earlier.grid and (more := {axis: given.pop(axis) for axis in AXES if axis in given}):
+        keys["grid"] = widened(earlier.grid, _all_fits(folder, info), more)
     settings = validated(Settings, keys | given)
     if "budget" in given and settings.budget:
         return settings.model_copy(update={"budget": seconds_spent(folder, info) + settings.budget})
     return settings
+
+
+def earlier_cells(settings: Settings, table: str) -> list[Fit]:
+    """The recorded fits of this table, in order, if the settings resume a sweep."""
+    if not (settings.grid and settings.resume and (folder := choose_folder(settings)).has(RUN)):
+        return []
+    journals = map(Journal, read_info(folder).table_folders(folder))
+    own = [
+        journal for journal in journals if journal.table.name == table or not journal.info.in_job
+    ]
+    fits = (fit for journal in own for _, fit in sorted(journal.fits.items()))
+    return [fit for fit in fits if fit.kind == "cell"]
+
+
+def _all_fits(folder: Folder, info: RunInfo) -> list[Fit]:
+    return [fit for own in info.table_folders(folder) for fit in Journal(own).fits.values()]
+
+
+def require_same_teacher(info: RunInfo, given: object, run: str) -> str:
+    """The run's teacher, once the user has named it too. Records alone import nothing."""
+    if (recorded := info.settings.teacher) is None:
+        raise InputError(f"{run} was run with no teacher, which cannot change.")
+    if given is None or validated(_Teacher, {"teacher": given}).teacher != recorded:
+        raise InputError(
+            f"{run} was run with the teacher {recorded}, which is imported only when you name "
+            f"it. If you trust that code, give it again: --teacher {recorded}"
+        )
+    return recorded
 
 
 def require_same_data(info: RunInfo, dataset: Dataset, run: Folder) -> None:
@@ -131,6 +177,7 @@ class RunFolder:
         for name in _FIXED:
             if (was := before[name]) != now[name]:
                 raise InputError(f"{where} was run with {name} = {was!r}, which cannot change.")
+        self._require_every_cell(self.earlier, settings)
         folders = self.earlier.table_folders(self.folder)
         if len(folders) != len(tables):
             raise InputError(f"{where} was run on {len(folders)} tables, not {len(tables)}.")
@@ -143,6 +190,22 @@ class RunFolder:
                 raise InputError(
                     f"{folder.location} was run with set = {was!r}, which cannot change."
                 )
+
+    def _require_every_cell(self, earlier: RunInfo, settings: Settings) -> None:
+        where, was, now = self.folder.location, earlier.settings.grid, settings.grid
+        if not (was and now):
+            if was or now:
+                verb = "sweep" if was else "tune"
+                raise InputError(f"{where} was run by `danetune {verb}`, which cannot change.")
+        elif settings.seeds < earlier.settings.seeds:
+            raise InputError(
+                f"{where} was run with {earlier.settings.seeds} seeds. --seeds is the total, so it "
+                "cannot be less."
+            )
+        elif not covers(now, was, _all_fits(self.folder, earlier)):
+            raise InputError(
+                f"The grid of {where} can be widened, but must keep every cell that it has."
+            )
 
     def open(self, settings: Settings, tables: Sequence[tuple[Dataset, str]]) -> None:
         """`tables` has each dataset and its metric. The job's own `run.json` is written last."""
