@@ -129,7 +129,7 @@ def test_fits_that_would_never_end_share_the_budget(schedule, clock):
 
 
 def test_a_sweep_runs_every_cell_once_on_one_recipe_most_expensive_first(schedule):
-    keys = {"sweep": True, "depth": "2,8", "width": "1,5", "seeds": 2, "budget": 1, "trials": 1}
+    keys = {"sweep": True, "depth": "2,8", "width": "1,5", "seeds": 2, "trials": 1}
     fits = run_through(schedule("danet", **keys))
     cells = [(fit.params["depth"], fit.params["width"], fit.seed) for fit in fits]
     assert len(set(cells)) == len(cells) == 8

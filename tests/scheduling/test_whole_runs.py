@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from danetune.features.fold import Fold
+from danetune.runs.journal import Journal
+from danetune.storage import Folder
 from support.commands import rows_of
 from support.runs import mixed_frame
 from support.scheduled_runs import SMALL, scheduled_run
@@ -62,15 +64,16 @@ def test_with_one_split_the_members_are_refitted(tmp_path):
     assert kinds(board)["refit", "lightgbm"] == 1
 
 
-def beyond_chance(out):
+def beyond_chance(out, **keys):
     """Whether each listed AUC lies too many standard errors from 0.5, with shuffled labels."""
     frame = mixed_frame(1500)
     frame["label"] = np.random.default_rng(0).permutation(frame["label"])
     # Able to learn rows by heart, so that a leak would show.
     sizes = SMALL | {"lightgbm.min_data_in_leaf": 2}
-    board = scheduled_run(out, frame, set=sizes, holdout=0.2)
-    student = board.leader(only(board, "student")).scores
-    listed = {row["model"]: row for row in rows_of(out / "leaderboard.csv")} | {"student": student}
+    board = scheduled_run(out, frame, set=sizes, holdout=0.2, **keys)
+    listed = {row["model"]: row for row in rows_of(out / "leaderboard.csv")}
+    students = [fit for fit, _ in board.journal.kept().values() if fit.kind == "student"]
+    listed |= {f"student {n}": board.leader(fit).scores for n, fit in enumerate(students)}
     found = {}
     for split, allowed in (("valid", 4), ("test", 3)):
         sizes = np.bincount(board.labels[split].y.astype(int))
@@ -82,8 +85,18 @@ def beyond_chance(out):
 
 def test_shuffled_labels_score_no_better_than_chance(tmp_path):
     found = beyond_chance(tmp_path)
-    assert {"ensemble", "danet", "lightgbm", "student"} <= {name for name, _ in found}
+    assert {"ensemble", "danet", "lightgbm", "student 0"} <= {name for name, _ in found}
     assert not any(found.values())
+
+
+def test_nor_do_searched_students_that_share_a_pool(tmp_path):
+    found = beyond_chance(tmp_path, seconds=400, trials=None)
+    assert {"danet", "student 0", "student 2"} <= {name for name, _ in found}
+    assert not any(found.values())
+    fits = Journal(Folder.at(tmp_path)).fits.values()
+    assert any(fit.pool_rows for fit in fits if fit.kind == "student")
+    # The refit's teachers have seen the validation rows, so it has a pool of its own.
+    assert {fit.pool_rows for fit in fits if fit.kind == "refit"} == {0}
 
 
 def test_further_folds_that_trained_on_the_test_rows_would_show(tmp_path, monkeypatch):

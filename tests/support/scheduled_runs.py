@@ -1,6 +1,8 @@
-"""Whole runs with no budget, as the scheduler runs them, but in this process and without Ray."""
+"""Whole runs as the scheduler runs them, but in this process, without Ray and without a clock."""
 
 import tempfile
+import time
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -28,8 +30,19 @@ SMALL = {
 }
 
 
-def scheduled_run(out, table, *, fits=None, sweep=False, **keys):
-    """Gives the leaderboard. It stops after so many `fits`, and goes on if `out` holds a run."""
+def _briefly(task):
+    """With no deadline but a short plan. Labelling has only its time to end it."""
+    if task.fit.kind == "labels":
+        return replace(task, seconds=0.1, ends_at=time.time() + 60)
+    fit = task.fit.replace(work=12) if task.fit.teachers else task.fit
+    return replace(task, fit=fit, seconds=None, ends_at=None)
+
+
+def scheduled_run(out, table, *, fits=None, sweep=False, seconds=None, **keys):
+    """Gives the leaderboard. It stops after so many `fits`, and goes on if `out` holds a run.
+
+    `seconds` is a budget in simulated time, in which a fit takes all that it is allowed.
+    """
     given = {"table": table, "target": "label", "families": "danet,lightgbm", "out": out}
     settings = make_settings(given | {"trials": 2, "folds": 3, "set": SMALL} | keys, sweep=sweep)
     prepared = prepare_table(settings.tables[0], settings, choose_families(settings))
@@ -39,16 +52,20 @@ def scheduled_run(out, table, *, fits=None, sweep=False, **keys):
         (journal,) = job.journals
         options = search_options(settings, journal.info.format_version)
         artifacts = ArtifactCache(job.files)
-        scheduler = Scheduler([problem], options, ONE_CPU, None, artifacts, PolicyConfig())
+        now = 0.0
+        arguments = [problem], options, ONE_CPU, seconds, artifacts, PolicyConfig()
+        scheduler = Scheduler(*arguments, clock=lambda: now)
         scheduler.restore(0, journal.fits.values())
         fold = Fold(dataset.info, dataset.shards, Cache(Path(scratch)))
 
         def record(update):
             assert not update.trace, update.trace
+            scheduler.share(0, update.fit, update.labelled)
             journal.commit(scheduler.update(0, update.fit), update.files)
 
         for task in islice(iter(scheduler.next_task, None), fits):
-            run_fit(task, fold, "cpu", record)
+            run_fit(_briefly(task) if seconds else task, fold, "cpu", record)
+            now += task.seconds or 0
             journal.tidy()
         publisher = Publisher(job.folder, job.journals)
         publisher.publish()

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from danetune.errors import InputError
+from danetune.families import all_families
 from danetune.families.contract import Family
+from danetune.families.outside import TEACHER
 from danetune.metrics import DEFAULTS, Metric, find_metric
-from danetune.runs.folder import durable_path
-from danetune.runs.records import FORMAT_VERSION, FitSpec
+from danetune.runs.folder import durable_path, earlier_cells
+from danetune.runs.records import FORMAT_VERSION, Fit, FitSpec
 from danetune.search.fixed import fixed_trials, sweep_cells
 from danetune.search.problem import Problem, SearchOptions
 from danetune.search.spaces import Space, load_space
@@ -52,12 +54,22 @@ def prepare_table(
         raise InputError(f"{metric.name} cannot score {info.target.name!r}, which is {task}.")
 
     able = [family for family in families if task in family.tasks]
-    if not able:
+    teaches = any(family.name == TEACHER.name for family in able)
+    if settings.teacher and not teaches and len(settings.tables) == 1:
+        needs = "a regressor" if task == "regression" else "a classifier with predict_proba"
+        raise InputError(
+            f"The teacher {settings.teacher} cannot learn {info.target.name!r}, which is {task}. "
+            f"Name {needs}."
+        )
+    if len(able) == teaches:
         raise InputError(f"None of the chosen families can learn a {task} target.")
     notices = [f"{f.name} cannot do {task}, and is left out." for f in families if f not in able]
-    if settings.grid and (settings.budget or settings.counts_trials):
-        notices.append("A sweep runs its whole grid, whatever the budget and the trials.")
-    problem = make_problem(table, settings, able, info, dataset.held_out, metric)
+    if teaches and not (settings.runs_follow_ups and any(family.primary for family in able)):
+        notices.append("This run trains no student, so its teacher is only scored.")
+    if settings.grid and settings.counts_trials:
+        notices.append("A sweep's trials are its grid and its seeds, so it ignores a trial limit.")
+    cells = earlier_cells(settings, info.name)
+    problem = make_problem(table, settings, able, info, dataset.held_out, metric, cells)
     return PreparedTable(table, dataset, problem, tuple(notices))
 
 
@@ -68,8 +80,12 @@ def make_problem(
     info: TableInfo,
     held_out: pa.Table,
     metric: Metric,
+    cells: Sequence[Fit] = (),
 ) -> Problem:
+    """`cells` has the fits of a sweep that is resumed."""
     overrides = table.set | settings.set
+    if settings.teacher:
+        overrides[f"{TEACHER.name}.estimator"] = settings.teacher
     spaces = [
         load_space(family, info, settings.preset, settings.search_spaces, overrides)
         for family in families
@@ -79,8 +95,8 @@ def make_problem(
         spaces = [s for s in spaces if s.suits or s.family.primary or s.family.name in named]
     if settings.warm_start and not settings.grid:
         earlier = earlier_run(Folder.at(durable_path(settings.warm_start)), info.name)
-        spaces = [warm_started(space, earlier) for space in spaces]
-    fixed = {space.family.name: _fixed_trials(space, info, settings) for space in spaces}
+        spaces = [s if s.family.name == TEACHER.name else warm_started(s, earlier) for s in spaces]
+    fixed = {space.family.name: _fixed_trials(space, info, settings, cells) for space in spaces}
     # Placement sizes a family's fits by its portfolio.
     spaces = [
         replace(space, portfolio=tuple(spec.params for spec in specs) or space.portfolio)
@@ -89,11 +105,21 @@ def make_problem(
     return Problem(info, held_out, metric, spaces, fixed, table.valid is not None, bool(table.time))
 
 
-def _fixed_trials(space: Space, info: TableInfo, settings: Settings) -> list[FitSpec]:
+def _fixed_trials(
+    space: Space, info: TableInfo, settings: Settings, cells: Sequence[Fit]
+) -> list[FitSpec]:
     if settings.grid:
-        seeds = range(settings.seed, settings.seed + settings.seeds)
-        return sweep_cells(space, info, settings.grid, seeds)
+        return sweep_cells(space, info, settings, cells)
     return fixed_trials(space, info, settings.fixed.get(space.family.name, {}), settings.seed)
+
+
+def _trial_limits(settings: Settings) -> int | dict[str, int] | None:
+    """A teacher has nothing to search, so it gets one trial."""
+    each = settings.trials_per_family
+    if not settings.teacher:
+        return each
+    limits = dict.fromkeys(all_families(), each) if isinstance(each, int) else each or {}
+    return limits | {TEACHER.name: 1}
 
 
 def search_options(settings: Settings, format_version: int = FORMAT_VERSION) -> SearchOptions:
@@ -101,7 +127,7 @@ def search_options(settings: Settings, format_version: int = FORMAT_VERSION) -> 
     return SearchOptions(
         seed=settings.seed,
         trials=settings.trials,
-        trials_per_family=settings.trials_per_family,
+        trials_per_family=_trial_limits(settings),
         # A sweep's seeds are cells of its grid.
         seeds=1 if settings.grid else settings.seeds,
         max_concurrent=settings.max_concurrent,

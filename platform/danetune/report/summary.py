@@ -12,9 +12,9 @@ from danetune.report.omissions import omissions
 from danetune.report.provenance import student_or_direct, validation_notes
 from danetune.report.results import cells_sheet, leaderboard_sheet, members_sheet, ranking_sheet
 from danetune.report.sheets import Cell, Sheet, escape, shown
+from danetune.report.sweeps import sweep_sentences
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
-from danetune.selection.cells import AXES, summarise_sweep
 from danetune.selection.entries import Ensemble, Leader
 from danetune.selection.leaderboard import Leaderboard
 from danetune.tables.target import Target
@@ -72,16 +72,12 @@ def table_sections(board: Leaderboard) -> list[Section]:
     if ensemble := board.ensemble():
         members = members_sheet(ensemble)
         sections.append(Section("The ensemble's members", members.only(*members.columns), []))
-    if journal.info.settings.grid and (result := summarise_sweep(board)):
-        cheapest = ", ".join(f"{a} {v}" for a, v in zip(AXES, result.cheapest.axes, strict=True))
-        verdict = (
-            f"The cheapest cell within noise ({result.noise:.2g}) of the best is {cheapest}, at "
-            f"{result.cheapest.flops:,} operations per row."
-        )
-        cells = cells_sheet(result)
-        sections.append(
-            Section("Sweep cells, averaged over seeds", cells.only(*cells.columns), [verdict])
-        )
+    if result := board.sweep():
+        cells = cells_sheet(board, result)
+        title = "Sweep cells, averaged over seeds"
+        sections.append(Section(title, cells.only(*cells.columns), sweep_sentences(board)))
+    else:
+        sentences += sweep_sentences(board)
     return sections
 
 

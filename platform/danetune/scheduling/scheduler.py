@@ -286,13 +286,15 @@ class Scheduler:
         # With no budget, a student's rows must not depend on which fits ran before it.
         pooled = bool(fit.teachers) and self.ends_at is not None
         parent = table.fits[fit.parent] if fit.kind == "refit" and fit.parent is not None else None
+        # A sweep's cell or a student may ship without the best score, so each is analysed.
+        best_loss = math.inf if fit.kind in ("cell", "student") else search.best_loss
         return FitTask(
             table.index,
             fit,
             search.family,
             table.problem.metric.name,
             keep_threshold=kept[-1] if len(kept) == KEPT_PER_FAMILY else math.inf,
-            best_loss=search.best_loss if fit.competes else -math.inf,
+            best_loss=best_loss if fit.competes else -math.inf,
             seconds=None if self.ends_at is None else time_limit,
             ends_at=self.ends_at,
             save_seconds=self._config.checkpoint_seconds,

@@ -12,6 +12,7 @@ from danetune.selection.bags import find_bags, model_of
 from danetune.selection.baseline import Baseline
 from danetune.selection.blending import Blend, Blender
 from danetune.selection.calibration import fit_output
+from danetune.selection.cells import SweepResult, cheapest_name, ranked_cells, summarise_sweep
 from danetune.selection.entries import (
     BEST,
     CONSTANT,
@@ -35,6 +36,7 @@ class Leaderboard:
         self.journal = journal
         self.shipping = Shipping.of(journal.info.settings, journal.info.format_version)
         self._leaders: dict[str, Leader] = {}
+        self._cheapest: Leader | None = None
         self._ensemble: tuple[list[int], Ensemble | None] = [], None
         held_out, table = journal.held_out, journal.table
         self._baseline = Baseline(table, held_out, journal.metric)
@@ -66,7 +68,8 @@ class Leaderboard:
         bags = find_bags(journal.fits.values(), journal.metric, journal.table)
         refits = {bag.base.number: bag.refit for bag in bags if bag.refit}
         fits = [fit for fit, _ in ranked(journal.fits.values(), journal.metric, refits)]
-        leading: dict[str, Fit] = {}
+        cells = ranked_cells(journal) if journal.keeps_cells else []
+        leading = {cell.fit.family: cell.fit for cell in cells[:1]}
         for fit in [bag.base for bag in bags if journal.table.tiny_holdout] + fits:
             if fit.number not in untrained and (fit.number in kept or not fit.ended):
                 leading.setdefault(fit.family, fit)
@@ -120,7 +123,17 @@ class Leaderboard:
         """What `models/` holds, by folder."""
         entries = [entry for entry in self.listed() if entry.ships]
         named = {entry.name: entry for entry in entries if entry.name != ENSEMBLE}
+        if self.journal.keeps_cells and (result := self.sweep()):
+            if self._cheapest is None or self._cheapest.fit != result.cheapest.fit:
+                self._cheapest = self.leader(result.cheapest.fit)
+            named[cheapest_name(self._cheapest.name)] = self._cheapest
         return named | ({BEST: entries[0]} if entries else {})
+
+    def sweep(self) -> SweepResult | None:
+        """None unless the run is a sweep, and has a complete cell."""
+        return summarise_sweep(
+            self.journal, lambda: self.resampled(self.leaders()[0], "valid").interval()
+        )
 
     def beats_constant(self) -> bool:
         """Whether the best model has a better validation score than a constant prediction."""
