@@ -2,9 +2,13 @@
 
 from itertools import groupby
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from danetune.families import find_family
+from danetune.families.contract import LabelledRows
+from danetune.scheduling.pools import Pools
 from danetune.tables.dataset import ALL_ROWS
 from support.scheduling import made_info
 from support.simulations import node, of, simulated
@@ -110,3 +114,15 @@ def test_a_gpu_with_few_cores_gets_its_share_and_trains_students(cpus):
     assert 4 * simulation.busy("gpus") > cpus / 3
     assert of(fits, "fold", "lightgbm")
     assert {fit.gpus for fit in of(fits, "student")} == {0.25}
+
+
+def test_each_table_and_fold_has_a_pool_of_its_own_whose_oldest_rows_make_room():
+    def rows(count):
+        return LabelledRows(pa.table({"x": np.zeros(count)}), *np.zeros((2, count)), None)
+
+    pools = Pools()
+    for count in (10, 11, 12):
+        pools.add(0, 0, rows(count), max_bytes=24 * 25)
+    pools.add(0, ALL_ROWS, rows(99), max_bytes=24 * 25)
+    sizes = [[shard.rows for shard in pools.shards(*key)] for key in ((0, 0), (0, ALL_ROWS), (1, 0))]
+    assert sizes == [[12, 11], [99], []]

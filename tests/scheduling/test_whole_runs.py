@@ -7,6 +7,7 @@ import pytest
 
 from danetune.features.fold import Fold
 from danetune.runs.journal import Journal
+from danetune.scheduling.config import PolicyConfig
 from danetune.storage import Folder
 from support.commands import rows_of
 from support.runs import mixed_frame
@@ -90,13 +91,11 @@ def test_shuffled_labels_score_no_better_than_chance(tmp_path):
 
 
 def test_nor_do_searched_students_that_share_a_pool(tmp_path):
-    found = beyond_chance(tmp_path, seconds=400, trials=None)
+    found = beyond_chance(tmp_path, seconds=900, trials=None, policy=PolicyConfig(student_gain=1e6))
     assert {"danet", "student 0", "student 2"} <= {name for name, _ in found}
     assert not any(found.values())
     fits = Journal(Folder.at(tmp_path)).fits.values()
     assert any(fit.pool_rows for fit in fits if fit.kind == "student")
-    # The refit's teachers have seen the validation rows, so it has a pool of its own.
-    assert {fit.pool_rows for fit in fits if fit.kind == "refit"} == {0}
 
 
 def test_further_folds_that_trained_on_the_test_rows_would_show(tmp_path, monkeypatch):

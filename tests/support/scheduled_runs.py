@@ -38,7 +38,7 @@ def _briefly(task):
     return replace(task, fit=fit, seconds=None, ends_at=None)
 
 
-def scheduled_run(out, table, *, fits=None, sweep=False, seconds=None, **keys):
+def scheduled_run(out, table, *, fits=None, sweep=False, seconds=None, policy=None, **keys):
     """Gives the leaderboard. It stops after so many `fits`, and goes on if `out` holds a run.
 
     `seconds` is a budget in simulated time, in which a fit takes all that it is allowed.
@@ -53,7 +53,7 @@ def scheduled_run(out, table, *, fits=None, sweep=False, seconds=None, **keys):
         options = search_options(settings, journal.info.format_version)
         artifacts = ArtifactCache(job.files)
         now = 0.0
-        arguments = [problem], options, ONE_CPU, seconds, artifacts, PolicyConfig()
+        arguments = [problem], options, ONE_CPU, seconds, artifacts, policy or PolicyConfig()
         scheduler = Scheduler(*arguments, clock=lambda: now)
         scheduler.restore(0, journal.fits.values())
         fold = Fold(dataset.info, dataset.shards, Cache(Path(scratch)))
