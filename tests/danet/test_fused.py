@@ -7,7 +7,7 @@ import torch
 from danetune.danet import fused, kernels
 from danetune.danet import network as network_module
 from danetune.danet.blocks import wiring
-from danetune.danet.kernels import tiles
+from danetune.danet.kernels import head, tiles
 from support.danet_oracle import SHORTCUTS, assert_trains_as_the_oracle, ghost_sizes, small_network
 
 
@@ -25,7 +25,7 @@ def poisoned_memory(monkeypatch):
         (room := floats(*shape)).fill(np.nan)
         return room
 
-    for module in (fused, tiles):
+    for module in (fused, head, tiles):
         monkeypatch.setattr(module, "floats", poisoned)
 
 
@@ -88,6 +88,40 @@ def test_dropout_follows_the_equations_with_factors_of_its_own_for_each_cell(sho
     assert lines.unique().tolist() == pytest.approx([0, 4 / 3])
     assert lines.mean() == pytest.approx(1, abs=0.06)
     assert len(lines.T.unique(dim=0)) == len(lines.T)
+
+
+def test_the_heads_dropout_follows_the_equations(monkeypatch):
+    network = small_network(head_dropout=0.25, ghost_batch=64).float()
+    draw, drawn = fused.draw_head_dropout, []
+    monkeypatch.setattr(fused, "draw_head_dropout", lambda *a: drawn.append(draw(*a)) or drawn[0])
+
+    def dropout():
+        own = zip(drawn[0], ghost_sizes(150, 64), strict=True)
+        return [1, 1, 1, torch.from_numpy(np.concatenate([lines.T[:size] for lines, size in own]))]
+
+    assert_trains_as_the_oracle(network, 150, dropout=dropout)
+    assert np.unique(drawn[0]).tolist() == pytest.approx([0, 4 / 3])
+    assert drawn[0].mean() == pytest.approx(1, abs=0.06)
+    assert len(np.unique(drawn[0].reshape(15, -1), axis=0)) == 15
+
+
+def test_a_head_of_odd_sizes_with_dead_units_follows_the_equations():
+    network = small_network(head_first=29, head_second=7, ghost_batch=96).float()
+    for layer in network.head[:2]:
+        layer.bias.data[::3] = -100
+    assert_trains_as_the_oracle(network, 170)
+
+
+def test_only_the_inputs_that_are_learned_get_a_gradient():
+    network, x, gradients = small_network().float(), torch.randn(40, 7, requires_grad=True), []
+    some = torch.arange(7) % 3 == 0
+    for learned in (True, some):
+        network.stack.learned_inputs[:] = learned
+        gradients.append(torch.autograd.grad(network(x).square().sum(), [x, network.stack.weight]))
+    (d_x, d_weight), found = gradients
+    assert d_x[:, some].any()
+    assert d_x[:, ~some].any()
+    torch.testing.assert_close(found, (d_x * some, d_weight), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("count", [2, 3])

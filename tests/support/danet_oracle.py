@@ -47,7 +47,10 @@ class Oracle:
             self.tensors[name].requires_grad_()
 
     def __call__(self, x, dropout=None):
-        """dropout: for each shortcut layer, the factors of its input, [rows, inputs]."""
+        """dropout: for each shortcut layer, the factors of its input, [rows, inputs].
+
+        A further entry has those of the head's input.
+        """
         kind = self.architecture.shortcut
         f, earlier = x, []
         for block in range(self.architecture.depth // 2):
@@ -62,6 +65,8 @@ class Oracle:
                 shortcut = f if kind == "residual" else torch.stack(earlier).mean(0)
             f = functional.leaky_relu(main + shortcut, 0.01)  # Eq. 7
             earlier.append(f)
+        if dropout and len(dropout) > self.architecture.depth // 2:
+            f = f * dropout[-1]
         return self.linear(2, self.linear(1, self.linear(0, f).relu()).relu())
 
     def linear(self, index, f):

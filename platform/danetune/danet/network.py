@@ -11,6 +11,11 @@ from danetune.danet.ghost import ghosts
 from danetune.danet.stack import Stack
 
 
+def suits_kernels(*tensors: Tensor) -> bool:
+    """Whether the kernels can run here, and on these tensors."""
+    return all(t.is_cpu and t.dtype == torch.float32 for t in tensors) and not kernels.obstacle()
+
+
 class DANet(nn.Module):
     """A stack of blocks of abstract layers, then a head of linear layers."""
 
@@ -32,25 +37,21 @@ class DANet(nn.Module):
         by far too much until some fifty ghost batches had passed.
         """
         running = self.stack.running_mean.zero_(), self.stack.running_var.zero_()
-        self.train()._abstract(x)
+        self.train()(x)
         seen = 1 - (1 - MOMENTUM) ** len(ghosts(len(x), self.architecture.ghost_batch))
         for tensor in running:
             tensor /= seen
 
     def forward(self, x: Tensor) -> Tensor:
         """x: [rows, inputs]. Returns logits or values of [rows, outputs]."""
-        x = functional.dropout(self._abstract(x), self.architecture.head_dropout, self.training)
+        if suits_kernels(x, self.stack.weight) and (self.training or not torch.is_grad_enabled()):
+            from danetune.danet.fused import run_fused
+
+            return run_fused(self.stack, list(self.head.parameters()), x)
+        features = run_folded(self.stack, x)
+        x = functional.dropout(features, self.architecture.head_dropout, self.training)
         *hidden, last = self.head
         for linear in hidden:
             x = linear(x).relu_()
         outputs: Tensor = last(x)
         return outputs
-
-    def _abstract(self, x: Tensor) -> Tensor:
-        """The stack of blocks: [rows, inputs] to [rows, features]."""
-        suits = all(t.is_cpu and t.dtype == torch.float32 for t in (x, self.stack.weight))
-        if suits and (self.training or not torch.is_grad_enabled()) and not kernels.obstacle():
-            from danetune.danet.fused import run_fused
-
-            return run_fused(self.stack, x)
-        return run_folded(self.stack, x)

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from entmax import entmax15
 from torch import Tensor, nn
@@ -17,7 +18,10 @@ def paper_deviation(shape: BankShape, width: int) -> float:
 
 
 class Stack(nn.Module):
-    """`layout` gives the shapes within each tensor. All but the first two are the norms'."""
+    """`layout` gives the shapes within each tensor. All but the first two are the norms'.
+
+    learned_inputs: [inputs], false for those that need no gradient. The kernels give them 0.
+    """
 
     running_mean: Tensor
     running_var: Tensor
@@ -25,6 +29,7 @@ class Stack(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
+        self.learned_inputs = np.ones(architecture.inputs, bool)
         weight, units = (
             torch.randn(layout.size(architecture, "weight")),
             layout.size(architecture, "norm"),

@@ -11,7 +11,7 @@ from danetune.families.neural.params import NetParams
 from danetune.features.graph import Graph
 from danetune.features.primitives import Interpolate
 from support.fits import run_fit
-from support.tables import make_fold, typed
+from support.tables import make_fold, mixed_fold, typed
 
 
 def test_a_column_that_is_mostly_zero_spends_its_knots_on_the_other_values():
@@ -38,6 +38,17 @@ def test_the_compiled_curves_are_the_trained_ones_on_knots_and_beyond(pieces, sc
     rows = typed({name: np.r_[x, 0.5, np.nan, 1e30, -1e30] for name, x in columns.items()})
     trained = embeddings(torch.from_numpy(encoded.encoder(rows))).detach()
     np.testing.assert_allclose(embeddings.compiled()(rows), trained, rtol=1e-5, atol=1e-3)
+
+
+@pytest.mark.parametrize("changes", [{}, {"curves": 2}, {"periodic": 2}, {"embedding": 3}])
+def test_every_output_that_depends_on_a_parameter_is_marked_as_learned(changes, tmp_path):
+    params = NetParams(**changes)
+    encoded = mixed_fold(tmp_path).encoded(params.encoding)
+    embeddings, x = Embeddings(encoded.encoder, params), torch.tensor(encoded.valid)
+    before = embeddings(x)
+    for parameter in embeddings.parameters():
+        torch.nn.init.normal_(parameter)
+    assert embeddings.learned().tolist() == (embeddings(x) != before).any(0).tolist()
 
 
 def test_a_number_passes_unchanged_between_far_knots_in_onnx_too():

@@ -1,4 +1,4 @@
-"""The blocks of a DANet as machine code, written for this CPU when a process first needs it."""
+"""A DANet as machine code, written for this CPU when a process first needs it."""
 
 import os
 from functools import cache

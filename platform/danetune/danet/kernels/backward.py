@@ -1,5 +1,7 @@
 """The gradients of one ghost batch. Products are made again, so that they stay in cache."""
 
+from collections.abc import Iterator
+
 from danetune.danet.architecture import EPS
 from danetune.danet.kernels.forward import (
     CHUNK_UNITS,
@@ -30,20 +32,34 @@ def backward(net: Net, work: Work, ghost: Batch, d: Sums) -> None:
     for step in loop(net.depth):
         index = net.depth - 1 - step
         layer = layer_at(net, index)
-        # Only the raw features start at line 0.
-        to_inputs = d.to_raw + net.sources[layer.first_source] > 0
         centre_inputs(net, work, ghost, layer)
-        for i in used_inputs(net, layer):
+        for i in _wanted_inputs(net, d, layer):
             clear(d.x + i * work.stride, work.span)
         for member in members(net, index, layer):
-            group = member.group
+            group, wanted = member.group, Variable(0)
+            for j in loop(group.inputs):
+                d.wanted[wanted] = j
+                wanted += _is_wanted(net, d, layer, net.live[group.live + j])
             for first, count in chunks(net, work, group, net.read[index]):
                 for unit, places, lines in units(net, work, layer, member.norm, first, count):
                     d_out = d.tile + (layer.line + unit) * work.stride
                     _unit(net, work, ghost, d, d_out, places, lines)
-                _products(net, work, d, group, first, count, to_inputs)
-        with when(to_inputs):
-            _uncentre(net, work, ghost, d, layer)
+                _products(net, work, d, group, first, count, wanted)
+        _uncentre(net, work, ghost, d, layer)
+
+
+def _is_wanted(net: Net, d: Sums, layer: Layer[Value], i: Value) -> Value:
+    """1 if the layer's input needs its gradient, else 0. Only the raw features start at line 0."""
+    wanted = Variable(1)
+    with when(net.sources[layer.first_source] < 1):
+        wanted.set(d.to_raw[i])
+    return wanted
+
+
+def _wanted_inputs(net: Net, d: Sums, layer: Layer[Value]) -> Iterator[Value]:
+    for i in used_inputs(net, layer):
+        with when(_is_wanted(net, d, layer, i) > 0):
+            yield i
 
 
 def _unit(
@@ -77,38 +93,35 @@ def _unit(
 
 
 def _products(
-    net: Net, work: Work, d: Sums, group: Group[Value], first: Value, count: Value, to_inputs: Value
+    net: Net, work: Work, d: Sums, group: Group[Value], first: Value, count: Value, wanted: Value
 ) -> None:
-    """From a chunk's gradients to those of its weights and of its live inputs."""
+    """From a chunk's gradients to those of its weights and of its wanted inputs."""
 
     def line(index: Value) -> Pointer:
         return work.z + index * work.stride
-
-    def start(j: Value) -> Value:
-        return net.live[group.live + j] * work.stride
 
     def weights(j: Value) -> Value:
         return group.weight + j * group.pitch + 2 * first
 
     lines, inputs, span = 2 * count, group.inputs, work.span
     correlate(
-        lambda j: d.weight + weights(j), line, lines, lambda j: work.x + start(j), inputs, span
+        lambda j: d.weight + weights(j), line, lines, lambda j: work.x + work.live[j], inputs, span
     )
-    with when(to_inputs):
-        multiply(
-            lambda j: d.x + start(j),
-            inputs,
-            lambda j, index: net.weight[weights(j) + index],
-            line,
-            lines,
-            span,
-            adds=True,
-        )
+    multiply(
+        lambda k: d.x + work.live[d.wanted[k]],
+        wanted,
+        lambda k: net.weight + weights(d.wanted[k]),
+        lambda index: index,
+        line,
+        lines,
+        span,
+        adds=True,
+    )
 
 
 def _uncentre(net: Net, work: Work, ghost: Batch, d: Sums, layer: Layer[Value]) -> None:
     """Back through `centre_inputs`."""
-    for i in used_inputs(net, layer):
+    for i in _wanted_inputs(net, d, layer):
         d_x, noise = d.x + i * work.stride, ghost.noise + ghost.starts[layer.first_input + i]
         summed = Variable(splat(0.0))
         for row in loop(work.span, lanes()):

@@ -24,7 +24,8 @@ Work = Rows[Pointer, Pointer, Value]
 Batch = Ghost[Pointer, Pointer, Value]
 
 # So many units are multiplied at a time, and gated while their products are in the nearest cache.
-CHUNK_UNITS = 8
+# Their lines must fill whole tiles of both products.
+CHUNK_UNITS = 12
 # The means of so many products are made at once, which may read that far past the last weight.
 MEANS_AT_ONCE = 64
 
@@ -91,22 +92,24 @@ def chunks(
     net: Net, work: Work, group: Group[Value], count: Value
 ) -> Iterator[tuple[Value, Value]]:
     """Multiply a group's first units into `work.z`. Gives each chunk's first unit and size."""
+    for j in loop(group.inputs):
+        work.live[j] = net.live[group.live + j] * work.stride
     for first in loop(count, CHUNK_UNITS):
         taken = at_most(count - first, CHUNK_UNITS)
-        _multiply_chunk(net, work, group, net.weight + (group.weight + 2 * first), taken)
+        _multiply_chunk(work, group, net.weight + (group.weight + 2 * first), taken)
         yield first, taken
 
 
-def _multiply_chunk(
-    net: Net, work: Work, group: Group[Value], weight: Pointer, taken: Value
-) -> None:
+def _multiply_chunk(work: Work, group: Group[Value], weight: Pointer, taken: Value) -> None:
     multiply(
         lambda line: work.z + line * work.stride,
         2 * taken,
-        lambda line, j: weight[j * group.pitch + line],
-        lambda j: work.x + net.live[group.live + j] * work.stride,
+        lambda line: weight + line,
+        lambda j: j * group.pitch,
+        lambda j: work.x + work.live[j],
         group.inputs,
         work.span,
+        overruns=True,
     )
 
 
@@ -131,8 +134,11 @@ def _clear_outputs(net: Net, work: Work, layer: Layer[Value], read: Value) -> No
 
 
 def _add_terms(net: Net, work: Work, layer: Layer[Value], i: Value, out: Pointer) -> None:
-    clear(out, work.span)
-    for line, share in terms(net, layer):
+    first = work.tile + (net.sources[layer.first_source] + i) * work.stride
+    share = net.shares[layer.first_source]
+    for row in loop(work.span, lanes()):
+        out[row] = share * first.vector(row)
+    for line, share in terms(net, layer, skipped=1):
         source = work.tile + (line + i) * work.stride
         for row in loop(work.span, lanes()):
             out[row] = out.vector(row) + share * source.vector(row)

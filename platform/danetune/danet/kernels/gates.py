@@ -14,7 +14,7 @@ from danetune.danet.kernels.language import (
     sqrt,
     where,
 )
-from danetune.danet.kernels.vectors import logistic2, total
+from danetune.danet.kernels.vectors import one_plus_exp2, total
 
 _TO_EXPONENT = -1 / math.log(2)
 
@@ -44,8 +44,8 @@ def mean_squares(lines: list[Pointer], span: Value, rows: Value) -> list[Value]:
 def gate(value: Normed, opening: Normed, out: Pointer, span: Value) -> None:
     """ReLU(sigmoid(a) * b) is sigmoid(a) * ReLU(b)."""
     for row in loop(span, lanes()):
-        share = logistic2(opening.at(row, _TO_EXPONENT))
-        out[row] = out.vector(row) + share * at_least(value.at(row), 0.0)
+        denominator = one_plus_exp2(opening.at(row, _TO_EXPONENT))
+        out[row] = out.vector(row) + at_least(value.at(row), 0.0) / denominator
 
 
 def gate_backward(
@@ -56,8 +56,11 @@ def gate_backward(
     Returns, for each, the sum of its gradient and of its gradient times z.
     """
     sums = [(Variable(splat(0.0)), Variable(splat(0.0))) for _ in spare]
+    # In a loop of its own, since a CPU overlaps the turns of two short loops better.
     for row in loop(span, lanes()):
-        share, normed = logistic2(opening.at(row, _TO_EXPONENT)), value.at(row)
+        spare[0][row] = one_plus_exp2(opening.at(row, _TO_EXPONENT))
+    for row in loop(span, lanes()):
+        share, normed = 1.0 / spare[0].vector(row), value.at(row)
         d_value = where(normed > 0.0, d_out.vector(row), 0.0) * share
         gradients = d_value, d_value * (normed - normed * share)
         for half, (plain, by_z) in enumerate(sums):

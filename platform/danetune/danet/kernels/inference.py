@@ -5,9 +5,10 @@ import numpy as np
 from danetune.danet import layout
 from danetune.danet.compressed import CompressedDANet
 from danetune.danet.kernels.forward import evaluate
-from danetune.danet.kernels.head import linear
-from danetune.danet.kernels.plan import Group, Linear, Lines
-from danetune.danet.kernels.tiles import Tiling, floats
+from danetune.danet.kernels.head import linear, run_head
+from danetune.danet.kernels.plan import Group, Linear
+from danetune.danet.kernels.products import TILE_LINES
+from danetune.danet.kernels.tiles import Tiling
 
 
 class Served:
@@ -15,9 +16,10 @@ class Served:
         architecture, width = network.architecture, network.architecture.width
         self._tiling = Tiling(architecture, len(network.reads))
         norms = layout.size(architecture, "norm")
+        overrun = np.zeros(TILE_LINES, np.float32)
         self._net = net = self._tiling.network(
             live=np.concatenate([layer.live for layer in network.layers]),
-            weight=np.concatenate([layer.weight.ravel() for layer in network.layers]),
+            weight=np.concatenate([*(layer.weight.ravel() for layer in network.layers), overrun]),
             gain=np.ones(norms, np.float32),
             bias=np.zeros(norms, np.float32),
         )
@@ -43,9 +45,5 @@ class Served:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """[rows, inputs] to [rows, outputs]."""
         evaluate(self._net, work := self._tiling.rows(x))
-        lines = work.tile[self._tiling.features]
-        for layer in self._head:
-            out = floats(layer.outputs, work.stride)
-            linear(layer, Lines(work.span, work.stride, lines, out))
-            lines = out
-        return lines[:, : len(x)].T
+        *_, outputs = run_head(self._head, work, self._tiling.features.start)
+        return outputs.values[:, : len(x)].T

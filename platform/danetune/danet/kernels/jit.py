@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Any, Self, get_origin, get_type_hints
 
-import numpy as np
 from llvmlite import binding, ir
 
 from danetune.danet.kernels.language import FLOAT, INT, STORED_INT, Pointer, Value, writing
@@ -47,9 +47,9 @@ def host() -> Machine:
 
 
 class Kernel:
-    """Decorates a function of the tuples in `plan`, which is then called with arrays in them.
+    """Decorates a function of tuples such as `plan`'s, which is then called with arrays in them.
 
-    The arrays must be contiguous and large enough. A call releases Python's lock.
+    The arrays must be NumPy's, contiguous and large enough. A call releases Python's lock.
     """
 
     def __init__(self, write: Callable[..., None]) -> None:
@@ -59,7 +59,7 @@ class Kernel:
         self._compiled: dict[Machine, tuple[Callable[..., None], object]] = {}
 
     def __call__(self, *tuples: tuple[Any, ...]) -> None:
-        self.load()(*(v.ctypes.data if isinstance(v, np.ndarray) else v for t in tuples for v in t))
+        self.load()(*chain.from_iterable(tuples))
 
     def load(self) -> Callable[..., None]:
         """Compile for this CPU, unless that is done."""
@@ -75,7 +75,7 @@ class Kernel:
         function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), kinds), self.name)
         function.module.triple = machine.triple
         arguments = (
-            Value(code) if kind is Number else Pointer(code, _ELEMENTS[kind])
+            Value(code) if kind is Number else Pointer.into(code, _ELEMENTS[kind])
             for kind, code in zip(self._kinds, function.args, strict=True)
         )
         with writing(function, machine.lanes):
@@ -92,5 +92,5 @@ class Kernel:
         """The function, and the engine that owns its code."""
         engine = binding.create_mcjit_compiler(self.module(machine), machine.target())
         engine.finalize_object()
-        kinds = [ctypes.c_int64 if kind is Number else ctypes.c_void_p for kind in self._kinds]
+        kinds = [ctypes.c_int64 if kind is Number else ctypes.py_object for kind in self._kinds]
         return ctypes.CFUNCTYPE(None, *kinds)(engine.get_function_address(self.name)), engine

@@ -57,6 +57,10 @@ class Value:
     def __truediv__(self, other: "Operand") -> "Value":
         return Value(builder().fdiv(*_alike(self, other)))
 
+    def __floordiv__(self, other: "Operand") -> "Value":
+        """Of integers that are not negative."""
+        return Value(builder().udiv(*_alike(self, other)))
+
     def __rsub__(self, other: float) -> "Value":
         return _arithmetic("sub", other, self)
 
@@ -109,6 +113,12 @@ class Pointer:
     def __init__(self, code: Any, element: Any) -> None:
         self._code, self._element = code, element
 
+    @classmethod
+    def into(cls, array: Any, element: Any) -> Self:
+        """To the data of a NumPy array, read from its object as C's `PyArray_DATA` does."""
+        field = builder().gep(array, [INT(object.__basicsize__)], source_etype=ir.IntType(8))
+        return cls(builder().load(field, typ=ir.PointerType()), element)
+
     def __add__(self, offset: Operand) -> "Pointer":
         moved = builder().gep(self._code, [_as(offset, INT)], True, source_etype=self._element)
         return Pointer(moved, self._element)
@@ -131,9 +141,9 @@ class Pointer:
         builder().store(code, (self + offset)._code, align=4)
 
 
-def loop(stop: Operand, step: int = 1) -> Iterator[Value]:
-    """As `range(0, stop, step)`. The Python loop's body runs once, to write the kernel's."""
-    write, counter, end = builder(), Variable(0), _as(stop, INT)
+def loop(stop: Operand, step: int = 1, start: Operand = 0) -> Iterator[Value]:
+    """As `range(start, stop, step)`. The Python loop's body runs once, to write the kernel's."""
+    write, counter, end = builder(), Variable(start), _as(stop, INT)
     test, body, after = (write.append_basic_block() for _ in range(3))
     write.branch(test)
     write.position_at_end(test)
@@ -146,13 +156,25 @@ def loop(stop: Operand, step: int = 1) -> Iterator[Value]:
     write.position_at_end(after)
 
 
+def sweep(count: Value) -> Iterator[tuple[Value, int]]:
+    """Cover `count` floats by whole registers, and then one by one. Gives each start and size."""
+    whole = count // lanes() * lanes()
+    for start in loop(whole, lanes()):
+        yield start, lanes()
+    for start in loop(count, start=whole):
+        yield start, 1
+
+
 def when(condition: Value) -> AbstractContextManager[None]:
     block: AbstractContextManager[None] = builder().if_then(condition.code)
     return block
 
 
 def where(condition: Value, then: Operand, otherwise: Operand) -> Value:
-    return Value(builder().select(condition.code, *_alike(then, otherwise)))
+    chosen = builder().select(condition.code, *_alike(then, otherwise))
+    # Or LLVM may turn it into a branch.
+    chosen.set_metadata("unpredictable", builder().module.add_metadata([]))
+    return Value(chosen)
 
 
 def at_most(value: Value, bound: Operand) -> Value:
@@ -169,8 +191,17 @@ def sqrt(value: Value) -> Value:
     )
 
 
-def splat(value: Operand) -> Value:
-    return Value(_as(value, ir.VectorType(FLOAT, lanes())))
+def splat(value: Operand, count: int | None = None) -> Value:
+    return Value(_as(value, ir.VectorType(FLOAT, count or lanes())))
+
+
+def held(constant: float) -> Value:
+    """A constant in a register. LLVM would otherwise load it anew in each turn of a loop."""
+    write, kind = builder(), ir.VectorType(FLOAT, lanes())
+    name, signature = f"llvm.arithmetic.fence.v{lanes()}f32", ir.FunctionType(kind, [kind])
+    fence = write.module.declare_intrinsic(name, fnty=signature)
+    with write.goto_entry_block():
+        return Value(write.call(fence, [kind([constant] * lanes())]))
 
 
 def _code(value: Operand) -> Any:

@@ -60,6 +60,7 @@ class Rows(NamedTuple, Generic[Floats, Ints, Number]):
     tile: Floats
     x: Floats  # One layer's input.
     z: Floats  # Some of one group's products.
+    live: Ints  # Where each of one group's live inputs starts in `x`.
 
 
 class Ghost(NamedTuple, Generic[Floats, Ints, Number]):
@@ -77,7 +78,8 @@ class Ghost(NamedTuple, Generic[Floats, Ints, Number]):
 class Gradients(NamedTuple, Generic[Floats, Ints, Number]):
     """Each has the layout of its namesake, and is added to."""
 
-    to_raw: Number  # Whether the raw features need theirs.
+    to_raw: Ints  # For each raw feature, whether it needs its gradient.
+    wanted: Ints  # Room for the places in a group of the inputs that need theirs.
     tile: Floats
     x: Floats
     weight: Floats
@@ -108,7 +110,28 @@ class Linear(NamedTuple, Generic[Floats, Ints, Number]):
 
 
 class Lines(NamedTuple, Generic[Floats, Ints, Number]):
+    """The inputs or the outputs of a layer of the head."""
+
     span: Number
     stride: Number
-    x: Floats
+    values: Floats
+    active_count: Ints  # One number: how many lines a ReLU has not made 0 in every row.
+    active: Ints  # A row of `Active` for each of those.
+
+
+class Active(NamedTuple, Generic[Number]):
+    """A line of the head. Its offsets are stored, since multiplying would slow the products."""
+
+    line: Number
+    start: Number  # In `values`.
+    weight: Number  # In the weights that make it.
+
+
+class LinearGradients(NamedTuple, Generic[Floats, Ints, Number]):
+    """The active lines of `out` are given, and those of `x` written. The others are added to."""
+
     out: Floats
+    x: Floats
+    pitch: Number  # Of the weights' rows: the inputs, rounded up to a multiple of four.
+    weight: Floats
+    bias: Floats

@@ -1,6 +1,6 @@
 """The two matrix products, over tiles in which a line holds one feature of every row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from danetune.danet.kernels.language import (
     Pointer,
@@ -16,42 +16,54 @@ from danetune.danet.kernels.vectors import totals
 
 Lines = Callable[[Value], Pointer]
 
-# With their operands, the tiles of both products fit the 16 registers of AVX2.
-_TILE_LINES, _DOT_LINES = 4, 3
+# With their operands, the tiles of both products fit AVX2's 16 registers, or AVX-512's 32.
+TILE_LINES, _DOT_LINES = 6, 3
 
 
 def strip_rows(register: int) -> int:
-    """How many rows a product takes at a time, given the floats in a register."""
+    """The fewest rows that a product takes at a time, given the floats in a register."""
     return max(2 * register, 16)
+
+
+def _strips(span: Value) -> Iterator[tuple[Value, range]]:
+    """Each strip's first row, and its registers' offsets. AVX-512 has room for double strips."""
+    strip, done = strip_rows(lanes()), span * 0
+    if lanes() == 16:
+        done = span // (2 * strip) * (2 * strip)
+        for row in loop(done, 2 * strip):
+            yield row, range(0, 2 * strip, lanes())
+    for row in loop(span, strip, done):
+        yield row, range(0, strip, lanes())
 
 
 def multiply(
     out: Lines,
     count: Value,
-    weight: Callable[[Value, Value], Value],
+    weights: Lines,
+    column: Callable[[Value], Value],
     x: Lines,
     inputs: Value,
     span: Value,
     *,
     adds: bool = False,
+    overruns: bool = False,
 ) -> None:
-    """out(i) = the sum over j < inputs of weight(i, j) * x(j), for i < count.
+    """out(i) = the sum over j < inputs of weights(i)[column(j)] * x(j), for i < count.
 
     A tile of `out` stays in registers. One that passes the end makes the last line again, so
-    nothing needs padding.
+    nothing needs padding. With `overruns`, which is quicker, it makes lines past the end instead.
     """
-    strip = range(0, strip_rows(lanes()), lanes())
-    for first in loop(count, _TILE_LINES):
-        lines = [at_most(first + line, count - 1) for line in range(_TILE_LINES)]
-        starts = [out(line) for line in lines]
-        for row in loop(span, strip.stop):
-            places = [start + row for start in starts]
+    for row, strip in _strips(span):
+        for first in loop(count, TILE_LINES):
+            lines = [first + line for line in range(TILE_LINES)]
+            lines = lines if overruns else [at_most(line, count - 1) for line in lines]
+            places, factors = [out(line) + row for line in lines], [*map(weights, lines)]
             tile = [[Variable(p.vector(r) if adds else splat(0.0)) for r in strip] for p in places]
             for j in loop(inputs):
-                source = x(j) + row
+                source, offset = x(j) + row, column(j)
                 registers = [source.vector(r) for r in strip]
-                for line, sums in zip(lines, tile, strict=True):
-                    factor = splat(weight(line, j))
+                for own, sums in zip(factors, tile, strict=True):
+                    factor = splat(own[offset])
                     for summed, register in zip(sums, registers, strict=True):
                         summed += factor * register
             for place, sums in zip(places, tile, strict=True):
@@ -61,10 +73,10 @@ def multiply(
 
 def correlate(out: Lines, a: Lines, count: Value, x: Lines, inputs: Value, span: Value) -> None:
     """out(j)[i] += a(i) . x(j), for j < inputs, and i < count rounded up to a multiple of four."""
-    for first in loop(count, 4):
-        four = [a(first + line) for line in range(4)]
-        for start in loop(inputs, _DOT_LINES):
-            sources = [x(at_most(start + j, inputs - 1)) for j in range(_DOT_LINES)]
+    for start in loop(inputs, _DOT_LINES):
+        sources = [x(at_most(start + j, inputs - 1)) for j in range(_DOT_LINES)]
+        for first in loop(count, 4):
+            four = [a(first + line) for line in range(4)]
             tile = [[Variable(splat(0.0)) for _ in four] for _ in sources]
             for row in loop(span, lanes()):
                 registers = [source.vector(row) for source in sources]

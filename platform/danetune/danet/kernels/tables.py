@@ -47,7 +47,7 @@ def used_inputs(net: Net, layer: Layer[Value]) -> Iterator[Value]:
             yield i
 
 
-def terms(net: Net, layer: Layer[Value]) -> Iterator[tuple[Value, Value]]:
+def terms(net: Net, layer: Layer[Value], skipped: int = 0) -> Iterator[tuple[Value, Value]]:
     """The first line and the factor of each term of the layer's input."""
-    for term in loop(layer.sources):
+    for term in loop(layer.sources, start=skipped):
         yield net.sources[layer.first_source + term], net.shares[layer.first_source + term]

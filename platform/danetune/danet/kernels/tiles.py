@@ -1,5 +1,6 @@
 """The arrays that the kernels work in, for one architecture."""
 
+import ctypes
 import math
 from functools import cache
 from itertools import accumulate
@@ -15,6 +16,7 @@ from danetune.danet.kernels.plan import Group, Layer, Network, Rows
 from danetune.danet.kernels.products import strip_rows
 
 Arrays = Network[np.ndarray, np.ndarray, int]
+RowArrays = Rows[np.ndarray, np.ndarray, int]
 _CACHE_LINE = 16
 # Places are int32, and packing may double the weights.
 _MOST_WEIGHTS = 2**30 - 1
@@ -23,7 +25,7 @@ _MOST_WEIGHTS = 2**30 - 1
 def floats(*shape: int) -> np.ndarray:
     """Not cleared, and starting on a cache line so that no register's load straddles two."""
     room = np.empty(math.prod(shape) + _CACHE_LINE, np.float32)
-    start = -(room.ctypes.data // room.itemsize) % _CACHE_LINE
+    start = -(ctypes.addressof(ctypes.c_char.from_buffer(room.data)) // room.itemsize) % _CACHE_LINE
     return room[start : start + math.prod(shape)].reshape(shape)
 
 
@@ -97,18 +99,24 @@ class Tiling:
             bias=bias,
         )
 
-    def rows(self, x: np.ndarray) -> Rows[np.ndarray, np.ndarray, int]:
-        """A tile that starts with x, of [rows, raw], and the room to work on it."""
+    def rows(self, x: np.ndarray, after: RowArrays | None = None) -> RowArrays:
+        """A tile that starts with x, of [rows, raw], and the room to work on it.
+
+        after: rows that the same thread works on, whose room is shared if it suits.
+        """
         span, stride = span_and_stride(len(x))
         tile = floats(self.features.stop, stride)
         tile[: self.raw, : len(x)] = x.T
         tile[: self.raw, len(x) :] = 0
+        if after is not None and after.stride == stride:
+            return after._replace(span=span, tile=tile)
         # A chunk's products and two spare lines, or else the means of one group.
         z = floats(
             max(2 * CHUNK_UNITS + 2, (2 * self.widest + MEANS_AT_ONCE) // stride + 1), stride
         )
         z.fill(0)
-        return Rows(span, stride, tile, floats(self.widest, stride), z)
+        live = np.empty(self.widest, np.int32)
+        return Rows(span, stride, tile, floats(self.widest, stride), z, live)
 
 
 @cache

@@ -35,6 +35,7 @@ def fit(job: FitJob, on_step: OnStep) -> None:
         ghost_batch=params.ghost_batch,
         passes=lambda rows: passes(rows, params.ghost_batch, job.threads),
         matrices=_matrices,
+        mark_learned=lambda network, learned: np.copyto(network.stack.learned_inputs, learned),
         start=lambda network, x: network.start_norms(x[: params.ghost_batch]),
     )
     train(job, on_step, params, net)

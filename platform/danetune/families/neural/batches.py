@@ -65,7 +65,9 @@ class Batches:
             yield from self._epoch(epoch, skipped if epoch == first else 0)
 
     def _epoch(self, epoch: int, skipped: int) -> Iterator[Batch]:
-        columns = torch.from_numpy(self._encoded.columns(epoch)).to(self._device)
+        columns = self._encoded.columns(epoch)
+        # Only the last block of columns, the statistics, differs between epochs.
+        width, moved = len(columns), columns[columns != np.arange(len(columns))].tolist()
         rows, single_window = len(self._encoded.train), len(self._windows) == 1
         run = rows if single_window else max(1, _RUN_BYTES // self._row_bytes)
         runs = np.random.default_rng([self._seed, epoch]).permutation(-(-rows // run))
@@ -90,5 +92,7 @@ class Batches:
                     matrix = torch.from_numpy(np.asarray(self._encoded.train)[order[chosen]])
                 else:
                     matrix = window[on_device[chosen]]
-                yield Batch(matrix[:, columns], matrix[:, -2], matrix[:, -1])
+                if moved:
+                    matrix[:, width - len(moved) : width] = matrix[:, moved[0] : moved[-1] + 1]
+                yield Batch(matrix[:, :width], matrix[:, -2], matrix[:, -1])
             del window

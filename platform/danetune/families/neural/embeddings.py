@@ -1,12 +1,15 @@
 """Learned input layers. Each one compiles to a primitive, and so moves into the saved encoder."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from danetune.danet.network import suits_kernels
 from danetune.families.neural.params import NetParams
 from danetune.features.encoder import Block, Encoder
 from danetune.features.primitives import Gather, Interpolate, Periodic, Pick
@@ -36,6 +39,9 @@ class _Identity(nn.Module):
     def start(self, x: np.ndarray) -> None:
         """Data-dependent initialisation from a sample of training rows, if the layer has any."""
 
+    def learned(self) -> np.ndarray:
+        return np.zeros(self.block.width, bool)
+
     def compiled(self) -> Block:
         return self.block
 
@@ -55,6 +61,9 @@ class _Periodic(_Identity):
         rates = 2 * math.pi * self.frequencies[:, None]
         waves = torch.addcmul(self.phases[:, None], x.T[:, :, None], rates).cos()
         return torch.cat([x[:, :, None], (waves @ self.mixtures).transpose(0, 1)], 2).flatten(1)
+
+    def learned(self) -> np.ndarray:
+        return np.tile(np.arange(1 + self.mixtures.shape[2]) > 0, self.block.width)
 
     def compiled(self) -> Block:
         step = Periodic(*map(_array, (2 * math.pi * self.frequencies, self.phases, self.mixtures)))
@@ -88,8 +97,16 @@ class _Curves(_Identity):
         pieces = self.knots.shape[1] - 1
         self.knots.copy_(torch.tensor(np.array([place_knots(column, pieces) for column in x.T])))
 
+    @cached_property
+    def _fused(self) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+        from danetune.families.neural.kernels.curves import FusedCurves
+
+        return FusedCurves(self.tents)
+
     def forward(self, x: Tensor) -> Tensor:
         """[rows, n] to [rows, n * (1 + curves)]."""
+        if suits_kernels(x, self.heights):
+            return self._fused(x, self.knots, self.heights)
         x, values = x.T.contiguous(), self.heights @ self.tents
         above = torch.searchsorted(self.knots, x).clamp_(1, self.knots.shape[1] - 1)
         low, high = self.knots.gather(1, above - 1), self.knots.gather(1, above)
@@ -97,6 +114,9 @@ class _Curves(_Identity):
         above = above[:, None].expand(-1, values.shape[1], -1)
         curves = torch.lerp(values.gather(2, above - 1), values.gather(2, above), share)
         return torch.cat([x[:, None], curves], 1).flatten(0, 1).T
+
+    def learned(self) -> np.ndarray:
+        return np.tile(np.arange(1 + self.heights.shape[1]) > 0, self.block.width)
 
     def compiled(self) -> Block:
         """The number itself becomes an identity curve, extended to two distant outer knots."""
@@ -138,6 +158,9 @@ class _LevelEmbedding(_Identity):
         """[rows, n] to [rows, n * size]."""
         return nn.functional.embedding(codes.long() + self.starts, self.table).flatten(1)
 
+    def learned(self) -> np.ndarray:
+        return np.ones(self.block.width * self.table.shape[1], bool)
+
     def compiled(self) -> Block:
         step = Gather(_array(self.table), _array(self.starts))
         width = self.block.width * self.table.shape[1]
@@ -151,6 +174,7 @@ class Embeddings(nn.Module):
         super().__init__()
         self._encoder, self._spans = encoder, encoder.spans
         self._layers = [self._layer(block, params) for block in encoder.blocks]
+        self._widths = [block.width for block in encoder.blocks]
         self.layers = nn.ModuleList(self._layers)
 
     @staticmethod
@@ -169,8 +193,13 @@ class Embeddings(nn.Module):
             layer.start(x[:, span])
 
     def forward(self, x: Tensor) -> Tensor:
-        pairs = zip(self._layers, self._spans, strict=True)
-        return torch.cat([layer(x[:, span]) for layer, span in pairs], dim=1)
+        parts = x.split_with_sizes(self._widths, dim=1)
+        pairs = zip(self._layers, parts, strict=True)
+        return torch.cat([layer.forward(part) for layer, part in pairs], dim=1)
+
+    def learned(self) -> np.ndarray:
+        """For each output, whether it depends on a parameter."""
+        return np.concatenate([layer.learned() for layer in self._layers])
 
     def compiled(self) -> Encoder:
         """An encoder that gives what `forward` does, with no torch."""

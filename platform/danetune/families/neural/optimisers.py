@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from qhoptim.pyt import QHAdam
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 
-from danetune.families.neural.muon import Matrices, muon_step
+from danetune.families.neural.muon import Matrices, muon_for
 from danetune.families.neural.params import NetParams
 
 State = dict[Tensor, dict[str, Any]]
@@ -30,8 +29,18 @@ def rate_factor(params: NetParams, progress: float, epoch: int) -> float:
     return (1 + math.cos(math.pi * (progress - _WARM_UP) / (1 - _WARM_UP))) / 2
 
 
+def _clip(gradients: list[Tensor]) -> None:
+    """As torch's `clip_grad_norm_`. A CPU can read the norm at no cost, and so skip most of it."""
+    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    if not (norm.is_cpu and norm.item() < _MAX_GRADIENT_NORM):
+        torch._foreach_mul_(gradients, (_MAX_GRADIENT_NORM / (norm + 1e-6)).clamp_(max=1))
+
+
 class _AdamW:
-    """torch's fused AdamW, without the class around it, which takes two seconds to import."""
+    """torch's fused AdamW, without the class around it, which takes two seconds to import.
+
+    Its functional form is skipped too: that takes longer to sort its tensors than to update them.
+    """
 
     def __init__(self, groups: list[dict[str, Any]], beta2: float) -> None:
         self.param_groups, self._beta2 = groups, beta2
@@ -49,14 +58,17 @@ class _AdamW:
     def step(self) -> None:
         for group in self.param_groups:
             used = [parameter for parameter in group["params"] if parameter.grad is not None]
-            adamw(
+            if not used:
+                continue
+            steps = [self.state[parameter]["step"] for parameter in used]
+            torch._foreach_add_(steps, [steps[0].new_ones(())] * len(steps))
+            torch._fused_adamw_(
                 used,
                 [parameter.grad for parameter in used],
-                exp_avgs=[self.state[parameter]["exp_avg"] for parameter in used],
-                exp_avg_sqs=[self.state[parameter]["exp_avg_sq"] for parameter in used],
-                max_exp_avg_sqs=[],
-                state_steps=[self.state[parameter]["step"] for parameter in used],
-                fused=True,
+                [self.state[parameter]["exp_avg"] for parameter in used],
+                [self.state[parameter]["exp_avg_sq"] for parameter in used],
+                [],
+                steps,
                 amsgrad=False,
                 beta1=0.9,
                 beta2=self._beta2,
@@ -90,10 +102,9 @@ class Optimiser:
         matrices: Mapping[nn.Parameter, Matrices] | None = None,
     ) -> None:
         self._params, self._parameters = params, list(model.parameters())
-        self._matrices = matrices if matrices and params.optimizer == "muon" else {}
-        ordinary = [
-            p for p in self._parameters if p not in rate_multipliers and p not in self._matrices
-        ]
+        matrices = matrices if matrices and params.optimizer == "muon" else {}
+        self._muons = {parameter: muon_for(parameter, own) for parameter, own in matrices.items()}
+        ordinary = [p for p in self._parameters if p not in rate_multipliers and p not in matrices]
         decay = params.weight_decay if params.optimizer.startswith("qh") else 0.0
         groups = [{"params": ordinary, "multiple": 1.0, "weight_decay": params.weight_decay}]
         for multiple in sorted(set(rate_multipliers.values())):
@@ -104,7 +115,7 @@ class Optimiser:
             ]
             groups.append({"params": chosen, "multiple": multiple, "weight_decay": decay})
         self._inner = _OPTIMISERS[params.optimizer](groups)
-        for parameter in self._matrices:
+        for parameter in matrices:
             self.state[parameter] = {"momentum": torch.zeros_like(parameter)}
 
     @property
@@ -116,10 +127,9 @@ class Optimiser:
         rate = self._params.learning_rate * rate_factor(self._params, progress, epoch)
         for group in self._inner.param_groups:
             group["lr"] = rate * group["multiple"]
-        nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
-        for parameter, matrices in self._matrices.items():
-            momentum = self.state[parameter]["momentum"]
-            muon_step(parameter, momentum, matrices, rate, self._params.weight_decay)
+        _clip([parameter.grad for parameter in self._parameters if parameter.grad is not None])
+        for parameter, muon in self._muons.items():
+            muon(self.state[parameter]["momentum"], rate, self._params.weight_decay)
         with warnings.catch_warnings():
             # qhoptim calls add_ with its arguments in their old order.
             warnings.filterwarnings("ignore", "This overload of")

@@ -43,6 +43,7 @@ class Net(Generic[Network]):
     rates: learning-rate multipliers, for the parameters that have one.
     passes: splits a batch of the given size into micro-batches for a CPU.
     matrices: the weights of hidden layers, which Muon can update.
+    mark_learned: tells a network which inputs need a gradient, so that it can skip the others'.
     start: initialises a new network from a sample of training rows, [rows, inputs].
     learn: the forward pass of training. It returns outputs of [rows, outputs], or of [rows,
         outputs, heads] for heads that each have their own loss, and an optional penalty to add to
@@ -55,6 +56,7 @@ class Net(Generic[Network]):
     ghost_batch: int
     passes: Callable[[int], list[slice]]
     matrices: Callable[[Network], Mapping[nn.Parameter, Matrices]] = lambda _: {}
+    mark_learned: Callable[[Network, np.ndarray], None] = lambda _, __: None
     start: Callable[[Network, Tensor], None] | None = None
     learn: Callable[[Network, Tensor], tuple[Tensor, Tensor | None]] = lambda net, x: (net(x), None)
 
@@ -95,6 +97,7 @@ class _Training(Generic[Network]):
         embeddings = Embeddings(encoded.encoder, params)
         embeddings.start(_evenly_spaced_rows(encoded))
         network = net.build(embeddings.compiled().width, max(self.classes, 1))
+        net.mark_learned(network, embeddings.learned())
         self.model = nn.Sequential(embeddings, network).to(job.device)
         self.parts = (embeddings, network)
         scaled_params = params.for_rows(len(encoded.train))
