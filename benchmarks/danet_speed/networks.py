@@ -1,4 +1,4 @@
-"""The two DANets. Each side's environment has only its own, so imports wait until it is known."""
+"""The DANets. Each side's environment has only its own, so imports wait until it is known."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ CLASSES, WIDTH, GHOST_BATCH, DROPOUT = 7, 5, 256, 0.1
 
 @dataclass(frozen=True)
 class Case:
-    """`task` is train or predict. `masks` is a file of logits for our side, else they are fresh."""
+    """`task` is train or predict. `trained` gives our side trained masks, else they are fresh."""
 
     task: str = "train"
     depth: int = 20
@@ -21,31 +21,14 @@ class Case:
     batch: int = 8192
     threads: int = 1
     device: str = "cpu"
-    masks: str | None = None
+    trained: bool = False
 
 
 class Peer:
-    """pytorch-tabular's blocks under the paper's head. Its trainer takes a batch whole."""
+    """Another library's DANet. Their trainers take a batch whole."""
 
-    def __init__(self, case: Case) -> None:
-        from pytorch_tabular.models.danet.danet import DANetBackbone
-
-        blocks = DANetBackbone(
-            n_continuous_features=case.features,
-            cat_embedding_dims=[],
-            n_layers=case.depth // 2,
-            abstlay_dim_1=32,
-            abstlay_dim_2=64,
-            k=WIDTH,
-            dropout_rate=DROPOUT,
-            block_activation=nn.LeakyReLU(),
-            virtual_batch_size=GHOST_BATCH,
-            embedding_dropout=0.0,
-            batch_norm_continuous_input=False,
-        )
-        head = nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 512), nn.ReLU()
-        self.network = nn.Sequential(blocks, nn.Dropout(DROPOUT), *head, nn.Linear(512, CLASSES))
-        self.passes = [slice(case.batch)]
+    def __init__(self, network: nn.Module, case: Case) -> None:
+        self.network, self.passes = network, [slice(case.batch)]
 
     def predictor(self) -> Callable[[np.ndarray], object]:
         return torch.inference_mode()(lambda x: self.network(torch.from_numpy(x)))
@@ -54,8 +37,45 @@ class Peer:
         return {}
 
 
+def _pytorch_tabular(case: Case) -> nn.Module:
+    """Its blocks, under the paper's head."""
+    from pytorch_tabular.models.danet.danet import DANetBackbone
+
+    blocks = DANetBackbone(
+        n_continuous_features=case.features,
+        cat_embedding_dims=[],
+        n_layers=case.depth // 2,
+        abstlay_dim_1=32,
+        abstlay_dim_2=64,
+        k=WIDTH,
+        dropout_rate=DROPOUT,
+        block_activation=nn.LeakyReLU(),
+        virtual_batch_size=GHOST_BATCH,
+        embedding_dropout=0.0,
+        batch_norm_continuous_input=False,
+    )
+    head = nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 512), nn.ReLU()
+    return nn.Sequential(blocks, nn.Dropout(DROPOUT), *head, nn.Linear(512, CLASSES))
+
+
+def _masamlp(case: Case) -> nn.Module:
+    """Its whole network, which has the paper's head."""
+    from masamlp.models.base import FeatureEmbedding
+    from masamlp.models.danet import DANet
+
+    class NumbersOnly(DANet):
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return super().forward(x, x.new_empty(len(x), 0, dtype=torch.long))
+
+    embedding = FeatureEmbedding(case.features, [])
+    return NumbersOnly(embedding, CLASSES, case.depth, WIDTH, 64, GHOST_BATCH, DROPOUT)
+
+
+PEERS = {"masamlp": _masamlp, "pytorch-tabular": _pytorch_tabular}
+
+
 class Ours:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, logits: Path | None = None) -> None:
         from danetune.danet.architecture import Architecture
         from danetune.danet.ghost import passes
         from danetune.danet.network import DANet
@@ -63,8 +83,8 @@ class Ours:
         sizes = {"inputs": case.features, "outputs": CLASSES, "depth": case.depth, "width": WIDTH}
         rates = {"shortcut_dropout": DROPOUT, "head_dropout": DROPOUT}
         self.network = DANet(Architecture(**sizes, **rates, ghost_batch=GHOST_BATCH))
-        if case.masks:
-            self.network.stack.mask_logits.data.copy_(torch.from_numpy(np.load(case.masks)))
+        if case.trained:
+            self.network.stack.mask_logits.data.copy_(torch.from_numpy(np.load(logits)))
         self.passes = [slice(case.batch)]
         if case.task == "train" and case.device == "cpu":
             self.passes = passes(case.batch, GHOST_BATCH, case.threads)

@@ -1,4 +1,4 @@
-"""Time one case of one side, in a process of its own: timing.py ours|peer ROWS.npz CASE_JSON."""
+"""Time one case of one side, in a process of its own: timing.py ours|PEER FOLDER CASE_JSON."""
 
 import json
 import re
@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from networks import Case, Ours, Peer
+from instructions import follow_torch
+from networks import PEERS, Case, Ours, Peer
 from qhoptim.pyt import QHAdam
 
 _SECONDS, _FEWEST = 4.0, 3
@@ -64,13 +65,17 @@ def training_step(side: Ours | Peer, case: Case, x: np.ndarray, y: np.ndarray) -
     return step
 
 
-def main(name: str, rows: str, given: str) -> None:
+def main(name: str, folder: str, given: str) -> None:
     warnings.filterwarnings("ignore", "This overload of")  # qhoptim's old way to call add_.
     case = Case(**json.loads(given))
     torch.set_num_threads(case.threads)
     torch.manual_seed(0)
-    side = {"ours": Ours, "peer": Peer}[name](case)
-    with np.load(rows) as saved:
+    if name == "ours":
+        follow_torch()
+        side = Ours(case, Path(folder, "masks.npy"))
+    else:
+        side = Peer(PEERS[name](case), case)
+    with np.load(Path(folder, "rows.npz")) as saved:
         x, y = saved["x"][: 2 * case.batch], saved["y"][: 2 * case.batch]
     x = np.ascontiguousarray(x[:, np.arange(case.features) % x.shape[1]])
     if case.task == "train":
