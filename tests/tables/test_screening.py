@@ -137,7 +137,7 @@ def shuffled_scores(seed, folder):
 
 
 def test_shuffled_labels_score_as_chance_on_the_folds_and_on_the_test_rows(tmp_path, monkeypatch):
-    """One table's score varies by 0.05. One list of columns for all folds would score 0.7."""
+    """One table's score varies by 0.04. One list of columns for all folds would score 0.7."""
     monkeypatch.setattr(relevance, "MAX_COLUMNS", 100)
     scores = [pair for seed in range(4) for pair in shuffled_scores(seed, tmp_path)]
     assert len(scores) == 40

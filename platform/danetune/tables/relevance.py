@@ -29,6 +29,8 @@ _INNER_FOLDS, _MIN_HELD_OUT_Z = 5, 3.0
 _MAX_CLASSES = 32
 
 
+# OpenBLAS may raise the "invalid" flag in a small product of finite matrices.
+@np.errstate(invalid="ignore")
 def relevant_columns(
     design: Design, labels: np.ndarray, weights: np.ndarray, units: np.ndarray, *, classes: bool
 ) -> np.ndarray:
