@@ -124,5 +124,7 @@ def test_each_table_and_fold_has_a_pool_of_its_own_whose_oldest_rows_make_room()
     for count in (10, 11, 12):
         pools.add(0, 0, rows(count), max_bytes=24 * 25)
     pools.add(0, ALL_ROWS, rows(99), max_bytes=24 * 25)
-    sizes = [[shard.rows for shard in pools.shards(*key)] for key in ((0, 0), (0, ALL_ROWS), (1, 0))]
+    sizes = [
+        [shard.rows for shard in pools.shards(*key)] for key in ((0, 0), (0, ALL_ROWS), (1, 0))
+    ]
     assert sizes == [[12, 11], [99], []]

@@ -173,7 +173,7 @@ class Encoder:
         """The inverse of `restore_target` followed by `add_trend`. y: [rows]."""
         if self.trend:
             y = self.trend.remove(y, rows[self.trend.column].to_numpy())
-        return (y - self.target_centre) / self.target_spread
+        return np.asarray((y - self.target_centre) / self.target_spread)
 
     def tensors(self) -> Tensors:
         """The whole encoder, under names that start with `encoder`."""
