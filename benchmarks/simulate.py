@@ -10,6 +10,7 @@ simulated, on its own budget, and compared with the mean of several seeds.
 
 import argparse
 import gc
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from pydantic import TypeAdapter
 from danetune.api.family_choice import choose_families
 from danetune.api.prepare import make_problem, search_options
 from danetune.errors import InputError
+from danetune.families import find_family
 from danetune.runs.journal import Journal
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Node
@@ -27,6 +29,7 @@ from danetune.scheduling.simulator.engine import Simulator
 from danetune.scheduling.simulator.nodes import SimulatedNode
 from danetune.scheduling.simulator.usage import KINDS, Simulation, time_shares
 from danetune.scheduling.simulator.workload import Assumptions, Workload
+from danetune.selection.bags import find_bags, model_of
 from danetune.settings.values import Seconds
 from danetune.storage import Folder
 
@@ -49,6 +52,13 @@ def fit_seconds(run: Journal, assumptions: Assumptions) -> float:
     times = [(fit.started, fit.started + fit.seconds) for fit in run.fits.values() if fit.started]
     span = max(end for _, end in times) - min(start for start, _ in times)
     return span + assumptions.worker_start_seconds
+
+
+def delivered_error(simulation: Simulation, run: Journal) -> float:
+    """Without the luck of its validation score, which a simulated `test` leaves out."""
+    bags = find_bags(simulation.fits[0], run.metric, run.table)
+    bag = next((bag for bag in bags if find_family(bag.base.family).primary), None)
+    return run.metric.error(model_of(bag.refit or bag.base).test) if bag else math.nan
 
 
 def main() -> None:
@@ -80,7 +90,9 @@ def main() -> None:
         return Simulator([workload], nodes, budget, options, PolicyConfig(), assumptions).run()
 
     began = time.monotonic()
-    print(f"{simulate(settings.seed)}\nThe simulation took {time.monotonic() - began:.1f} s.")
+    print(simulation := simulate(settings.seed))
+    print(f"The delivered DANet's simulated error is {delivered_error(simulation, run):.4g}.")
+    print(f"The simulation took {time.monotonic() - began:.1f} s.")
     if given.against:
         # In a short run, one fit more or less moves a share by ten points.
         simulated = [fit for seed in range(SEEDS) for fit in simulate(seed).fits[0]]

@@ -128,3 +128,18 @@ def test_each_table_and_fold_has_a_pool_of_its_own_whose_oldest_rows_make_room()
         [shard.rows for shard in pools.shards(*key)] for key in ((0, 0), (0, ALL_ROWS), (1, 0))
     ]
     assert sizes == [[12, 11], [99], []]
+
+
+@pytest.mark.parametrize("budget", [30, 60, 200, 600])
+def test_with_time_ordered_rows_a_danet_is_refitted_on_a_large_table_too(budget):
+    table = {"train_rows": 1_000_000, "valid_rows": 200_000, "folds": 1}
+    fits = fits_of(budget, table=table, seconds_a_row=5e-5, time="c0")
+    refits = of(fits, "refit", "danet")
+    assert any(fit.model.work >= 0.6 * fits[fit.parent].model.work for fit in refits)
+
+
+def test_no_direct_fit_starts_beside_the_last_students_once_the_best_has_had_all_the_rows():
+    table = {"train_rows": 5_000_000, "valid_rows": 20_000}
+    fits = fits_of(900, [node(8, 1)], table=table, seconds_a_row=2e-5)
+    first = of(fits, "student")[0]
+    assert not [f for f in of(fits, "full", "danet") if f.number > first.number and not f.round]

@@ -85,7 +85,8 @@ def test_a_refit_is_marked_and_shows_its_parents_validation_score(staged):
     assert (refitted["trial"], refitted["kind"]) == (parent, "direct")
     assert refitted["valid"] == pytest.approx(rmse(before[run.rows(0)]))
     assert refitted["test"] == pytest.approx(rmse(after[run.tested]))
-    assert [row["kind"] for row in members_sheet(board.ensemble()).rows] == ["refit", ""]
+    members = members_sheet(board.ensemble(), board.journal.fits)
+    assert [row["kind"] for row in members.rows] == ["refit", ""]
 
 
 def test_one_model_is_no_ensemble(staged):

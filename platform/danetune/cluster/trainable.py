@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, Self, TypeVar
 
 import ray
 from ray import tune
@@ -11,21 +11,25 @@ from ray import tune
 from danetune.cluster.monitor import node_name
 from danetune.cluster.object_store import SharedTable
 from danetune.cluster.ray_init import restore_home
-from danetune.worker.fit import FitTask, FitUpdate, run_fit
+from danetune.worker.fit import FitTask, run_fit
 
 # Tests set this on nodes whose GPUs are only logical Ray resources. Their fits run on the CPU.
 SIMULATED = "DANETUNE_SIMULATED_GPUS"
+_Held = TypeVar("_Held")
 
 
 @dataclass(repr=False)
-class UpdateHolder:
-    """Tune never frees a trial's last result, so the driver removes the update and its files."""
+class Holder(Generic[_Held]):
+    """Tune never frees a trial's configuration or its last result, so what is large is taken out."""
 
-    update: FitUpdate | None
+    held: _Held | None
 
-    def take(self) -> FitUpdate | None:
-        update, self.update = self.update, None
-        return update
+    def take(self) -> _Held | None:
+        held, self.held = self.held, None
+        return held
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 def allocated_device() -> tuple[str, str]:
@@ -43,12 +47,12 @@ def allocated_device() -> tuple[str, str]:
 def fit_trial(config: dict[str, Any], tables: Sequence[SharedTable]) -> None:
     restore_home()
     task: FitTask = config["task"]
-    files = ray.get(config["files"]) if config["files"] else {}
+    files = ray.get(reference) if (reference := config["files"].take()) else {}
     device, node_device = allocated_device()
     node = node_name(ray.get_runtime_context().get_node_id(), ray.util.get_node_ip_address())
     run_fit(
         replace(task, fit=task.fit.replace(node=node, device=node_device), **files),
         tables[task.table].fold(),
         device,
-        lambda update: tune.report({"update": UpdateHolder(update)}),
+        lambda update: tune.report({"update": Holder(update)}),
     )

@@ -15,7 +15,7 @@ from ray.tune.search import Searcher
 from danetune.cluster import ray_compat
 from danetune.cluster.coordinator import SearchOverError, TrialCoordinator
 from danetune.cluster.object_store import SharedTable
-from danetune.cluster.trainable import fit_trial
+from danetune.cluster.trainable import Holder, fit_trial
 from danetune.worker.fit import OUT_OF_MEMORY
 
 TUNE_ENVIRONMENT = {
@@ -50,7 +50,10 @@ class _Searcher(Searcher):
         # Tune copies the configuration into every result, so files are passed by reference.
         files = {"checkpoint": task.checkpoint, "teachers": task.teachers, "pool": task.pool}
         files_ref = ray.put(files) if any(files.values()) else None
-        return {"task": replace(task, checkpoint=None, teachers=(), pool=()), "files": files_ref}
+        return {
+            "task": replace(task, checkpoint=None, teachers=(), pool=()),
+            "files": Holder(files_ref),
+        }
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has already passed the outcome to the coordinator."""
@@ -75,10 +78,12 @@ class _Scheduler(FIFOScheduler):
         return newest
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        trial.config["files"].take()
         continues = self._coordinator.receive(trial.trial_id, result["update"].take())
         return str(TrialScheduler.CONTINUE if continues else TrialScheduler.STOP)
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        trial.config["files"].take()
         error = ray_compat.trial_error(trial)
         if ray_compat.is_out_of_memory(error):
             cause = f"{OUT_OF_MEMORY}: Ray killed its worker"

@@ -1,6 +1,6 @@
 """The run folder's tables, from its records."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -75,9 +75,11 @@ def cells_sheet(board: Leaderboard, result: SweepResult) -> Sheet:
     return Sheet([*AXES, "seeds", *means, "trial", "bundle"], rows)
 
 
-def trial_of(fit: Fit) -> int | None:
-    """The trial whose configuration it has. A student has none."""
-    return fit.number if fit.is_trial else fit.parent
+def trial_of(fit: Fit, fits: Mapping[int, Fit]) -> int | None:
+    """The trial that it descends from. A student has none."""
+    while not fit.is_trial and fit.parent is not None:
+        fit = fits[fit.parent]
+    return fit.number if fit.is_trial else None
 
 
 def leaderboard_sheet(board: Leaderboard) -> Sheet:
@@ -93,7 +95,10 @@ def leaderboard_sheet(board: Leaderboard) -> Sheet:
                 "refitted": entry.refitted,
             }
         if isinstance(entry, Leader):
-            row |= {"flops": entry.model.facts.get("flops"), "trial": trial_of(entry.fit)}
+            row |= {
+                "flops": entry.model.facts.get("flops"),
+                "trial": trial_of(entry.fit, board.journal.fits),
+            }
         if isinstance(entry, Ensemble):
             shares = (f"{w:.3f} {b.base.family} x{len(b.delivered)}" for b, w in entry.blend)
             row["members"] = " + ".join(shares)
@@ -102,13 +107,13 @@ def leaderboard_sheet(board: Leaderboard) -> Sheet:
     return Sheet(_LEADERBOARD, rows)
 
 
-def members_sheet(ensemble: Ensemble) -> Sheet:
+def members_sheet(ensemble: Ensemble, fits: Mapping[int, Fit]) -> Sheet:
     """A row for each configuration. `models` is the number of its fold models that are averaged."""
     rows: list[dict[str, Cell]] = [
         {
             "family": bag.base.family,
             "weight": round(weight, 3),
-            "trial": trial_of(bag.base),
+            "trial": trial_of(bag.base, fits),
             "kind": " ".join(_marks(bag)),
             "models": len(bag.delivered),
             "valid": model_of(bag.base).valid,

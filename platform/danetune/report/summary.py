@@ -70,7 +70,7 @@ def table_sections(board: Leaderboard) -> list[Section]:
     sentences = [*_about_models(board), *tally(journal), *failures(journal)]
     sections = [Section(title, sheet, sentences, [own.message for own in find_cautions(board)])]
     if ensemble := board.ensemble():
-        members = members_sheet(ensemble)
+        members = members_sheet(ensemble, journal.fits)
         sections.append(Section("The ensemble's members", members.only(*members.columns), []))
     if result := board.sweep():
         cells = cells_sheet(board, result)

@@ -133,37 +133,43 @@ class Candidates:
 
     def follow_ups(self) -> list[Candidate]:
         """All that follows from the results so far, whether or not it is time for it."""
-        full, students = list(self._full_fits()), list(self._students())
-        running = [self.state.fits[last.number] for last in self.state.milestones.values()]
-        if (full or not all(fit.ended for fit in running)) and not self.state.rounds:
-            # Full fits make the best teachers.
-            students = []
-        # A student may replace the primary family's best, so that model's refit waits for it.
-        waits = self.students and (
-            (
-                self.students.is_due
-                and (direct := self.students.direct)
-                and self.left > direct.seconds
-            )
-            or self.students.search.running_kinds["student"]
-        )
+        full = list(self._full_fits())
+        students = () if self._awaits_teachers(full) else self._students()
         portfolio = self._portfolio_trials() if self.timed else ()
-        return [*full, *students, *self._refits(primary=not waits), *self.folds(), *portfolio]
+        return [*full, *students, *self._refits(), *self.folds(), *portfolio]
+
+    def _awaits_teachers(self, full: list[Candidate]) -> bool:
+        """Full fits make the best teachers, so students wait for them while they can."""
+        running = (not self.state.fits[m.number].ended for m in self.state.milestones.values())
+        patient = self.left > self.config.min_student_time * self.student_seconds
+        return bool(full or any(running)) and patient and not self.state.rounds
+
+    def _awaits_student(self) -> bool:
+        """A student may replace the primary family's best, so that model's refit waits for it."""
+        if not (students := self.students):
+            return False
+        if students.search.running_kinds["student"]:
+            # One that had to queue may still be running when the refit's time has come.
+            return not self.timed or self.left > self.config.min_refit_time * students.reserve
+        return bool(students.is_due and students.direct and self.left > students.direct.seconds)
 
     def _full_fits(self) -> Iterator[Candidate]:
         """The primary family's best, and each other family's heaviest in the blend."""
-        bases = [fit for fit in self.models.bases if not fit.teachers] * self.state.sampled
+        state, config = self.state, self.config
+        bases = [fit for fit in self.models.bases if not fit.teachers] * state.sampled
         members = {bag.base.family for bag, _ in self.models.of_trials}
         for fit in {fit.family: fit for fit in reversed(bases)}.values():
-            search, config = self.searches[fit.family], self.config
-            primary, wanted = search.family.primary, fit.rows or not self.student_seconds
-            if (wanted if primary else fit.rows and fit.family in members) and self._is_due(search):
-                gain = config.full_fit_gain * self.models.shares[fit.family]
-                rows = self._promoted_rows(fit, self.left, config.max_plan_shrink)
-                seconds = fidelity.promoted_seconds(self.state, fit, rows)
-                yield Candidate(
-                    search, "full", REQUIRED if primary else gain, seconds, fit, rows=rows
+            search = self.searches[fit.family]
+            wanted, gain = bool(fit.rows) and fit.family in members, config.full_fit_gain
+            gain *= self.models.shares[fit.family]
+            if search.family.primary:
+                # With no student to follow, it trains for longer even if it has had all the rows.
+                wanted, gain = (
+                    bool(fit.rows) or not (self.student_seconds or state.rounds),
+                    REQUIRED,
                 )
+            if wanted and self._is_due(search):
+                yield from self._promotion(fit, gain, self.left, config.max_plan_shrink)
 
     def _is_due(self, search: FamilySearch) -> bool:
         """Once, and again after more trials: under a budget, as many seconds as came before it."""
@@ -186,19 +192,22 @@ class Candidates:
             search, ended = self.searches[name], self.searches[name].trials
             if ended - search.running_trials < (search.promotions + 1) / config.promoted_share:
                 continue
-            rows = self._promoted_rows(
-                fit, min(config.promotion_share * self.run.budget, self.left)
-            )
-            total = self.info.train_rows
-            # On fewer rows than its family's best has had, it could not be compared with that.
-            if (rows or total) >= (best[name].rows or total):
-                seconds = fidelity.promoted_seconds(state, fit, rows)
-                gain = config.promotion_gain * self.weights[search]
-                yield Candidate(search, "full", gain, seconds, fit, rows=rows, round=1)
+            seconds = min(config.promotion_share * self.run.budget, self.left)
+            gain, total = config.promotion_gain * self.weights[search], self.info.train_rows
+            for promotion in self._promotion(fit, gain, seconds):
+                # On fewer rows than its family's best has had, it could not be compared with that.
+                if (promotion.rows or total) >= (best[name].rows or total):
+                    yield promotion._replace(round=1)
 
-    def _promoted_rows(self, fit: Fit, seconds: float, shrink: float = 1.0) -> int | None:
+    def _promotion(
+        self, fit: Fit, gain: float, seconds: float, shrink: float = 1.0
+    ) -> Iterator[Candidate]:
+        """Unless the time allows few more rows than it has had."""
         arguments = self.state, fit, seconds, self.capacity, self.config
-        return fidelity.promoted_rows(*arguments, shrink=shrink) if self.timed else None
+        rows = fidelity.promoted_rows(*arguments, shrink=shrink) if self.timed else None
+        if rows is None or rows >= self.config.min_row_ratio * (fit.rows or 0):
+            expected = fidelity.promoted_seconds(self.state, fit, rows)
+            yield Candidate(self.searches[fit.family], "full", gain, expected, fit, rows=rows)
 
     def _students(self) -> Iterator[Candidate]:
         """The next student, and fits that label rows for it and for the refit."""
@@ -226,7 +235,7 @@ class Candidates:
         turn = (self.left - fit_seconds / 2) / math.ceil(1 / students.slots)
         if turn < seconds:
             return REQUIRED, seconds
-        too_early = students.fills_budget and turn > config.student_slack * seconds
+        too_early = bool(self.trials) and turn > config.student_slack * seconds
         return 0 if too_early else config.early_student_gain, seconds
 
     def _labels(self, students: StudentSearch, direct: Fit) -> Iterator[Candidate]:
@@ -245,17 +254,29 @@ class Candidates:
                 gain = config.labels_gain * seconds / longest
                 yield Candidate(search, "labels", gain, seconds, direct, fold)
 
-    def _refits(self, *, primary: bool) -> Iterator[Candidate]:
+    def _refits(self) -> Iterator[Candidate]:
         """The primary family's best and, where there are no folds to bag over, the members."""
-        trained = (fit for fit in self.models.bases if fit.number not in self.models.untrained)
-        best = [fit for fit in trained if self.searches[fit.family].family.primary]
+        ordered = self.state.problem.time_ordered
         gains = self._members() if self.info.folds == 1 else {}
-        gains |= {best[0].number: REQUIRED} if primary and best else {}
+        if (best := self._best_to_refit()) and not self._awaits_student():
+            gains[best.number] = REQUIRED
         for number, gain in gains.items() if self.state.can_refit else ():
             search = self.searches[(fit := self.state.fits[number]).family]
-            if search.family.refits and not fit.rows and self._is_open("refit", fit, ALL_ROWS):
+            # A sample gains nothing from the validation rows, unless they are the latest.
+            of_use = not fit.rows or (ordered and fit.kind == "full")
+            if search.family.refits and of_use and self._is_open("refit", fit, ALL_ROWS):
                 seconds = cost.refit_seconds(fit, self.info)
                 yield Candidate(search, "refit", gain, seconds, fit, ALL_ROWS)
+
+    def _best_to_refit(self) -> Fit | None:
+        """Only a refit sees the latest rows. So if the best has no time for one, a student will do."""
+        trained = (fit for fit in self.models.bases if fit.number not in self.models.untrained)
+        fits = [fit for fit in trained if self.searches[fit.family].family.primary]
+        if fits and self.state.problem.time_ordered and self._is_open("refit", fits[0], ALL_ROWS):
+            needed = self.config.min_refit_time * cost.refit_seconds(fits[0], self.info)
+            if needed > self.left:
+                return next((fit for fit in fits if fit.teachers), None)
+        return next(iter(fits), None)
 
     def folds(self) -> Iterator[Candidate]:
         """A model added to a mean of n removes 1 / (n (n + 1)) of one model's variance."""

@@ -120,12 +120,8 @@ def _has_time(table: Candidates, candidate: Candidate) -> bool:
     if candidate.kind == "student":
         return bool(table.state.rounds) or left > source.seconds
     if candidate.kind == "full":
-        # It must have far more rows than its trial had, and far more time to train on them.
+        # It must have far more time to train than its parent had.
         longer = source.seconds + config.min_row_ratio * cost.training_seconds(source)
-        rows = candidate.rows
-        more_rows = rows is None or rows >= config.min_row_ratio * (source.rows or 0)
-        if not source.rows:
-            return left > longer
-        return more_rows and left > min(candidate.seconds, longer)
+        return left > (min(candidate.seconds, longer) if source.rows else longer)
     shares = {"fold": config.min_fold_time, "refit": config.min_refit_time}
     return left >= shares.get(candidate.kind, 1) * candidate.seconds

@@ -223,7 +223,7 @@ class Scheduler:
         students = decision.students
         if fit.kind == "student" and students and students.fixed_params(fit.round) is None:
             drawn = self._samplers[table.index, fit.family, fit.kind].ask(fit.number, fit.seed)
-            searched = {k: v for k, v in drawn.items() if k in students.space.dimensions}
+            searched = {k: v for k, v in drawn.items() if k in students.space.searched}
             return fit.replace(params=dict(students.within_size(fit.params | searched)))
         return fit
 
@@ -300,7 +300,9 @@ class Scheduler:
             save_seconds=self._config.checkpoint_seconds,
             checkpoint=files(fit.checkpoint) if fit.checkpoint else None,
             teachers=tuple(teachers),
-            pool=self.pools.shards(table.index, fit.fold) if pooled else (),
+            pool=self.pools.shards(table.index, fit.fold)
+            if pooled and fit.kind != "labels"
+            else (),
             shares_rows=pooled and fit.kind != "refit",
             parent_score=model_of(parent).valid if parent else None,
             keep_rare_levels=table.shipping.keeps_rare_levels(fit.family),

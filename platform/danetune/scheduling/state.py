@@ -218,6 +218,8 @@ class TableState:
             self._stale |= fit.ended
         else:
             self._notable.discard(fit.number)
+            # The store may now drop a model that it kept only to teach this fit.
+            self._stale |= bool(fit.teachers)
         if fit.ended:
             search.note_end(fit, restored=restored)
             if fit.competes and not fit.teachers and self.learns_costs:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from danetune.families.contract import Params
+from danetune.families.contract import Augmentation, Params
 from danetune.runs.records import Fit, selection_loss
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.state import FamilySearch, TableState
@@ -165,7 +165,7 @@ class StudentSearch:
 
     def _has_more(self, round_: int, own: Sequence[Fit]) -> bool:
         broken = sum(fit.status == "failed" for fit in own) >= self.config.max_failures
-        return not broken and (self.space.varies or self.fixed_params(round_) is not None)
+        return not broken and bool(self.space.searched or self.fixed_params(round_) is not None)
 
     def fixed_params(self, round_: int) -> Params | None:
         """The round's next configuration, or None once it is for TPE to draw."""
@@ -188,9 +188,11 @@ class StudentSearch:
             # Longer training may pay for a larger net.
             yield self.space.overridden(family.scale_size(fit.params, config.promoted_size))
         yield from self.space.portfolio
+        # With the recipe's augmentation, they can use its rows.
+        teaching = {name: self._recipe[name] for name in Augmentation._fields}
         for fit in state.models.bases:
             if fit.family == family.name and not fit.teachers:
-                yield self.space.inside(fit.params)
+                yield self.space.inside({**fit.params, **teaching})
 
     def within_size(self, params: Params) -> Params:
         """Narrowed until its bundle should be under the limit, as far as --set allows."""

@@ -172,9 +172,9 @@ class Space:
         return self.inside({})
 
     @property
-    def varies(self) -> bool:
-        """Whether it holds more than one configuration."""
-        return any(len(set(dimension.ends)) > 1 for dimension in self.dimensions.values())
+    def searched(self) -> list[str]:
+        """The parameters that have more than one value."""
+        return [name for name, dimension in self.dimensions.items() if len(set(dimension.ends)) > 1]
 
     def inside(self, params: Params) -> Params:
         """With each value brought inside its dimension."""

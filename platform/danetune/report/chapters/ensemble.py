@@ -26,7 +26,7 @@ def members(subject: Subject) -> Chapter | None:
 
 
 def _row(subject: Subject, bag: Bag, weight: float) -> dict[str, Item]:
-    base, trial = bag.base, trial_of(bag.base)
+    base, trial = bag.base, trial_of(bag.base, subject.journal.fits)
     size = sum(model_of(fit).bytes for fit in bag.delivered)
     return {
         "Member": subject.model_item(base.family, "student" * (base.kind == "student")),

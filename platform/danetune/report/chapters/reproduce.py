@@ -94,7 +94,7 @@ def _flags(key: str, value: Any) -> Iterator[str]:
 def _configurations(subject: Subject) -> Table:
     rows = []
     for entry in subject.board.leaders():
-        params, trial = entry.fit.params, trial_of(entry.fit)
+        params, trial = entry.fit.params, trial_of(entry.fit, subject.journal.fits)
         written = ", ".join(f"{name}={formatting.setting(value)}" for name, value in params.items())
         number = Item("student") if trial is None else formatting.count(trial)
         rows.append([subject.model_item(entry.name), number, Item(written)])
