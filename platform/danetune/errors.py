@@ -3,12 +3,21 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from danetune.credentials import redact
 
-class InputError(ValueError):
+
+class _RedactedError(Exception):
+    """A message may quote a URI, or a library's error that does."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(redact(message))
+
+
+class InputError(_RedactedError, ValueError):
     """A table, a setting or a model that cannot be used as given. Commands exit with 2."""
 
 
-class RunError(RuntimeError):
+class RunError(_RedactedError, RuntimeError):
     """A run that could not deliver a model. Commands exit with 1."""
 
 

@@ -4,21 +4,37 @@ import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
 from pyarrow import fs
 
+from danetune.credentials import is_redacted, redact
 from danetune.errors import InputError, RunError
+
+
+def open_uri(uri: str) -> tuple[fs.FileSystem, str]:
+    """The file system of a URI, and the path in it."""
+    if is_redacted(uri):
+        raise InputError(
+            f"The credentials in {uri} are never stored or shown, so give that URI in full. To "
+            "resume a run that read it, repeat the run's first command with --resume."
+        )
+    try:
+        system, path = fs.FileSystem.from_uri(uri)
+    except (OSError, ValueError, pa.ArrowException) as error:
+        # Arrow's error may quote the URI, so it is kept out of the traceback.
+        raise InputError(f"Cannot open {uri}: {error}") from None
+    return system, path
 
 
 @dataclass(frozen=True)
 class Folder:
-    """`location` is the folder as the user would write it, and `path` as `system` does."""
+    """`uri` is the folder as the user would write it, and `path` as `system` does."""
 
-    location: str
+    uri: str = field(repr=False)
     system: fs.FileSystem
     path: str
 
@@ -27,17 +43,17 @@ class Folder:
         location = str(location)
         if "://" not in location:
             return cls(location, fs.LocalFileSystem(), str(Path(location).expanduser().absolute()))
-        try:
-            system, path = fs.FileSystem.from_uri(location)
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"Cannot open {location}: {error}") from error
+        system, path = open_uri(location)
         return cls(location, system, path.rstrip("/"))
 
     def __truediv__(self, name: str) -> "Folder":
-        base, mark, query = (
-            self.location.partition("?") if not self.local else (self.location, "", "")
-        )
+        base, mark, query = self.uri.partition("?") if not self.local else (self.uri, "", "")
         return Folder(f"{base.rstrip('/')}/{name}{mark}{query}", self.system, f"{self.path}/{name}")
+
+    @property
+    def location(self) -> str:
+        """The folder as it is shown, without credentials."""
+        return redact(self.uri)
 
     @property
     def local(self) -> bool:

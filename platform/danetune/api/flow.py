@@ -72,7 +72,7 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
         raise Stopped(f"The run so far is in {job.run.folder.location}")
     if not searched:
         job.terminal.say("This run is over. To extend it, resume it with --budget or --trials.")
-    return Run(job.run.folder.location)
+    return Run(job.run.folder.uri)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import os
 
+from danetune.credentials import redact
 from danetune.errors import InputError
 from danetune.settings import Settings, TableSettings
 from danetune.tables.readers.files import TableNotFoundError, find_files
@@ -41,5 +42,5 @@ def _absent_file(table: TableSettings) -> str | None:
             try:
                 find_files(location)
             except TableNotFoundError:
-                return location
+                return redact(location)
     return None

@@ -1,12 +1,12 @@
 """The command that repeats a run, from its settings."""
 
-import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
+from danetune.credentials import HIDDEN, redact
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages.blocks import Block, Chapter, Code, Item, Table
@@ -68,8 +68,8 @@ def _shareable(keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_credentials(value: Any) -> Any:
-    """Reports are shared, so any access key and secret are removed from a URL."""
-    return re.sub(r"^(\w+://)[^/:@]*:[^@]*@", r"\1", value) if isinstance(value, str) else value
+    """With no key in its URI, the command takes the one in the environment."""
+    return redact(value).replace(f"://{HIDDEN}@", "://") if isinstance(value, str) else value
 
 
 def _flags(key: str, value: Any) -> Iterator[str]:

@@ -15,6 +15,7 @@ from typing import IO, Any
 from pyarrow import fs
 
 from danetune.errors import InputError
+from danetune.storage import open_uri
 from danetune.tables.readers.limits import check_unpacked
 from danetune.tables.readers.source import translating_read_errors
 
@@ -92,7 +93,7 @@ class File:
 def find_files(location: str) -> tuple[str, list[File]]:
     """A name for messages, and the files that a path, a glob or a URI refers to."""
     if "://" in location:
-        system, path = fs.FileSystem.from_uri(location)
+        system, path = open_uri(location)
     else:
         system, path = fs.LocalFileSystem(), Path(location).expanduser().absolute().as_posix()
     whole = PurePosixPath(path)
