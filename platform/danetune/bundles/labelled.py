@@ -33,7 +33,7 @@ def read_labelled(scorer: Scorer, table: object, options: ReadOptions, by: str |
     manifest, input_warnings = scorer.manifest, PredictionWarnings()
     features, target = manifest.features, manifest.target
     required = [target.name, *filter(None, [by])]
-    source = scorer.open(table, options, required)
+    source = scorer.open(table, options, required, keep_blank=False)
     weight, group, notices = _weight_and_group(manifest, source)
     rows = Rows(source, [*required, *filter(None, [weight.name if weight else None, group])])
     if weight:

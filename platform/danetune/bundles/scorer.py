@@ -95,9 +95,17 @@ class Scorer:
     def background(self) -> pa.Table | None:
         return read_background(self.manifest.features, self.needed)
 
-    def open(self, table: object, options: ReadOptions, others: Sequence[str] = ()) -> Source:
+    def open(
+        self,
+        table: object,
+        options: ReadOptions,
+        others: Sequence[str] = (),
+        *,
+        keep_blank: bool = True,
+    ) -> Source:
         """A table that must have the needed features, and these other columns."""
-        source = open_table(table, options, expected=[*self.manifest.features.names(), *others])
+        expected = [*self.manifest.features.names(), *others]
+        source = open_table(table, options, expected=expected, keep_blank=keep_blank)
         require_columns(source.name, source.columns, [*self.needed, *others])
         return source
 

@@ -8,16 +8,25 @@ import pyarrow as pa
 from danetune.errors import InputError
 from danetune.settings import ReadOptions
 from danetune.tables.readers.formats import open_location
+from danetune.tables.readers.row_rules import RowRules
 from danetune.tables.readers.source import InMemory, Part, Source, translating_read_errors
 
 __all__ = ["Part", "Source", "open_table"]
 
 
-def open_table(table: object, options: ReadOptions, *, expected: Sequence[str] = ()) -> Source:
+def open_table(
+    table: object,
+    options: ReadOptions,
+    *,
+    expected: Sequence[str] = (),
+    keep_blank: bool = False,
+    legacy: bool = False,
+) -> Source:
     """Open a path, a URI, `sklearn:NAME`, a DataFrame or an Arrow table.
 
     `expected` are column names that should be there. They help to detect the separator, the sheet
     and the header, and give a LIBSVM file its width. The caller reports any that are missing.
+    `keep_blank` and `legacy` are as in `RowRules`.
     """
     if isinstance(table, pa.Table | pa.RecordBatch):
         return InMemory("the Arrow table", pa.table(table))
@@ -28,7 +37,7 @@ def open_table(table: object, options: ReadOptions, *, expected: Sequence[str] =
 
             return open_bundled(location.removeprefix("sklearn:"))
         with translating_read_errors(location):
-            return open_location(location, options, expected)
+            return open_location(location, options, expected, RowRules(keep_blank, legacy))
     import pandas as pd
 
     from danetune.tables.readers.frames import open_frame

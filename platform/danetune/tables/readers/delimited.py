@@ -8,6 +8,7 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
@@ -19,9 +20,13 @@ from danetune.tables.readers.dialect import find_dialect, first_line
 from danetune.tables.readers.files import File
 from danetune.tables.readers.header import find_layout
 from danetune.tables.readers.limits import MAX_CELL, MAX_LINE
+from danetune.tables.readers.row_rules import RowRules
 from danetune.tables.readers.source import Source
+from danetune.tables.readers.subtotals import Subtotals, find_subtotals, labelled_rows, without_rows
 from danetune.tables.readers.text import blocks, shown
 from danetune.tables.readers.totals import ends_in_total, total_notice
+from danetune.tables.readers.units import without_units
+from danetune.tables.wording import counted
 
 # Arrow makes an array for each column of each block, so a wide table is parsed in larger blocks.
 _WIDE_COLUMNS, _BLOCK_PER_COLUMN = 1000, 1500
@@ -31,7 +36,7 @@ class Delimited(Source):
     declared = False
 
     def __init__(
-        self, file: File, head: str, options: ReadOptions, expected: Sequence[str]
+        self, file: File, head: str, options: ReadOptions, expected: Sequence[str], rules: RowRules
     ) -> None:
         start = options.header if isinstance(options.header, int) else first_line(head)
         dialect = find_dialect(file.name, head, start, options.separator, expected)
@@ -39,6 +44,8 @@ class Delimited(Source):
         if not rows and len(head) > MAX_CELL and not head.isspace() and start == 1:
             raise _too_long(file.name, start)
         layout = find_layout(file.name, rows, options.header, expected)
+        if not rules.legacy:
+            layout = without_units(file.name, layout, rows)
         literal = [] if dialect.quoted else [f"The quotes in {file.name} are read as plain text."]
         super().__init__(file.name, layout.names, layout.notices + literal)
         self.separator = dialect.separator if len(self.columns) > 1 else None
@@ -46,18 +53,54 @@ class Delimited(Source):
         self._encoding = options.encoding
         self._dialect = dialect
         self._layout = layout
+        self._rules = rules
+        self._subtotals: Subtotals | None = None
+        # In a file of one column, an empty line is how a blank cell is written.
+        self._keeps_empty_lines = rules.keep_blank and len(self.columns) == 1
         self._schema = pa.schema([(name, pa.string()) for name in self.columns])
 
     def _pieces(self, columns: list[str]) -> Iterator[pa.Table]:
-        last = pa.Table.from_batches([], self._schema)
-        for table in self._tables():
-            if table.num_rows:
+        # `last` ends in the last filled row so far, and `blanks` blank rows have followed it.
+        last, blanks = pa.Table.from_batches([], self._schema), 0
+        for table in self._data_tables():
+            if end := self._filled_length(table):
                 yield last.select(columns)
-                last = table
+                yield from self._blank_rows(blanks, columns)
+                last, blanks = table.slice(0, end), 0
+            blanks += table.num_rows - end
         if ends_in_total(last):
-            last = last.slice(0, last.num_rows - 1)
-            self.notices = tuple(dict.fromkeys([*self.notices, total_notice(self.name)]))
+            last = last.slice(0, self._filled_length(last.slice(0, last.num_rows - 1)))
+            self._note(total_notice(self.name))
+        if blanks and len(self.columns) > 1:
+            self._note(f"Skipped {counted(blanks, 'blank row')} at the end of {self.name}.")
         yield last.select(columns)
+
+    def _note(self, *notices: str) -> None:
+        self.notices = tuple(dict.fromkeys([*self.notices, *notices]))
+
+    def _filled_length(self, table: pa.Table) -> int:
+        """The number of rows up to the last that is not blank."""
+        if not self._rules.keep_blank:
+            return int(table.num_rows)
+        filled = np.flatnonzero(~_equal_rows(table, [""] * table.num_columns))
+        return int(filled[-1]) + 1 if len(filled) else 0
+
+    def _blank_rows(self, count: int, columns: list[str]) -> Iterator[pa.Table]:
+        step = max(1, MAX_CELL // len(self.columns))
+        for start in range(0, count, step):
+            cells = pa.repeat("", min(step, count - start))
+            yield pa.table([cells] * len(self.columns), schema=self._schema).select(columns)
+
+    def _data_tables(self) -> Iterator[pa.Table]:
+        """The rows without subtotals. Only a file with such a label is read again to find them."""
+        offset = 0
+        for table in self._tables():
+            first, offset = offset, offset + table.num_rows
+            if not self._rules.legacy and labelled_rows(table):
+                self._subtotals = self._subtotals or find_subtotals(self.name, self._tables())
+                self._note(*self._subtotals.notices)
+                table = without_rows(table, self._subtotals.rows - first)
+            yield table
 
     def _tables(self) -> Iterator[pa.Table]:
         unfinished = ""  # a row whose quoted cell runs on into the next block
@@ -108,6 +151,7 @@ class Delimited(Source):
                     delimiter=self._dialect.separator,
                     quote_char=quotes and '"',
                     newlines_in_values=quotes,
+                    ignore_empty_lines=not self._keeps_empty_lines,
                 ),
                 arrow_csv.ConvertOptions(column_types=self._schema, check_utf8=False),
             )
@@ -135,6 +179,8 @@ class Delimited(Source):
                     rows.append(cells)
                 elif "".join(cells).strip():
                     rows.append(self._pad_or_trim(cells, first + done, lines[done]))
+                elif self._keeps_empty_lines or len(cells) > 1:
+                    rows.append([""] * width)
                 done = reader.line_num
         except csv.Error as error:
             if "expected after" in str(error):
@@ -161,9 +207,10 @@ class Delimited(Source):
         return (cells + [""] * len(names))[: len(names)]
 
     def _tidy(self, table: pa.Table) -> pa.Table:
-        """Drop blank rows, and repeats of the header left by concatenating exports."""
+        """Drop unwanted blank rows, and repeats of the header left by concatenating exports."""
         names = self._layout.names
-        table = _without(table, [""] * len(names))
+        if not self._rules.keep_blank:
+            table = _without(table, [""] * len(names))
         if sum(map(bool, names)) > 1:
             table = _without(table, names)
         if self._dialect.padded:
@@ -172,13 +219,18 @@ class Delimited(Source):
 
 
 def _without(table: pa.Table, row: Sequence[str]) -> pa.Table:
-    """Leave out the rows equal to `row`. The first column nearly always shows there are none."""
-    equal = True
+    equal = _equal_rows(table, row)
+    return table.filter(~equal) if equal.any() else table
+
+
+def _equal_rows(table: pa.Table, row: Sequence[str]) -> np.ndarray:
+    """Which rows equal `row`. The first column nearly always shows that none does."""
+    equal = np.ones(table.num_rows, bool)
     for n, cell in enumerate(row):
-        equal = pc.and_(equal, pc.equal(pc.utf8_trim(table[n], " \t\xa0\ufeff"), cell))
-        if not pc.any(equal).as_py():
-            return table
-    return table.filter(pc.invert(equal))
+        if not equal.any():
+            break
+        equal &= np.asarray(pc.equal(pc.utf8_trim(table[n], " \t\xa0\ufeff"), cell))
+    return equal
 
 
 def _too_long(table: str, line: int) -> InputError:

@@ -1,7 +1,7 @@
 """Workbooks: xlsx, xlsm, xlsb, xls and ods. A sheet is held in memory."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,11 +10,14 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from danetune.errors import InputError, suggest
 from danetune.settings import ReadOptions
-from danetune.tables.readers.cells import kinds_of, to_array
+from danetune.tables.readers.cells import kinds_of, to_array, to_texts
 from danetune.tables.readers.files import File
 from danetune.tables.readers.header import SAMPLE_ROWS, Row, find_layout
+from danetune.tables.readers.row_rules import RowRules
 from danetune.tables.readers.source import InMemory, Source, translating_read_errors
+from danetune.tables.readers.subtotals import LABEL_COLUMNS, find_subtotals, labelled_rows
 from danetune.tables.readers.totals import ends_in_total, total_notice
+from danetune.tables.readers.units import without_units
 
 Grid = list[tuple[int, list[Any]]]  # the rows that are not blank, each with its number
 
@@ -23,7 +26,9 @@ class _Sheet(InMemory):
     declared = False
 
 
-def open_workbook(file: File, options: ReadOptions, expected: Sequence[str]) -> Source:
+def open_workbook(
+    file: File, options: ReadOptions, expected: Sequence[str], rules: RowRules
+) -> Source:
     with (
         translating_read_errors(f"{file.name} as a workbook", CalamineError),
         file.open() as stream,
@@ -35,14 +40,40 @@ def open_workbook(file: File, options: ReadOptions, expected: Sequence[str]) -> 
     if len(book.sheet_names) > 1 and options.sheet is None:
         notices.append(f"Read the sheet {title!r} of {file.name}. --sheet chooses another.")
     start = options.header if isinstance(options.header, int) else 1
-    layout = find_layout(file.name, _sample(grid, start), options.header, expected)
-    rows = [cells for line, cells in grid if line >= layout.start]
-    table = _table(layout.names, rows)
+    sample = _sample(grid, start)
+    layout = find_layout(file.name, sample, options.header, expected)
+    if not rules.legacy:
+        layout = without_units(file.name, layout, sample)
     notices += layout.notices
-    if ends_in_total(table):  # build it again, since "Total" made its column text
-        table = _table(layout.names, rows[:-1])
+    filled = {line: cells for line, cells in grid if line >= layout.start}
+    rows = dict(filled)
+    if not rules.legacy and (texts := _texts_if_labelled(list(rows.values()))):
+        subtotals, lines = find_subtotals(file.name, [texts]), list(rows)
+        for row in subtotals.rows:
+            del rows[lines[row]]
+        notices += subtotals.notices
+    table = _table(layout.names, list(rows.values()))
+    built = list(rows)
+    if ends_in_total(table):
+        rows.popitem()
         notices.append(total_notice(file.name))
+    if rules.keep_blank:
+        blank = [None] * len(grid[0][1])
+        rows |= {n: blank for n in range(layout.start, max(rows, default=0)) if n not in filled}
+    if list(rows) != built:  # build it again, since "Total" also made its column text
+        table = _table(layout.names, [rows[line] for line in sorted(rows)])
     return _Sheet(file.name, table, notices)
+
+
+def _texts_if_labelled(rows: list[list[Any]]) -> pa.Table | None:
+    """The rows as text, without the empty columns, if any is labelled as a total."""
+    columns = [cells for cells in zip(*rows, strict=True) if cells.count(None) < len(cells)]
+    words = ([c if type(c) is str else None for c in cells] for cells in columns[:LABEL_COLUMNS])
+    return _as_text(columns) if labelled_rows(_as_text(words)) else None
+
+
+def _as_text(columns: Iterable[Iterable[object]]) -> pa.Table:
+    return pa.table({str(n): to_texts(cells) for n, cells in enumerate(columns)})
 
 
 def _table(header: list[str], rows: list[list[Any]]) -> pa.Table:

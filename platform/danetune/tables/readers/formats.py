@@ -8,6 +8,7 @@ from danetune.errors import InputError
 from danetune.settings import ReadOptions
 from danetune.tables.readers.files import ZIP, File, find_files
 from danetune.tables.readers.limits import MAX_WORKBOOK, check_unpacked
+from danetune.tables.readers.row_rules import RowRules
 from danetune.tables.readers.source import Source
 from danetune.tables.readers.text import blocks, undecodable
 
@@ -18,7 +19,9 @@ _JSON_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?$")
 _MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)
 
 
-def open_location(location: str, options: ReadOptions, expected: Sequence[str]) -> Source:
+def open_location(
+    location: str, options: ReadOptions, expected: Sequence[str], rules: RowRules
+) -> Source:
     name, files = find_files(location)
     file, magic = files[0], files[0].magic()
     if len(files) > 1 or magic.startswith(_PARQUET):
@@ -35,11 +38,13 @@ def open_location(location: str, options: ReadOptions, expected: Sequence[str]) 
 
         unpacked = sum(member.file_size for member in members)
         check_unpacked(file.name, file.size, unpacked, MAX_WORKBOOK)
-        return open_workbook(file, options, expected)
-    return _open_text(file, options, expected)
+        return open_workbook(file, options, expected, rules)
+    return _open_text(file, options, expected, rules)
 
 
-def _open_text(file: File, options: ReadOptions, expected: Sequence[str]) -> Source:
+def _open_text(
+    file: File, options: ReadOptions, expected: Sequence[str], rules: RowRules
+) -> Source:
     from danetune.tables.readers.delimited import Delimited
     from danetune.tables.readers.json_lines import JsonLines
     from danetune.tables.readers.libsvm import Libsvm, is_libsvm
@@ -59,4 +64,4 @@ def _open_text(file: File, options: ReadOptions, expected: Sequence[str]) -> Sou
         return JsonLines(file, options.encoding)
     if is_libsvm(head, expected) and options.separator is None:
         return Libsvm(file, head, options.encoding, expected)
-    return Delimited(file, head, options, expected)
+    return Delimited(file, head, options, expected, rules)

@@ -74,7 +74,7 @@ def is_number_like(cell: str) -> bool:
     return _NUMBER_LIKE.fullmatch(cell) is not None
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return not is_number_like(cell) and not _MISSING.fullmatch(cell)
 
 
@@ -102,7 +102,7 @@ class _Sample:
         return [
             n
             for n, cells in enumerate(zip(*self.body[-20:], strict=True))
-            if sum(map(is_number_like, cells)) >= max(1, sum(map(_is_word, cells)))
+            if sum(map(is_number_like, cells)) >= max(1, sum(map(is_word, cells)))
         ]
 
     def is_full_width(self, row: Row) -> bool:
@@ -114,7 +114,7 @@ class _Sample:
     def looks_like_names(self, row: Row) -> bool:
         """Whether the row has words, and no numbers, in the numeric columns."""
         cells = [row.cells[n] for n in self.numeric if n < len(row.cells)]
-        return any(map(_is_word, cells)) and not any(map(is_number_like, cells))
+        return any(map(is_word, cells)) and not any(map(is_number_like, cells))
 
     def is_title(self, row: Row) -> bool:
         comment = row.cells[0].startswith("#") and len(row.cells) != self.width
@@ -154,7 +154,7 @@ class _Sample:
         first = self.rows[at]
         values = {cell for row in below for cell in row.cells}
         names = sum(
-            _is_word(cell) and cell not in values
+            is_word(cell) and cell not in values
             for cell in (first.cells[n] for n in self.numeric if n < len(first.cells))
         )
         if names > len(numbers) + repeats:
@@ -171,7 +171,7 @@ class _Sample:
     def _repeats(self, first: Row, below: Sequence[Row]) -> int:
         """How many of the row's words come again in their own column."""
         return sum(
-            _is_word(cell) and any(row.cells[n : n + 1] == [cell] for row in below)
+            is_word(cell) and any(row.cells[n : n + 1] == [cell] for row in below)
             for n, cell in enumerate(first.cells)
         )
 
@@ -202,7 +202,7 @@ class _Sample:
         """A title that cannot be data: the only kind of row skipped in a file with no header."""
         alone = _filled(row) == 1 or row.cells[0].startswith("#")
         misplaced = len(row.cells) != self.width or (self.width > 1 and 0 in self.numeric)
-        return alone and misplaced and _is_word(row.cells[0])
+        return alone and misplaced and is_word(row.cells[0])
 
     def _skipped(self, count: int) -> list[str]:
         if not count:
