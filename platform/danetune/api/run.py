@@ -4,7 +4,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from danetune.bundles.manifest import MANIFEST, Bundle, by_member, read_bundle
+from danetune.bundles.manifest import (
+    MANIFEST,
+    Bundle,
+    by_member,
+    is_edited,
+    read_bundle,
+    read_manifest,
+)
 from danetune.bundles.model import Model
 from danetune.errors import InputError, suggest
 from danetune.families.outside import TEACHER
@@ -36,7 +43,7 @@ class Run:
             import_teacher(require_same_teacher(info, teacher, self.path))
 
     def __repr__(self) -> str:
-        return f"Run({self.path!r})"
+        return f"Run({self._folder.location!r})"
 
     def __fspath__(self) -> str:
         return self.path
@@ -48,11 +55,11 @@ class Run:
 
     @property
     def path(self) -> str:
-        return self._folder.location
+        return self._folder.uri
 
     @property
     def tables(self) -> dict[str, "Run"]:
-        return {name: Run((self._folder / name).location) for name in self._folders}
+        return {name: Run((self._folder / name).uri) for name in self._folders}
 
     @property
     def leaderboard(self) -> "pd.DataFrame":
@@ -122,6 +129,9 @@ def _run_bundle(folder: Folder, name: str) -> Bundle:
     try:
         return read_bundle(models / name)
     except InputError:
+        # A manifest is replaced whole, so one that is invalid or at odds with itself was edited.
+        if (models / name).has(MANIFEST) and is_edited(read_manifest(models / name)):
+            raise
         # A teacher is not in `models/`, which a crash or a writer can also leave out of date.
         return _recorded_bundle(folder, name)
 

@@ -165,6 +165,12 @@ def read_bundle(folder: Folder) -> Bundle:
     return manifest, files
 
 
+def is_edited(manifest: Manifest) -> bool:
+    """Whether its output step is known to differ from the one that `model.onnx` was made with."""
+    made_with = manifest.onnx.output_sha256 if manifest.onnx else None
+    return made_with not in (None, output_checksum(manifest.output, manifest.target))
+
+
 def _require_agreement(
     folder: Folder, manifest: Manifest, output_sha256: str | None, graph: bytes
 ) -> None:
@@ -175,7 +181,7 @@ def _require_agreement(
         f"delete {GRAPH}."
     )
     if output_sha256:
-        if output_sha256 != output_checksum(manifest.output, manifest.target):
+        if is_edited(manifest):
             raise InputError(message)
     elif manifest.target.classes and not has_output(graph, manifest.output, manifest.target):
         warnings.warn(message, stacklevel=3)

@@ -72,7 +72,7 @@ def share(dataset: Dataset, until: float | None) -> SharedTable:
             _, reading = ray.wait(reading, timeout=seconds_left(), fetch_local=False)
         if seconds_left() == 0:
             break
-        loaded = read(num_returns=len(group)).remote(group)
+        loaded: Any = read(num_returns=len(group)).remote(group)
         shards += loaded if len(group) > 1 else [loaded]
         reading.append(shards[-1])
     if reading:

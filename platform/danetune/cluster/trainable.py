@@ -20,7 +20,7 @@ _Held = TypeVar("_Held")
 
 @dataclass(repr=False)
 class Holder(Generic[_Held]):
-    """Tune never frees a trial's configuration or its last result, so what is large is taken out."""
+    """Tune never frees a trial's configuration or last result, so what is large is taken out."""
 
     held: _Held | None
 

@@ -269,7 +269,7 @@ class Candidates:
                 yield Candidate(search, "refit", gain, seconds, fit, ALL_ROWS)
 
     def _best_to_refit(self) -> Fit | None:
-        """Only a refit sees the latest rows. So if the best has no time for one, a student will do."""
+        """Only a refit sees the latest rows, so a student stands in if the best has no time."""
         trained = (fit for fit in self.models.bases if fit.number not in self.models.untrained)
         fits = [fit for fit in trained if self.searches[fit.family].family.primary]
         if fits and self.state.problem.time_ordered and self._is_open("refit", fits[0], ALL_ROWS):

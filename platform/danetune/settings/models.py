@@ -16,6 +16,7 @@ from pydantic import (
     field_validator,
 )
 
+from danetune.credentials import redact
 from danetune.frozen import Frozen
 from danetune.settings.values import (
     COMMAS,
@@ -97,10 +98,10 @@ class TableSettings(ReadOptions):
 
     @field_serializer("table", "valid", "test", when_used="json-unless-none")
     def _location(self, table: object) -> str:
-        """Absolute, so that a run can be resumed from any folder."""
+        """Absolute, so that a run can be resumed from any folder, and without credentials."""
         if _is_path(table):
             return str(Path(str(table)).expanduser().absolute())
-        return str(table) if isinstance(table, str | Path) else IN_MEMORY
+        return redact(str(table)) if isinstance(table, str | Path) else IN_MEMORY
 
 
 class Grid(Frozen):

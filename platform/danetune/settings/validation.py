@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from danetune.credentials import redact
 from danetune.errors import InputError, suggest
 from danetune.frozen import Frozen
 from danetune.settings.models import Grid, Settings, TableSettings
@@ -43,7 +44,11 @@ def make_settings(keys: Mapping[str, Any], *, sweep: bool = False) -> Settings:
 
 def _disambiguate_names(tables: tuple[TableSettings, ...]) -> tuple[TableSettings, ...]:
     """Files of one name, such as a/train.csv and b/train.csv, are named for their folders."""
-    paths = {n: Path(t.table) for n, t in enumerate(tables) if isinstance(t.table, str | Path)}
+    paths = {
+        n: Path(redact(str(t.table)))
+        for n, t in enumerate(tables)
+        if isinstance(t.table, str | Path)
+    }
     stems = Counter(path.stem for n, path in paths.items() if tables[n].name is None)
     return tuple(
         table.model_copy(update={"name": table.name or paths[n].parent.name or None})

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainSerializer
 
+from danetune.credentials import redact
 from danetune.errors import InputError
 
 Task = Literal["binary", "multiclass", "regression"]
@@ -71,7 +72,11 @@ def _import_name(value: object) -> object:
 ImportName = Annotated[str, BeforeValidator(_import_name)]
 Columns = Annotated[tuple[str, ...], BeforeValidator(_columns)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
-Location = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+Location = Annotated[
+    str,
+    BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v),
+    PlainSerializer(redact, when_used="json"),
+]
 Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Assignments = Annotated[dict[str, Any], BeforeValidator(_assignments)]
 COMMAS = BeforeValidator(_listed)

@@ -12,6 +12,7 @@ from danetune.settings import ReadOptions, TableSettings
 from danetune.tables.cautions import Caution
 from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.text import Floats, is_readable, matches, plain
+from danetune.tables.centuries import with_century
 from danetune.tables.kinds import DATES_AS_TEXT, MIXED, find_kind
 from danetune.tables.names import is_key_name
 from danetune.tables.notation import Notation
@@ -121,6 +122,7 @@ def _infer_column(
             drop_reason = _AMOUNTS_AS_TEXT
     elif column.kind == "date":
         drop_reason = _CONSTANT if len(pc.unique(cells)) == 1 else None
+        column = column if legacy else with_century(column, cells)
     else:
         # Use the default notation. Either reading of an ambiguous cell keeps distinct values
         # distinct, and an ambiguity must not raise here, since the column may still be left out.

@@ -63,7 +63,7 @@ class Layout:
 def read_features(settings: TableSettings, *, legacy: bool = False) -> tuple[Rows, Schema]:
     """Read the main table, and choose its features."""
     roles = [name for name in role_names(settings) if name]
-    source = open_table(settings.table, settings, expected=roles)
+    source = open_table(settings.table, settings, expected=roles, legacy=legacy)
     categorical = split_names(settings.categorical, source.columns)
     ignored = split_names(settings.ignore, source.columns)
     for name in (*roles, *categorical, *ignored):
@@ -92,7 +92,7 @@ def build_layout(
     main, schema = read_features(settings, legacy=legacy)
     source = main.source
     require_columns(source.name, source.columns, [settings.target])
-    columns = find_role_columns(main, settings)
+    columns = find_role_columns(main, settings, legacy=legacy)
     notation = Notation(source, settings, [*schema.columns, *columns])
     if settings.target in split_names(settings.categorical, source.columns):
         hint = hint or "classes"
@@ -113,7 +113,7 @@ def build_layout(
     for side, table in ((VALID, settings.valid), (TEST, settings.test)):
         if table is not None:
             names = [*schema.names(), *role_names(settings)]
-            other = _open_other(table, settings, names)
+            other = _open_other(table, settings, names, legacy)
             other_notation = Notation(
                 other, settings, [*schema.columns, *columns], schema.separator
             )
@@ -180,8 +180,8 @@ def _has_negative_label(roles: Roles) -> bool:
     return bool((negative & (roles.get(WEIGHT, 1) > 0)).any())
 
 
-def _open_other(table: object, settings: TableSettings, names: list[str]) -> Source:
-    source = open_table(table, settings, expected=names)
+def _open_other(table: object, settings: TableSettings, names: list[str], legacy: bool) -> Source:
+    source = open_table(table, settings, expected=names, legacy=legacy)
     require_columns(source.name, source.columns, names)
     return source
 

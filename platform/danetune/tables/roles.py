@@ -11,6 +11,7 @@ from danetune.settings import TableSettings
 from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.numbers import read_numbers
 from danetune.tables.cells.text import Floats, is_missing, trimmed
+from danetune.tables.centuries import with_century
 from danetune.tables.dataset import GROUP, LABEL, TIME, WEIGHT
 from danetune.tables.kinds import find_kind
 from danetune.tables.notation import Notation
@@ -55,7 +56,7 @@ def skip_weightless(rows: Rows, weight: str) -> None:
         rows.keep(kept)
 
 
-def find_role_columns(rows: Rows, settings: TableSettings) -> RoleColumns:
+def find_role_columns(rows: Rows, settings: TableSettings, *, legacy: bool = False) -> RoleColumns:
     def kind_of(name: str, declared: bool) -> Column:
         return find_kind(name, rows.informative_cells(name), declared=declared)
 
@@ -69,6 +70,8 @@ def find_role_columns(rows: Rows, settings: TableSettings) -> RoleColumns:
             f"--time needs dates or numbers, but column {time.name!r} of {rows.source.name} holds "
             f"{time.reason}."
         )
+    if time and not legacy:
+        time = with_century(time, rows.informative_cells(time.name))
     return RoleColumns(target, weight, time)
 
 

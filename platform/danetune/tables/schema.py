@@ -8,12 +8,15 @@ from danetune.frozen import Frozen
 
 Kind = Literal["number", "category", "boolean", "date"]
 Mark = Literal[".", ","]
+# POSIX's rule for a year of two digits.
+LAST_YEAR = 2068
 
 
 class Column(Frozen):
     """A feature. `decimal` and `day_first` are the training file's notation, if it showed one.
 
     `codes` marks a category of numbers, in which a word such as NA is missing and not a level.
+    A year of two digits is read as one of the hundred years that end with `last_year`.
     """
 
     name: str
@@ -22,6 +25,7 @@ class Column(Frozen):
     decimal: Mark | None = None
     day_first: bool | None = None
     codes: bool = False
+    last_year: int = Field(default=LAST_YEAR, ge=1100, le=8999)
 
 
 class LeftOut(Frozen):

@@ -91,7 +91,7 @@ def read_values(
     """The values of a column that is not a category. Adds to `counts`."""
     low, high = limits(column.kind)
     if column.kind == "date":
-        values, unreadable = read_dates(cells, lambda: notation.day_first(column))
+        values, unreadable = read_dates(cells, lambda: notation.day_first(column), column.last_year)
     elif column.kind == "boolean":
         values, unreadable = read_booleans(cells)
     else:

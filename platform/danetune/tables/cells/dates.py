@@ -16,6 +16,7 @@ from danetune.tables.cells.text import (
     read_distinct,
     trimmed,
 )
+from danetune.tables.schema import LAST_YEAR
 
 # Databases write 0001-01-01 and 9999-12-31 for "never". As values they would swamp any scale.
 EARLIEST, LATEST = (float(np.datetime64(year, "s").astype(np.int64)) for year in ("1000", "9000"))
@@ -44,14 +45,26 @@ _AMBIGUOUS = (
 )
 
 
-def read_dates(cells: pa.Array, day_first: Callable[[], bool]) -> Parsed:
+def read_dates(
+    cells: pa.Array, day_first: Callable[[], bool], last_year: int = LAST_YEAR
+) -> Parsed:
     """`day_first` is called only if some cell puts the year last and the month in digits."""
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _seconds(cells), 0
     if not is_text(cells):
         blank = pc.is_null(cells, nan_is_null=True)
         return np.full(len(cells), np.nan), blank.false_count
-    return read_distinct(cells, lambda distinct: _parse(distinct, day_first))
+    return read_distinct(cells, lambda distinct: _parse(distinct, day_first, last_year))
+
+
+def written_years(cells: pa.Array) -> np.ndarray:
+    """The distinct years of a column of dates, sorted. One written with two digits is below 100."""
+    if is_text(cells):
+        found = _matches(pc.utf8_lower(trimmed(pc.unique(cells))))
+        years = [_digits_to_floats(parts.field("year")) for _, parts, _ in found]
+    else:
+        years = [floats(pc.year(cells.cast(pa.timestamp("s"), safe=False)).drop_null())]
+    return np.unique(np.concatenate([[], *years])).astype(int)
 
 
 def order_evidence(text: pa.Array) -> tuple[Counter[bool], str | None]:
@@ -69,7 +82,7 @@ def _seconds(stamps: pa.Array) -> Floats:
     return floats(stamps.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())) / 1e6
 
 
-def _parse(text: pa.Array, day_first: Callable[[], bool]) -> Floats:
+def _parse(text: pa.Array, day_first: Callable[[], bool], last_year: int) -> Floats:
     # Arrow reads ISO 8601 quickly, if the cells all have an offset or all lack one.
     stamps = pc.if_else(pc.greater(pc.binary_length(text), 13), text, None)
     for zone in (None, "UTC"):
@@ -79,18 +92,21 @@ def _parse(text: pa.Array, day_first: Callable[[], bool]) -> Floats:
         except pa.ArrowInvalid:
             continue
         rest = np.isnan(values)
-        values[rest] = _by_pattern(text.filter(rest), day_first)
+        values[rest] = _by_pattern(text.filter(rest), day_first, last_year)
         return values
-    return _by_pattern(text, day_first)
+    return _by_pattern(text, day_first, last_year)
 
 
-def _by_pattern(text: pa.Array, day_first: Callable[[], bool]) -> Floats:
+def _by_pattern(
+    text: pa.Array, day_first: Callable[[], bool], last_year: int = LAST_YEAR
+) -> Floats:
     values = np.full(len(text), np.nan)
     for rows, parts, ambiguous in _matches(pc.utf8_lower(text)):
         day, month = parts.field("day"), parts.field("month")
         if ambiguous and not day_first():
             day, month = month, day
-        values[rows] = (_days(parts.field("year"), month, day) * 864e8 + _time_of_day(parts)) / 1e6
+        days = _days(parts.field("year"), month, day, last_year)
+        values[rows] = (days * 864e8 + _time_of_day(parts)) / 1e6
     return values
 
 
@@ -112,11 +128,11 @@ def _digits_to_floats(digits: pa.Array) -> Floats:
     return floats(pc.utf8_lpad(digits, 1, "0"))
 
 
-def _days(years: pa.Array, months: pa.Array, days: pa.Array) -> Floats:
+def _days(years: pa.Array, months: pa.Array, days: pa.Array, last_year: int) -> Floats:
     """Days since 1970, or NaN for a day that the calendar lacks."""
     year, day = _digits_to_floats(years), _digits_to_floats(days)
-    # POSIX's rule for a year of two digits.
-    year += (pc.binary_length(years).to_numpy() == 2) * np.where(year < 69, 2000, 1900)
+    short = pc.binary_length(years).to_numpy() == 2
+    year = np.where(short, last_year - (last_year - year) % 100, year)
     if months[0].as_py().isdigit():
         month = _digits_to_floats(months) - 1
     else:
