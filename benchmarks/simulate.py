@@ -58,7 +58,8 @@ def delivered_error(simulation: Simulation, run: Journal) -> float:
     """Without the luck of its validation score, which a simulated `test` leaves out."""
     bags = find_bags(simulation.fits[0], run.metric, run.table)
     bag = next((bag for bag in bags if find_family(bag.base.family).primary), None)
-    return run.metric.error(model_of(bag.refit or bag.base).test) if bag else math.nan
+    score = model_of(bag.refit or bag.base).test if bag else None
+    return math.nan if score is None else run.metric.error(score)
 
 
 def main() -> None:
