@@ -10,6 +10,7 @@ import pytest
 from danetune.cluster.asha import AshaPruner
 from danetune.metrics import find_metric
 from danetune.runs.records import Fit
+from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Node, Request
 from danetune.scheduling.simulator.nodes import LiveNode
 from danetune.scheduling.simulator.search import Asha
@@ -71,9 +72,11 @@ def test_its_asha_agrees_with_tunes():
     assert verdicts.keys() == {(True, True), (False, False)}
 
 
-def test_asha_stops_most_simulated_trials():
-    trials = of(simulated(100, [node(4)]).fits[0], "search")
+def test_asha_stops_most_simulated_trials_but_none_sooner_than_the_driver_could_replace_it():
+    trials = of(simulated(200, [node(4)], seconds_a_row=1e-3).fits[0], "search")
     assert 0.4 < np.mean([fit.cause == "asha" for fit in trials]) < 0.95
+    busy = [fit for fit in trials if fit.cause == "asha" and 10 < fit.started < 190]
+    assert min(fit.seconds for fit in busy) >= 4 * PolicyConfig.start_seconds
 
 
 @pytest.fixture(scope="module")
