@@ -42,6 +42,17 @@ def test_winners_get_no_more_rows_than_there_is_time_to_learn():
     assert final(fits)[0].params["epochs"] > 1
 
 
+def test_three_million_rows_in_half_a_minute_give_the_danet_most_of_one_core():
+    errors = {"danet": 1.2, "lightgbm": 1.0, "xgboost": 1.1, "catboost": 1.0, "neighbours": 0.9}
+    table = {"train_rows": 3_000_000, "valid_rows": 20_000}
+    fits = fits_of(30, table=table, errors=errors, teacher_only={"neighbours"}, seconds_a_row=2e-4)
+    (full,) = of(fits, "full", "danet")
+    assert full.seconds > 15
+    assert full.rows > 5 * fits[full.parent].rows
+    # With no student to teach, it would only take a core from the models that ship.
+    assert not of(fits, "full", "neighbours")
+
+
 def test_the_sample_grows_once_fits_prove_faster_than_the_prior_and_never_shrinks():
     slow, fast = (searched_rows(fits_of(100, seconds_a_row=s)) for s in (5e-4, 1e-5))
     assert set(slow) == {fast[0]}

@@ -160,8 +160,10 @@ class Candidates:
         members = {bag.base.family for bag, _ in self.models.of_trials}
         for fit in {fit.family: fit for fit in reversed(bases)}.values():
             search = self.searches[fit.family]
-            wanted, gain = bool(fit.rows) and fit.family in members, config.full_fit_gain
-            gain *= self.models.shares[fit.family]
+            wanted = bool(fit.rows) and fit.family in members and self._is_of_use(search)
+            gain = config.full_fit_gain * self.models.shares[fit.family]
+            trees = search.family.refits and not search.family.net
+            shrink = config.max_tree_shrink if trees else config.max_plan_shrink
             if search.family.primary:
                 # With no student to follow, it trains for longer even if it has had all the rows.
                 wanted, gain = (
@@ -169,7 +171,7 @@ class Candidates:
                     REQUIRED,
                 )
             if wanted and self._is_due(search):
-                yield from self._promotion(fit, gain, self.left, config.max_plan_shrink)
+                yield from self._promotion(fit, gain, self.left, shrink)
 
     def _is_due(self, search: FamilySearch) -> bool:
         """Once, and again after more trials: under a budget, as many seconds as came before it."""
@@ -190,7 +192,8 @@ class Candidates:
         parents = {f.family: f for f in waiting if not state.children.get(("full", f.number, 0))}
         for name, fit in parents.items():
             search, ended = self.searches[name], self.searches[name].trials
-            if ended - search.running_trials < (search.promotions + 1) / config.promoted_share:
+            earned = config.promoted_share * (ended - search.running_trials) - search.promotions
+            if earned < 1 or not self._is_of_use(search):
                 continue
             seconds = min(config.promotion_share * self.run.budget, self.left)
             gain, total = config.promotion_gain * self.weights[search], self.info.train_rows
@@ -318,6 +321,10 @@ class Candidates:
         teaches = self._student_is_due and (self.state.can_refit or not self.reliable)
         return self.config.teacher_gain_share * (teaches or self._student_awaits_refit)
 
+    def _is_of_use(self, search: FamilySearch) -> bool:
+        """Whether a new model of this family could ship, or teach."""
+        return self.state.shipping.ships(search.name) or self._student_is_due
+
     @property
     def _student_is_due(self) -> bool:
         return bool(self.students and self.students.is_due)
@@ -343,8 +350,7 @@ class Candidates:
         """A family's next entry may add more to the ensemble than a late fold does."""
         config = self.config
         for search in self.trials:
-            of_use = self.state.shipping.ships(search.name) or self._student_is_due
-            if of_use and search.untried and (last := search.timed_trial):
+            if self._is_of_use(search) and search.untried and (last := search.timed_trial):
                 share = self.models.shares[search.name]
                 gain = config.portfolio_gain + config.portfolio_share * share
                 # If one fold cannot rank models, the trial is of use only with all its folds.

@@ -180,6 +180,8 @@ class PolicyConfig:
     # would have to shrink by more than this factor.
     encoding_share: float = 0.3
     max_plan_shrink: float = 4.0
+    # The same for trees, of which more rows need more.
+    max_tree_shrink: float = 1.0
     # A promotion during the search takes at most this share of T.
     promotion_share: float = 0.1
     # A net that has time for this many times its parent's epochs is widened too.

@@ -121,7 +121,7 @@ def _has_time(table: Candidates, candidate: Candidate) -> bool:
         return bool(table.state.rounds) or left > source.seconds
     if candidate.kind == "full":
         # It must have far more time to train than its parent had.
-        longer = source.seconds + config.min_row_ratio * cost.training_seconds(source)
+        longer = source.curve[0].seconds + config.min_row_ratio * cost.training_seconds(source)
         return left > (min(candidate.seconds, longer) if source.rows else longer)
     shares = {"fold": config.min_fold_time, "refit": config.min_refit_time}
     return left >= shares.get(candidate.kind, 1) * candidate.seconds

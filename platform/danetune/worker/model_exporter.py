@@ -90,6 +90,8 @@ class ModelExporter:
         predictor = self._family.load(fitted.files, fold.info.target, self._job.threads)
         rows = next(fold.valid_rows())
         rows = rows.take(np.arange(_TIMED_ROWS) % len(rows))
+        # A first call may compile.
+        predictor(rows.slice(0, 1))
         loaded = time.monotonic()
         predictor(rows)
         rate = _TIMED_ROWS / max(time.monotonic() - loaded, 1e-9)
