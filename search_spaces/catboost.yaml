@@ -20,14 +20,14 @@ default:
        max_ctr_complexity: 1, derived: 12,
        only: {min_rows: 5001, max_columns: 200, tasks: [regression]}}
     # A large or wide table starts with a quick one, which may be all that there is time for.
-    - {learning_rate: 0.3, border_count: 64, subsample: 0.5, one_hot_max_size: 10,
+    - {learning_rate: 0.3, rounds: 150, border_count: 64, subsample: 0.5, one_hot_max_size: 10,
        max_ctr_complexity: 1, only: {min_rows: 50001, max_columns: 200, tasks: [binary]}}
-    - {learning_rate: 0.35, border_count: 32, subsample: 0.5, one_hot_max_size: 10,
+    - {learning_rate: 0.35, rounds: 60, border_count: 32, subsample: 0.5, one_hot_max_size: 10,
        max_ctr_complexity: 1, only: {min_rows: 5001, max_columns: 200, tasks: [multiclass]}}
-    - {learning_rate: 0.15, depth: 4, border_count: 16, max_ctr_complexity: 1,
+    - {learning_rate: 0.25, rounds: 60, depth: 4, border_count: 16, max_ctr_complexity: 1,
        only: {min_columns: 201}}
     - {learning_rate: 0.12, depth: 8, one_hot_max_size: 10,
-       only: {min_rows: 50001, max_columns: 200, tasks: [binary, multiclass]}}
+       only: {min_rows: 50001, max_columns: 200, tasks: [binary]}}
 
 # The space of the NODE paper, which the DANet paper follows.
 paper:

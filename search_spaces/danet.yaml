@@ -37,11 +37,12 @@ default:
   student:
     - {depth: 2, width: 2, epochs: 8, batch_size: 1024, curves: 5, pieces: 512, swap: 0.1,
        weight_decay: 0.05, only: {min_rows: 100001}}
-    - {depth: 2, width: 2, epochs: 12, weight_decay: 0.05, pieces: 32, only: {min_columns: 40}}
+    - {depth: 2, width: 2, epochs: 12, weight_decay: 0.05, pieces: 32, embedding: 4,
+       only: {min_columns: 40}}
     - {depth: 2, width: 2, features: 128, head_first: 256, head_second: 256, epochs: 12,
        weight_decay: 0.05, swap: 0.1, jitter: 0.1, only: {tasks: [multiclass]}}
     - {depth: 4, width: 2, features: 64, epochs: 12, curves: 4, pieces: 256, weight_decay: 0.05,
-       swap: 0.1, jitter: 0.1}
+       embedding: 4, swap: 0.1, jitter: 0.1}
   student_space:
     depth: [2, 4, 6]
     width: [2, 3]
@@ -55,7 +56,7 @@ default:
     head_dropout: 0.0
     curves: {choices: [3, 4, 6], needs: number}
     pieces: {choices: [32, 128, 256, 512], needs: number}
-    embedding: {choices: [0, 4], needs: category}
+    embedding: {choices: [4, 8, 0], needs: category}
     swap: [0.1, 0.15, 0.25]
     jitter: {choices: [0.1, 0.0], needs: number}
     temperature: [2.0, 1.0, 3.0]

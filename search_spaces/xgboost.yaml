@@ -24,8 +24,8 @@ default:
     # A large classification starts with a quick one, which may be all that there is time for.
     - {learning_rate: 0.25, max_depth: 7, subsample: 0.8, colsample_bylevel: 0.5, min_count: 20,
        only: {min_rows: 50001, tasks: [binary]}}
-    - {learning_rate: 0.3, max_depth: 8, subsample: 0.8, colsample_bylevel: 0.5, min_count: 20,
-       only: {min_rows: 5001, tasks: [multiclass]}}
+    - {learning_rate: 0.3, rounds: 40, max_depth: 8, subsample: 0.8, colsample_bylevel: 0.5,
+       min_count: 20, only: {min_rows: 5001, tasks: [multiclass]}}
     - {learning_rate: 0.08, max_depth: 9, subsample: 0.8, colsample_bylevel: 0.5,
        categories: statistics, pairs: 32, only: {min_rows: 50001, tasks: [binary, multiclass]}}
 

@@ -1,4 +1,7 @@
-"""The fits that could run next on a table, each with its expected gain and seconds."""
+"""The fits that could run next on a table, each with its expected gain and seconds.
+
+Trials, folds and refits are here. `promotions.py` and `teaching.py` list the other kinds.
+"""
 
 import math
 from collections.abc import Iterator
@@ -6,9 +9,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from danetune.runs.records import Fit, FitSpec
-from danetune.scheduling import cost, fidelity
+from danetune.scheduling import cost
 from danetune.scheduling.config import PolicyConfig
-from danetune.scheduling.placement import Capacity, Request, pool_bytes
+from danetune.scheduling.placement import Capacity, Request
 from danetune.scheduling.state import FamilySearch, RunState
 from danetune.scheduling.students import StudentSearch
 from danetune.selection.bags import holdout_is_reliable
@@ -131,19 +134,6 @@ class Candidates:
         students = self.students
         return students.window if students and students.is_due and students.fills_budget else 0.0
 
-    def follow_ups(self) -> list[Candidate]:
-        """All that follows from the results so far, whether or not it is time for it."""
-        full = list(self._full_fits())
-        students = () if self._awaits_teachers(full) else self._students()
-        portfolio = self._portfolio_trials() if self.timed else ()
-        return [*full, *students, *self._refits(), *self.folds(), *portfolio]
-
-    def _awaits_teachers(self, full: list[Candidate]) -> bool:
-        """Full fits make the best teachers, so students wait for them while they can."""
-        running = (not self.state.fits[m.number].ended for m in self.state.milestones.values())
-        patient = self.left > self.config.min_student_time * self.student_seconds
-        return bool(full or any(running)) and patient and not self.state.rounds
-
     def _awaits_student(self) -> bool:
         """A student may replace the primary family's best, so that model's refit waits for it."""
         if not (students := self.students):
@@ -153,123 +143,21 @@ class Candidates:
             return not self.timed or self.left > self.config.min_refit_time * students.reserve
         return bool(students.is_due and students.direct and self.left > students.direct.seconds)
 
-    def _full_fits(self) -> Iterator[Candidate]:
-        """The primary family's best, and each other family's heaviest in the blend."""
-        state, config = self.state, self.config
-        bases = [fit for fit in self.models.bases if not fit.teachers] * state.sampled
-        members = {bag.base.family for bag, _ in self.models.of_trials}
-        for fit in {fit.family: fit for fit in reversed(bases)}.values():
-            search = self.searches[fit.family]
-            wanted = bool(fit.rows) and fit.family in members and self._is_of_use(search)
-            gain = config.full_fit_gain * self.models.shares[fit.family]
-            trees = search.family.refits and not search.family.net
-            shrink = config.max_tree_shrink if trees else config.max_plan_shrink
-            if search.family.primary:
-                # With no student to follow, it trains for longer even if it has had all the rows.
-                wanted, gain = (
-                    bool(fit.rows) or not (self.student_seconds or state.rounds),
-                    REQUIRED,
-                )
-            if wanted and self._is_due(search):
-                yield from self._promotion(fit, gain, self.left, shrink)
-
-    def _is_due(self, search: FamilySearch) -> bool:
-        """Once, and again after more trials: under a budget, as many seconds as came before it."""
-        if (last := self.state.milestones.get(search.name)) is None:
-            return True
-        if self.timed:
-            return self.state.fits[last.number].ended and last.seconds_since > last.seconds_before
-        return self.state.latest_trial > last.number
-
-    def promotions(self) -> Iterator[Candidate]:
-        """Each family's best fit on a sample that has not moved to more rows yet.
-
-        As in successive halving, a family gets one promotion for every few trials.
-        """
-        state, config = self.state, self.config
-        best = {fit.family: fit for fit in reversed(self.models.bases) if not fit.teachers}
-        waiting = (fit for fit in reversed(self.models.bases) if fit.rows and self.timed)
-        parents = {f.family: f for f in waiting if not state.children.get(("full", f.number, 0))}
-        for name, fit in parents.items():
-            search, ended = self.searches[name], self.searches[name].trials
-            earned = config.promoted_share * (ended - search.running_trials) - search.promotions
-            if earned < 1 or not self._is_of_use(search):
-                continue
-            seconds = min(config.promotion_share * self.run.budget, self.left)
-            gain, total = config.promotion_gain * self.weights[search], self.info.train_rows
-            for promotion in self._promotion(fit, gain, seconds):
-                # On fewer rows than its family's best has had, it could not be compared with that.
-                if (promotion.rows or total) >= (best[name].rows or total):
-                    yield promotion._replace(round=1)
-
-    def _promotion(
-        self, fit: Fit, gain: float, seconds: float, shrink: float = 1.0
-    ) -> Iterator[Candidate]:
-        """Unless the time allows few more rows than it has had."""
-        arguments = self.state, fit, seconds, self.capacity, self.config
-        rows = fidelity.promoted_rows(*arguments, shrink=shrink) if self.timed else None
-        if rows is None or rows >= self.config.min_row_ratio * (fit.rows or 0):
-            expected = fidelity.promoted_seconds(self.state, fit, rows)
-            yield Candidate(self.searches[fit.family], "full", gain, expected, fit, rows=rows)
-
-    def _students(self) -> Iterator[Candidate]:
-        """The next student, and fits that label rows for it and for the refit."""
-        if not ((students := self.students) and (direct := students.direct)):
-            return
-        config, begun = self.config, bool(self.state.rounds)
-        if student := students.next:
-            gain, seconds = REQUIRED, student.seconds
-            if not begun:
-                gain, seconds = self._first_student(students, direct)
-            elif student.started:
-                # Until there is a pool, each would label rows of its own.
-                ready = self.state.pools[0].bytes or student.started < config.students_before_pool
-                gain = config.student_gain / student.started if ready else 0
-            yield Candidate(students.search, "student", gain, seconds, direct, round=student.round)
-        if students.fills_budget:
-            yield from self._labels(students, direct)
-
-    def _first_student(self, students: StudentSearch, direct: Fit) -> tuple[float, float]:
-        """Its gain, and the seconds of all the rounds."""
-        config, seconds, fit_seconds = self.config, students.window, cost.whole_seconds(direct)
-        if not students.fills_budget:
-            seconds = min(seconds, config.student_cost_factor * fit_seconds)
-        # Tables may have to take turns, and the next slot is free in about half a fit.
-        turn = (self.left - fit_seconds / 2) / math.ceil(1 / students.slots)
-        if turn < seconds:
-            return REQUIRED, seconds
-        too_early = bool(self.trials) and turn > config.student_slack * seconds
-        return 0 if too_early else config.early_student_gain, seconds
-
-    def _labels(self, students: StudentSearch, direct: Fit) -> Iterator[Candidate]:
-        """Until a pool has the rows for the longest fit that will use it, or fills its memory."""
-        config, state, search = self.config, self.state, students.search
-        speed = state.cost.speed(search.request) / state.cost.speed(search.cpu_request)
-        most_bytes = pool_bytes(self.capacity, len(self.run.tables), config)
-        length = max(config.labels_length * students.window, config.min_labels_seconds)
-        for fold, (longest, until) in students.pool_uses.items():
-            wanted = config.labelling_share * longest * speed - state.pools[fold].seconds
-            seconds = min(length, until)
-            # A round takes students only near its start, and the refit's rows can wait for that.
-            if fold == ALL_ROWS and students.next and until > 3 * length:
-                continue
-            if wanted > 0 and state.pools[fold].bytes < most_bytes and 2 * seconds > length:
-                gain = config.labels_gain * seconds / longest
-                yield Candidate(search, "labels", gain, seconds, direct, fold)
-
-    def _refits(self) -> Iterator[Candidate]:
+    def refits(self) -> Iterator[Candidate]:
         """The primary family's best and, where there are no folds to bag over, the members."""
-        ordered = self.state.problem.time_ordered
         gains = self._members() if self.info.folds == 1 else {}
         if (best := self._best_to_refit()) and not self._awaits_student():
             gains[best.number] = REQUIRED
         for number, gain in gains.items() if self.state.can_refit else ():
             search = self.searches[(fit := self.state.fits[number]).family]
-            # A sample gains nothing from the validation rows, unless they are the latest.
-            of_use = not fit.rows or (ordered and fit.kind == "full")
+            of_use = self.gains_by_refit(fit.rows) and not (fit.rows and fit.is_trial)
             if search.family.refits and of_use and self._is_open("refit", fit, ALL_ROWS):
                 seconds = cost.refit_seconds(fit, self.info)
                 yield Candidate(search, "refit", gain, seconds, fit, ALL_ROWS)
+
+    def gains_by_refit(self, rows: int | None) -> bool:
+        """A sample gains nothing from the validation rows, unless they are the latest."""
+        return not rows or self.state.problem.time_ordered
 
     def _best_to_refit(self) -> Fit | None:
         """Only a refit sees the latest rows, so a student stands in if the best has no time."""
@@ -321,7 +209,7 @@ class Candidates:
         teaches = self._student_is_due and (self.state.can_refit or not self.reliable)
         return self.config.teacher_gain_share * (teaches or self._student_awaits_refit)
 
-    def _is_of_use(self, search: FamilySearch) -> bool:
+    def is_of_use(self, search: FamilySearch) -> bool:
         """Whether a new model of this family could ship, or teach."""
         return self.state.shipping.ships(search.name) or self._student_is_due
 
@@ -346,11 +234,11 @@ class Candidates:
         wasted = self.state.fits[tries[0]].ended and tries[0] not in self.models.usable
         return wasted and len(tries) == 1
 
-    def _portfolio_trials(self) -> Iterator[Candidate]:
+    def portfolio_trials(self) -> Iterator[Candidate]:
         """A family's next entry may add more to the ensemble than a late fold does."""
         config = self.config
-        for search in self.trials:
-            if self._is_of_use(search) and search.untried and (last := search.timed_trial):
+        for search in self.trials if self.timed else ():
+            if self.is_of_use(search) and search.untried and (last := search.timed_trial):
                 share = self.models.shares[search.name]
                 gain = config.portfolio_gain + config.portfolio_share * share
                 # If one fold cannot rank models, the trial is of use only with all its folds.

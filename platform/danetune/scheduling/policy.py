@@ -7,10 +7,11 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from danetune.runs.records import Fit
-from danetune.scheduling import cost, sizing
+from danetune.scheduling import cost, sizing, teaching
 from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Capacity, admits
+from danetune.scheduling.promotions import early_promotions, full_fits
 from danetune.scheduling.state import RunState
 from danetune.scheduling.students import StudentSearch
 
@@ -88,28 +89,36 @@ def ranked(tables: Sequence[Candidates]) -> list[tuple[float, Candidates, Candid
     return sorted(entries, key=rank)
 
 
+def _follow_ups(table: Candidates) -> list[Candidate]:
+    """All that follows from the results so far, whether or not it is time for it."""
+    full = list(full_fits(table))
+    waits = teaching.awaits_teachers(table, full_fits_due=bool(full))
+    students = () if waits else teaching.students_and_labels(table)
+    return [*full, *students, *table.refits(), *table.folds(), *table.portfolio_trials()]
+
+
 def _ready_follow_ups(table: Candidates) -> list[Candidate]:
     """They wait for the search to end, or until they need the rest of the budget."""
     config, running = table.config, any(search.running_trials for search in table.weights)
     if not table.options.follow_ups or (running and not table.trials):
         return []
     if not table.timed:
-        fits = [] if table.trials else table.follow_ups()
+        fits = [] if table.trials else _follow_ups(table)
         unended = [fit.kind for fit in table.state.notable_fits if not fit.ended]
         stage = min((_STAGES.get(kind, 0) for kind in unended + [f.kind for f in fits]), default=0)
         return [fit for fit in fits if _STAGES[fit.kind] == stage]
     if not table.trials or table.left <= (1 - config.min_search_share) * table.run.budget:
-        fits = table.follow_ups()
+        fits = _follow_ups(table)
         in_parallel = sum(fit.seconds / table.slots[fit.search] for fit in fits)
         # Students wait for the full fits.
         full = (config.full_fit_slack * f.seconds for f in fits if f.kind == "full")
         alone = [*(fit.seconds for fit in fits), *(s + table.student_seconds for s in full)]
         due = max([in_parallel, *alone]) >= config.follow_up_margin * table.left
         if due or table.state.rounds or not table.trials:
-            return [*fits, *table.promotions()]
+            return [*fits, *early_promotions(table)]
     # On a small holdout, models are bagged at once, before a lucky trial can displace them.
     folds = [] if table.reliable else [fit for fit in table.folds() if fit.fold < table.info.folds]
-    return [*folds, *table.promotions()]
+    return [*folds, *early_promotions(table)]
 
 
 def _has_time(table: Candidates, candidate: Candidate) -> bool:

@@ -97,7 +97,8 @@ def _full_fit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[Fit
         seconds = min(seconds, max(table.left - table.student_seconds, candidate.seconds))
     elif family.primary and table.trials:
         # No student will follow, so this is the model that is delivered.
-        seconds = table.left / (1 + config.refit_share * table.state.can_refit)
+        refitted = table.state.can_refit and table.gains_by_refit(candidate.rows)
+        seconds = table.left / (1 + config.refit_share * refitted)
     seconds = min(seconds, table.left)
     params: Params = parent.params
     scale = seconds / max(candidate.seconds, 1e-9)

@@ -107,7 +107,7 @@ def test_a_longer_fit_augments_more_rows_instead_of_repeating_real_ones(numbered
         (batch,) = islice(make_batches(numbered, work=work)[0].starting_at(0), 1)
         return work * (batch.labels == 0).sum() / 300
 
-    assert uses(1000) < 1.5 * uses(100)
+    assert uses(500) < 1.5 * uses(50)
 
 
 def test_the_augmented_rows_fit_the_memory_window(numbered):

@@ -21,9 +21,9 @@ _LABELLING_SHARE = 0.25
 _MIN_USES = 2
 # Augmented rows are unlimited, so a small table's epoch is lengthened to this.
 _MIN_EPOCH_ROWS = 16_384
-# A real row is sampled `_REAL_WEIGHT` times as often as an augmented one, up to `_MAX_REAL_SHARE`
-# of a batch. With more, a long fit would memorise a small table's labels.
-_REAL_WEIGHT, _MAX_REAL_SHARE = 3, 0.75
+# A real row is sampled as often as an augmented one, up to this share of a batch. With three times
+# as often, a long fit memorises the real rows' labels.
+_MAX_REAL_SHARE = 0.75
 _ENCODED_ROWS = 16_384
 
 
@@ -49,7 +49,7 @@ class DistillationBatches:
         # Now, so that the first step's time is that of training.
         self._encoded(0)
         pool_rows = sum(shard.rows for shard in shards)
-        share = min(_REAL_WEIGHT * rows / (_REAL_WEIGHT * rows + pool_rows), _MAX_REAL_SHARE)
+        share = min(rows / (rows + pool_rows), _MAX_REAL_SHARE)
         real = min(max(int(share * size), 1), rows)
         self._real = Batches(
             encoded, [*range(real, rows + 1, real)], job.seed, job.device, window_bytes

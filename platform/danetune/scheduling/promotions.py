@@ -1,0 +1,70 @@
+"""The candidates that fit a configuration on more rows than the sample that it was searched on."""
+
+from collections.abc import Iterator
+
+from danetune.runs.records import Fit
+from danetune.scheduling import fidelity
+from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
+from danetune.scheduling.state import FamilySearch
+
+
+def full_fits(table: Candidates) -> Iterator[Candidate]:
+    """After the search: the best of the primary family, and of each family in the blend."""
+    config, models = table.config, table.models
+    members = {bag.base.family for bag, _ in models.of_trials}
+    for name, fit in _best_direct_fits(table).items() if table.state.sampled else ():
+        family = (search := table.searches[name]).family
+        if family.primary:
+            # With no student to follow, it trains for longer even if it has had all the rows.
+            wanted = bool(fit.rows) or not (table.student_seconds or table.state.rounds)
+        else:
+            wanted = bool(fit.rows) and name in members and table.is_of_use(search)
+        if wanted and _is_due(table, search):
+            gain = REQUIRED if family.primary else config.full_fit_gain * models.shares[name]
+            trees = family.refits and not family.net
+            shrink = config.max_tree_shrink if trees else config.max_plan_shrink
+            yield from _promotion(table, fit, gain, table.left, shrink)
+
+
+def early_promotions(table: Candidates) -> Iterator[Candidate]:
+    """During it: each family's best fit on a sample that has not moved to more rows yet.
+
+    As in successive halving, a family gets one promotion for every few trials.
+    """
+    state, config, total = table.state, table.config, table.info.train_rows
+    waiting = (fit for fit in reversed(table.models.bases) if fit.rows and table.timed)
+    parents = {f.family: f for f in waiting if not state.children.get(("full", f.number, 0))}
+    seconds = min(config.promotion_share * table.run.budget, table.left)
+    for name, fit in parents.items():
+        search = table.searches[name]
+        earned = config.promoted_share * (search.trials - search.running_trials) - search.promotions
+        if earned >= 1 and table.is_of_use(search):
+            gain = config.promotion_gain * table.weights[search]
+            for promotion in _promotion(table, fit, gain, seconds):
+                # On fewer rows than its family's best has had, it could not be compared with that.
+                if (promotion.rows or total) >= (_best_direct_fits(table)[name].rows or total):
+                    yield promotion._replace(round=1)
+
+
+def _best_direct_fits(table: Candidates) -> dict[str, Fit]:
+    return {fit.family: fit for fit in reversed(table.models.bases) if not fit.teachers}
+
+
+def _is_due(table: Candidates, search: FamilySearch) -> bool:
+    """Once, and again after more trials: under a budget, as many seconds as came before it."""
+    if (last := table.state.milestones.get(search.name)) is None:
+        return True
+    if table.timed:
+        return table.state.fits[last.number].ended and last.seconds_since > last.seconds_before
+    return table.state.latest_trial > last.number
+
+
+def _promotion(
+    table: Candidates, fit: Fit, gain: float, seconds: float, shrink: float = 1.0
+) -> Iterator[Candidate]:
+    """Unless the time allows few more rows than it has had."""
+    arguments = table.state, fit, seconds, table.capacity, table.config
+    rows = fidelity.promoted_rows(*arguments, shrink=shrink) if table.timed else None
+    if rows is None or rows >= table.config.min_row_ratio * (fit.rows or 0):
+        expected = fidelity.promoted_seconds(table.state, fit, rows)
+        yield Candidate(table.searches[fit.family], "full", gain, expected, fit, rows=rows)
