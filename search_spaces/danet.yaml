@@ -23,6 +23,8 @@ default:
        only: {max_rows: 399}}
     - {depth: 2, width: 2, epochs: 6, learning_rate: 0.01, weight_decay: 4.0, pieces: 8,
        only: {min_rows: 400, max_rows: 5000}}
+    - {depth: 2, width: 2, epochs: 30, weight_decay: 0.3, pieces: 32,
+       only: {min_rows: 5001, max_rows: 25000, tasks: [multiclass]}}
     - {depth: 2, width: 2, epochs: 8, weight_decay: 1.0, only: {max_rows: 25000}}
     - {depth: 2, width: 2, epochs: 4, weight_decay: 1.0, embedding: 4,
        only: {min_rows: 25001, max_rows: 100000}}

@@ -101,10 +101,8 @@ class PolicyConfig:
     # Where a refit will follow the last full fit, it gets this times that fit's seconds.
     refit_share: float = 1.5
     # A model whose best step came after this share of its work was still improving when the clock
-    # stopped it. Its refit is planned up to so many times as long, and a student's, whose new rows
-    # keep it from overfitting, for all the time left.
+    # stopped it. Its refit is planned up to so many times as long.
     still_improving: float = 0.85
-    student_still_improving: float = 0.6
     max_refit_scale: float = 4.0
 
     # Students.
@@ -119,7 +117,7 @@ class PolicyConfig:
     search_round_waves: float = 2
     # A round is left out if its students would be shorter than so many direct fits. Round 2's also
     # need these seconds, or their start-up would decide their ranks.
-    min_student_cost_factor: float = 1.8
+    min_student_cost_factor: float = 1.2
     min_ranked_time: float = 8.0
     # A student with less than this share of its round's time could not be compared with the others.
     min_student_time: float = 0.7

@@ -155,9 +155,10 @@ def _labels(table: Candidates, candidate: Candidate, direct: Fit) -> tuple[FitSp
 
 def _refit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[FitSpec, float]:
     config, work = table.config, round(cost.refit_work(parent, table.info))
-    share = config.student_still_improving if parent.teachers else config.still_improving
-    improving = model_of(parent).facts["best_work"] > share * parent.curve[-1].work
-    if table.timed and candidate.search.family.primary and parent.cause == "budget" and improving:
+    improving = model_of(parent).facts["best_work"] > config.still_improving * parent.curve[-1].work
+    cut = table.timed and candidate.search.family.primary and parent.cause == "budget"
+    # A student's new rows keep it from overfitting, so an early best step is only luck.
+    if cut and (improving or parent.teachers):
         # Twice what the time should allow, because the deadline shortens a plan that is too long.
         most = math.inf if parent.teachers else config.max_refit_scale
         work = round(work * min(max(2 * table.left / candidate.seconds, 1), most))
