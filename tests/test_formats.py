@@ -4,13 +4,17 @@ import json
 import re
 import shutil
 import tarfile
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 
 import danetune
 from danetune.bundles import manifest
+from danetune.features.encoder import Encoder
+from danetune.features.primitives import Primitive
 from danetune.runs import records
 from support.make_fixture import FIXTURES
 from support.manual import examples
@@ -66,6 +70,19 @@ def test_each_bundle_predicts_and_explains_away_from_its_run(kept, expected):
         assert_predicts(model, kept / "rows.csv", wanted)
         effects, _ = model.explain(kept / "rows.csv")
         pd.testing.assert_frame_equal(effects, pd.DataFrame(wanted["effects"]), **CLOSE)
+
+
+@pytest.mark.parametrize("kept", ARCHIVES[1:], ids=lambda path: path.name[:12], indirect=True)
+def test_from_version_2_the_danets_have_every_encoder_step_and_a_trend(kept):
+    encoders = []
+    for folder in (kept / "run/models/danet", kept / "trend"):
+        (weights,) = folder.rglob("*.safetensors")
+        encoders.append(Encoder.from_tensors(safetensors.numpy.load_file(weights)))
+    steps = {type(step) for e in encoders for block in e.blocks for step in block.steps}
+    assert steps == set(get_args(Primitive))
+    assert encoders[1].trend
+    predicted = danetune.load(kept / "trend").predict(kept / "trend.csv")
+    np.testing.assert_allclose(predicted, pd.read_csv(kept / "trend.csv").predicted, rtol=1e-4)
 
 
 def test_the_onnx_file_predicts_as_the_manual_says(kept, expected, monkeypatch):

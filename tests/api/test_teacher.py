@@ -17,6 +17,7 @@ from danetune.runs.folder import resumed_settings
 from danetune.selection import blending
 from danetune.settings import make_settings
 from support import scheduled_runs
+from support.chance import above_chance, shuffled_frame
 from support.commands import rows_of, run
 from support.runs import command, mixed_frame, saved
 from support.scheduled_runs import SMALL, scheduled_run
@@ -162,8 +163,7 @@ def test_one_that_fails_is_named_once_and_the_run_goes_on(
 
 def beyond_chance(out, **keys):
     """Whether each AUC lies too many standard errors from 0.5, with shuffled labels."""
-    frame = mixed_frame(1500)
-    frame["label"] = np.random.default_rng(0).permutation(frame["label"])
+    frame = shuffled_frame()
     board = taught(out, frame, FOREST, holdout=0.2, **keys)
     listed = {row["model"]: row for row in rows_of(out / "leaderboard.csv")}
     if "teacher" in teachers_of(board):
@@ -171,13 +171,7 @@ def beyond_chance(out, **keys):
             fit for fit in board.journal.fits.values() if fit.kind == "student" and fit.model
         )
         listed["student"] = board.leader(max(students, key=lambda fit: fit.valid)).scores
-    found = {}
-    for split, allowed in (("valid", 4), ("test", 3)):
-        sizes = np.bincount(board.labels[split].y.astype(int))
-        error = np.sqrt((sizes.sum() + 1) / (12 * sizes.prod()))
-        for name, row in listed.items():
-            found[name, split] = abs(float(row[split]) - 0.5) > allowed * error
-    return found
+    return above_chance(board, listed)
 
 
 def test_shuffled_labels_score_no_better_than_chance(tmp_path, monkeypatch):

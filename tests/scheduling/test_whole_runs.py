@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-import numpy as np
 import pytest
 
 from danetune.features.fold import Fold
 from danetune.runs.journal import Journal
 from danetune.scheduling.config import PolicyConfig
 from danetune.storage import Folder
+from support.chance import above_chance, shuffled_frame
 from support.commands import rows_of
 from support.runs import mixed_frame
 from support.scheduled_runs import SMALL, scheduled_run
@@ -67,21 +67,14 @@ def test_with_one_split_the_members_are_refitted(tmp_path):
 
 def beyond_chance(out, **keys):
     """Whether each listed AUC lies too many standard errors from 0.5, with shuffled labels."""
-    frame = mixed_frame(1500)
-    frame["label"] = np.random.default_rng(0).permutation(frame["label"])
+    frame = shuffled_frame()
     # Able to learn rows by heart, so that a leak would show.
     sizes = SMALL | {"lightgbm.min_data_in_leaf": 2}
     board = scheduled_run(out, frame, set=sizes, holdout=0.2, **keys)
     listed = {row["model"]: row for row in rows_of(out / "leaderboard.csv")}
     students = [fit for fit, _ in board.journal.kept().values() if fit.kind == "student"]
     listed |= {f"student {n}": board.leader(fit).scores for n, fit in enumerate(students)}
-    found = {}
-    for split, allowed in (("valid", 4), ("test", 3)):
-        sizes = np.bincount(board.labels[split].y.astype(int))
-        error = np.sqrt((sizes.sum() + 1) / (12 * sizes.prod()))
-        for name, row in listed.items():
-            found[name, split] = abs(float(row[split]) - 0.5) > allowed * error
-    return found
+    return above_chance(board, listed)
 
 
 def test_shuffled_labels_score_no_better_than_chance(tmp_path):

@@ -4,6 +4,7 @@
 
 An archive has a run of every family on made-up rows, further rows, and what each of the run's
 bundles predicts for them. A run holds a DANet's weights several times, which xz stores once.
+A second DANet, of a trend, has the encoder's steps that the run's cannot have beside its own.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import danetune
@@ -63,6 +65,27 @@ def write_files():
     Path("expected.json").write_text(json.dumps(expected))
 
 
+def sales(rows, seed):
+    """They grow with time, and depend on the pair of shop and product."""
+    rng = np.random.default_rng(seed)
+    shop, product = rng.integers(6, size=(2, rows))
+    price, days = rng.normal(size=rows), np.arange(rows) + 1000 * seed
+    units = 50 + 0.1 * days + 30 * ((shop + product) % 2) + 5 * price + rng.normal(size=rows)
+    names = {"shop": [f"s{n}" for n in shop], "product": [f"p{n}" for n in product]}
+    day = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")
+    return pd.DataFrame(names | {"day": day, "price": price, "label": units})
+
+
+def write_trend():
+    encoding = {"scaling": "standard", "periodic": 2, "embedding": 2, "one_hot": 2}
+    sizes = {key: value for key, value in SMALL.items() if key.startswith("danet.")}
+    overrides = sizes | {f"danet.{name}": value for name, value in encoding.items()}
+    make_run("sales", sales(900, 0), families="danet", time="day", set=overrides)
+    Path("sales/models/danet").rename("trend")
+    rows = sales(12, 1)
+    saved(rows.assign(predicted=danetune.load("trend").predict(rows)), Path("trend.csv"))
+
+
 def anonymous(entry):
     bare = entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
     return None if entry.name in LEFT_OUT else bare
@@ -74,8 +97,9 @@ def main():
         raise SystemExit(f"{path} exists. Users have files like it, so raise a format's version.")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         write_files()
+        write_trend()
         with tarfile.open(path, "x:xz") as archive:
-            for own in ("run", "rows.csv", "expected.json"):
+            for own in ("run", "rows.csv", "expected.json", "trend", "trend.csv"):
                 archive.add(own, filter=anonymous)
     print(f"{path}: {path.stat().st_size:,} bytes")
 
