@@ -2,6 +2,7 @@ import os
 import sys
 
 import pytest
+import torch
 
 from danetune import families
 from support.commands import write_line
@@ -10,6 +11,9 @@ from support.with_toys import NAMES, TOYS
 
 # The manual's examples import onnxruntime themselves.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Triton reads this when it is first imported.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 def pytest_collection_modifyitems(items):

@@ -86,7 +86,7 @@ class Ours:
         if case.trained:
             self.network.stack.mask_logits.data.copy_(torch.from_numpy(np.load(logits)))
         self.passes = [slice(case.batch)]
-        if case.task == "train" and case.device == "cpu":
+        if case.task == "train":
             self.passes = passes(case.batch, GHOST_BATCH, case.threads)
             # As the trainer does.
             torch.set_flush_denormal(True)

@@ -32,7 +32,6 @@ CASES = {
     "prediction, batch 1,024, trained masks": Case("predict", batch=1024, trained=True),
     "prediction, one row": Case("predict", batch=1),
     "prediction, one row, trained masks": Case("predict", batch=1, trained=True),
-    "training, GPU": Case(device="cuda"),
 }
 
 
@@ -52,6 +51,12 @@ def timed(python: str, side: str, folder: str, case: Case) -> dict[str, float]:
     return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
 
 
+def save_rows(table: Table, folder: str) -> None:
+    x, y = table.read("train")
+    scaled = ((x - x.mean()) / x.std()).to_numpy(np.float32)[:_TRAINED_ROWS]
+    np.savez(Path(folder, "rows.npz"), x=scaled, y=y.factorize()[0][:_TRAINED_ROWS])
+
+
 def _save_masks(table: Table, folder: str) -> None:
     # With no embeddings, so that the masks are over the features that the peers get.
     table.fitted(_TRAINED_ROWS, depth=20, periodic=0).save(bundle := Path(folder, "bundle"))
@@ -62,12 +67,10 @@ def _save_masks(table: Table, folder: str) -> None:
 def beside_peers(
     table: Table, peer_python: str, peers: Sequence[str], names: Sequence[str] | None
 ) -> Iterator[dict[str, str]]:
-    """names: some of `CASES`, by default all that this machine can run."""
-    names = names or [n for n, c in CASES.items() if c.device == "cpu" or torch.cuda.is_available()]
-    x, y = table.read("train")
+    """names: some of `CASES`, by default all."""
+    names = names or list(CASES)
     with TemporaryDirectory() as folder:
-        scaled = ((x - x.mean()) / x.std()).to_numpy(np.float32)[:_TRAINED_ROWS]
-        np.savez(Path(folder, "rows.npz"), x=scaled, y=y.factorize()[0][:_TRAINED_ROWS])
+        save_rows(table, folder)
         if any(CASES[name].trained for name in names):
             _save_masks(table, folder)
         for name in names:

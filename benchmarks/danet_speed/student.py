@@ -38,9 +38,9 @@ STUDENT = {
 METRICS = {"binary": "auc", "multiclass": "log_loss", "regression": "rmse"}
 
 
-def make_fold(table: Table, cache: Path) -> Fold:
+def make_fold(table: Table, cache: Path, rows: int | None = None) -> Fold:
     """Every fifth row of the training file validates."""
-    x, y = table.read("train")
+    x, y = (part[:rows] for part in table.read("train"))
     numbers = set(x.select_dtypes("number"))
     labels, classes = (y.to_numpy(), ()) if table.regression else y.factorize(sort=True)
     valid = np.arange(len(x)) % 5 == 0
@@ -51,7 +51,7 @@ def make_fold(table: Table, cache: Path) -> Fold:
         for name, cells in x.items()
     }
     split = np.where(valid, 0, TRAIN).astype(np.int8)
-    rows = pa.table(columns | {ROW: np.arange(len(x)), LABEL: labels.astype(float), FOLD: split})
+    shard = pa.table(columns | {ROW: np.arange(len(x)), LABEL: labels.astype(float), FOLD: split})
     task = {0: "regression", 2: "binary"}.get(len(classes), "multiclass")
     positive = 1 if task == "binary" else None
     kinds = [Column(name=name, kind="number" if name in numbers else "category") for name in x]
@@ -65,7 +65,7 @@ def make_fold(table: Table, cache: Path) -> Fold:
         split="By position.",
         fingerprint="",
     )
-    return Fold(info, [lambda: rows], Cache(cache))
+    return Fold(info, [lambda: shard], Cache(cache))
 
 
 def make_teacher(fold: Fold) -> Teacher:
@@ -78,7 +78,9 @@ def make_teacher(fold: Fold) -> Teacher:
     return Teacher(lambda rows: predict(rows.select(names).to_pandas()), rows_per_second=1e5)
 
 
-def timed_fit(fold: Fold, teacher: Teacher | None, params: dict, seed: int) -> dict[str, float]:
+def timed_fit(
+    fold: Fold, teacher: Teacher | None, params: dict, seed: int, device: str = "cpu"
+) -> dict[str, float]:
     """The clock runs from the end of the first batch to the end of the only later validation."""
     size, metric = params["batch_size"], find_metric(METRICS[fold.info.target.task])
     work = params["epochs"] * -(-fold.info.train_rows // size)
@@ -89,7 +91,9 @@ def timed_fit(fold: Fold, teacher: Teacher | None, params: dict, seed: int) -> d
         seen.append((time.perf_counter(), step.score))
         return True
 
-    job = FitJob(params, fold, metric, seed=seed, steps=steps, teacher=teacher, work=work)
+    job = FitJob(
+        params, fold, metric, seed=seed, device=device, steps=steps, teacher=teacher, work=work
+    )
     find_family("danet").fit(job, on_step)
     (began, _), (ended, score) = seen
     error = 1 - score if metric.name == "auc" else score

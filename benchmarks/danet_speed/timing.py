@@ -43,6 +43,7 @@ def peak_memory() -> float:
 
 
 def training_step(side: Ours | Peer, case: Case, x: np.ndarray, y: np.ndarray) -> Callable:
+    warnings.filterwarnings("ignore", "This overload of")  # qhoptim's old way to call add_.
     network = side.network.to(case.device)
     parameters = list(network.parameters())
     # With no rate the step does all of its work, and the masks stay as the case has them.
@@ -65,8 +66,13 @@ def training_step(side: Ours | Peer, case: Case, x: np.ndarray, y: np.ndarray) -
     return step
 
 
+def saved_rows(folder: str, case: Case) -> tuple[np.ndarray, np.ndarray]:
+    with np.load(Path(folder, "rows.npz")) as saved:
+        x, y = saved["x"][: 2 * case.batch], saved["y"][: 2 * case.batch]
+    return np.ascontiguousarray(x[:, np.arange(case.features) % x.shape[1]]), y
+
+
 def main(name: str, folder: str, given: str) -> None:
-    warnings.filterwarnings("ignore", "This overload of")  # qhoptim's old way to call add_.
     case = Case(**json.loads(given))
     torch.set_num_threads(case.threads)
     torch.manual_seed(0)
@@ -75,9 +81,7 @@ def main(name: str, folder: str, given: str) -> None:
         side = Ours(case, Path(folder, "masks.npy"))
     else:
         side = Peer(PEERS[name](case), case)
-    with np.load(Path(folder, "rows.npz")) as saved:
-        x, y = saved["x"][: 2 * case.batch], saved["y"][: 2 * case.batch]
-    x = np.ascontiguousarray(x[:, np.arange(case.features) % x.shape[1]])
+    x, y = saved_rows(folder, case)
     if case.task == "train":
         times = seconds_of(training_step(side, case, x, y))
     else:
@@ -85,7 +89,7 @@ def main(name: str, folder: str, given: str) -> None:
         predict = side.predictor()
         times = seconds_of(lambda: predict(x[: case.batch]), _SECONDS / 3)
     result = {"rate": case.batch / statistics.median(times), "gb": peak_memory()} | side.facts()
-    if "operations" in result and (case.task, case.device) == ("train", "cpu"):
+    if "operations" in result and case.task == "train":
         result["limit"] = product_peak() / result["operations"]
     print(json.dumps(result))
 

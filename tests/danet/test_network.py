@@ -15,8 +15,8 @@ from support.danet_oracle import (
     assert_trains_as_the_oracle,
     small_network,
 )
+from support.gpus import NEEDS_GPU
 
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 BOTH_FORMS = pytest.mark.parametrize(
     "dtype", [torch.float64, torch.float32], ids=["folded", "fused"]
 )
@@ -124,7 +124,7 @@ def test_a_step_reads_no_value_on_the_host():
 
 
 @pytest.mark.gpu
-@NO_GPU
+@NEEDS_GPU
 @pytest.mark.parametrize("shortcut", SHORTCUTS)
 def test_training_on_a_gpu_follows_the_equations(shortcut):
     assert_trains_as_the_oracle(small_network(shortcut=shortcut), 29, device="cuda")

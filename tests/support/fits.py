@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from danetune.families.contract import PREVIEW, FitJob
+from danetune.families.contract import PREVIEW, FitJob, Teacher
 from danetune.metrics import DEFAULTS, Labels, find_metric
 from danetune.search.spaces import load_space
 
@@ -20,6 +20,16 @@ def shipped_space(family, fold, preset="default"):
 
 def valid_rows(fold):
     return pa.concat_tables(fold.valid_rows())
+
+
+def by_noise(task):
+    """A teacher that predicts from the one column that the labels do not depend on."""
+
+    def predict(rows):
+        share = 1 / (1 + np.exp(-2 * rows["noise"].to_numpy()))
+        return np.c_[1 - share, share] if task == "binary" else 1000 + 300 * share
+
+    return Teacher(predict, 1e6)
 
 
 @dataclass

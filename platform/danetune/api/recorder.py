@@ -8,6 +8,7 @@ from pathlib import Path
 from danetune.api.clock import Clock
 from danetune.api.publisher import Publisher
 from danetune.errors import RunError
+from danetune.families.contract import fallback_notice
 from danetune.report.cautions import note_cautions
 from danetune.report.omissions import omissions
 from danetune.report.reporter import Reporter
@@ -35,6 +36,7 @@ class Recorder:
         self._reporter = Reporter(run.folder, self._publisher.boards)
         self._ready_at = self._noted_at = clock.elapsed()
         self._writing_seconds = 0.0
+        self._fallbacks: set[str] = set()
         self._log: Path | None = None
         self._earlier_log, self._logged = b"", 0
         self._note_cautions()
@@ -63,6 +65,7 @@ class Recorder:
         for update in updates:
             run.journals[update.table].commit(update.fit, update.files)
             self._publisher.notify(update)
+            self._say_fallback(update.fit.fallback)
         # A decaying maximum, so that one slow write does not shorten a long run for good.
         self._writing_seconds = max(time.monotonic() - began, 0.99 * self._writing_seconds)
         # Derived files can wait for the next try. The end of the run reports a fault that lasts.
@@ -100,6 +103,12 @@ class Recorder:
             self._terminal.reported(run.folder)
         if empty:
             raise RunError(" ".join(self._why_empty(board, stopped) for board in empty))
+
+    def _say_fallback(self, cause: str) -> None:
+        """Once for each kind of cause. Its details, in brackets, may differ from fit to fit."""
+        if cause and (kind := cause.partition(" (")[0]) not in self._fallbacks:
+            self._fallbacks.add(kind)
+            self._terminal.say(fallback_notice(cause), style="yellow")
 
     def _far_from_end(self, seconds: float) -> bool:
         """Near the end, writing a derived file could only delay its last writing."""

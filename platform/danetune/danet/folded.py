@@ -19,12 +19,21 @@ def run_folded(stack: Stack, x: Tensor) -> Tensor:
     architecture, layers = stack.architecture, _layers(stack)
     if not stack.training:
         return run_blocks(architecture, layers, x[:, None])[:, 0]
-    parts = []
+    parts, noise = [], stack.shortcut_noise(x)
     for run, ghosts in ghost_runs(len(x), architecture.ghost_batch):
         # Ghost batches go side by side once, here, so that no layer has to move its data.
         abreast = torch.unflatten(x[run], 0, (ghosts, -1)).transpose(0, 1).contiguous()
-        parts.append(run_blocks(architecture, layers, abreast).transpose(0, 1).flatten(0, 1))
+        own = dict(layers)
+        if noise is not None:
+            factors = torch.unflatten(noise[:, run], 1, (ghosts, -1)).transpose(1, 2)
+            pairs = zip(layers["shortcut"], factors, strict=True)
+            own["shortcut"] = [partial(_after_dropout, *pair) for pair in pairs]
+        parts.append(run_blocks(architecture, own, abreast).transpose(0, 1).flatten(0, 1))
     return torch.cat(parts)
+
+
+def _after_dropout(layer: Callable[[Tensor], Tensor], factors: Tensor, x: Tensor) -> Tensor:
+    return layer(x * factors)
 
 
 def _layers(stack: Stack) -> dict[Role, list[Callable[[Tensor], Tensor]]]:
@@ -36,15 +45,13 @@ def _layers(stack: Stack) -> dict[Role, list[Callable[[Tensor], Tensor]]]:
     for role, masks in stack.masks().items():
         # W (M * f) = (W * M) f, Eq. 4: [layers, inputs, width * 2 * outputs].
         folded = (weights[role] * masks[..., None, None]).transpose(1, 2).flatten(2)
-        dropout = stack.architecture.shortcut_dropout if role == "shortcut" else 0.0
         stacked = zip(folded, *(norm[role].flatten(1) for norm in norms), strict=True)
-        layers[role] = [partial(_abstract, stack, dropout, *tensors) for tensors in stacked]
+        layers[role] = [partial(_abstract, stack, *tensors) for tensors in stacked]
     return layers
 
 
 def _abstract(
     stack: Stack,
-    dropout: float,
     weight: Tensor,
     gain: Tensor,
     bias: Tensor,
@@ -52,7 +59,7 @@ def _abstract(
     variance: Tensor,
     x: Tensor,
 ) -> Tensor:
-    products = functional.dropout(x, dropout, stack.training) @ weight
+    products = x @ weight
     if stack.training:
         normed = ghost_norm(products, gain, bias, mean, variance)
     else:

@@ -8,11 +8,12 @@ from danetune.danet import kernels
 from danetune.danet.architecture import MOMENTUM, Architecture, Role
 from danetune.danet.folded import run_folded
 from danetune.danet.ghost import ghosts
+from danetune.danet.gpu import kernels_in_use
 from danetune.danet.stack import Stack
 
 
 def suits_kernels(*tensors: Tensor) -> bool:
-    """Whether the kernels can run here, and on these tensors."""
+    """Whether the CPU's kernels can run here, and on these tensors."""
     return all(t.is_cpu and t.dtype == torch.float32 for t in tensors) and not kernels.obstacle()
 
 
@@ -44,11 +45,16 @@ class DANet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """x: [rows, inputs]. Returns logits or values of [rows, outputs]."""
-        if suits_kernels(x, self.stack.weight) and (self.training or not torch.is_grad_enabled()):
+        if self.training and kernels_in_use():
+            from danetune.danet.gpu.training import run_kernels
+
+            features = run_kernels(self.stack, x)
+        elif suits_kernels(x, self.stack.weight) and (self.training or not torch.is_grad_enabled()):
             from danetune.danet.fused import run_fused
 
             return run_fused(self.stack, list(self.head.parameters()), x)
-        features = run_folded(self.stack, x)
+        else:
+            features = run_folded(self.stack, x)
         x = functional.dropout(features, self.architecture.head_dropout, self.training)
         *hidden, last = self.head
         for linear in hidden:

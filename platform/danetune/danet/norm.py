@@ -28,12 +28,12 @@ def ghost_norm(
         momentum=1.0,
         eps=EPS,
     )
-    _move_running(running_mean, means.view(ghosts, units))
-    _move_running(running_var, variances.view(ghosts, units))
+    move_running(running_mean, means.view(ghosts, units))
+    move_running(running_var, variances.view(ghosts, units))
     return normed.view_as(x)
 
 
-def _move_running(running: Tensor, seen: Tensor) -> None:
+def move_running(running: Tensor, seen: Tensor) -> None:
     """One update for each ghost batch of `seen`, [ghosts, units], in order and in closed form."""
     ghosts, keep = len(seen), 1 - MOMENTUM
     decays = torch.logspace(ghosts - 1, 0, ghosts, base=keep, dtype=seen.dtype, device=seen.device)

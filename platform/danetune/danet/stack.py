@@ -17,6 +17,14 @@ def paper_deviation(shape: BankShape, width: int) -> float:
     return math.sqrt(2 * math.sqrt(width / m) * (m + 2 * d) / (m + 2 * width * d))
 
 
+def sorted_entmax(logits: Tensor, dim: int) -> Tensor:
+    """1.5-entmax. A logit that is not finite gives NaN."""
+    # entmax indexes out of range on NaN, and checking first would make the host wait for the
+    # device. So it gets finite logits, and 0 * NaN puts the fault back afterwards.
+    shares: Tensor = entmax15(logits.nan_to_num(0.0, 0.0, 0.0), dim=dim)
+    return shares + 0 * logits.detach()
+
+
 class Stack(nn.Module):
     """`layout` gives the shapes within each tensor. All but the first two are the norms'.
 
@@ -52,13 +60,19 @@ class Stack(nn.Module):
         return {role: part.view(shapes[role]) for role, part in zip(shapes, parts, strict=True)}
 
     def masks(self) -> dict[Role, Tensor]:
-        """M of Eq. 1: [layers, width, inputs]. A logit that is not finite gives NaN."""
-        # entmax indexes out of range on NaN, and checking first would make the host wait for the
-        # device. So it gets finite logits, and 0 * NaN puts the fault back afterwards.
-        return {
-            role: entmax15(logits.nan_to_num(0.0, 0.0, 0.0), dim=-1) + 0 * logits.detach()
-            for role, logits in self.banks(self.mask_logits, "mask").items()
-        }
+        """M of Eq. 1: [layers, width, inputs]."""
+        banks = self.banks(self.mask_logits, "mask")
+        return {role: sorted_entmax(logits, -1) for role, logits in banks.items()}
+
+    def shortcut_noise(self, x: Tensor) -> Tensor | None:
+        """Dropout's factors for each shortcut's input, [layers, rows, inputs], if it has any.
+
+        The forms that a GPU runs both draw them here, so that they can be compared.
+        """
+        bank, rate = self.architecture.banks.get("shortcut"), self.architecture.shortcut_dropout
+        if not (bank and rate and self.training):
+            return None
+        return x.new_empty(bank.layers, *x.shape).bernoulli_(1 - rate).div_(1 - rate)
 
     def trained_norm(self) -> tuple[Tensor, Tensor]:
         """The norms in evaluation, as a scale and a bias for each product (Eq. 5)."""

@@ -1,5 +1,6 @@
 """Fit a DANet in this process, and hold it as a bundle in memory."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ from danetune.bundles.output import Output
 from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.estimators.importances import importances
 from danetune.estimators.options import FAMILY, Options
-from danetune.families.contract import Files, FitJob, Params
+from danetune.families.contract import Files, FitJob, Params, fallback_notice
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.metrics import find_metric
@@ -70,6 +71,9 @@ def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, 
             keeps_last=not validation_mask,
         )
         fitted = FAMILY.fit_to_end(job)
+        # A CPU's own cause is reported when the model is loaded.
+        if options.device != "cpu" and (cause := fitted.facts.get("fallback")):
+            warnings.warn(fallback_notice(cause), stacklevel=4)
         predictor = FAMILY.load(fitted.files, info.target, options.threads)
         shares = importances(predictor, next(fold.valid_rows()), names)
         labels = fold.labels(fold.valid_rows())

@@ -159,6 +159,17 @@ class Fitted:
     masks: Callable[[], list[Mask]] = list
 
 
+class TrainingPath(NamedTuple):
+    """How a net's steps are computed. `fallback` says why not in the fastest way for its device."""
+
+    name: str = ""
+    fallback: str = ""
+
+
+def fallback_notice(cause: str) -> str:
+    return f"A net is trained on the plain path, and so more slowly: {cause}."
+
+
 @dataclass(frozen=True)
 class Step:
     """A fit's state at one evaluation on the validation rows.
@@ -181,6 +192,7 @@ class Step:
     best: Callable[[], Fitted]
     checkpoint: Callable[[], Files] | None = None
     cut_at: float | None = None
+    path: TrainingPath = field(default_factory=TrainingPath)
 
 
 # Returns True to continue training. It may raise, so a fit frees its resources in a `finally`.

@@ -130,6 +130,7 @@ class Fit(FitSpec):
     `enlarged` says that it ran out of memory once, and was retried with a larger request.
     `smooth_loss` is set on a tiny holdout, where it ranks the fit and fills its `rungs`.
     `peak_bytes` is the most host memory that it added to its worker's, as seen at its steps.
+    `training_path` says how a net's steps were computed, and `fallback` why not in the fastest way.
     `pool_bytes` is the size of the rows that it labelled for other students, and `pool_rows` is
     how many of theirs it has read.
     """
@@ -150,6 +151,8 @@ class Fit(FitSpec):
     seconds: float = 0.0
     node: str = ""
     device: str = ""
+    training_path: str = ""
+    fallback: str = ""
     valid: float | None = None
     smooth_loss: float | None = None
     curve: tuple[Point, ...] = ()

@@ -85,6 +85,8 @@ class FitCallback:
             cut_at=step.cut_at,
         )
         self._fit = fit.replace(
+            training_path=step.path.name,
+            fallback=step.path.fallback,
             valid=step.best_score,
             curve=(*fit.curve, point),
             rungs=fit.rungs + ((self._rung_score(step),) * new_rungs if new_rungs > 0 else ()),

@@ -18,21 +18,11 @@ from danetune.families.neural.jitter import RankJitter
 from danetune.families.neural.params import NetParams
 from danetune.tables.dataset import WEIGHT
 from danetune.tables.schema import Column, Schema
-from support.fits import even_steps, run_fit, valid_rows
+from support.fits import by_noise, even_steps, run_fit, valid_rows
 from support.tables import make_fold, mixed_columns, mixed_fold
 
 DANET = find_family("danet")
 SMALL = {"depth": 2, "width": 2}
-
-
-def by_noise(task):
-    """A teacher that predicts from the one column that the labels do not depend on."""
-
-    def predict(rows):
-        share = 1 / (1 + np.exp(-2 * rows["noise"].to_numpy()))
-        return np.c_[1 - share, share] if task == "binary" else 1000 + 300 * share
-
-    return Teacher(predict, 1e6)
 
 
 @pytest.mark.parametrize("task", ["binary", "regression"])

@@ -91,7 +91,7 @@ def test_the_optimiser_reads_no_value_on_the_host():
     # Tensors on the meta device have no values, so any read raises.
     layer = nn.Linear(3, 2, device="meta")
     layer(torch.empty(4, 3, device="meta")).sum().backward()
-    Optimiser(layer, NetParams(optimizer="muon"), {}, {layer.weight: one_matrix}).step(0.5, 0)
+    Optimiser(layer, NetParams(optimizer="muon"), {}, {layer.weight: one_matrix}).update(0.005)
     assert layer.weight.grad is None
 
 

@@ -15,16 +15,22 @@ from danetune.families.neural.params import NetParams
 
 
 def assert_steps_as(params, make_reference, epochs, gamma=0.95):
+    """With the rate as a number, and as the tensor that a CUDA graph reads."""
+    for as_rate in (float, partial(torch.tensor, dtype=torch.float64)):
+        assert_steps_with(as_rate, params, make_reference, epochs, gamma)
+
+
+def assert_steps_with(as_rate, params, make_reference, epochs, gamma):
     """The bias has a learning-rate multiplier of 5."""
     torch.manual_seed(0)
-    ours, x = nn.Linear(3, 2), 10 * torch.randn(8, 3)
+    ours, x = nn.Linear(3, 2).double(), 10 * torch.randn(8, 3).double()
     theirs = copy.deepcopy(ours)
     optimiser, reference = Optimiser(ours, params, {ours.bias: 5.0}), make_reference(theirs)
     schedule = torch.optim.lr_scheduler.StepLR(reference, step_size=20, gamma=gamma)
     for epoch in range(epochs):
         for model in (ours, theirs):
             model(x).square().sum().backward()
-        optimiser.step(0.1, epoch)
+        optimiser.update(as_rate(params.learning_rate * rate_factor(params, 0.1, epoch)))
         nn.utils.clip_grad_norm_(theirs.parameters(), 2.0)
         reference.step()
         reference.zero_grad()
@@ -83,7 +89,7 @@ def test_muon_steps_equally_far_along_every_direction_of_the_gradient(shape):
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
     layer.weight.grad = left @ torch.diag(torch.tensor([1, 0.3, 0.1, 0.03])) @ right
     before = layer.weight.detach().clone()
-    Optimiser(layer, params, {}, {layer.weight: one_matrix}).step(0.1, 0)
+    Optimiser(layer, params, {}, {layer.weight: one_matrix}).update(0.008)
     along = (left.T @ (before - layer.weight.detach()) @ right.T).diag()
     assert along.tolist() == pytest.approx([0.008 * 0.2 * 3] * 4, rel=0.35)
 

@@ -4,11 +4,17 @@ import os
 from functools import cache
 
 SWITCH = "DANETUNE_KERNELS"
+OFF = f"{SWITCH} is off"
+
+
+def switched_off() -> bool:
+    """The switch applies to a GPU's fast path too."""
+    return os.environ.get(SWITCH) == "off"
 
 
 def obstacle() -> str | None:
     """Why the kernels cannot run here, if they cannot. Ask before importing any of them."""
-    return f"{SWITCH} is off" if os.environ.get(SWITCH) == "off" else _fault()
+    return OFF if switched_off() else _fault()
 
 
 @cache

@@ -12,11 +12,12 @@ from danetune.danet.compression import compress
 from danetune.danet.cost import operations, other_operations, pruned_operations
 from danetune.danet.ghost import passes
 from danetune.danet.network import DANet
-from danetune.families.contract import FitJob, Fitted, OnStep
+from danetune.families.contract import FitJob, Fitted, OnStep, TrainingPath
 from danetune.families.danet.masks import column_masks
 from danetune.families.danet.params import DANetParams
 from danetune.families.danet.predictor import DANetPredictor
 from danetune.families.neural.muon import Matrices, one_matrix
+from danetune.families.neural.step import PLAIN
 from danetune.families.neural.trainer import Net, train
 from danetune.features.encoder import Encoder
 from danetune.features.lookups import deduplicate_lookups, merge_lookups
@@ -37,8 +38,14 @@ def fit(job: FitJob, on_step: OnStep) -> None:
         matrices=_matrices,
         mark_learned=lambda network, learned: np.copyto(network.stack.learned_inputs, learned),
         start=lambda network, x: network.start_norms(x[: params.ghost_batch]),
+        cpu_path=_cpu_path,
     )
     train(job, on_step, params, net)
+
+
+def _cpu_path() -> TrainingPath:
+    obstacle = kernels.obstacle()
+    return TrainingPath(PLAIN, obstacle) if obstacle else TrainingPath("CPU kernels")
 
 
 def _matrices(network: DANet) -> dict[nn.Parameter, Matrices]:
@@ -88,7 +95,5 @@ def export(job: FitJob, network: DANet, encoder: Encoder, valid: np.ndarray) -> 
         "bytes_after": sum(tensor.nbytes for tensor in compressed.tensors().values()),
     }
     facts: dict[str, object] = {"flops": after, "compression": compression}
-    if job.device == "cpu" and (obstacle := kernels.obstacle()):
-        facts["notes"] = [f"It was trained without the fused kernels, so more slowly: {obstacle}."]
     banks = {role: bank.detach().cpu().numpy() for role, bank in network.stack.masks().items()}
     return Fitted(files, valid, facts, partial(column_masks, banks, encoder))

@@ -1,6 +1,6 @@
 """Shuffled batches of a fold's encoded rows, in bounded memory and from any starting point."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice, pairwise
 
@@ -27,6 +27,19 @@ class Batch:
     labels: Tensor
     weights: Tensor
     temperatures: Tensor | None = None
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [tensor for tensor in vars(self).values() if tensor is not None]
+
+
+def shuffled(count: int, seed: Sequence[int], device: str) -> Tensor:
+    """A random permutation. It is drawn on the device, which would otherwise wait for it."""
+    rng = np.random.default_rng(seed)
+    if device == "cpu":
+        return torch.from_numpy(rng.permutation(count))
+    generator = torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+    return torch.randperm(count, generator=generator, device=device)
 
 
 def batch_ends(rows: int, size: int, ghost_batch: int) -> list[int]:
@@ -78,20 +91,20 @@ class Batches:
             if last <= skipped:
                 continue
             edges = bounds[first : last + 1]
-            positions = np.arange(edges[0], rows if edges[-1] == bounds[-1] else edges[-1])
-            row_indices = runs[positions // run] * run + positions % run
-            order = np.random.default_rng([self._seed, epoch, first]).permutation(len(row_indices))
+            end = rows if edges[-1] == bounds[-1] else edges[-1]
+            order = shuffled(end - edges[0], [self._seed, epoch, first], self._device)
             window = self._resident
             if not single_window:
+                positions = np.arange(edges[0], end)
+                row_indices = runs[positions // run] * run + positions % run
                 window = torch.from_numpy(self._encoded.read(row_indices)).to(self._device)
-            on_device = torch.from_numpy(order).to(self._device)
             for start, stop in islice(pairwise(edges), max(skipped - first, 0), None):
-                chosen = slice(start - edges[0], stop - edges[0])
+                chosen = order[start - edges[0] : stop - edges[0]]
                 if window is None:
                     # Indexing copies. The memory map is read-only, and shared by the node's fits.
-                    matrix = torch.from_numpy(np.asarray(self._encoded.train)[order[chosen]])
+                    matrix = torch.from_numpy(np.asarray(self._encoded.train)[chosen.numpy()])
                 else:
-                    matrix = window[on_device[chosen]]
+                    matrix = window.index_select(0, chosen)
                 if moved:
                     matrix[:, width - len(moved) : width] = matrix[:, moved[0] : moved[-1] + 1]
                 yield Batch(matrix[:, :width], matrix[:, -2], matrix[:, -1])

@@ -1,7 +1,6 @@
 """A net's training state as one safetensors file."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -30,17 +29,10 @@ def save_state(
 ) -> Files:
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     tensors |= {f"best/{name}": tensor for name, tensor in best.weights.items()}
-    scalar_state: list[dict[str, Any]] = []
     for index, parameter in enumerate(model.parameters()):
-        state = optimiser_state[parameter]
-        scalar_state.append(
-            {key: value for key, value in state.items() if not torch.is_tensor(value)}
-        )
-        tensors |= {
-            f"{index}/{key}": state[key] for key in state.keys() - scalar_state[index].keys()
-        }
+        tensors |= {f"{index}/{key}": tensor for key, tensor in optimiser_state[parameter].items()}
     arrays = {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()}
-    scalars = json_tensor([work, progress, best.score, best.work, scalar_state])
+    scalars = json_tensor([work, progress, best.score, best.work])
     return {_FILE: safetensors.numpy.save(arrays | {"valid": best.valid, "scalars": scalars})}
 
 
@@ -56,8 +48,10 @@ def load_state(files: Files, model: nn.Module, optimiser_state: State) -> tuple[
             if name.startswith(prefix)
         }
 
-    work, progress, best_score, best_work, scalar_state = tensor_json(arrays["scalars"])
+    work, progress, best_score, best_work, *floats = tensor_json(arrays["scalars"])
     model.load_state_dict(with_prefix("model/"))
     for index, parameter in enumerate(model.parameters()):
-        optimiser_state[parameter] = scalar_state[index] | with_prefix(f"{index}/")
+        # Format 1 kept QHAdam's counters apart, as numbers.
+        for key, saved in (with_prefix(f"{index}/") | (floats[0][index] if floats else {})).items():
+            optimiser_state[parameter][key].copy_(saved)
     return Best(best_score, best_work, arrays["valid"], with_prefix("best/")), work, progress

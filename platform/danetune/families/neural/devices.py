@@ -3,7 +3,7 @@
 import gc
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
@@ -11,6 +11,22 @@ from danetune.families.contract import FitJob
 
 _CPU_WINDOW_BYTES = 192 * 2**20
 _GPU_WINDOW_SHARE = 0.3
+
+
+def wants_graph(device: str) -> bool:
+    """Whether a step there spends its time on launches, unless it is captured as a graph."""
+    return torch.device(device).type == "cuda"
+
+
+@contextmanager
+def matmul_precision(precision: str) -> Iterator[None]:
+    """That of float32 products on a GPU: "ieee", or "tf32", which has 10 bits of mantissa."""
+    settings = torch.backends.cuda.matmul
+    before, settings.fp32_precision = settings.fp32_precision, precision
+    try:
+        yield
+    finally:
+        settings.fp32_precision = before
 
 
 @contextmanager
@@ -33,7 +49,12 @@ def resource_limits(job: FitJob) -> Iterator[int]:
     # Masks and moments decay toward zero, and denormal numbers slow a CPU many times over.
     torch.set_flush_denormal(True)
     try:
-        with torch.random.fork_rng(devices=gpus):
+        with (
+            torch.cuda.device(device) if gpus else nullcontext(),
+            # Whatever the caller has set, validation must agree with the exported model.
+            matmul_precision("ieee"),
+            torch.random.fork_rng(devices=gpus),
+        ):
             torch.manual_seed(job.seed)
             yield window
     except BaseException as error:

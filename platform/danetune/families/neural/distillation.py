@@ -1,6 +1,7 @@
 """Distillation batches: real rows with their labels, mixed with teacher-labelled augmented rows."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from itertools import compress, count, cycle
 
@@ -10,13 +11,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from danetune.families.contract import Augmentation, FitJob, LabelledRows, PoolShard, Teacher
-from danetune.families.neural.batches import Batch, Batches
+from danetune.families.neural.batches import Batch, Batches, shuffled
 from danetune.families.neural.labelling import labelled_rows
 from danetune.families.neural.params import NetParams
 from danetune.features.fold import Encoded
 
 # The share of a fit's time that labelling may take.
 _LABELLING_SHARE = 0.25
+# A GPU trains on rows many times as fast as its one core encodes them, in this share of the time.
+_ENCODING_SHARE = 0.15
 # Each augmented row is used at least twice, which is nearly as good as labelling twice as many.
 _MIN_USES = 2
 # Augmented rows are unlimited, so a small table's epoch is lengthened to this.
@@ -42,10 +45,14 @@ class DistillationBatches:
         self.epoch_batches = -(-max(rows, _MIN_EPOCH_ROWS) // size)
         planned = job.work or params.epochs * self.epoch_batches
         rows_in_memory = window_bytes // (4 * (self._width + self._classes + 2))
-        shards = _shards(job, teacher, params, planned * size // _MIN_USES, rows_in_memory)
+        wanted = planned * size // _MIN_USES
+        if job.device != "cpu" and job.deadline:
+            seconds = _ENCODING_SHARE * job.deadline.left()
+            wanted = min(wanted, int(seconds * _encoding_rate(job, encoded)))
+        shards = _shards(job, teacher, params, wanted, rows_in_memory)
         self._windows = _windows(shards, rows_in_memory)
         self._encoder, self._temperature = encoded.encoder, params.temperature
-        self._window: tuple[int, np.ndarray] | None = None
+        self._window: tuple[int, Tensor] | None = None
         # Now, so that the first step's time is that of training.
         self._encoded(0)
         pool_rows = sum(shard.rows for shard in shards)
@@ -81,24 +88,25 @@ class DistillationBatches:
             rows = sum(shard.rows for shard in self._windows[window])
             batches = max(rows // size, 1)
             if skipped < batches:
-                order = np.random.default_rng([self._seed, epoch]).permutation(max(rows, size))
-                for chosen in order[: batches * size].reshape(batches, size)[skipped:] % rows:
-                    yield torch.from_numpy(self._encoded(window)[chosen]).to(self._device)
+                order = shuffled(max(rows, size), [self._seed, epoch], self._device) % rows
+                for start in range(skipped * size, batches * size, size):
+                    yield self._encoded(window).index_select(0, order[start : start + size])
             skipped = max(skipped - batches, 0)
 
-    def _encoded(self, window: int) -> np.ndarray:
-        """Rows encoded as at prediction time, then their soft targets, then their weights."""
+    def _encoded(self, window: int) -> Tensor:
+        """On the device: rows encoded as at prediction time, their soft targets, their weights."""
         if self._window is None or self._window[0] != window:
             self._window, encoder, filled = None, self._encoder, 0
             rows = sum(shard.rows for shard in self._windows[window])
-            matrix = np.empty((rows, self._width + max(self._classes, 1) + 1), np.float32)
+            shape = rows, self._width + max(self._classes, 1) + 1
+            matrix = torch.empty(shape, dtype=torch.float32, device=self._device)
             for labelled in (shard.load() for shard in self._windows[window]):
                 part = matrix[filled : (filled := filled + len(labelled.rows))]
                 for start in range(0, len(part), _ENCODED_ROWS):
                     piece = labelled.rows.slice(start, _ENCODED_ROWS)
-                    part[start : start + len(piece), : self._width] = encoder(piece)
-                part[:, self._width : -1] = self._soft_targets(labelled)
-                part[:, -1] = labelled.weights
+                    part[start : start + len(piece), : self._width] = torch.tensor(encoder(piece))
+                part[:, self._width : -1] = torch.tensor(self._soft_targets(labelled))
+                part[:, -1] = torch.tensor(labelled.weights)
             self._window = window, matrix
         return self._window[1]
 
@@ -108,6 +116,13 @@ class DistillationBatches:
             return self._encoder.standardise_target(predictions[:, 0], labelled.rows)[:, None]
         softened = predictions ** (1 / self._temperature)
         return np.asarray(softened / softened.sum(axis=1, keepdims=True))
+
+
+def _encoding_rate(job: FitJob, encoded: Encoded) -> float:
+    """Rows a second."""
+    rows, began = next(iter(job.fold.train_rows())).slice(0, _ENCODED_ROWS), time.perf_counter()
+    encoded.encoder(rows)
+    return len(rows) / (time.perf_counter() - began)
 
 
 def _shards(

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from danetune.danet.gpu import kernels_in_use
 from danetune.danet.network import suits_kernels
 from danetune.families.neural.params import NetParams
 from danetune.features.encoder import Block, Encoder
@@ -105,6 +107,10 @@ class _Curves(_Identity):
 
     def forward(self, x: Tensor) -> Tensor:
         """[rows, n] to [rows, n * (1 + curves)]."""
+        if kernels_in_use():
+            from danetune.families.neural.gpu.lookups import Curves
+
+            return cast(Tensor, Curves.apply(x, self.knots, self.heights @ self.tents))  # type: ignore[no-untyped-call]
         if suits_kernels(x, self.heights):
             return self._fused(x, self.knots, self.heights)
         x, values = x.T.contiguous(), self.heights @ self.tents
@@ -146,17 +152,26 @@ class _LevelEmbedding(_Identity):
     """A learned vector for each level."""
 
     starts: Tensor
+    bounds: Tensor
 
     def __init__(self, block: Block, size: int) -> None:
         super().__init__(block)
         self.register_buffer("starts", torch.tensor([0, *block.sizes[:-1]]).cumsum(0))
+        self.register_buffer("bounds", torch.tensor([0, *block.sizes]).cumsum(0), persistent=False)
         table = _LEVEL_DEVIATION * torch.randn(sum(block.sizes), size)
         # Unseen levels get code 0, which may have no training row, so its vector starts at zero.
         self.table = nn.Parameter(table.index_fill_(0, self.starts, 0))
 
     def forward(self, codes: Tensor) -> Tensor:
         """[rows, n] to [rows, n * size]."""
-        return nn.functional.embedding(codes.long() + self.starts, self.table).flatten(1)
+        places = codes.long() + self.starts
+        if kernels_in_use():
+            from danetune.families.neural.gpu.lookups import Levels
+
+            return cast(
+                Tensor, Levels.apply(places, self.table, self.bounds, max(self.block.sizes))
+            )  # type: ignore[no-untyped-call]
+        return nn.functional.embedding(places, self.table).flatten(1)
 
     def learned(self) -> np.ndarray:
         return np.ones(self.block.width * self.table.shape[1], bool)

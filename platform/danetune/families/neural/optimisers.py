@@ -1,19 +1,22 @@
 """The recipes' optimisers and schedules."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import torch
-from qhoptim.pyt import QHAdam
 from torch import Tensor, nn
 
+from danetune.families.neural.gpu.muon import BatchedMuon
 from danetune.families.neural.muon import Matrices, muon_for
 from danetune.families.neural.params import NetParams
 
-State = dict[Tensor, dict[str, Any]]
+State = dict[Tensor, dict[str, Tensor]]
+# A CUDA graph reads the learning rate from a tensor, so that it can change between replays.
+Rate = float | Tensor
+_MOMENTS, _QH_COUNTERS = ("exp_avg", "exp_avg_sq"), ("beta1_weight", "beta2_weight")
+_EPS = 1e-8
 _MAX_GRADIENT_NORM = 2.0
 _WARM_UP = 0.1
 
@@ -36,55 +39,80 @@ def _clip(gradients: list[Tensor]) -> None:
         torch._foreach_mul_(gradients, (_MAX_GRADIENT_NORM / (norm + 1e-6)).clamp_(max=1))
 
 
-class _AdamW:
+class _Group(NamedTuple):
+    """Parameters that share a multiple of the learning rate, and a weight decay."""
+
+    parameters: list[nn.Parameter]
+    multiple: float
+    decay: float
+
+
+class _Rule(NamedTuple):
+    """`update` takes parameters, their gradients, their state by name, the rate and the decay.
+
+    Beside the two moments, the state has the scalars that are named in `counters`.
+    """
+
+    update: Callable[[list[Tensor], list[Tensor], dict[str, list[Tensor]], Rate, float], None]
+    counters: tuple[str, ...]
+
+
+def _adamw(
+    beta2: float,
+    parameters: list[Tensor],
+    gradients: list[Tensor],
+    state: dict[str, list[Tensor]],
+    rate: Rate,
+    decay: float,
+) -> None:
     """torch's fused AdamW, without the class around it, which takes two seconds to import.
 
     Its functional form is skipped too: that takes longer to sort its tensors than to update them.
     """
-
-    def __init__(self, groups: list[dict[str, Any]], beta2: float) -> None:
-        self.param_groups, self._beta2 = groups, beta2
-        self.state: State = {
-            parameter: {
-                "exp_avg": torch.zeros_like(parameter),
-                "exp_avg_sq": torch.zeros_like(parameter),
-                "step": parameter.new_zeros(()),
-            }
-            for group in groups
-            for parameter in group["params"]
-        }
-
-    @torch.no_grad()
-    def step(self) -> None:
-        for group in self.param_groups:
-            used = [parameter for parameter in group["params"] if parameter.grad is not None]
-            if not used:
-                continue
-            steps = [self.state[parameter]["step"] for parameter in used]
-            torch._foreach_add_(steps, [steps[0].new_ones(())] * len(steps))
-            torch._fused_adamw_(
-                used,
-                [parameter.grad for parameter in used],
-                [self.state[parameter]["exp_avg"] for parameter in used],
-                [self.state[parameter]["exp_avg_sq"] for parameter in used],
-                [],
-                steps,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=self._beta2,
-                lr=group["lr"],
-                weight_decay=group["weight_decay"],
-                eps=1e-8,
-                maximize=False,
-            )
+    steps = state["step"]
+    # A CPU would make a tensor of the 1 for each parameter.
+    ones = [steps[0].new_ones(())] * len(steps) if steps[0].is_cpu else 1
+    torch._foreach_add_(steps, ones)
+    tensors = parameters, gradients, state["exp_avg"], state["exp_avg_sq"], [], steps
+    options = {"amsgrad": False, "maximize": False, "eps": _EPS, "weight_decay": decay}
+    torch._fused_adamw_(*tensors, lr=rate, beta1=0.9, beta2=beta2, **options)  # type: ignore[call-overload]
 
 
-_OPTIMISERS: dict[str, Callable[[list[dict[str, Any]]], _AdamW | QHAdam]] = {
-    "adamw": partial(_AdamW, beta2=0.95),
-    "muon": partial(_AdamW, beta2=0.95),
-    "adam": partial(_AdamW, beta2=0.999),
-    "qhadam": partial(QHAdam, nus=(0.8, 1.0)),
-    "qhadam_node": partial(QHAdam, nus=(0.7, 1.0), betas=(0.95, 0.998)),
+def _qhadam(
+    nu: float,
+    betas: tuple[float, float],
+    parameters: list[Tensor],
+    gradients: list[Tensor],
+    state: dict[str, list[Tensor]],
+    rate: Rate,
+    decay: float,
+) -> None:
+    """QHAdam (Ma and Yarats, 2019) with nu2 = 1, and its weight decay in the gradient.
+
+    Its authors' package counts in Python's floats, which a CUDA graph would keep as they were.
+    """
+    gradients = list(torch._foreach_add(gradients, parameters, alpha=decay))
+    observed = gradients, torch._foreach_mul(gradients, gradients)
+    for moment, counter, beta, new in zip(_MOMENTS, _QH_COUNTERS, betas, observed, strict=True):
+        # A weighted mean, with the sum of its weights so far.
+        torch._foreach_mul_(state[counter], beta)
+        torch._foreach_add_(state[counter], 1)
+        changes = torch._foreach_sub(new, state[moment])
+        torch._foreach_mul_(changes, state[counter][0].reciprocal())
+        torch._foreach_add_(state[moment], changes)
+    torch._foreach_lerp_(gradients, state["exp_avg"], nu)
+    roots = torch._foreach_sqrt(state["exp_avg_sq"])
+    torch._foreach_add_(roots, _EPS)
+    torch._foreach_mul_(gradients, rate)
+    torch._foreach_addcdiv_(parameters, gradients, roots, value=-1)
+
+
+_RULES = {
+    "adamw": _Rule(partial(_adamw, 0.95), ("step",)),
+    "muon": _Rule(partial(_adamw, 0.95), ("step",)),
+    "adam": _Rule(partial(_adamw, 0.999), ("step",)),
+    "qhadam": _Rule(partial(_qhadam, 0.8, (0.9, 0.999)), _QH_COUNTERS),
+    "qhadam_node": _Rule(partial(_qhadam, 0.7, (0.95, 0.998)), _QH_COUNTERS),
 }
 
 
@@ -103,36 +131,38 @@ class Optimiser:
     ) -> None:
         self._params, self._parameters = params, list(model.parameters())
         matrices = matrices if matrices and params.optimizer == "muon" else {}
+        self._matrices, self._rule = matrices, _RULES[params.optimizer]
         self._muons = {parameter: muon_for(parameter, own) for parameter, own in matrices.items()}
         ordinary = [p for p in self._parameters if p not in rate_multipliers and p not in matrices]
         decay = params.weight_decay if params.optimizer.startswith("qh") else 0.0
-        groups = [{"params": ordinary, "multiple": 1.0, "weight_decay": params.weight_decay}]
+        self._groups = [_Group(ordinary, 1.0, params.weight_decay)]
         for multiple in sorted(set(rate_multipliers.values())):
-            chosen = [
-                parameter
-                for parameter in rate_multipliers
-                if rate_multipliers[parameter] == multiple
-            ]
-            groups.append({"params": chosen, "multiple": multiple, "weight_decay": decay})
-        self._inner = _OPTIMISERS[params.optimizer](groups)
-        for parameter in matrices:
-            self.state[parameter] = {"momentum": torch.zeros_like(parameter)}
+            chosen = [p for p in rate_multipliers if rate_multipliers[p] == multiple]
+            self._groups.append(_Group(chosen, multiple, decay))
+        self.state: State = {p: {"momentum": torch.zeros_like(p)} for p in matrices}
+        for parameter in (p for group in self._groups for p in group.parameters):
+            self.state[parameter] = {name: torch.zeros_like(parameter) for name in _MOMENTS}
+            self.state[parameter] |= {name: parameter.new_zeros(()) for name in self._rule.counters}
 
-    @property
-    def state(self) -> State:
-        """Each parameter's moments and counters, to read or to replace."""
-        return self._inner.state
+    @cached_property
+    def _batched_muon(self) -> BatchedMuon:
+        return BatchedMuon(self._matrices)
 
-    def step(self, progress: float, epoch: int) -> None:
-        rate = self._params.learning_rate * rate_factor(self._params, progress, epoch)
-        for group in self._inner.param_groups:
-            group["lr"] = rate * group["multiple"]
-        _clip([parameter.grad for parameter in self._parameters if parameter.grad is not None])
-        for parameter, muon in self._muons.items():
-            muon(self.state[parameter]["momentum"], rate, self._params.weight_decay)
-        with warnings.catch_warnings():
-            # qhoptim calls add_ with its arguments in their old order.
-            warnings.filterwarnings("ignore", "This overload of")
-            self._inner.step()
+    @torch.no_grad()
+    def update(self, rate: Rate) -> None:
+        """One step on the parameters' gradients, which it then clears."""
+        gradients = {p: p.grad for p in self._parameters if p.grad is not None}
+        _clip(list(gradients.values()))
+        decay, momenta = self._params.weight_decay, [self.state[p]["momentum"] for p in self._muons]
+        if not isinstance(rate, Tensor):
+            for muon, momentum in zip(self._muons.values(), momenta, strict=True):
+                muon(momentum, rate, decay)
+        elif momenta:
+            self._batched_muon(momenta, rate, decay)
+        for parameters, multiple, decay in self._groups:
+            if used := [parameter for parameter in parameters if parameter in gradients]:
+                state = {name: [self.state[p][name] for p in used] for name in self.state[used[0]]}
+                own_rate = rate if multiple == 1 else rate * multiple
+                self._rule.update([*used], [gradients[p] for p in used], state, own_rate, decay)
         for parameter in self._parameters:
             parameter.grad = None

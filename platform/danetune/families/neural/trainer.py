@@ -10,19 +10,21 @@ from typing import Generic, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from danetune.danet import kernels
 from danetune.families.best_step import MIN_BATCHES, ScoredStep, improvement
-from danetune.families.contract import DivergedError, FitJob, Fitted, OnStep, Step
+from danetune.families.contract import DivergedError, FitJob, Fitted, OnStep, Step, TrainingPath
 from danetune.families.neural.batches import Batch, Batches, batch_ends
 from danetune.families.neural.checkpoints import Best, load_state, save_state
-from danetune.families.neural.devices import resource_limits
+from danetune.families.neural.devices import resource_limits, wants_graph
 from danetune.families.neural.distillation import DistillationBatches
 from danetune.families.neural.embeddings import Embeddings
+from danetune.families.neural.gpu.fast_step import COMPARED_STEPS, FastStep
 from danetune.families.neural.muon import Matrices
-from danetune.families.neural.optimisers import Optimiser
+from danetune.families.neural.optimisers import Optimiser, rate_factor
 from danetune.families.neural.outputs import predictions
 from danetune.families.neural.params import NetParams
+from danetune.families.neural.step import PLAIN, TrainingStep
 from danetune.families.step_schedule import StepSchedule
 from danetune.features.encoder import Encoder
 from danetune.features.fold import Encoded
@@ -47,7 +49,8 @@ class Net(Generic[Network]):
     start: initialises a new network from a sample of training rows, [rows, inputs].
     learn: the forward pass of training. It returns outputs of [rows, outputs], or of [rows,
         outputs, heads] for heads that each have their own loss, and an optional penalty to add to
-        the mean loss.
+        the mean loss. On a GPU it must read no value on the host.
+    cpu_path: how it is trained on a CPU.
     """
 
     build: Callable[[int, int], Network]
@@ -59,6 +62,7 @@ class Net(Generic[Network]):
     mark_learned: Callable[[Network, np.ndarray], None] = lambda _, __: None
     start: Callable[[Network, Tensor], None] | None = None
     learn: Callable[[Network, Tensor], tuple[Tensor, Tensor | None]] = lambda net, x: (net(x), None)
+    cpu_path: Callable[[], TrainingPath] = lambda: TrainingPath(PLAIN)
 
 
 def train(job: FitJob, on_step: OnStep, params: NetParams, net: Net[Network]) -> None:
@@ -117,6 +121,15 @@ class _Training(Generic[Network]):
             first = torch.cat([batch.x for batch in islice(self.batches(0), count)])
             with torch.no_grad():
                 net.start(network, embeddings(first[:_INIT_ROWS]))
+        self.plain = TrainingStep(
+            self.model,
+            self.optimiser,
+            lambda x: net.learn(network, embeddings(x)),
+            net.passes if job.device == "cpu" else lambda rows: [slice(rows)],
+            self.classes,
+        )
+        # Before the schedule, whose clock should not count the compilation as training.
+        self.fast = self._fast_step(self.plain)
         # Students and refits need few validations: a student's best step is nearly always its last,
         # and a refit always keeps its last.
         steps = _MIN_STEPS if job.teacher or job.keeps_last else params.epochs
@@ -139,28 +152,25 @@ class _Training(Generic[Network]):
                 return
             schedule.resume()
 
-    def _train_batch(self, batch: Batch) -> None:
-        rows, (embeddings, network) = len(batch.x), self.parts
-        for part in self.net.passes(rows) if self.job.device == "cpu" else [slice(rows)]:
-            outputs, penalty = self.net.learn(network, embeddings(batch.x[part]))
-            if batch.temperatures is not None:
-                outputs = outputs / batch.temperatures[part].view(-1, *[1] * (outputs.ndim - 1))
-            loss = self._losses(outputs, batch.labels[part]) @ batch.weights[part]
-            if penalty is not None:
-                loss = loss + len(outputs) * penalty
-            torch.autograd.backward(loss / rows)
-        self.optimiser.step(self.schedule.progress, self.schedule.work // self.epoch_batches)
+    def _fast_step(self, plain: TrainingStep) -> FastStep | None:
+        if not wants_graph(self.job.device) or kernels.switched_off():
+            return None
+        self.model.train()
+        samples = list(islice(self.batches(0), COMPARED_STEPS))
+        return FastStep(plain, samples, self.params.learning_rate)
 
-    def _losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """Each row's loss, as the mean over the heads if there are several."""
-        if heads := outputs.shape[2:]:
-            labels = labels[..., None].expand(*labels.shape, *heads)
-        if self.classes:
-            labels = labels if labels.ndim == outputs.ndim else labels.long()
-            losses = functional.cross_entropy(outputs, labels, reduction="none")
-        else:
-            losses = (outputs[:, 0] - labels).square()
-        return losses.mean(1) if heads else losses
+    @property
+    def _path(self) -> TrainingPath:
+        if self.fast:
+            return self.fast.path
+        if wants_graph(self.job.device):
+            return TrainingPath(PLAIN, kernels.OFF)
+        return self.net.cpu_path()
+
+    def _train_batch(self, batch: Batch) -> None:
+        progress, epoch = self.schedule.progress, self.schedule.work // self.epoch_batches
+        rate = self.params.learning_rate * rate_factor(self.params, progress, epoch)
+        (self.fast or self.plain)(batch, rate)
 
     @torch.no_grad()
     def _validate(self) -> np.ndarray:
@@ -196,6 +206,7 @@ class _Training(Generic[Network]):
                 self.model, self.optimiser.state, self.best, schedule.work, schedule.progress
             ),
             schedule.cut_at,
+            self._path,
         )
 
     def _export(self) -> Fitted:
@@ -206,5 +217,6 @@ class _Training(Generic[Network]):
             "best_work": self.best.work,
             "epochs": self.params.epochs,
             "best_epoch": math.ceil(self.best.work / self.epoch_batches),
-        }
+            "training_path": self._path.name,
+        } | ({"fallback": self._path.fallback} if self._path.fallback else {})
         return replace(fitted, facts={**fitted.facts, **facts})

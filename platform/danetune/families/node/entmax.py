@@ -5,19 +5,24 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from danetune.danet.stack import sorted_entmax
+
 _MAX_ITERATIONS, _TOLERANCE = 30, 1e-5
 
 
 def entmax(logits: Tensor) -> Tensor:
     """[choices, n] to the same, with columns that sum to 1."""
+    if not logits.is_cpu:
+        # A GPU sorts quickly, and its host must not wait to see whether an iteration has converged.
+        return sorted_entmax(logits, 0)
     return cast(Tensor, _Entmax.apply(logits))  # type: ignore[no-untyped-call]
 
 
 def entmoid(t: Tensor) -> Tensor:
     """The first of entmax([t, 0]). It is exactly 0 up to -2, and 1 from 2."""
     t = torch.nn.functional.hardtanh(t, -2, 2)
-    slope = torch.addcmul(t.new_tensor(1 / 8), t, t, value=-1 / 64).sqrt()
-    return torch.addcmul(t.new_tensor(0.5), t, slope)
+    slope = torch.addcmul(t.new_full((), 1 / 8), t, t, value=-1 / 64).sqrt()
+    return torch.addcmul(t.new_full((), 0.5), t, slope)
 
 
 class _Entmax(torch.autograd.Function):

@@ -1,6 +1,7 @@
 """`pytorch-tabnet`'s network, with what is slow in it replaced by what gives the same numbers."""
 
 import torch
+from pytorch_tabnet.sparsemax import Sparsemax
 from pytorch_tabnet.tab_network import GBN, GLU_Layer, TabNetNoEmbeddings
 from torch import Tensor, nn
 
@@ -34,11 +35,24 @@ class _GhostNorm(nn.Module):
         return normed
 
 
+class _FiniteSparsemax(nn.Module):
+    """The package's indexes out of range on NaN, which leaves a GPU unusable to the process."""
+
+    def __init__(self, sparsemax: Sparsemax) -> None:
+        super().__init__()
+        self.sparsemax = sparsemax
+
+    def forward(self, x: Tensor) -> Tensor:
+        shares: Tensor = self.sparsemax(x.nan_to_num(0.0, 0.0, 0.0))
+        return shares + 0 * x.detach()
+
+
 def _replace_layers(module: nn.Module) -> None:
     for name, child in module.named_children():
         _replace_layers(child)
-        if faster := {GLU_Layer: _GatedLayer, GBN: _GhostNorm}.get(type(child)):
-            module.add_module(name, faster(child))
+        ours = {GLU_Layer: _GatedLayer, GBN: _GhostNorm, Sparsemax: _FiniteSparsemax}
+        if replacement := ours.get(type(child)):
+            module.add_module(name, replacement(child))
 
 
 class TabNet(Rival[TabNetParams]):
