@@ -73,11 +73,23 @@ def test_threads_grow_with_the_table_the_node_and_the_memory_needed(request_for)
     assert request_for("lightgbm", LAPTOP, need=10 * GIB).cpus == 2
 
 
-@pytest.mark.parametrize("keys", [{"gpus_per_trial": 2}, {"cpus_per_trial": 5}])
-def test_what_no_single_node_holds_is_refused(request_for, keys):
+def test_what_no_single_node_holds_is_refused(request_for):
     capacity = Capacity((Node("a", 4, 1), Node("b", 4, 1)))
     with pytest.raises(InputError, match="no node can hold: the largest has 4 CPUs and 1 GPUs"):
-        request_for("danet", capacity, **keys)
+        request_for("danet", capacity, cpus_per_trial=5)
+
+
+def test_gpus_that_do_not_work_are_left_alone_or_named_if_asked_for(request_for):
+    capacity = Capacity((Node("a", 4, gpu_error="the driver is too old"),))
+    assert request_for("danet", capacity) == Request(0, 1)
+    with pytest.raises(InputError, match="no node's GPUs can be used: the driver is too old"):
+        request_for("danet", capacity, gpus_per_trial=0.5)
+
+
+def test_only_the_nets_get_an_amd_gpu(request_for):
+    amd = Capacity((replace(SERVER.nodes[0], rocm=True),))
+    assert request_for("danet", amd).gpus > 0
+    assert request_for("xgboost", amd, rows=5_000_000).gpus == 0
 
 
 def test_workers_that_an_autoscaler_may_add_count(request_for):

@@ -30,7 +30,12 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Node:
-    """`key` is Ray's id. A node that is not up yet has no key, and no library `versions`."""
+    """`key` is Ray's id. A node that is not up yet has no key, and no library `versions`.
+
+    gpus: those that work. `gpu_error` says why the node's GPUs do not.
+    rocm: whether they are AMD's, which only the nets can use.
+    unloadable: the packages that cannot be imported there.
+    """
 
     name: str
     cpus: float
@@ -39,6 +44,9 @@ class Node:
     memory: float | None = None
     versions: Mapping[str, str] = field(default_factory=dict, compare=False)
     key: str = ""
+    gpu_error: str = ""
+    rocm: bool = False
+    unloadable: frozenset[str] = frozenset()
 
     def holds(self, request: Request) -> bool:
         return request.cpus <= self.cpus and request.gpus <= self.gpus
@@ -56,8 +64,8 @@ class Capacity:
         return self.nodes + self.promised
 
     @property
-    def kinds(self) -> set[tuple[float, float]]:
-        return {(node.cpus, node.gpus) for node in self.possible}
+    def kinds(self) -> set[tuple[float, float, str]]:
+        return {(node.cpus, node.gpus, node.gpu_error) for node in self.possible}
 
     def ever_holds(self, request: Request) -> bool:
         return any(node.holds(request) for node in self.possible)
@@ -114,6 +122,12 @@ def choose_request(
     )
     if not capacity.ever_holds(Request(0, 1)):
         raise RunError("No node of the cluster offers a CPU, and none has joined in time.")
+    if gpus and not capacity.ever_holds(Request(gpus, 1)):
+        for node in (node for node in capacity.nodes if node.gpu_error):
+            raise InputError(
+                f"A {space.family.name} trial asks for {request}, but no node's GPUs can be used: "
+                f"{node.gpu_error}. Mend that, or leave out --gpus-per-trial."
+            )
     if not capacity.ever_holds(request):
         largest = max(capacity.possible, key=lambda node: (node.gpus * bool(gpus), node.cpus))
         raise InputError(
@@ -162,6 +176,7 @@ def _gpu_share(
     nodes = [node for node in capacity.possible if node.holds(Request(1, 1))]
     # A CPU-only build is installed under another name, as xgboost-cpu is.
     built = all(family.package in (None, *node.versions) for node in nodes if node.versions)
+    built &= family.net or not any(node.rocm for node in nodes)
     if not nodes or not built or table.train_rows * len(table.features.columns) < family.gpu_cells:
         return 0.0
     portfolio = _portfolio_bytes(space, table, capacity, gpu=True)
