@@ -108,6 +108,16 @@ def test_a_fit_that_keeps_killing_its_worker_fails(schedule):
     assert statuses == ["running", "running", "running", "failed"]
 
 
+@pytest.mark.parametrize(("crashed", "shares"), [(True, [0.25, 0.5, 1, 1]), (False, [0.25] * 4)])
+def test_a_gpu_fit_grows_if_its_process_dies_but_not_if_its_node_does(schedule, crashed, shares):
+    capacity = Capacity((Node("a", 4, 1),))
+    scheduler, tried = schedule(capacity=capacity, trials=1, gpus_per_trial=0.25), []
+    while task := scheduler.next_task():
+        tried.append(task.fit.gpus)
+        scheduler.worker_lost(0, task.fit.number, "its worker died", crashed=crashed)
+    assert tried == shares
+
+
 def test_a_family_that_only_fails_gives_its_time_to_the_others(schedule):
     scheduler, counts = schedule("toy,cputoy", trials=30), Counter()
     while task := scheduler.next_task():

@@ -158,13 +158,15 @@ class Scheduler:
         portfolio = state.searches[fit.family].space.portfolio
         return not (self._options.follow_ups and fit.params in portfolio)
 
-    def worker_lost(self, table: int, number: int, cause: str) -> Fit:
+    def worker_lost(self, table: int, number: int, cause: str, *, crashed: bool = False) -> Fit:
+        """A GPU fit whose process `crashed` gets a larger share: CatBoost aborts when full."""
         fit = self._with_silent_seconds(key := (table, number))
         self._worker_losses[place := (key, fit.checkpoint.work if fit.checkpoint else 0)] += 1
         hopeless = self._worker_losses[place] >= self._config.max_worker_losses
         if hopeless or cause.startswith(OUT_OF_MEMORY):
             return self.update(table, fit.ended_as("failed", cause))
-        return self._retry(table, fit, Request.of(fit))
+        request = Request.of(fit)
+        return self._retry(table, fit, self._larger(request) if crashed and fit.gpus else request)
 
     def stop(self, table: int, number: int) -> Fit:
         """End an overdue fit. The last model that it sent counts."""
