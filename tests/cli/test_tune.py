@@ -45,7 +45,7 @@ CHURN = "tune churn.csv --target churn"
         (f"{CHURN} --budget soon", "budget cannot be 'soon': give a time such as 90s"),
         (f"{CHURN} --trials 0", "trials cannot be '0'"),
         (f"{CHURN} --holdout 1.5", "holdout cannot be '1.5'"),
-        (f"{CHURN} --gpus-per-trial 1.5", "a fraction of one GPU, or a whole number"),
+        (f"{CHURN} --gpus-per-trial 2", "a trial trains on one GPU, so give 1 or a fraction"),
         (f"{CHURN} --families danet,xgbost", "Did you mean 'xgboost'?"),
         (f"{CHURN} --metric acuracy", "Did you mean 'accuracy'?"),
         (f"{CHURN} --metric rmse --task binary", "rmse cannot score 'churn', which is binary"),

@@ -35,6 +35,8 @@ from danetune.settings.values import (
 
 DEFAULT_BUDGET = 300.0
 IN_MEMORY = "<in memory>"
+# The validation context of settings that come from the user.
+GIVEN = "given"
 _DEFAULT_AXES: dict[str, tuple[Value, ...]] = {"depth": (2, 8, 20, 32), "width": (1, 5, 8)}
 
 
@@ -160,11 +162,17 @@ class Settings(Frozen):
 
     @field_validator("gpus_per_trial")
     @classmethod
-    def _fraction_or_whole(cls, value: float | dict[str, float] | None) -> object:
-        shares = value.values() if isinstance(value, dict) else [value or 0.0]
-        if any(share > 1 and not share.is_integer() for share in shares):
-            raise ValueError("give a fraction of one GPU, or a whole number of them")
-        return value
+    def _at_most_one(cls, value: float | dict[str, float] | None, info: ValidationInfo) -> object:
+        """A larger number is refused from a user, and read as 1 from a run's records."""
+
+        def limited(share: float) -> float:
+            if share > 1 and info.context == GIVEN:
+                raise ValueError("a trial trains on one GPU, so give 1 or a fraction of it")
+            return min(share, 1.0)
+
+        if isinstance(value, dict):
+            return {family: limited(share) for family, share in value.items()}
+        return value and limited(value)
 
     @field_validator("fixed", mode="before")
     @classmethod

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from danetune.credentials import redact
 from danetune.errors import InputError, suggest
 from danetune.frozen import Frozen
-from danetune.settings.models import Grid, Settings, TableSettings
+from danetune.settings.models import GIVEN, Grid, Settings, TableSettings
 
 _Model = TypeVar("_Model", bound=Frozen)
 _UNION_BRANCHES = ("bool", "int", "float", "str")
@@ -69,7 +69,7 @@ def _refuse_unknown(keys: Mapping[str, Any], known: list[str], where: str) -> No
 def validated(model: type[_Model], fields: Mapping[str, Any]) -> _Model:
     """Build a settings model, or raise the first error as one sentence."""
     try:
-        return model.model_validate(fields)
+        return model.model_validate(fields, context=GIVEN)
     except ValidationError as error:
         fault = error.errors()[0]
         reason = fault["msg"].removeprefix("Value error, ")
