@@ -1,11 +1,13 @@
 import itertools
 import tempfile
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from danetune.families import contract
+from danetune.families.boosting.gpu_memory import CONTEXT_BYTES
 from danetune.families.catboost import FAMILY, library
 from danetune.families.contract import Deadline
 from danetune.tables.dataset import GROUP, TIME
@@ -50,11 +52,14 @@ def test_the_model_names_no_scratch_folder(tmp_path):
     assert f"{tempfile.gettempdir()}/".encode() not in files[library.MODEL_FILE]
 
 
-def test_a_gpu_fit_keeps_to_its_device_and_its_share(tmp_path):
+@pytest.mark.parametrize("free", [15.5, 8, 4])
+def test_a_gpu_fit_gets_its_share_whatever_its_neighbours_hold(free, tmp_path, monkeypatch):
+    monkeypatch.setattr(library, "gpu_memory", {"cuda:1": (free * 2**30, 16 * 2**30)}.get)
     job = contract.FitJob({}, mixed_fold(tmp_path), None, device="cuda:1", gpu_share=0.25)
     options = library.gpu_options(job)
     assert (options["task_type"], options["devices"]) == ("GPU", "1")
-    assert 0.2 < options["gpu_ram_part"] < 0.25
+    assert options["gpu_ram_part"] * free * 2**30 == pytest.approx(4 * 2**30 - CONTEXT_BYTES)
+    assert library.gpu_options(replace(job, gpu_share=1.0))["gpu_ram_part"] == 0.95
 
 
 def test_a_gpu_fit_is_one_step_sized_by_a_probe(tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ import catboost
 import numpy as np
 import pandas as pd
 
+from danetune.families.boosting.gpu_memory import CONTEXT_BYTES, gpu_memory
 from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.params import MAX_ROUNDS
 from danetune.families.boosting.rows import Rows, outputs
@@ -24,6 +25,8 @@ _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"
 # An oblivious tree has 2^depth leaves, and each holds a value for every class.
 _MAX_LEAF_VALUES = 2048
 _PROBE_ROUNDS = 50
+# CatBoost's default.
+_MAX_GPU_RAM_PART = 0.95
 
 
 def _pool(matrix: np.ndarray, sizes: np.ndarray, threads: int, **roles: np.ndarray) -> Any:
@@ -154,9 +157,12 @@ class GpuLearner(_CatBoostLearner):
 
 
 def gpu_options(job: FitJob) -> dict[str, Any]:
-    # The rest of the share is for the CUDA context, which CatBoost does not count.
+    """CatBoost takes `gpu_ram_part` of the memory that is free as it starts, and never more."""
+    free, total = gpu_memory(job.device)
+    share = job.gpu_share * total
+    part = min(max(share - CONTEXT_BYTES, share / 2) / max(free, 1), _MAX_GPU_RAM_PART)
     devices = job.device.removeprefix("cuda:")
-    options = {"task_type": "GPU", "devices": devices, "gpu_ram_part": 0.85 * job.gpu_share}
+    options = {"task_type": "GPU", "devices": devices, "gpu_ram_part": part}
     # Its ordered boosting on a GPU has no loss for several classes.
     plain = job.fold.info.target.task == "multiclass"
     return options | ({"boosting_type": "Plain"} if plain else {})

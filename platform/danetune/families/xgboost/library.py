@@ -6,11 +6,12 @@ from collections.abc import Callable
 import numpy as np
 import xgboost
 
+from danetune.families.boosting.gpu_memory import CONTEXT_BYTES, gpu_memory
 from danetune.families.boosting.layout import to_library_matrix
 from danetune.families.boosting.library import TREES, Learner, Margins
-from danetune.families.boosting.params import CodedParams
 from danetune.families.boosting.rows import Rows, outputs
 from danetune.families.contract import FitJob
+from danetune.families.xgboost import XGBoostParams
 from danetune.features.rare import lower_rare_values
 
 MODEL_FILE = "model.ubj"
@@ -19,10 +20,30 @@ _OBJECTIVES = {
     "multiclass": "multi:softprob",
     "regression": "reg:squarederror",
 }
+# On a GPU, XGBoost caches the histograms of 4,096 nodes, and expands up to 1,024 more at once.
+_MAX_HISTOGRAMS = 4096 + 2 * 1024
+
+
+def gpu_bytes(rows: Rows, bins: int, depth: int, margins: int) -> int:
+    """A high estimate of a fit's GPU memory, from the sizes of XGBoost's buffers."""
+    # A cell's bin is held twice while it is compressed. A row has indices, a label and a weight,
+    # and for each margin a prediction and its gradients as floats and as integers.
+    data = sum(8 * m.size + len(m) * (32 + 40 * margins) for m in (rows.train, rows.valid))
+    # A bin is two int64s. The buffer doubles as it grows, while the old one is still held.
+    histograms = 3 * 16 * bins * min(2**depth, 2 * len(rows.train), _MAX_HISTOGRAMS)
+    return CONTEXT_BYTES + data + histograms
+
+
+def _require_room(job: FitJob, need: int) -> None:
+    """XGBoost has no limit of its own, and would take the memory of the GPU's other fits."""
+    if need > (share := job.gpu_share * gpu_memory(job.device).total):
+        raise MemoryError(
+            f"XGBoost may need {need / 1e9:.1f} GB, and its GPU share is {share / 1e9:.1f} GB"
+        )
 
 
 class XGBoostLearner(Learner):
-    def __init__(self, job: FitJob, params: CodedParams, rows: Rows) -> None:
+    def __init__(self, job: FitJob, params: XGBoostParams, rows: Rows) -> None:
         target, one_hot = job.fold.info.target, params.categories == "one_hot"
         types = None if one_hot else ["c" if size else "q" for size in rows.sizes]
         # XGBoost's thresholds are values of its training matrix, where the others use midpoints.
@@ -36,6 +57,9 @@ class XGBoostLearner(Learner):
             feature_types=types,
             nthread=job.threads,
         )
+        if job.device != "cpu" and job.gpu_share < 1:
+            bins = len(self._train.get_quantile_cut()[1])
+            _require_room(job, gpu_bytes(rows, bins, params.max_depth, outputs(target)))
         valid = to_library_matrix(rows.valid, rows.sizes, one_hot=one_hot)
         self._valid = xgboost.DMatrix(valid, feature_types=types, nthread=job.threads)
         options = params.library_options() | {
