@@ -246,6 +246,17 @@ def test_the_memory_monitors_message_is_recognised():
     assert not ray_compat.is_out_of_memory(RuntimeError("killed"))
 
 
+def test_a_crash_is_told_from_the_loss_of_a_node():
+    require_text("core/src/ray/gcs/gcs_server", ray_compat.CRASH_MESSAGE)
+    assert not ray_compat.is_crash(RuntimeError("The actor died because its node has died."))
+
+
+def test_the_switch_that_hides_gpus_has_its_name():
+    from ray._private import accelerators
+
+    assert ray_compat.HIDE_GPUS == accelerators.RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO_ENV_VAR
+
+
 def test_starting_ray_does_not_wait_for_tune():
     script = "import sys, danetune.cluster.ray_init; print('ray.tune' in sys.modules)"
     assert run([sys.executable, "-c", script], os.environ).stdout == "False\n"

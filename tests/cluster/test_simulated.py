@@ -1,5 +1,6 @@
 """Whole commands on two nodes with two simulated GPUs each."""
 
+import re
 import shlex
 import shutil
 import tempfile
@@ -23,7 +24,7 @@ from support.commands import (
     toy_flags,
     wait_until,
 )
-from support.simulated_cluster import simulated_cluster
+from support.simulated_cluster import simulated_cluster, with_path
 
 pytestmark = pytest.mark.ray
 
@@ -64,9 +65,11 @@ def test_four_quarters_share_a_gpu_and_each_is_told_its_own(cluster, tmp_path, l
     assert all(row["device"] == f"cuda:{told[int(row['seed'])]} (simulated)" for row in trials)
 
 
-def test_cpu_and_gpu_trials_run_side_by_side_and_memory_is_retried(cluster, tmp_path, line):
-    out = tmp_path / "run"
-    flags = toy_flags(line, out, "toy,cputoy", **{"toy.fault": "memory_if_small"}, quality=0.6)
+@pytest.mark.parametrize("fault", ["memory_if_small", "crash_if_small"])
+def test_cpu_and_gpu_trials_run_side_by_side_and_memory_is_retried(fault, cluster, tmp_path, line):
+    out, diary = tmp_path / "run", tmp_path / "diary"
+    faults = {"toy.fault": fault, "cputoy.diary": diary}
+    flags = toy_flags(line, out, "toy,cputoy", **faults, quality=0.6)
     run(*on(cluster, *flags, "--trials", 4, "--max-concurrent", 2))
     trials = rows_of(out / "trials.csv")
     assert [row["trial"] for row in trials] == ["0", "1", "2", "3"]
@@ -74,6 +77,7 @@ def test_cpu_and_gpu_trials_run_side_by_side_and_memory_is_retried(cluster, tmp_
         ("toy", "complete", "0.5", "cud"),
         ("cputoy", "complete", "0.0", "cpu"),
     }
+    assert {entry["CUDA_VISIBLE_DEVICES"] for entry in diary_of(diary, "start")} == {""}
 
 
 def test_asha_stops_the_weak_and_failures_do_not_stop_the_search(cluster, tmp_path, line):
@@ -102,14 +106,14 @@ def test_a_run_whose_trials_all_fail_exits_1_with_the_cause(cluster, tmp_path, l
     assert not list(tmp_path.glob("run/models/*"))
 
 
-def test_the_start_names_a_node_that_differs_and_refuses_too_many_gpus(cluster, tmp_path, line):
+def test_the_start_names_a_node_that_differs_and_refuses_too_many_cpus(cluster, tmp_path, line):
     (older := tmp_path / "path/entmax-0.1.dist-info").mkdir(parents=True)
     (older / "METADATA").write_text("Name: entmax\nVersion: 0.1\n")
-    command, environment = on(cluster, *toy_flags(line, tmp_path / "run"), "--gpus-per-trial", 3)
-    printed = run(command, environment | {"PYTHONPATH": str(older.parent)}, status=2)
+    command, environment = on(cluster, *toy_flags(line, tmp_path / "run"), "--cpus-per-trial", 5)
+    printed = run(command, with_path(environment, older.parent), status=2)
     for node in cluster.nodes:
         assert f"Node {node} differs: entmax is" in printed.stdout
-    assert "3 GPUs, which no node can hold" in printed.stderr
+    assert "asks for 5 CPUs" in printed.stderr
     assert not (tmp_path / "run").exists()
 
 
@@ -180,3 +184,8 @@ def test_check_cluster_fits_on_every_node(cluster):
         assert f"{node}: 4 CPUs, 2 GPUs" in printed
     assert printed.count("fitted on cuda:") == 2
     assert printed.count("torch 2.") == 2
+    assert (
+        len(re.findall(r"on one CPU at [1-9][\d,]+ rows a second, training path: ", printed)) == 2
+    )
+    assert printed.count("can read sklearn:digits") == printed.count("can write /") == 3
+    assert "FAILED" not in printed

@@ -10,6 +10,8 @@ import pytest
 import torch
 
 from danetune.families import all_families
+from danetune.families.boosting.gpu_memory import gpu_memory
+from danetune.families.probe import ALL_GPUS, Probe, has_gpu_driver
 from support.fits import even_steps, run_fit, valid_rows
 from support.tables import mixed_fold
 
@@ -46,3 +48,16 @@ def test_it_fits_on_a_gpu_and_predicts_on_a_cpu(name, task, tmp_path, monkeypatc
     if checkpoint := outcome.checkpoints[0]:
         resumed = run_fit(FAMILIES[name], fold, metric=metric, checkpoint=checkpoint, **job)
         assert resumed.score > good
+
+
+def test_the_probe_finds_the_gpus_that_torch_has():
+    with Probe(["torch"], ALL_GPUS) as probe:
+        findings = probe.findings()
+    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    assert (findings.load_errors, findings.gpu_error) == ({}, "")
+    assert list(findings.gpus) == [(card.name, card.total_memory) for card in cards]
+    assert has_gpu_driver()
+
+
+def test_the_boosters_see_the_memory_that_torch_sees():
+    assert gpu_memory("cuda:0") == pytest.approx(torch.cuda.mem_get_info(0), rel=0.05)

@@ -33,6 +33,12 @@ def quiet_environment():
         }
 
 
+def with_path(environment, folder):
+    """With `folder` first on Python's path."""
+    path = [str(folder), *filter(None, [environment.get("PYTHONPATH")])]
+    return environment | {"PYTHONPATH": os.pathsep.join(path)}
+
+
 @contextmanager
 def owned(command, **options):
     """Start a process, and kill it and its descendants on leaving the block."""

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import joblib
 import pyarrow as pa
@@ -12,12 +13,15 @@ import pyarrow as pa
 from danetune.api.clock import Clock
 from danetune.api.family_choice import choose_families
 from danetune.api.interrupts import Interrupts, handling_interrupts
+from danetune.api.libraries import MissingLibraries, start_probe, uses_gpus
 from danetune.api.optional_tables import with_present_tables
+from danetune.api.pauses import MAX_PAUSE_SECONDS, PausableClock
 from danetune.api.prepare import PreparedTable, prepare_table, search_options
 from danetune.api.recorder import Recorder
 from danetune.api.run import Run
 from danetune.errors import RunError, Stopped
 from danetune.families.contract import Family
+from danetune.families.probe import PATIENCE_SECONDS, Probe
 from danetune.report.terminal import Terminal
 from danetune.runs.folder import RunFolder, choose_folder, claim
 from danetune.runs.journal import read_info
@@ -28,6 +32,12 @@ from danetune.settings import Settings
 from danetune.storage import StorageError
 from danetune.tables.dataset import Dataset
 
+if TYPE_CHECKING:
+    from danetune.cluster.monitor import ClusterMonitor
+
+# A cluster that is up has this long to start its workers. Any longer is not the budget's time.
+_WORKER_START_SECONDS = 10.0
+
 
 @dataclass(frozen=True)
 class _Job:
@@ -36,7 +46,7 @@ class _Job:
     settings: Settings
     families: list[Family]
     run: RunFolder
-    clock: Clock
+    clock: PausableClock
     terminal: Terminal
     interrupts: Interrupts
     stack: ExitStack
@@ -51,6 +61,7 @@ class _Job:
 class _Cluster:
     scratch: Path
     embedded: bool
+    probe: Probe
 
 
 def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
@@ -91,7 +102,8 @@ def _claimed(
 
         check_trackers(settings.log_to, folder)
     with claim(folder, resume=settings.resume) as run, ExitStack() as stack:
-        clock = Clock(began, None if settings.seconds is None else settings.seconds - run.spent)
+        budget = None if settings.seconds is None else settings.seconds - run.spent
+        clock = PausableClock(began, budget)
         stack.enter_context(run.counting_seconds(clock.elapsed))
         try:
             yield _Job(settings, families, run, clock, terminal, interrupts, stack)
@@ -130,6 +142,7 @@ def _prepare(job: _Job, meanwhile: Callable[[], object]) -> list[PreparedTable]:
 
 def _connect(job: _Job) -> _Cluster:
     with job.interrupts.deferred():
+        probe = job.stack.enter_context(start_probe(job.settings, job.families))
         # Imported here so that bad input does not wait for Ray.
         from danetune.cluster.ray_init import connect
         from danetune.cluster.scratch import scratch_folder
@@ -138,7 +151,26 @@ def _connect(job: _Job) -> _Cluster:
     with job.interrupts.deferred():
         scratch = job.stack.enter_context(scratch_folder())
         connection = connect(job.settings.address, scratch, job.interrupts.check)
-        return _Cluster(scratch, job.stack.enter_context(connection))
+        return _Cluster(scratch, job.stack.enter_context(connection), probe)
+
+
+def _wait_for_workers(job: _Job, cluster: _Cluster) -> "ClusterMonitor":
+    from danetune.cluster.monitor import ClusterMonitor
+
+    left = job.clock.left()
+    patience = PATIENCE_SECONDS if left is None else min(max(left, 0) / 2, PATIENCE_SECONDS)
+    check_gpus = uses_gpus(job.settings, job.families)
+    monitor = ClusterMonitor(
+        cluster.embedded, cluster.probe, check_gpus=check_gpus, seconds=patience
+    )
+    is_up = any(node.cpus >= 1 for node in monitor.capacity().nodes)
+    if not monitor.wait_for_workers(min(_WORKER_START_SECONDS, patience / 2) if is_up else 0):
+        free = "" if left is None else " The budget does not count this time."
+        job.terminal.say(f"Waiting for a node with a free CPU.{free}")
+        job.clock.set_paused(True)
+        monitor.wait_for_workers(MAX_PAUSE_SECONDS)
+        job.clock.set_paused(False)
+    return monitor
 
 
 def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[Recorder, bool]:
@@ -149,16 +181,17 @@ def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[
     with job.interrupts.deferred():
         # Tune takes seconds to import, which Ray's workers are by now spending on it too.
         from danetune.cluster.coordinator import TrialCoordinator
-        from danetune.cluster.monitor import ClusterMonitor
         from danetune.cluster.object_store import share
         from danetune.cluster.ray_init import LOG
         from danetune.cluster.search import searching
         from danetune.cluster.tracking import tracking
 
     settings, run, clock, terminal = job.settings, job.run, job.clock, job.terminal
-    warn, monitor = partial(terminal.say, style="yellow"), ClusterMonitor(cluster.embedded)
-    capacity = monitor.first_capacity(clock.left(), terminal.say)
-    warn(*monitor.notices())
+    warn, monitor = partial(terminal.say, style="yellow"), _wait_for_workers(job, cluster)
+    capacity = monitor.capacity()
+    libraries = MissingLibraries(job.families, monitor.driver.findings, monitor.findings)
+    tables[:], notices = libraries.leave_out(tables, capacity.nodes, settings, run)
+    warn(*monitor.notices(), *notices)
     scheduler = Scheduler(
         [table.problem for table in tables],
         search_options(settings, run.format_version),
@@ -186,9 +219,11 @@ def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[
     )
     with recorder.copying_log(cluster.scratch / LOG), terminal.following():
         for updates in search.updates(monitor, recorder.fits_end_at, interrupted):
-            warn(*monitor.notices())
+            clock.set_paused(coordinator.stalled)
+            warn(*monitor.notices(), *libraries.notices(coordinator.nodes))
             recorder.record(updates)
             track(updates)
+    clock.set_paused(False)
     return recorder, interrupted()
 
 

@@ -12,7 +12,7 @@ from danetune.cluster.asha import AshaPruner
 from danetune.cluster.object_store import share_labelled
 from danetune.cluster.ray_compat import kill_trial_actor
 from danetune.runs.records import Fit
-from danetune.scheduling.placement import Capacity
+from danetune.scheduling.placement import Capacity, Node
 from danetune.scheduling.pools import Pools
 from danetune.scheduling.scheduler import Scheduler
 from danetune.worker.fit import FitTask, FitUpdate
@@ -34,14 +34,19 @@ class _Attempt:
     task: FitTask
     trial: Any = None
     began: float | None = None
+    # It was queued while the budget's clock stood still, so its deadline is too early.
+    outdated: bool = False
 
 
 class TrialCoordinator:
-    """`updates` has all that must be written, in order."""
+    """`updates` has all that must be written, in order.
+
+    `stalled` says that no node that is up could run any family's fits.
+    """
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.updates: queue.Queue[FitUpdate] = queue.Queue()
-        self.over = False
+        self.over = self.stalled = False
         self._scheduler, self._pruner = scheduler, AshaPruner()
         scheduler.pools = Pools(share_labelled)
         self._metrics = [table.problem.metric for table in scheduler.state.tables]
@@ -61,10 +66,17 @@ class TrialCoordinator:
             if fit.is_trial and (fit.ended or fit.checkpoint):
                 self._pruner.passes(table, fit, self._metrics[table])
 
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return self._scheduler.capacity.nodes
+
     def adjust(self, capacity: Capacity, ends_at: float | None) -> None:
         with self._lock:
             self._scheduler.resize(capacity)
             self._scheduler.ends_at = ends_at
+            self.stalled = not any(capacity.slots(size) for _, size in self._scheduler.requests)
+            for attempt in self._attempts.values() if self.stalled and ends_at else ():
+                attempt.outdated = not attempt.began
 
     def next_task(self, trial_id: str) -> FitTask | None:
         with self._lock:
@@ -96,6 +108,9 @@ class TrialCoordinator:
         with self._lock:
             if (attempt := self._attempts.get(trial_id)) is None:
                 return False
+            if attempt.outdated:
+                self._requeue(trial_id, "no worker was up")
+                return False
             attempt.began = attempt.began or time.monotonic()
             table, fit = update.table, update.fit
             if update.trace:
@@ -115,12 +130,10 @@ class TrialCoordinator:
             self._scheduler.artifacts.discard(update.files)
         self.updates.task_done()
 
-    def worker_lost(self, trial_id: str, cause: str) -> None:
+    def worker_lost(self, trial_id: str, cause: str, *, crashed: bool = False) -> None:
         with self._lock:
             if trial_id in self._attempts:
-                task = self._release(trial_id).task
-                fit = self._scheduler.worker_lost(task.table, task.fit.number, cause)
-                self.updates.put(FitUpdate(task.table, fit))
+                self._requeue(trial_id, cause, crashed=crashed)
 
     def kill_stuck(self) -> None:
         factor, seconds = _STUCK_AFTER
@@ -143,6 +156,11 @@ class TrialCoordinator:
                 _kill(self._release(trial_id))
             for table, number in [] if resumable else self._scheduler.unended():
                 self._stop(table, number)
+
+    def _requeue(self, trial_id: str, cause: str, *, crashed: bool = False) -> None:
+        task = self._release(trial_id).task
+        fit = self._scheduler.worker_lost(task.table, task.fit.number, cause, crashed=crashed)
+        self.updates.put(FitUpdate(task.table, fit))
 
     def _stop(self, table: int, number: int) -> None:
         self.updates.put(FitUpdate(table, self._scheduler.stop(table, number)))

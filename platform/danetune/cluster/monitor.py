@@ -1,10 +1,9 @@
-"""Track the cluster's nodes as they join and leave, with their resources and library versions."""
+"""Track the cluster's nodes as they join and leave, with their resources and their libraries."""
 
-import math
-import shutil
-import subprocess
+import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,21 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from danetune.cluster import ray_compat
+from danetune.cluster.devices import SIMULATED
+from danetune.families.probe import PATIENCE_SECONDS, Findings, Probe
 from danetune.runs.versions import library_versions
-from danetune.scheduling.placement import Capacity, Node, Request
+from danetune.scheduling.placement import Capacity, Node
 from danetune.settings import read_yaml
 
-Description = tuple[Mapping[str, str], int | None]
-_FIRST_NODE_SECONDS = 600.0
-_DESCRIBE_SECONDS = 20.0
-_SMALLEST_REQUEST = Request(0, 1)
+_RayNode = Mapping[str, Any]
+# Once one node is ready, how long the start waits for the descriptions of the others.
+_STRAGGLER_SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class Description:
+    versions: Mapping[str, str] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
 
 
 def node_name(node_id: str, address: str) -> str:
@@ -32,74 +38,168 @@ def pinned_to(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
-def describe_node() -> Description:
-    """This node's library versions, and the memory of its smallest GPU in bytes."""
-    sizes = []
-    if tool := shutil.which("nvidia-smi"):
-        query = [tool, "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
-        output = subprocess.run(query, capture_output=True, text=True, check=False).stdout
-        sizes = [int(word) * 2**20 for word in output.split() if word.isdigit()]
-    return library_versions(), min(sizes, default=None)
+def describe_node(
+    packages: Sequence[str], gpus: int, seconds: float = PATIENCE_SECONDS
+) -> Description:
+    """Ray's `gpus` are the first of those that its processes can see, so only they are checked."""
+    with Probe(packages, 0 if os.environ.get(SIMULATED) else gpus) as probe:
+        return Description(library_versions(), probe.findings(seconds))
 
 
 class ClusterMonitor:
-    """Runs `describe_node` once on each node, when the node is first seen."""
+    """Runs `describe_node` once on each node, when it is first seen. Its GPUs count from then on.
 
-    def __init__(self, embedded: bool) -> None:
-        self._driver_node = describe_node()
-        self._embedded = embedded
+    probe: one of the driver's machine. It names the packages to check, and describes the one node
+        of an embedded Ray.
+    check_gpus: False for a run that will use none.
+    seconds: how long to wait for the driver's machine.
+    """
+
+    def __init__(
+        self,
+        embedded: bool,
+        probe: Probe | None = None,
+        *,
+        check_gpus: bool = True,
+        seconds: float = PATIENCE_SECONDS,
+    ) -> None:
+        self._embedded, self._check_gpus, self._seconds = embedded, check_gpus, seconds
+        self._probe = probe or Probe()
         self._pending: dict[str, Any] = {}
         self._descriptions: dict[str, Description] = {}
         self._notices: list[str] = []
+        if not embedded:
+            self._ask(_alive_nodes())
+        self.driver = Description(library_versions(), self._probe.findings(seconds))
 
-    def first_capacity(self, seconds: float | None, say: Callable[[str], None]) -> Capacity:
-        """Wait up to `seconds` for a node with a CPU, then briefly for the nodes' descriptions."""
-        until = time.monotonic() + min(
-            _FIRST_NODE_SECONDS, math.inf if seconds is None else seconds
-        )
-        if not self.capacity().ever_holds(_SMALLEST_REQUEST):
-            say("Waiting for a node with a CPU to join the cluster.")
-        while not self.capacity().ever_holds(_SMALLEST_REQUEST) and time.monotonic() < until:
-            time.sleep(0.5)
-        return self.capacity(wait=min(_DESCRIBE_SECONDS, max(until - time.monotonic(), 0) / 10))
+    def wait_for_workers(self, seconds: float, count: int = 1) -> bool:
+        """Whether `count` nodes with CPUs are up and described in time, and a CPU is free."""
+        until, demand = time.monotonic() + seconds, None
+        ready_at = None
+        try:
+            while not self._embedded:
+                workers = {node.key for node in self.capacity().nodes if node.cpus >= 1}
+                free = ray.available_resources().get("CPU", 0) >= 1
+                if free and len(workers & self._descriptions.keys()) >= count:
+                    ready_at = ready_at or time.monotonic()
+                    waited = time.monotonic() - ready_at
+                    if workers <= self._descriptions.keys() or waited > _STRAGGLER_SECONDS:
+                        break
+                if time.monotonic() >= until:
+                    return False
+                if not (workers or demand):
+                    # An autoscaler adds a node only for work that waits.
+                    demand = ray.remote(lambda: None).options(num_cpus=1).remote()
+                time.sleep(0.1)
+            return True
+        finally:
+            if demand:
+                ray.cancel(demand)
 
-    def capacity(self, wait: float = 0) -> Capacity:
-        alive = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
-        with_cpus = {key: node for key, node in alive.items() if node["Resources"].get("CPU")}
+    def capacity(self) -> Capacity:
+        alive = _alive_nodes()
         if self._embedded:
-            self._descriptions = dict.fromkeys(alive, self._driver_node)
-        for key in with_cpus.keys() - self._descriptions.keys() - self._pending.keys():
-            task = ray.remote(describe_node).options(num_cpus=0, scheduling_strategy=pinned_to(key))
-            self._pending[key] = task.remote()
-        names = {key: node_name(key, node["NodeManagerAddress"]) for key, node in alive.items()}
-        self._collect(names, wait)
-        nodes = []
-        for key, node in alive.items():
-            versions, gpu_bytes = self._descriptions.get(key, ({}, None))
-            cpus, gpus, memory = (node["Resources"].get(n, 0) for n in ("CPU", "GPU", "memory"))
-            nodes.append(Node(names[key], cpus, gpus, gpu_bytes, memory, versions, key))
-        return Capacity(tuple(nodes), () if self._embedded else promised_nodes(nodes))
+            for key in alive.keys() - self._descriptions.keys():
+                self._add(alive[key], self._describe_this_machine(self._gpus(alive[key])))
+        else:
+            self._ask(alive)
+            self._collect(alive)
+        nodes = tuple(self._node(node) for node in alive.values())
+        promised = () if self._embedded else promised_nodes(nodes)
+        if any(node.gpu_error for node in nodes) and not any(node.gpus for node in nodes):
+            # More nodes from the same image would have the same fault.
+            promised = tuple(replace(node, gpus=0) for node in promised)
+        return Capacity(nodes, promised)
+
+    def is_described(self, node: Node) -> bool:
+        return node.key in self._descriptions
+
+    def findings(self, node: Node) -> Findings:
+        return self._descriptions.get(node.key, Description()).findings
 
     def notices(self) -> list[str]:
         """The notices added since the last call."""
         notices, self._notices = self._notices, []
         return notices
 
-    def _collect(self, names: Mapping[str, str], wait: float) -> None:
+    def _gpus(self, node: _RayNode) -> int:
+        """How many of its GPUs to check."""
+        return int(node["Resources"].get("GPU", 0)) if self._check_gpus else 0
+
+    def _describe_this_machine(self, gpus: int) -> Description:
+        findings = self.driver.findings
+        if not gpus:
+            findings = Findings(findings.load_errors)
+        elif not self._probe.gpus:
+            late = describe_node((), gpus, self._seconds).findings
+            findings = replace(late, load_errors=findings.load_errors)
+        return replace(self.driver, findings=findings)
+
+    def _ask(self, alive: Mapping[str, _RayNode]) -> None:
+        for key in alive.keys() - self._descriptions.keys() - self._pending.keys():
+            if alive[key]["Resources"].get("CPU"):
+                # It takes no GPU, so that it does not wait behind fits, but must see them.
+                gpus = self._gpus(alive[key])
+                visible = {"env_vars": {ray_compat.HIDE_GPUS: "0"}} if gpus else {}
+                task = ray.remote(describe_node).options(
+                    num_cpus=0, scheduling_strategy=pinned_to(key), runtime_env=visible
+                )
+                self._pending[key] = task.remote(self._probe.packages, gpus)
+
+    def _collect(self, alive: Mapping[str, _RayNode]) -> None:
         if not (refs := list(self._pending.values())):
             return
-        ready, _ = ray.wait(refs, num_returns=len(refs), timeout=wait)
+        ready, _ = ray.wait(refs, num_returns=len(refs), timeout=0)
         for key in [key for key, ref in self._pending.items() if ref in ready]:
-            self._descriptions[key] = ({}, None)
-            try:
-                self._descriptions[key] = ray.get(self._pending.pop(key))
-            except RayError as error:
-                if key in names:
-                    cause = str(error).strip().splitlines()[-1]
-                    self._notices.append(f"Node {names[key]} cannot run danetune: {cause}")
+            ref = self._pending.pop(key)
+            if key not in alive:
                 continue
-            if differences := version_differences(self._driver_node[0], self._descriptions[key][0]):
-                self._notices.append(f"Node {names.get(key, key)} differs: {differences}.")
+            try:
+                self._add(alive[key], ray.get(ref))
+            except RayError as error:
+                cause = str(error).strip().splitlines()[-1]
+                errors = Findings(gpu_error=cause if self._gpus(alive[key]) else "")
+                self._descriptions[key] = Description(findings=errors)
+                self._notices.append(f"Node {_name(alive[key])} cannot run danetune: {cause}")
+
+    def _add(self, node: _RayNode, description: Description) -> None:
+        findings, name = description.findings, _name(node)
+        if 0 < len(findings.gpus) < self._gpus(node):
+            error = f"Ray was told of {self._gpus(node)}, and torch finds {len(findings.gpus)}"
+            findings = Findings(findings.load_errors, gpu_error=error)
+        self._descriptions[node["NodeID"]] = replace(description, findings=findings)
+        if differences := version_differences(self.driver.versions, description.versions):
+            self._notices.append(f"Node {name} differs: {differences}.")
+        if findings.gpu_error:
+            where = "This machine" if self._embedded else f"Node {name}"
+            self._notices.append(
+                f"{where} trains on its CPUs, as its GPUs cannot be used: {findings.gpu_error}."
+            )
+
+    def _node(self, node: _RayNode) -> Node:
+        description = self._descriptions.get(key := node["NodeID"], Description())
+        findings = description.findings
+        cpus, gpus, memory = (node["Resources"].get(n, 0) for n in ("CPU", "GPU", "memory"))
+        return Node(
+            _name(node),
+            cpus,
+            gpus if key in self._descriptions and not findings.gpu_error else 0,
+            min((gpu.bytes for gpu in findings.gpus), default=None),
+            memory,
+            description.versions,
+            key,
+            gpu_error=findings.gpu_error,
+            rocm=findings.rocm,
+            unloadable=frozenset(findings.load_errors),
+        )
+
+
+def _alive_nodes() -> dict[str, _RayNode]:
+    return {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+
+
+def _name(node: _RayNode) -> str:
+    return node_name(node["NodeID"], node["NodeManagerAddress"])
 
 
 def version_differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
@@ -111,14 +211,18 @@ def version_differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> s
     )
 
 
+def launcher_config() -> dict[str, Any]:
+    """The cluster launcher leaves its file on the head, with each type's resources filled in."""
+    launcher = Path.home() / ray_compat.LAUNCHER_CONFIG
+    return read_yaml(launcher) if launcher.exists() else {}
+
+
 def promised_nodes(nodes: Sequence[Node]) -> tuple[Node, ...]:
     """The node types that an autoscaler may still add."""
     if ray_compat.is_kuberay():
         # KubeRay does not expose its worker groups, so assume more nodes like the current ones.
         return tuple(node for node in nodes if node.cpus)
-    # The cluster launcher leaves its file on the head, with each type's resources filled in.
-    launcher = Path.home() / ray_compat.LAUNCHER_CONFIG
-    config = read_yaml(launcher) if launcher.exists() else {}
+    config = launcher_config()
     if len(nodes) > config.get("max_workers", 0):
         return ()
     return tuple(

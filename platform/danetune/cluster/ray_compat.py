@@ -49,6 +49,10 @@ RAYLET_CHILDREN = (
 )
 # Part of the raylet's message when its memory monitor kills a worker.
 LOW_MEMORY_MESSAGE = "running low on memory"
+# Part of the error of an actor whose process ended while its node lived on.
+CRASH_MESSAGE = "its worker process has died"
+# With this set to 1, Ray hides a node's GPUs from the tasks that ask for none.
+HIDE_GPUS = "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"
 
 _DIE_WITH_PARENT = Path(__file__).with_name("die_with_parent.py")
 _RAYLET_START_SECONDS = 30.0
@@ -258,6 +262,11 @@ def trial_error(trial: "Trial") -> Exception | None:
 def is_out_of_memory(error: Exception | None) -> bool:
     """Whether Ray's memory monitor killed the worker, judging by the error's type or its text."""
     return isinstance(error, OutOfMemoryError) or LOW_MEMORY_MESSAGE in str(error)
+
+
+def is_crash(error: Exception | None) -> bool:
+    """Whether the worker's own process died. The error's type is the same if its node did."""
+    return CRASH_MESSAGE in str(error)
 
 
 @contextmanager

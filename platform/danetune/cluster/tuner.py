@@ -15,8 +15,10 @@ from ray.tune.search import Searcher
 from danetune.cluster import ray_compat
 from danetune.cluster.coordinator import SearchOverError, TrialCoordinator
 from danetune.cluster.object_store import SharedTable
+from danetune.cluster.openmp import actor_group
 from danetune.cluster.trainable import Holder, fit_trial
-from danetune.worker.fit import OUT_OF_MEMORY
+from danetune.scheduling.placement import Node, Request
+from danetune.worker.fit import OUT_OF_MEMORY, FitTask
 
 TUNE_ENVIRONMENT = {
     # The coordinator decides how many fits start. By default Tune allows one pending trial.
@@ -50,9 +52,12 @@ class _Searcher(Searcher):
         # Tune copies the configuration into every result, so files are passed by reference.
         files = {"checkpoint": task.checkpoint, "teachers": task.teachers, "pool": task.pool}
         files_ref = ray.put(files) if any(files.values()) else None
+        nodes = self._coordinator.nodes
         return {
             "task": replace(task, checkpoint=None, teachers=(), pool=()),
             "files": Holder(files_ref),
+            "gpu_nodes": [node.key for node in nodes if node.gpus and task.fit.gpus],
+            "labels": node_selector(task, nodes) | actor_group(task.family),
         }
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -89,12 +94,27 @@ class _Scheduler(FIFOScheduler):
             cause = f"{OUT_OF_MEMORY}: Ray killed its worker"
         else:
             cause = f"its worker died: {str(error).strip().splitlines()[-1][:500]}"
-        self._coordinator.worker_lost(trial.trial_id, cause)
+        self._coordinator.worker_lost(trial.trial_id, cause, crashed=ray_compat.is_crash(error))
+
+
+def node_selector(task: FitTask, nodes: Sequence[Node]) -> dict[str, str]:
+    """A label selector that keeps a fit off the nodes whose GPUs or libraries would fail it.
+
+    It names those, and not the others, so that a node that an autoscaler adds can take the fit.
+    """
+    packages = {task.family.package, *(teacher.family.package for teacher in task.teachers)}
+    unable = {n.key for n in nodes if n.unloadable & packages or (task.fit.gpus and n.gpu_error)}
+    # With no other node, it is better for the fit to fail, or to use a CPU, than to wait for ever.
+    if not unable or not any(n.holds(Request.of(task.fit)) for n in nodes if n.key not in unable):
+        return {}
+    return {"ray.io/node-id": f"!in({','.join(sorted(unable))})"}
 
 
 def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
-    fit = config["task"].fit
-    return tune.PlacementGroupFactory([{"CPU": fit.cpus, "GPU": fit.gpus}])
+    fit, labels = config["task"].fit, config["labels"]
+    return tune.PlacementGroupFactory(
+        [{"CPU": fit.cpus, "GPU": fit.gpus}], bundle_label_selector=[labels] if labels else None
+    )
 
 
 def run_tuner(coordinator: TrialCoordinator, tables: Sequence[SharedTable], scratch: Path) -> None:

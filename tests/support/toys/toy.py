@@ -52,7 +52,7 @@ def misbehave(fault, job):
         raise ValueError("the toy broke")
     if fault == "memory" or (fault == "memory_if_small" and job.gpu_share < 0.5):
         raise RuntimeError("CUDA out of memory. Tried to allocate 2 GiB")
-    if fault == "crash":
+    if fault == "crash" or (fault == "crash_if_small" and job.gpu_share < 0.5):
         os.kill(os.getpid(), signal.SIGKILL)
     if fault == "stuck":
         # PyDLL keeps the interpreter's lock, as a learner that is stuck in native code may.
