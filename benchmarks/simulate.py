@@ -23,7 +23,7 @@ from danetune.api.prepare import make_problem, search_options
 from danetune.errors import InputError
 from danetune.families import find_family
 from danetune.runs.journal import Journal
-from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.config import PolicyConfig, Speeds
 from danetune.scheduling.placement import Node
 from danetune.scheduling.simulator.engine import Simulator
 from danetune.scheduling.simulator.nodes import SimulatedNode
@@ -71,9 +71,9 @@ def main() -> None:
     limit = parser.add_mutually_exclusive_group(required=True)
     limit.add_argument("--budget", type=TypeAdapter(Seconds).validate_python, help="for fits")
     limit.add_argument("--against", metavar="RUN")
-    parser.add_argument("--gpu-speedup", type=float, default=Assumptions.gpu_speedup)
+    parser.add_argument("--gpu-speedup", type=float, default=Speeds.gpu_speedup)
     given = parser.parse_args()
-    assumptions = Assumptions(gpu_speedup=given.gpu_speedup)
+    assumptions = Assumptions(Speeds(gpu_speedup=given.gpu_speedup))
     recorded = [Journal(Folder.at(run)) for run in given.runs]
     run = Journal(Folder.at(given.against)) if given.against else recorded[0]
     settings, task = run.info.settings, run.table.target.task

@@ -7,6 +7,7 @@ default:
     features: [64, 96, 128]
     head_second: [0, 192]
     epochs: {low: 3, high: 64, log: true}
+    batch_size: {choices: [1024, 4096], needs: gpu}
     optimizer: [muon, adamw]
     learning_rate: {low: 0.008, high: 0.05, log: true}
     mask_rate: {low: 0.5, high: 4.0, log: true}
@@ -18,6 +19,11 @@ default:
     one_hot: {choices: [4, 16, 32], needs: category}
     embedding: {choices: [0, 4], needs: category}
   first:
+    # On a GPU, a batch of 4,096 rows takes little longer than one of 512, and so does a wider net.
+    - {depth: 2, width: 2, epochs: 16, batch_size: 4096, curves: 5, pieces: 512,
+       only: {min_rows: 100001, needs: gpu}}
+    - {depth: 4, width: 2, hidden: 64, features: 128, head_first: 256, head_second: 256, epochs: 64,
+       batch_size: 4096, curves: 5, pieces: 512, only: {min_rows: 100001, needs: gpu}}
     # An epoch of a tiny table is only a few batches.
     - {depth: 2, width: 2, epochs: 24, learning_rate: 0.01, weight_decay: 4.0, pieces: 8,
        only: {max_rows: 399}}
@@ -37,6 +43,9 @@ default:
     - {depth: 4, width: 2, hidden: 64, features: 128, head_first: 256, head_second: 256, epochs: 60,
        weight_decay: 0.3, pieces: 32, only: {min_rows: 5001, tasks: [multiclass]}}
   student:
+    - {depth: 4, width: 2, hidden: 64, features: 128, head_first: 256, head_second: 256, epochs: 16,
+       batch_size: 4096, curves: 5, pieces: 512, swap: 0.1, weight_decay: 0.05,
+       only: {min_rows: 100001, needs: gpu}}
     - {depth: 2, width: 2, epochs: 8, batch_size: 1024, curves: 5, pieces: 512, swap: 0.1,
        weight_decay: 0.05, only: {min_rows: 100001}}
     - {depth: 2, width: 2, epochs: 12, weight_decay: 0.05, pieces: 32, embedding: 4,

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from danetune.families import contract
-from danetune.families.boosting.gpu_memory import CONTEXT_BYTES
 from danetune.families.catboost import FAMILY, library
-from danetune.families.contract import Deadline
+from danetune.families.contract import CONTEXT_BYTES, Deadline
 from danetune.tables.dataset import GROUP, TIME
 from support.fits import even_steps, run_fit
 from support.tables import make_fold, mixed_columns, mixed_fold

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from danetune.families import find_family
-from danetune.families.boosting.gpu_memory import CONTEXT_BYTES, GpuMemory
+from danetune.families.boosting.gpu_memory import GpuMemory
+from danetune.families.contract import CONTEXT_BYTES
 from danetune.families.probe import ALL_GPUS, Findings, Probe, install_advice
 from danetune.families.xgboost import library as xgboost_library
 from support.broken import NO_LIBGOMP, cuda_torch, lightgbm_without_libgomp, write_package

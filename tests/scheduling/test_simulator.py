@@ -42,7 +42,7 @@ def test_a_node_that_joins_is_used_and_the_first_gpu_too():
     (fits,) = simulated(60, [node(1), node(8, 1, "late", joins_at=20)]).fits
     late = [fit for fit in fits if fit.node == "late"]
     assert min(fit.started for fit in late) == 20
-    assert {(fit.family, fit.gpus) for fit in late if fit.gpus} == {("danet", 0.25)}
+    assert {(fit.family, fit.gpus) for fit in late if fit.gpus} == {("danet", 0.25), ("danet", 1)}
 
 
 def test_a_dead_nodes_fits_go_on_elsewhere_from_their_checkpoints():

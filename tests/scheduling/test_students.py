@@ -90,7 +90,7 @@ def test_with_no_refit_many_students_run_to_the_end_on_gpus_and_cpus_label():
     fits = fits_of(400, [node(16, 2)], table=NO_REFIT, seconds_a_row=2e-3)
     last = [fit for fit in by_round(fits)[0] if fit.started + fit.seconds > 380]
     assert len(last) > 1
-    assert {fit.gpus for fit in last} == {0.25}
+    assert {fit.gpus for fit in last} == {1}
     assert {fit.gpus for fit in of(fits, "labels")} == {0}
 
 

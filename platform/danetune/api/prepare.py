@@ -86,23 +86,31 @@ def make_problem(
     overrides = table.set | settings.set
     if settings.teacher:
         overrides[f"{TEACHER.name}.estimator"] = settings.teacher
-    spaces = [
-        load_space(family, info, settings.preset, settings.search_spaces, overrides)
-        for family in families
-    ]
+    earlier = None
+    if settings.warm_start and not settings.grid:
+        earlier = earlier_run(Folder.at(durable_path(settings.warm_start)), info.name)
+
+    def space_of(family: Family, *, gpu: bool = False) -> Space:
+        files = settings.preset, settings.search_spaces
+        space = load_space(family, info, *files, overrides, gpu=gpu)
+        return warm_started(space, earlier) if earlier and family.name != TEACHER.name else space
+
+    spaces = list(map(space_of, families))
     if not settings.families:
         named = {*settings.fixed, *(key.partition(".")[0] for key in overrides)}
         spaces = [s for s in spaces if s.suits or s.family.primary or s.family.name in named]
-    if settings.warm_start and not settings.grid:
-        earlier = earlier_run(Folder.at(durable_path(settings.warm_start)), info.name)
-        spaces = [s if s.family.name == TEACHER.name else warm_started(s, earlier) for s in spaces]
     fixed = {space.family.name: _fixed_trials(space, info, settings, cells) for space in spaces}
     # Placement sizes a family's fits by its portfolio.
     spaces = [
         replace(space, portfolio=tuple(spec.params for spec in specs) or space.portfolio)
         for space, specs in zip(spaces, fixed.values(), strict=True)
     ]
-    return Problem(info, held_out, metric, spaces, fixed, table.valid is not None, bool(table.time))
+    searched = (
+        s.family for s in spaces if s.family.gpu_cells is not None and not fixed[s.family.name]
+    )
+    gpu_spaces = {family.name: space_of(family, gpu=True) for family in searched}
+    given = table.valid is not None, bool(table.time)
+    return Problem(info, held_out, metric, spaces, fixed, *given, gpu_spaces)
 
 
 def _fixed_trials(

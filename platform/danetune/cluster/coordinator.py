@@ -135,16 +135,19 @@ class TrialCoordinator:
             if trial_id in self._attempts:
                 self._requeue(trial_id, cause, crashed=crashed)
 
-    def kill_stuck(self) -> None:
+    def kill_overdue(self) -> None:
+        """The fits that are stuck, and those on a GPU that another fit must have alone."""
         factor, seconds = _STUCK_AFTER
         with self._lock:
+            preempted = self._scheduler.preempted()
             for trial_id, attempt in list(self._attempts.items()):
                 task, began = attempt.task, attempt.began
-                if (
+                stuck = (
                     began
                     and task.seconds
-                    and time.monotonic() - began > (factor * task.seconds + seconds)
-                ):
+                    and time.monotonic() - began > factor * task.seconds + seconds
+                )
+                if stuck or (task.table, task.fit.number) in preempted:
                     _kill(self._release(trial_id))
                     self._stop(task.table, task.fit.number)
 

@@ -15,7 +15,7 @@ from danetune.cluster.devices import claim_device
 from danetune.credentials import redact
 from danetune.errors import InputError, RunError
 from danetune.families import all_families
-from danetune.families.contract import FitJob, Step
+from danetune.families.contract import FitJob, Step, fallback_notice
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.metrics import find_metric
@@ -54,9 +54,9 @@ def timed_fit(gpu_share: float) -> Speed:
         marks.append((time.monotonic(), step.progress))
         seconds, progress = np.subtract(marks[-1], marks[0])
         if seconds >= _TIMED_SECONDS or step.progress >= 1:
-            rate, facts = progress * _EPOCHS * dataset.info.train_rows / seconds, step.best().facts
-            path = facts.get("training_path", "plain")
-            speeds.append(Speed(node_device, float(rate), path, facts.get("notes", ())))
+            rate, (path, cause) = progress * _EPOCHS * dataset.info.train_rows / seconds, step.path
+            notes = [fallback_notice(cause)] if cause else []
+            speeds.append(Speed(node_device, float(rate), path, notes))
         return not speeds
 
     with TemporaryDirectory() as cache, threadpool_limits(1):

@@ -40,7 +40,7 @@ class Search:
                 break
             if time.monotonic() - checked_at > _MONITOR_SECONDS:
                 coordinator.adjust(monitor.capacity(), end)
-                coordinator.kill_stuck()
+                coordinator.kill_overdue()
                 checked_at = time.monotonic()
             yield from self._drain(_TICK_SECONDS)
         crashed = self.tuner.done() and not coordinator.over

@@ -27,6 +27,8 @@ RUNGS = (1 / 9, 1 / 3)
 # The key in `Fitted.facts` that marks a provisional model. The fit's final model replaces it even
 # if that scores worse.
 PREVIEW = "preview"
+# What a process takes of a GPU's memory before its library allocates anything.
+CONTEXT_BYTES = 600 * 2**20
 
 
 def rungs_passed(progress: float) -> int:
@@ -182,6 +184,7 @@ class Step:
     best: exports the best model so far. Valid only until `on_step` returns.
     checkpoint: saves the training state. Valid only until `on_step` returns.
     cut_at: the progress reached, if the deadline interrupted the schedule before its end.
+    gpu_bytes: the most GPU memory that training has held, without the table's rows, if it is known.
     """
 
     work: int
@@ -193,6 +196,7 @@ class Step:
     checkpoint: Callable[[], Files] | None = None
     cut_at: float | None = None
     path: TrainingPath = field(default_factory=TrainingPath)
+    gpu_bytes: int = 0
 
 
 # Returns True to continue training. It may raise, so a fit frees its resources in a `finally`.

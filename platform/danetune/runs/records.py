@@ -129,7 +129,8 @@ class Fit(FitSpec):
     `allowed` is the time limit that the policy fixed for it, over all its attempts.
     `enlarged` says that it ran out of memory once, and was retried with a larger request.
     `smooth_loss` is set on a tiny holdout, where it ranks the fit and fills its `rungs`.
-    `peak_bytes` is the most host memory that it added to its worker's, as seen at its steps.
+    `peak_bytes` is the most host memory that it added to its worker's, as seen at its steps, and
+    `peak_gpu_bytes` the most that a net's training held on a GPU.
     `training_path` says how a net's steps were computed, and `fallback` why not in the fastest way.
     `pool_bytes` is the size of the rows that it labelled for other students, and `pool_rows` is
     how many of theirs it has read.
@@ -145,6 +146,7 @@ class Fit(FitSpec):
     cause: str = ""
     refused_bytes: int = 0
     peak_bytes: int = 0
+    peak_gpu_bytes: int = 0
     pool_bytes: int = 0
     pool_rows: int = 0
     started: float | None = None

@@ -23,7 +23,10 @@ REQUIRED = math.inf
 
 
 class Candidate(NamedTuple):
-    """`kind` is a record's kind, or `retry`. `source` is the fit that it repeats or is timed by."""
+    """`kind` is a record's kind, or `retry`. `source` is the fit that it repeats or is timed by.
+
+    `placed` is set where `devices.py` has chosen its request.
+    """
 
     search: FamilySearch
     kind: str
@@ -34,9 +37,12 @@ class Candidate(NamedTuple):
     spec: FitSpec | None = None
     rows: int | None = None
     round: int = 0
+    placed: Request | None = None
 
     @property
     def request(self) -> Request:
+        if self.placed:
+            return self.placed
         if self.source and self.kind == "retry":
             return Request.of(self.source)
         return self.search.cpu_request if self.kind == "labels" else self.search.request

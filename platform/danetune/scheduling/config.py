@@ -4,6 +4,24 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
+class Speeds:
+    """How fast a fit trains with some CPUs or a share of a GPU, as a multiple of one core."""
+
+    # Two cores train a DANet 1.64 times as fast as one.
+    thread_exponent: float = 0.7
+    # That of a whole GPU on a small table. It grows in proportion between these numbers of rows,
+    # as larger batches fill the GPU. Fits that share it take turns.
+    gpu_speedup: float = 16.0
+    gpu_rows: tuple[int, int] = (100_000, 400_000)
+
+    def of(self, gpus: float, cpus: int, rows: int) -> float:
+        if not gpus:
+            return float(cpus**self.thread_exponent)
+        fewest, most = self.gpu_rows
+        return gpus * self.gpu_speedup * min(max(rows, fewest), most) / fewest
+
+
+@dataclass(frozen=True)
 class CostPrior:
     """What is assumed of a fit's cost until the run's own fits have been measured."""
 
@@ -14,9 +32,7 @@ class CostPrior:
     encoded_cells_per_second: float = 8_000_000
     # A row's fixed cost, in cells.
     row_overhead_cells: float = 15
-    # Speed is cpus ** this, and this many times one core's on any share of a GPU.
-    thread_exponent: float = 0.7
-    gpu_speedup: float = 4.0
+    speeds: Speeds = field(default_factory=Speeds)
     # What any fit costs, whatever its rows. A measurement that is below these says little.
     start_seconds: float = 2.0
     base_bytes: int = 2**30
@@ -200,9 +216,12 @@ class PolicyConfig:
 
     # Ray reuses an actor only for an identical request, so there are few sizes.
     gpu_shares: tuple[float, ...] = (0.25, 0.5, 1.0)
-    # A share must hold a CUDA context and this times the portfolio's need: TPE tries larger nets.
-    cuda_context_bytes: int = 600 * 2**20
+    # A family's share holds this times its portfolio's need, since TPE tries larger nets. A fit
+    # that needs more all the same, with the second factor to spare, gets a larger share.
     gpu_headroom: float = 4
+    fit_gpu_headroom: float = 1.5
+    # The delivered DANet gets a whole GPU if it has this long. It waits for a new worker to start.
+    min_whole_gpu_seconds: float = 20.0
     # Assumed of a GPU that is not up yet: a T4, the smallest that clouds commonly offer.
     unknown_gpu_bytes: int = 15 * 2**30
     # Threads pay from this many cells. A node still runs 4 fits, and 8 threads scale no further.

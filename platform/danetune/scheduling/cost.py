@@ -70,10 +70,12 @@ class CostModel:
     def learn(self, space: Space, fit: Fit) -> None:
         """From a direct fit of fold 0 that has ended."""
         family, request, prior = space.family, Request.of(fit), self._prior
-        if fit.peak_bytes:
-            estimate = self._prior_bytes(family, fit.params, fit.rows, gpu=False)
-            ratio = (fit.peak_bytes + prior.base_bytes) / (estimate + prior.base_bytes)
-            self._corrections["memory", family.name, False].add(ratio)
+        gpu = bool(fit.gpus)
+        # A GPU fit's host memory is mostly its libraries', and says nothing of a CPU fit's.
+        if peak := fit.peak_gpu_bytes if gpu else fit.peak_bytes:
+            estimate = self._prior_bytes(family, fit.params, fit.rows, gpu=gpu)
+            ratio = (peak + prior.base_bytes) / (estimate + prior.base_bytes)
+            self._corrections["memory", family.name, gpu].add(ratio)
         if len(fit.curve) < 2 or fit.status == "failed" or not fit.seconds:
             return
         first, last, seconds = fit.curve[0], fit.curve[-1], training_seconds(fit)
@@ -85,7 +87,7 @@ class CostModel:
             seconds *= cut if family.net else min(cut, prior.cut_tree_factor)
         if family.cost or fit.params in space.portfolio:
             ratio = seconds / self._prior_training(space, fit.params, fit.rows, request)
-            self._corrections["training", family.name, bool(fit.gpus)].add(ratio)
+            self._corrections["training", family.name, gpu].add(ratio)
 
     def training_seconds(
         self, space: Space, params: Params, rows: int | None, request: Request
@@ -104,16 +106,18 @@ class CostModel:
     def memory_bytes(self, family: Family, params: Params, rows: int | None, *, gpu: bool) -> int:
         factor, base = self._factor("memory", family, gpu=gpu), self._prior.base_bytes
         estimate = self._prior_bytes(family, params, rows, gpu=gpu)
-        # A reused worker may not have to grow, so a low measurement proves nothing.
-        return round(max(factor, 1) * (estimate + base) - base)
+        # A reused worker may not have to grow, so on the host a low measurement proves nothing.
+        return round(max(max(factor, not gpu) * (estimate + base) - base, 0))
 
     def speed(self, request: Request) -> float:
         """The prior's, as a multiple of one core's."""
-        prior = self._prior
-        return prior.gpu_speedup if request.gpus else float(request.cpus**prior.thread_exponent)
+        return self._prior.speeds.of(*request, self._table.train_rows)
 
     def _factor(self, quantity: str, family: Family, *, gpu: bool) -> float:
         correction = self._corrections.get((quantity, family.name, gpu))
+        if quantity == "training":
+            # Until both kinds of device are measured, the prior decides which is the faster.
+            correction = correction or self._corrections.get((quantity, family.name, not gpu))
         return correction.factor(self._prior.weight) if correction else 1.0
 
     def _prior_training(

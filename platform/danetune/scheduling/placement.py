@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from danetune.errors import InputError, RunError
+from danetune.families.contract import CONTEXT_BYTES
 from danetune.runs.records import Fit
 from danetune.scheduling.config import PolicyConfig
 from danetune.search.problem import SearchOptions
@@ -168,10 +169,10 @@ def _gpu_share(
     capacity: Capacity,
     config: PolicyConfig,
 ) -> float:
-    family, asked = space.family, options.gpus_per_trial
+    family = space.family
     if family.gpu_cells is None:
         return 0.0
-    if (share := asked.get(family.name) if isinstance(asked, Mapping) else asked) is not None:
+    if (share := options.gpu_share(family.name)) is not None:
         return share
     nodes = [node for node in capacity.possible if node.holds(Request(1, 1))]
     # A CPU-only build is installed under another name, as xgboost-cpu is.
@@ -180,12 +181,22 @@ def _gpu_share(
     if not nodes or not built or table.train_rows * len(table.features.columns) < family.gpu_cells:
         return 0.0
     portfolio = _portfolio_bytes(space, table, capacity, gpu=True)
-    need = config.cuda_context_bytes + config.gpu_headroom * portfolio
+    return _smallest_share(config.gpu_headroom * portfolio, nodes, config)
+
+
+def share_for(need: float, request: Request, capacity: Capacity, config: PolicyConfig) -> Request:
+    """The request, with a larger share of a GPU if so many bytes would outgrow its own."""
+    if not (nodes := [node for node in capacity.possible if node.holds(request._replace(gpus=1))]):
+        return request
+    return request._replace(gpus=max(request.gpus, _smallest_share(need, nodes, config)))
+
+
+def _smallest_share(need: float, nodes: Sequence[Node], config: PolicyConfig) -> float:
     memory = min(node.gpu_bytes or config.unknown_gpu_bytes for node in nodes)
     # Ray packs shares, and each fit takes a core too. With too few cores, a GPU would get no fit.
     too_small = min((node.gpus - 1) / node.cpus for node in nodes)
     shares = (share for share in config.gpu_shares if share > too_small)
-    return next((share for share in shares if need <= share * memory), 1.0)
+    return next((share for share in shares if CONTEXT_BYTES + need <= share * memory), 1.0)
 
 
 def cpu_request(

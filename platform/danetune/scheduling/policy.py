@@ -2,12 +2,13 @@
 gain per second. It holds no state, reads no clock and does no I/O.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
 from danetune.runs.records import Fit
-from danetune.scheduling import cost, sizing, teaching
+from danetune.scheduling import cost, devices, sizing, teaching
 from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Capacity, admits
@@ -37,18 +38,18 @@ def next_fits(
     """The fits that could start now, best first. Start the first, record it, and ask again."""
     searches = [search for table in state.tables for search in table.searches.values()]
     sizes = {search.request for search in searches}
-    sizes |= {search.cpu_request for search in searches if search.space.students}
+    sizes |= {s.cpu_request for s in searches if s.space.students or state.budget < math.inf}
     has_room = cache(partial(admits, capacity, state.taken, config, len(sizes) > 1))
     at_limit = len(state.placed) == state.options.max_concurrent
     if at_limit or not (state.waiting or any(map(has_room, sizes))):
         return
     tables = [Candidates(state, t.index, capacity, time_left, config) for t in state.tables]
     # Whether GPUs (True) or CPUs (False) are held for a better candidate that has no room yet.
-    held: set[bool] = set()
+    held = {True} if devices.awaits_larger_share(state) else set()
     for priority, table, candidate in ranked(tables):
         retried = candidate.source if candidate.kind == "retry" else None
         request = candidate.request
-        if bool(request.gpus) not in held and has_room(request):
+        if devices.claims_gpu(candidate) or (bool(request.gpus) not in held and has_room(request)):
             fit = retried or sizing.new_fit(table, candidate)
             limit = sizing.time_limit(tables, table, fit)
             yield Decision(table.state.index, candidate, priority, fit, limit, table.students)
@@ -68,11 +69,11 @@ def ranked(tables: Sequence[Candidates]) -> list[tuple[float, Candidates, Candid
     gpus_first = any(count and not request.gpus for request, count in state.taken.items())
 
     def trial_order(pair: tuple[Candidates, Candidate]) -> tuple[bool, float]:
-        return gpus_first and not pair[1].search.request.gpus, -pair[1].search.family.time_weight
+        return gpus_first and not pair[1].request.gpus, -pair[1].search.family.time_weight
 
     def rank(entry: tuple[float, Candidates, Candidate]) -> tuple[bool, float, float]:
         priority, table, c = entry
-        last = gpus_first and bool(c.search.started) and not (c.source or c.search.request.gpus)
+        last = gpus_first and bool(c.search.started) and not (c.source or c.request.gpus)
         if not timed and c.kind in _STAGES:
             # With no time to share, tables get their follow-up fits in turn.
             return last, table.state.index, -priority
@@ -82,8 +83,11 @@ def ranked(tables: Sequence[Candidates]) -> list[tuple[float, Candidates, Candid
     for key in sorted(state.waiting):
         table, fit = tables[key[0]], state.fit(key)
         ready.append((table, Candidate(table.searches[fit.family], "retry", REQUIRED, 0.0, fit)))
-    ready += sorted(((t, c) for t in tables for c in t.trials.values()), key=trial_order)
-    ready += [(table, c) for table in tables for c in _ready_follow_ups(table)]
+    trials = ((t, p) for t in tables for c in t.trials.values() for p in devices.placements(t, c))
+    ready += sorted(trials, key=trial_order)
+    ready += [
+        (t, p) for t in tables for c in _ready_follow_ups(t) for p in devices.placements(t, c)
+    ]
     ready = [(table, c) for table, c in ready if c.gain and _has_time(table, c)]
     entries = ((c.gain / max(c.seconds, 1e-9) if timed else c.gain, t, c) for t, c in ready)
     return sorted(entries, key=rank)

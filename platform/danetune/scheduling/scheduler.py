@@ -14,6 +14,7 @@ from danetune.families import find_family
 from danetune.families.contract import LabelledRows, Params, rungs_passed
 from danetune.metrics import Metric
 from danetune.runs.records import KEPT_PER_FAMILY, Fit
+from danetune.scheduling import devices
 from danetune.scheduling.artifact_cache import ArtifactCache
 from danetune.scheduling.candidates import Candidates
 from danetune.scheduling.config import PolicyConfig
@@ -26,6 +27,7 @@ from danetune.scheduling.placement import (
     out_of_memory_request,
     pool_bytes,
     refused_if_too_large,
+    share_for,
 )
 from danetune.scheduling.policy import Decision, next_fits, ranked
 from danetune.scheduling.pools import Pools
@@ -69,10 +71,10 @@ class Scheduler:
         self.state = RunState(tables, options, max(self._left(), 0.0))
         # By table, family and kind.
         self._samplers = {
-            (index, family.family.name, kind): sampler(space, problem.metric)
-            for index, problem in enumerate(problems)
-            for family in problem.spaces
-            for kind, space in (("search", family), ("student", family.students))
+            (table.index, name, kind): sampler(space, table.problem.metric)
+            for table in tables
+            for name, search in table.searches.items()
+            for kind, space in (("search", search.space), ("student", search.space.students))
             if space
         }
         self._refusals: list[FitUpdate] = []
@@ -110,7 +112,7 @@ class Scheduler:
             table, fit = self.state.tables[decision.table], decision.fit
             if fit.number not in table.fits:
                 fit = self._drawn(table, fit, decision)
-                fit = self._refused_if_too_large(table, fit)
+                fit = self._sized_by_memory(table, fit)
             if _LOG.isEnabledFor(logging.INFO) and not fit.ended:
                 why = _explanation(decision, next(decisions, None), self._left())
                 _LOG.info("%s: %s", table.problem.table.name, why)
@@ -174,6 +176,10 @@ class Scheduler:
         valid = fit.model.valid if fit.model else fit.valid
         return self.update(table, fit.replace(valid=valid).ended_as("stopped", "budget"))
 
+    def preempted(self) -> list[FitKey]:
+        """The fits that must be stopped now, to free a GPU."""
+        return [] if self.ends_at is None else devices.preempted(self.state, self.capacity)
+
     def resize(self, capacity: Capacity) -> None:
         """A new kind of node, such as the first with a GPU, may change what fits request."""
         known, self.capacity = self.capacity.kinds, capacity
@@ -210,6 +216,8 @@ class Scheduler:
         )
 
     def _search(self, space: Space, problem: Problem) -> FamilySearch:
+        if self._requests(space, problem)[0].gpus:
+            space = problem.gpu_spaces.get(space.family.name, space)
         return FamilySearch(space, problem, *self._requests(space, problem))
 
     def _requests(self, space: Space, problem: Problem) -> tuple[Request, Request]:
@@ -229,13 +237,19 @@ class Scheduler:
             return fit.replace(params=dict(students.within_size(fit.params | searched)))
         return fit
 
-    def _refused_if_too_large(self, table: TableState, fit: Fit) -> Fit:
+    def _sized_by_memory(self, table: TableState, fit: Fit) -> Fit:
+        """With a larger share of a GPU if it needs one, or refused if nothing could hold it."""
         if fit.kind == "labels":
             return fit
         family, gpu = table.searches[fit.family].family, bool(fit.gpus)
         if self.capacity.max_bytes(gpu=gpu) == math.inf:
             return fit
         need = table.cost.memory_bytes(family, fit.params, fit.rows, gpu=gpu)
+        if gpu and self._options.gpu_share(fit.family) is None:
+            roomy = self._config.fit_gpu_headroom * need
+            fit = fit.replace(
+                gpus=share_for(roomy, Request.of(fit), self.capacity, self._config).gpus
+            )
         return refused_if_too_large(fit, need, self.capacity)
 
     def _add_earlier_family(self, table: TableState, fit: Fit) -> None:

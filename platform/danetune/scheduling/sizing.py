@@ -122,7 +122,7 @@ def _student(table: Candidates, candidate: Candidate, direct: Fit) -> tuple[FitS
     seconds = students.next.seconds
     params = students.fixed_params(candidate.round) or students.space.portfolio[0]
     if students.fills_budget:
-        planned = state.cost.training_seconds(search.space, params, None, search.request)
+        planned = state.cost.training_seconds(search.space, params, None, candidate.request)
         params = search.family.scale_budget(params, table.config.student_scale * seconds / planned)
     telling_rows = max(effective_valid_rows(table.info), table.config.min_discount_rows)
     spec = FitSpec(
@@ -145,7 +145,7 @@ def _labels(table: Candidates, candidate: Candidate, direct: Fit) -> tuple[FitSp
     spec = FitSpec(
         kind="labels",
         family=direct.family,
-        params=dict(table.students.space.complete(params)),
+        params=dict(params),
         seed=_seed(table),
         fold=candidate.fold,
         teachers=_teachers(table, direct, all_folds=candidate.fold != 0),

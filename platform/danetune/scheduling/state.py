@@ -45,6 +45,10 @@ class FamilySearch:
         # The latest searched trial that has ended on all the rows.
         self.timed_trial: Fit | None = None
 
+    @property
+    def requests(self) -> tuple[Request, Request]:
+        return self.request, self.cpu_request
+
     def count(self, fit: Fit, sign: int) -> None:
         """Add a record to the totals, or take it out again."""
         if fit.refused_bytes:

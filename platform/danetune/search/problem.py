@@ -28,6 +28,11 @@ class SearchOptions:
     cpus_per_trial: int | None = None
     shipping: Shipping = field(default_factory=Shipping)
 
+    def gpu_share(self, family: str) -> float | None:
+        """That which the user has asked for."""
+        asked = self.gpus_per_trial
+        return asked.get(family) if isinstance(asked, Mapping) else asked
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -35,6 +40,7 @@ class Problem:
 
     held_out: the labels and folds of the validation and test rows.
     valid_given, time_ordered: whether the user gave `--valid`, and `--time`.
+    gpu_spaces: what replaces the space of a searched family whose trials get a GPU.
     """
 
     table: TableInfo
@@ -44,3 +50,4 @@ class Problem:
     fixed: Mapping[str, Sequence[FitSpec]]
     valid_given: bool = False
     time_ordered: bool = False
+    gpu_spaces: Mapping[str, Space] = field(default_factory=dict)

@@ -21,6 +21,7 @@ SHIPPED = (
     _PACKAGE if (_PACKAGE / "search_spaces").is_dir() else _PACKAGE.parents[1]
 ) / "search_spaces"
 IS_ZERO = " is zero"
+_Need = Literal["category", "number", "gpu"]
 
 
 class Suggester(Protocol):
@@ -36,7 +37,7 @@ class Dimension(Frozen):
 
     or_zero: half of the draws are 0 instead.
     when: searched only where earlier parameters have these values.
-    needs: searched only on tables that have such columns.
+    needs: searched only on tables that have such columns, or only if the trials get a GPU.
     """
 
     choices: tuple[Value, ...] = ()
@@ -45,7 +46,7 @@ class Dimension(Frozen):
     log: bool = False
     or_zero: bool = False
     when: dict[str, Value] = {}
-    needs: Literal["category", "number"] | None = None
+    needs: _Need | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -93,6 +94,10 @@ class _Wide(Frozen):
     space: dict[str, Dimension]
 
 
+def _is_met(need: _Need | None, table: TableInfo, gpu: bool) -> bool:
+    return gpu if need == "gpu" else not need or bool(table.features.names(need))
+
+
 class _TableFilter(Frozen):
     """The tables that a portfolio entry or a student is for. Rows are training rows."""
 
@@ -100,14 +105,14 @@ class _TableFilter(Frozen):
     max_rows: float = math.inf
     min_columns: int = 0
     max_columns: float = math.inf
-    needs: Literal["category", "number"] | None = None
+    needs: _Need | None = None
     tasks: tuple[Task, ...] = ()
 
-    def include(self, table: TableInfo) -> bool:
+    def include(self, table: TableInfo, gpu: bool) -> bool:
         return (
             self.min_rows <= table.train_rows <= self.max_rows
             and self.min_columns <= len(table.features.columns) <= self.max_columns
-            and (not self.needs or bool(table.features.names(self.needs)))
+            and _is_met(self.needs, table, gpu)
             and (not self.tasks or table.target.task in self.tasks)
         )
 
@@ -208,6 +213,8 @@ def load_space(
     preset: Preset = "default",
     folder: str | None = None,
     overrides: Mapping[str, Any] | None = None,
+    *,
+    gpu: bool = False,
 ) -> Space:
     """`folder` is that of `--search-spaces`, and `overrides` has the assignments of `--set`."""
     path, schema = _path(family, folder), table.features
@@ -231,9 +238,9 @@ def load_space(
     fixed = {name: d.choices[0] for name, d in named.items() if len(d.choices) == 1}
 
     def space_of(dimensions: Mapping[str, Dimension], entries: Sequence[_Entry]) -> Space:
-        usable = {name: d for name, d in dimensions.items() if not d.needs or schema.names(d.needs)}
+        usable = {name: d for name, d in dimensions.items() if _is_met(d.needs, table, gpu)}
         space, portfolio = Space(family, usable, (), forced), []
-        for entry in (entry for entry in entries if entry.only.include(table)):
+        for entry in (entry for entry in entries if entry.only.include(table, gpu)):
             if (params := space.overridden(fixed | entry.params)) not in portfolio:
                 portfolio.append(params)
         return replace(space, portfolio=tuple(portfolio))

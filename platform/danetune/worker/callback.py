@@ -87,6 +87,7 @@ class FitCallback:
         self._fit = fit.replace(
             training_path=step.path.name,
             fallback=step.path.fallback,
+            peak_gpu_bytes=step.gpu_bytes,
             valid=step.best_score,
             curve=(*fit.curve, point),
             rungs=fit.rungs + ((self._rung_score(step),) * new_rungs if new_rungs > 0 else ()),

@@ -4,8 +4,6 @@ import ctypes
 import sys
 from typing import NamedTuple
 
-# What a process takes of a GPU before its library allocates anything.
-CONTEXT_BYTES = 600 * 2**20
 _OUT_OF_MEMORY = 2
 
 

@@ -13,12 +13,12 @@ import catboost
 import numpy as np
 import pandas as pd
 
-from danetune.families.boosting.gpu_memory import CONTEXT_BYTES, gpu_memory
+from danetune.families.boosting.gpu_memory import gpu_memory
 from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.params import MAX_ROUNDS
 from danetune.families.boosting.rows import Rows, outputs
 from danetune.families.catboost import CatBoostParams
-from danetune.families.contract import FitJob
+from danetune.families.contract import CONTEXT_BYTES, FitJob
 
 MODEL_FILE = "model.cbm"
 _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}

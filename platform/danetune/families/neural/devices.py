@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 
 import torch
 
-from danetune.families.contract import FitJob
+from danetune.families.contract import CONTEXT_BYTES, FitJob
 
 _CPU_WINDOW_BYTES = 192 * 2**20
 _GPU_WINDOW_SHARE = 0.3
@@ -16,6 +16,20 @@ _GPU_WINDOW_SHARE = 0.3
 def wants_graph(device: str) -> bool:
     """Whether a step there spends its time on launches, unless it is captured as a graph."""
     return torch.device(device).type == "cuda"
+
+
+class PeakGpuMemory:
+    """What is allocated from now on, at its most. It is 0 for a CPU."""
+
+    def __init__(self, device: str) -> None:
+        self._on_gpu, self._before = device != "cpu", 0
+        if self._on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+            self._before = torch.cuda.memory_allocated()
+
+    @property
+    def bytes(self) -> int:
+        return torch.cuda.max_memory_allocated() - self._before if self._on_gpu else 0
 
 
 @contextmanager
@@ -42,9 +56,10 @@ def resource_limits(job: FitJob) -> Iterator[int]:
                 "estimator's device='cpu'."
             )
         # Ray packs fractions of a GPU, but enforces none.
-        torch.cuda.set_per_process_memory_fraction(job.gpu_share, device)
         memory = torch.cuda.get_device_properties(device).total_memory
-        window, gpus = int(_GPU_WINDOW_SHARE * job.gpu_share * memory), [device]
+        own = max(job.gpu_share * memory - CONTEXT_BYTES, 0)
+        torch.cuda.set_per_process_memory_fraction(own / memory, device)
+        window, gpus = int(_GPU_WINDOW_SHARE * own), [device]
     torch.set_num_threads(job.threads)
     # Masks and moments decay toward zero, and denormal numbers slow a CPU many times over.
     torch.set_flush_denormal(True)
@@ -65,5 +80,6 @@ def resource_limits(job: FitJob) -> Iterator[int]:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
         if gpus:
+            torch.cuda.set_per_process_memory_fraction(1.0, device)
             gc.collect()
             torch.cuda.empty_cache()

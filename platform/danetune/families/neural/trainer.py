@@ -16,7 +16,7 @@ from danetune.families.best_step import MIN_BATCHES, ScoredStep, improvement
 from danetune.families.contract import DivergedError, FitJob, Fitted, OnStep, Step, TrainingPath
 from danetune.families.neural.batches import Batch, Batches, batch_ends
 from danetune.families.neural.checkpoints import Best, load_state, save_state
-from danetune.families.neural.devices import resource_limits, wants_graph
+from danetune.families.neural.devices import PeakGpuMemory, resource_limits, wants_graph
 from danetune.families.neural.distillation import DistillationBatches
 from danetune.families.neural.embeddings import Embeddings
 from danetune.families.neural.gpu.fast_step import COMPARED_STEPS, FastStep
@@ -128,6 +128,7 @@ class _Training(Generic[Network]):
             net.passes if job.device == "cpu" else lambda rows: [slice(rows)],
             self.classes,
         )
+        self.memory = PeakGpuMemory(job.device)
         # Before the schedule, whose clock should not count the compilation as training.
         self.fast = self._fast_step(self.plain)
         # Students and refits need few validations: a student's best step is nearly always its last,
@@ -207,6 +208,7 @@ class _Training(Generic[Network]):
             ),
             schedule.cut_at,
             self._path,
+            self.memory.bytes,
         )
 
     def _export(self) -> Fitted:

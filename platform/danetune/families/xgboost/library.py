@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import xgboost
 
-from danetune.families.boosting.gpu_memory import CONTEXT_BYTES, gpu_memory
+from danetune.families.boosting.gpu_memory import gpu_memory
 from danetune.families.boosting.layout import to_library_matrix
 from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.rows import Rows, outputs
-from danetune.families.contract import FitJob
+from danetune.families.contract import CONTEXT_BYTES, FitJob
 from danetune.families.xgboost import XGBoostParams
 from danetune.features.rare import lower_rare_values
 

@@ -111,6 +111,10 @@ class Simulator:
             self._queued.append(task)
             self._driver_free_at = self._now + self._assumptions.driver_seconds
             self._at(self._driver_free_at, self._ask)
+        if preempted := self._scheduler.preempted():
+            for attempt in [a for a in self._running if (a.task.table, a.fit.number) in preempted]:
+                self._scheduler.stop(attempt.task.table, attempt.fit.number)
+                self._leave(attempt, LOST)
         for task in list(self._queued):
             workers = (node.acquire(Request.of(task.fit)) for node in self._live)
             if worker := next(filter(None, workers), None):
@@ -127,17 +131,20 @@ class Simulator:
         worker.started, worker.has_torch = True, worker.has_torch or task.family.net
         limit = min(starts_at + (task.seconds or math.inf), task.ends_at or math.inf)
         trains_at = starts_at + min(profile.setup_seconds, max(limit - starts_at, 0) / 2)
-        seconds = profile.train_seconds / assumed.speed(worker.request)
+        rows = self._workloads[task.table].problem.table.train_rows
+        seconds = profile.train_seconds / assumed.speeds.of(*worker.request, rows)
         if fit.kind == "labels":
             trains_at, seconds = starts_at, max(limit - starts_at, 1e-3)
         first = min(fit.checkpoint.work / profile.work, 1) if fit.checkpoint else 0.0
         share = min(first + max(limit - trains_at, 0) / seconds, 1)
         ends_at = trains_at + (share - first) * seconds
-        fit = fit.replace(started=fit.started or starts_at, node=worker.node.node.name)
+        place = {"node": worker.node.node.name, "device": str(worker.gpus)}
+        fit = fit.replace(started=fit.started or starts_at, **place)
         attempt = _Attempt(
             task, fit, profile, worker, self._now, starts_at, trains_at, ends_at, first, share
         )
         self._running[attempt] = None
+        self._scheduler.update(task.table, fit)
         self._next_step(attempt)
 
     def _next_step(self, attempt: _Attempt) -> None:

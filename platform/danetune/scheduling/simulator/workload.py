@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -15,7 +15,7 @@ from danetune.families.contract import Params
 from danetune.metrics import Metric
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
-from danetune.scheduling.placement import Request
+from danetune.scheduling.config import Speeds
 from danetune.search.problem import Problem
 from danetune.search.spaces import Space
 from danetune.tables.dataset import FOLD, LABEL, REFOLD
@@ -28,10 +28,8 @@ ROWS = 400
 class Assumptions:
     """What the records cannot tell."""
 
-    # A fit on any share of a GPU, over the same fit on one core. No GPU has been measured.
-    gpu_speedup: float = 4.0
-    # Speed is cpus ** this: two cores train a DANet 1.64 times as fast as one.
-    thread_exponent: float = 0.7
+    # The true speeds. The policy's prior has its own.
+    speeds: Speeds = field(default_factory=Speeds)
     # Error is rows ** -this, where no recorded fit has that many rows.
     row_exponent: float = 0.2
     # A net that trains k times as long as a recorded one has 1 - gain * (1 - k ** -exponent) of
@@ -46,9 +44,6 @@ class Assumptions:
     worker_start_seconds: float = 2.0
     torch_import_seconds: float = 2.5
     driver_seconds: float = 0.07
-
-    def speed(self, request: Request) -> float:
-        return self.gpu_speedup if request.gpus else float(request.cpus**self.thread_exponent)
 
 
 @dataclass(frozen=True)
@@ -209,7 +204,7 @@ def _profiles(run: Journal, assumptions: Assumptions) -> Iterable[Profile]:
         unit = unit or fit.seconds / 2 / last.work
         errors = [run.metric.error(point.score) for point in fit.curve]
         best_work = fit.model.facts.get("best_work", last.work) if fit.model else last.work
-        speed = assumptions.speed(Request.of(fit))
+        speed = assumptions.speeds.of(fit.gpus, fit.cpus, run.table.train_rows)
         yield Profile(
             family=fit.family,
             kind=_kind(fit),
