@@ -14,6 +14,9 @@ from pyarrow import fs
 from danetune.credentials import is_redacted, redact
 from danetune.errors import InputError, RunError
 
+# An object there appears only once it is whole. On Azure and HDFS, Arrow empties a file on opening.
+_ATOMIC_STORES = ("s3", "gs", "gcs")
+
 
 def open_uri(uri: str) -> tuple[fs.FileSystem, str]:
     """The file system of a URI, and the path in it."""
@@ -32,7 +35,10 @@ def open_uri(uri: str) -> tuple[fs.FileSystem, str]:
 
 @dataclass(frozen=True)
 class Folder:
-    """`uri` is the folder as the user would write it, and `path` as `system` does."""
+    """`uri` is the folder as the user would write it, and `path` as `system` does.
+
+    `path` has forward slashes on Windows too.
+    """
 
     uri: str = field(repr=False)
     system: fs.FileSystem
@@ -42,7 +48,8 @@ class Folder:
     def at(cls, location: str | Path) -> Self:
         location = str(location)
         if "://" not in location:
-            return cls(location, fs.LocalFileSystem(), str(Path(location).expanduser().absolute()))
+            path = Path(location).expanduser().absolute().as_posix()
+            return cls(location, fs.LocalFileSystem(), path)
         system, path = open_uri(location)
         return cls(location, system, path.rstrip("/"))
 
@@ -80,12 +87,21 @@ class Folder:
         with self._translating_errors("read", name), self.system.open_input_file(path) as file:
             return bytes(file.read())
 
+    def require_atomic_writes(self) -> None:
+        scheme, mark, _ = self.uri.partition("://")
+        if mark and not self.local and scheme not in _ATOMIC_STORES:
+            raise InputError(
+                f"Cannot write to {self.location}: a crash would leave empty files on {scheme}://. "
+                "Write to a disk or to s3://, and copy the folder afterwards."
+            )
+
     def write(self, name: str, content: bytes, *, concurrent: bool = False) -> None:
         """Write atomically: an object store does so itself, and a disk needs a rename.
 
         `concurrent` is for a process other than the folder's one writer, which needs a temporary
         file of its own.
         """
+        self.require_atomic_writes()
         path = f"{self.path}/{name}"
         with self._translating_errors("write", name):
             if not self.local:

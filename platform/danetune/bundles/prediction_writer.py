@@ -41,14 +41,14 @@ def write_predictions(tables: Iterator[pa.Table], out: str | None, *, source: st
         _check_destination(out, source)
         if isinstance(system, fs.LocalFileSystem):
             path.parent.mkdir(parents=True, exist_ok=True)
-        with system.open_output_stream(str(temporary)) as stream:
+        with system.open_output_stream(temporary.as_posix()) as stream:
             _write(writer, stream, tables)
-        system.move(str(temporary), str(path))
+        system.move(temporary.as_posix(), path.as_posix())
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror or error}.") from error
     finally:
         with suppress(OSError):
-            system.delete_file(str(temporary))
+            system.delete_file(temporary.as_posix())
 
 
 def _resolve(location: str) -> tuple[fs.FileSystem, Path]:
@@ -59,7 +59,7 @@ def _resolve(location: str) -> tuple[fs.FileSystem, Path]:
 
 def _check_destination(out: str, source: str) -> None:
     (system, path), (source_system, source_path) = _resolve(out), _resolve(source)
-    if system.get_file_info(str(path)).type not in (fs.FileType.File, fs.FileType.NotFound):
+    if system.get_file_info(path.as_posix()).type not in (fs.FileType.File, fs.FileType.NotFound):
         raise InputError(f"--out {out} is a folder or a device. Name a file.")
     # A file in the input's folder or glob would be read as part of the table from then on.
     inside = path.is_relative_to(source_path) or path.match(str(source_path))

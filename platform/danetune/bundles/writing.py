@@ -37,6 +37,7 @@ def own_paths(folder: Folder) -> set[str]:
 
 def require_room(folder: Folder) -> None:
     """Refuse a folder that is in use for something other than a bundle."""
+    folder.require_atomic_writes()
     if folder.local and Path(folder.path).is_file():
         raise InputError(f"{folder.location} is a file. Name a new or empty folder.")
     if (names := set(folder.names()) - {_draft(_WRITING)}) and not own_paths(folder):

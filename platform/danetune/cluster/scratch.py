@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,11 +22,15 @@ _MAX_ROOT_BYTES = 103 - SOCKET_SUFFIX_BYTES - len(f"/{_PREFIX}") - 8
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     root = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir())
-    if len(os.fsencode(root)) > _MAX_ROOT_BYTES:
+    # On Windows, Ray uses TCP in place of Unix sockets, and there is no /tmp.
+    if sys.platform != "win32" and len(os.fsencode(root)) > _MAX_ROOT_BYTES:
         root = Path("/tmp")
     # Remove the folders that killed commands left behind, which may hold gigabytes.
     for marker in root.glob(f"{_PREFIX}*/{_MARKER}"):
-        with suppress(OSError), FileLock(marker.with_suffix(".lock"), blocking=False):
+        with suppress(OSError):
+            # Windows cannot remove the lock's file while it is open.
+            with FileLock(marker.with_suffix(".lock"), blocking=False):
+                pass
             shutil.rmtree(marker.parent)
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=root, ignore_cleanup_errors=True) as name:
         marker = Path(name) / _MARKER

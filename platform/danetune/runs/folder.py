@@ -246,6 +246,7 @@ class RunFolder:
 @contextmanager
 def claim(folder: Folder, *, resume: bool) -> Iterator[RunFolder]:
     """Lock the folder. If it is new and stays empty, as after bad input, it is removed again."""
+    folder.require_atomic_writes()
     existed = folder.local and Path(folder.path).exists()
     if existed and not Path(folder.path).is_dir():
         raise InputError(f"{folder.location} is a file. Choose a folder for --out.")
@@ -266,7 +267,9 @@ def claim(folder: Folder, *, resume: bool) -> Iterator[RunFolder]:
             yield RunFolder(folder, check)
         finally:
             if folder.local and not existed and folder.names() in ([], [LOCK]):
-                folder.system.delete_dir(folder.path)
+                # Windows cannot remove the lock's file while it is open.
+                with suppress(OSError):
+                    folder.system.delete_dir(folder.path)
 
 
 def _folder_names(tables: Sequence[tuple[Dataset, str]]) -> list[str]:

@@ -53,10 +53,15 @@ class _Lease:
     def __init__(self, folder: Folder) -> None:
         self._folder, self._holder = folder, uuid.uuid4().hex.encode()
         self._renewed = 0.0
+        # How long after a renewal the holder may write without reading the lease again.
+        self._trusted_seconds = LEASE_SECONDS / 2
         self.lost = False
 
     def _read(self) -> bytes:
-        return self._folder.read(LOCK) if self._folder.has(LOCK) else b""
+        try:
+            return self._folder.read(LOCK)
+        except FileNotFoundError:
+            return b""
 
     def _write(self) -> None:
         began = time.monotonic()
@@ -64,16 +69,21 @@ class _Lease:
         self._renewed = began
 
     def acquire(self) -> None:
-        expires = time.monotonic() + LEASE_SECONDS
-        seen = self._read()
+        """Fischer's protocol, since Arrow has no conditional write: write, wait, and read back."""
+        read_at = time.monotonic()
+        seen, expires = self._read(), read_at + LEASE_SECONDS
         while seen and time.monotonic() < expires:
             time.sleep(LEASE_SECONDS / 20)
+            read_at = time.monotonic()
             if (current := self._read()) and current != seen:
                 raise BusyError(self._folder)
             seen = current
         self._write()
-        # If two processes found it free at once, the later write wins.
-        time.sleep(LEASE_SECONDS / 40)
+        # If two processes found it free at once, the later write wins. Each waits long enough for
+        # the other's write to land, if that is prompt. A slow write may replace the lease of a
+        # process that has stopped waiting, so its writer waits until that one must have noticed.
+        prompt = LEASE_SECONDS / 10
+        time.sleep(prompt if time.monotonic() - read_at < prompt else self._trusted_seconds)
         if not self._read().startswith(self._holder):
             raise BusyError(self._folder)
 
@@ -83,7 +93,7 @@ class _Lease:
             self._write()
 
     def check(self) -> None:
-        if time.monotonic() - self._renewed > LEASE_SECONDS / 2:
+        if time.monotonic() - self._renewed > self._trusted_seconds:
             self.renew()
         if self.lost:
             raise RunError(f"Another process has taken over {self._folder.location}.")
@@ -97,7 +107,7 @@ def _lease(folder: Folder) -> Iterator[Check]:
     def keep_renewing() -> None:
         while not released.wait(LEASE_SECONDS / 5):
             # A transient error is retried at the next renewal. `check` raises a lasting one.
-            with suppress(FileNotFoundError, StorageError):
+            with suppress(StorageError):
                 lease.renew()
 
     renewer = threading.Thread(target=keep_renewing, daemon=True)
