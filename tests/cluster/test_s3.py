@@ -10,8 +10,18 @@ from danetune.errors import RunError
 from danetune.runs import locks
 from danetune.runs.journal import Journal
 from danetune.storage import Folder
-from support.commands import WITH_TOYS, as_parquet, finish, run, start, toy_flags, wait_until
+from support.commands import (
+    WITH_TOYS,
+    as_parquet,
+    finish,
+    rows_of,
+    run,
+    start,
+    toy_flags,
+    wait_until,
+)
 from support.s3_server import s3_server
+from support.simulated_cluster import simulated_cluster
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +86,19 @@ def test_wrong_credentials_get_one_message(s3, line, environment):
     printed = run([*WITH_TOYS, *toy_flags(line, "s3://bucket/refused")], wrong, status=1)
     assert printed.stderr.startswith("Cannot list the files in s3://bucket/refused")
     assert printed.stderr.count("\n") == 1
+
+
+@pytest.mark.ray
+def test_the_driver_reads_a_table_that_the_nodes_are_refused(s3, line, tmp_path):
+    variables, bucket = s3
+    bucket.write("private.parquet", as_parquet(line).read_bytes())
+    command = [*WITH_TOYS, *toy_flags("s3://bucket/private.parquet", out := tmp_path / "run")]
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (variables | {"AWS_SECRET_ACCESS_KEY": "the nodes' own"}).items():
+            patch.setenv(name, value)
+        with simulated_cluster() as cluster:
+            cluster.add(1)
+            flags = ["--trials", 1, "--address", cluster.address]
+            run([*command, *flags], cluster.environment | variables)
+    assert [row["status"] for row in rows_of(out / "trials.csv")] == ["complete"]
+    assert (out / "ray.log").read_text().count("so the driver reads it") == 1
