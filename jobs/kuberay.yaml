@@ -10,6 +10,8 @@ spec:
   # The pods' disks go with the cluster, so the run is written to S3. A retry goes on with it,
   # so give each new job a new --out.
   entrypoint: python jobs/tune_all.py --out s3://my-bucket/runs/first --resume
+  # The default mode passes runtimeEnvYAML through bash, which would empty the variable in it.
+  submissionMode: HTTPMode
   backoffLimit: 3
   shutdownAfterJobFinishes: true
   runtimeEnvYAML: |
@@ -27,7 +29,7 @@ spec:
       rayStartParams: {num-cpus: "0"}
       template:
         spec:
-          # An account that may read and write the bucket.
+          # Create this account first, and let it read and write the bucket.
           serviceAccountName: danetune
           containers:
             - name: head
