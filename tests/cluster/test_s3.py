@@ -2,6 +2,7 @@
 
 import csv
 import signal
+import sys
 import time
 
 import pytest
@@ -14,7 +15,6 @@ from support.commands import (
     WITH_TOYS,
     as_parquet,
     finish,
-    rows_of,
     run,
     start,
     toy_flags,
@@ -88,17 +88,33 @@ def test_wrong_credentials_get_one_message(s3, line, environment):
     assert printed.stderr.count("\n") == 1
 
 
+SHARING = """
+import sys
+import ray
+from danetune.cluster.object_store import share
+from danetune.cluster.ray_init import LOG, connect
+from danetune.cluster.scratch import scratch_folder
+from danetune.settings import TableSettings
+from danetune.tables import rows
+from danetune.tables.prepare import prepare
+
+rows.LAZY_BYTES, rows.SHARD_BYTES = 0, 400
+dataset = prepare(TableSettings(table="s3://bucket/private.parquet", target="y"), seed=0)
+assert dataset.lazy and len(dataset.shards) > 20
+with scratch_folder() as scratch, connect(sys.argv[1], scratch):
+    assert ray.get(list(share(dataset, None).shards)) == [shard() for shard in dataset.shards]
+    print((scratch / LOG).read_text())
+"""
+
+
 @pytest.mark.ray
-def test_the_driver_reads_a_table_that_the_nodes_are_refused(s3, line, tmp_path):
+def test_the_driver_reads_the_shards_that_a_node_is_refused(s3, line):
     variables, bucket = s3
     bucket.write("private.parquet", as_parquet(line).read_bytes())
-    command = [*WITH_TOYS, *toy_flags("s3://bucket/private.parquet", out := tmp_path / "run")]
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in (variables | {"AWS_SECRET_ACCESS_KEY": "the nodes' own"}).items():
-            patch.setenv(name, value)
-        with simulated_cluster() as cluster:
-            cluster.add(1)
-            flags = ["--trials", 1, "--address", cluster.address]
-            run([*command, *flags], cluster.environment | variables)
-    assert [row["status"] for row in rows_of(out / "trials.csv")] == ["complete"]
-    assert (out / "ray.log").read_text().count("so the driver reads it") == 1
+    with simulated_cluster() as cluster:
+        cluster.add(1, env_vars=variables)
+        cluster.add(1, env_vars=variables | {"AWS_SECRET_ACCESS_KEY": "mistyped"})
+        command = [sys.executable, "-c", SHARING, cluster.address]
+        log = run(command, cluster.environment | variables).stdout
+    assert log.count("A node could not read private, so the driver reads it") == 1
+    assert "ACCESS_DENIED" in log
