@@ -140,6 +140,8 @@ def test_the_file_is_standard_onnx_with_an_input_for_each_column(run, saved):
     content = (run / "models/best/model.onnx").read_bytes()
     onnx.checker.check_model(model := onnx.load_from_string(content), full_check=True)
     assert {node.domain for node in model.graph.node} == {"", "ai.onnx.ml"}
+    # The newest that onnxruntime 1.17 loads, which is the version that the manual names.
+    assert (model.ir_version, [opset.version for opset in model.opset_import]) == (9, [20, 3])
     assert [each.name for each in model.graph.input] == list(new_rows())
     # A column has taken the first one's name.
     assert [each.name for each in model.graph.output] == ["prediction_", "probabilities"]
