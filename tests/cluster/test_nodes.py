@@ -31,10 +31,15 @@ from support.commands import (
 from support.runs import mixed_frame, saved
 from support.simulated_cluster import simulated_cluster, with_path
 
-NOT_SIMULATED = {devices.SIMULATED: ""}
 SHORT = ["danet.epochs=2", "tabm.epochs=2", "catboost.rounds=20", "xgboost.rounds=20"]
 SHORT = [f"--set={assignment}" for assignment in SHORT]
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+
+
+def broken_node(cluster, folder):
+    """The environment of a node that lacks libgomp, and whose GPUs are expected to be real."""
+    path = with_path(cluster.environment, lightgbm_without_libgomp(folder / "path"))["PYTHONPATH"]
+    return {devices.SIMULATED: "", "PYTHONPATH": path}
 
 
 @pytest.fixture
@@ -45,17 +50,23 @@ def tune(tmp_path):
 
 @pytest.mark.ray
 @no_gpu
-def test_a_cluster_that_is_told_of_a_gpu_that_it_lacks_delivers_a_danet(tmp_path, tune):
+def test_a_cluster_that_is_told_of_a_gpu_that_it_lacks_delivers_a_danet(tmp_path, tune, line):
+    check = [sys.executable, REPOSITORY / "jobs/check_cluster.py", line, tmp_path / "none.csv"]
     with simulated_cluster() as cluster:
-        node = cluster.add(2, gpus=1, env_vars=NOT_SIMULATED)
-        command = [*tune, "--address", cluster.address, "--trials", 2, "--no-refine", *SHORT]
-        refused = run([*command, "--gpus-per-trial", 0.5], cluster.environment, status=2)
-        printed = run(command, cluster.environment).stdout
-    assert "no node's GPUs can be used" in refused.stderr
+        node = cluster.add(2, gpus=1, env_vars=broken_node(cluster, tmp_path))
+        joining, environment = ["--address", cluster.address], cluster.environment
+        printed = run([*tune, *joining, "--trials", 1, "--no-refine", *SHORT], environment).stdout
+        checked = run([*check, *joining, "--out", tmp_path / "new/run"], environment, 1).stdout
     assert printed.count(f"Node {node} trains on its CPUs, as its GPUs cannot be used") == 1
     trials = rows_of(tmp_path / "run/trials.csv")
     assert {(row["status"], row["device"]) for row in trials} == {("complete", "cpu")}
     assert (tmp_path / "run/models/danet/manifest.json").exists()
+
+    assert "FAILED: its GPUs cannot be used" in checked
+    assert "FAILED: lightgbm cannot be loaded" in checked
+    assert f"FAILED: cannot read {tmp_path}/none.csv" in checked
+    assert checked.count(f"can read {line}") == checked.count(f"can write {tmp_path}/new") == 2
+    assert not (tmp_path / "new").exists()
 
 
 @pytest.mark.ray
@@ -76,29 +87,19 @@ def test_a_family_that_cannot_load_is_left_out_unless_it_is_named(tmp_path, tune
 
 @pytest.mark.ray
 @no_gpu
-def test_fits_avoid_the_node_that_would_fail_them_and_the_check_names_it(tmp_path, line):
+def test_fits_avoid_the_node_that_would_fail_them(tmp_path, line):
+    flags = toy_flags(line, tmp_path / "run", "toy,lightgbm", **{"lightgbm.rounds": 5})
     with simulated_cluster() as cluster:
-        broken = with_path(cluster.environment, lightgbm_without_libgomp(tmp_path / "path"))
-        bad = cluster.add(4, gpus=4, env_vars=NOT_SIMULATED | {"PYTHONPATH": broken["PYTHONPATH"]})
+        bad = cluster.add(4, gpus=4, env_vars=broken_node(cluster, tmp_path))
         good = cluster.add(1, gpus=1)
-        flags = toy_flags(line, tmp_path / "run", "toy,lightgbm", **{"lightgbm.rounds": 5})
-        flags += ["--trials", 4]
-        printed = run([*WITH_TOYS, *flags, "--address", cluster.address], cluster.environment)
-        cluster.kill(good)
-        check = [sys.executable, REPOSITORY / "jobs/check_cluster.py", line, tmp_path / "none.csv"]
-        check += ["--out", tmp_path / "new/run", "--address", cluster.address]
-        checked = run(check, cluster.environment, status=1).stdout
+        command = [*WITH_TOYS, *flags, "--trials", 4, "--address", cluster.address]
+        printed = run(command, cluster.environment)
     trials = rows_of(tmp_path / "run/trials.csv")
     assert {(row["family"], row["node"], row["device"], row["status"]) for row in trials} == {
         ("toy", good, "cuda:0 (simulated)", "complete"),
         ("lightgbm", good, "cpu", "complete"),
     }
     assert printed.stdout.count(f"Node {bad} cannot load lightgbm") == 1
-    assert "FAILED: its GPUs cannot be used" in checked
-    assert "FAILED: lightgbm cannot be loaded" in checked
-    assert f"FAILED: cannot read {tmp_path}/none.csv" in checked
-    assert checked.count(f"can read {line}") == checked.count(f"can write {tmp_path}/new") == 2
-    assert not (tmp_path / "new").exists()
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pyarrow as pa
 from danetune.api.clock import Clock
 from danetune.api.family_choice import choose_families
 from danetune.api.interrupts import Interrupts, handling_interrupts
-from danetune.api.libraries import MissingLibraries, start_probe, uses_gpus
+from danetune.api.libraries import MissingLibraries, packages, start_probe, uses_gpus
 from danetune.api.optional_tables import with_present_tables
 from danetune.api.pauses import MAX_PAUSE_SECONDS, PausableClock
 from danetune.api.prepare import PreparedTable, prepare_table, search_options
@@ -159,9 +159,12 @@ def _wait_for_workers(job: _Job, cluster: _Cluster) -> "ClusterMonitor":
 
     left = job.clock.left()
     patience = PATIENCE_SECONDS if left is None else min(max(left, 0) / 2, PATIENCE_SECONDS)
-    check_gpus = uses_gpus(job.settings, job.families)
     monitor = ClusterMonitor(
-        cluster.embedded, cluster.probe, check_gpus=check_gpus, seconds=patience
+        cluster.embedded,
+        packages(job.families),
+        check_gpus=uses_gpus(job.settings, job.families),
+        probe=cluster.probe,
+        seconds=patience,
     )
     is_up = any(node.cpus >= 1 for node in monitor.capacity().nodes)
     if not monitor.wait_for_workers(min(_WORKER_START_SECONDS, patience / 2) if is_up else 0):
@@ -189,7 +192,7 @@ def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[
     settings, run, clock, terminal = job.settings, job.run, job.clock, job.terminal
     warn, monitor = partial(terminal.say, style="yellow"), _wait_for_workers(job, cluster)
     capacity = monitor.capacity()
-    libraries = MissingLibraries(job.families, monitor.driver.findings, monitor.findings)
+    libraries = MissingLibraries(job.families, monitor.findings)
     tables[:], notices = libraries.leave_out(tables, capacity.nodes, settings, run)
     warn(*monitor.notices(), *notices)
     scheduler = Scheduler(

@@ -21,20 +21,23 @@ def uses_gpus(settings: Settings, families: Sequence[Family]) -> bool:
     return any(f.gpu_cells is not None and shares.get(f.name) != 0 for f in families)
 
 
+def packages(families: Sequence[Family]) -> list[str]:
+    return [family.package for family in families if family.package]
+
+
 def start_probe(settings: Settings, families: Sequence[Family]) -> Probe:
-    """Check this machine while Ray starts."""
-    here = settings.address in (None, "local") and uses_gpus(settings, families)
-    packages = [family.package for family in families if family.package]
-    return Probe(packages, ALL_GPUS if here and has_gpu_driver() else 0)
+    """Check this machine while Ray starts, unless the run joins a cluster."""
+    if settings.address not in (None, "local"):
+        return Probe()
+    gpus = ALL_GPUS if uses_gpus(settings, families) and has_gpu_driver() else 0
+    return Probe(packages(families), gpus)
 
 
 class MissingLibraries:
-    """The driver needs a family's library to export its models, and some node needs it to fit."""
+    """A family is left out if no node that is up at the start can load its library."""
 
-    def __init__(
-        self, families: Sequence[Family], driver: Findings, findings: Callable[[Node], Findings]
-    ) -> None:
-        self._families, self._driver, self._findings = families, driver, findings
+    def __init__(self, families: Sequence[Family], findings: Callable[[Node], Findings]) -> None:
+        self._families, self._findings = families, findings
         self._left_out: set[str] = set()
         self._reported: set[tuple[str, str]] = set()
 
@@ -73,13 +76,12 @@ class MissingLibraries:
 
     def _errors(self, nodes: Sequence[Node]) -> dict[str, str]:
         workers = [self._findings(node).load_errors for node in nodes if node.cpus >= 1]
-        everywhere = {
+        return {
             package: error
             for own in workers[:1]
             for package, error in own.items()
             if all(package in other for other in workers)
         }
-        return everywhere | dict(self._driver.load_errors)
 
 
 def _fitted_earlier(run: RunFolder) -> set[str]:

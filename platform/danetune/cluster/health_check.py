@@ -15,7 +15,7 @@ from danetune.cluster.node_checks import Speed, check_access, timed_fit
 from danetune.cluster.ray_init import connect, restore_home
 from danetune.cluster.scratch import scratch_folder
 from danetune.families import all_families
-from danetune.families.probe import PATIENCE_SECONDS, Findings, Probe, install_advice
+from danetune.families.probe import PATIENCE_SECONDS, Findings, install_advice
 from danetune.runs.folder import choose_folder
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Node
@@ -54,7 +54,8 @@ class _NodeCheck:
     def lines(self) -> Iterator[_Line]:
         node, findings = self._node, self._findings
         yield True, ", ".join(f"{name} {version}" for name, version in node.versions.items())
-        yield from _library_lines(findings)
+        for package, cause in findings.load_errors.items():
+            yield False, f"{package} cannot be loaded: {cause}. {install_advice(package, cause)}"
         if findings.gpu_error:
             # Nothing can be mended on a Mac.
             yield sys.platform == "darwin", f"its GPUs cannot be used: {findings.gpu_error}"
@@ -67,11 +68,6 @@ class _NodeCheck:
                 yield from _speed_lines(result) if isinstance(result, Speed) else result
             except RayError as error:
                 yield False, str(error).strip().splitlines()[-1]
-
-
-def _library_lines(findings: Findings) -> Iterator[_Line]:
-    for package, error in findings.load_errors.items():
-        yield False, f"{package} cannot be loaded: {error}. {install_advice(package, error)}"
 
 
 def _speed_lines(speed: Speed) -> Iterator[_Line]:
@@ -118,12 +114,8 @@ def check_cluster(
         return failed
 
     packages = [family.package for family in all_families().values() if family.package]
-    with (
-        Probe(packages) as probe,
-        scratch_folder() as scratch,
-        connect(address, scratch) as embedded,
-    ):
-        monitor, workers = ClusterMonitor(embedded, probe), workers or _launched_workers() or 1
+    with scratch_folder() as scratch, connect(address, scratch) as embedded:
+        monitor, workers = ClusterMonitor(embedded, packages), workers or _launched_workers() or 1
         say(f"Waiting up to {seconds:.0f} s for {counted(workers, 'node')} with a free CPU.")
         ready = monitor.wait_for_workers(seconds, workers)
         nodes = monitor.capacity().nodes
@@ -132,8 +124,7 @@ def check_cluster(
             for node in nodes
             if node.cpus >= 1 and monitor.is_described(node)
         }
-        own = [*_library_lines(monitor.driver.findings), *check_access(tables, out)]
-        failures += show("The driver:", own)
+        failures += show("The driver:", check_access(tables, out))
         for node in nodes:
             idle = [(False, "it has not answered yet") if node.cpus else (True, "runs no trials")]
             heading = f"{node.name}: {node.cpus:g} CPUs, {node.gpus:g} GPUs"

@@ -49,28 +49,27 @@ def describe_node(
 class ClusterMonitor:
     """Runs `describe_node` once on each node, when it is first seen. Its GPUs count from then on.
 
-    probe: one of the driver's machine. It names the packages to check, and describes the one node
-        of an embedded Ray.
+    packages: those to load on each node.
     check_gpus: False for a run that will use none.
-    seconds: how long to wait for the driver's machine.
+    probe: one of this machine that has started already, for the one node of an embedded Ray.
+    seconds: how long to wait for that node's description.
     """
 
     def __init__(
         self,
         embedded: bool,
-        probe: Probe | None = None,
+        packages: Sequence[str] = (),
         *,
         check_gpus: bool = True,
+        probe: Probe | None = None,
         seconds: float = PATIENCE_SECONDS,
     ) -> None:
-        self._embedded, self._check_gpus, self._seconds = embedded, check_gpus, seconds
-        self._probe = probe or Probe()
+        self._embedded, self._packages, self._check_gpus = embedded, packages, check_gpus
+        self._probe, self._seconds = probe, seconds
+        self._versions = library_versions()
         self._pending: dict[str, Any] = {}
         self._descriptions: dict[str, Description] = {}
         self._notices: list[str] = []
-        if not embedded:
-            self._ask(_alive_nodes())
-        self.driver = Description(library_versions(), self._probe.findings(seconds))
 
     def wait_for_workers(self, seconds: float, count: int = 1) -> bool:
         """Whether `count` nodes with CPUs are up and described in time, and a CPU is free."""
@@ -127,13 +126,10 @@ class ClusterMonitor:
         return int(node["Resources"].get("GPU", 0)) if self._check_gpus else 0
 
     def _describe_this_machine(self, gpus: int) -> Description:
-        findings = self.driver.findings
-        if not gpus:
-            findings = Findings(findings.load_errors)
-        elif not self._probe.gpus:
-            late = describe_node((), gpus, self._seconds).findings
-            findings = replace(late, load_errors=findings.load_errors)
-        return replace(self.driver, findings=findings)
+        if self._probe is None or (gpus and not self._probe.gpus):
+            return describe_node(self._packages, gpus, self._seconds)
+        findings = self._probe.findings(self._seconds)
+        return Description(self._versions, findings if gpus else Findings(findings.load_errors))
 
     def _ask(self, alive: Mapping[str, _RayNode]) -> None:
         for key in alive.keys() - self._descriptions.keys() - self._pending.keys():
@@ -144,7 +140,7 @@ class ClusterMonitor:
                 task = ray.remote(describe_node).options(
                     num_cpus=0, scheduling_strategy=pinned_to(key), runtime_env=visible
                 )
-                self._pending[key] = task.remote(self._probe.packages, gpus)
+                self._pending[key] = task.remote(self._packages, gpus)
 
     def _collect(self, alive: Mapping[str, _RayNode]) -> None:
         if not (refs := list(self._pending.values())):
@@ -168,7 +164,7 @@ class ClusterMonitor:
             error = f"Ray was told of {self._gpus(node)}, and torch finds {len(findings.gpus)}"
             findings = Findings(findings.load_errors, gpu_error=error)
         self._descriptions[node["NodeID"]] = replace(description, findings=findings)
-        if differences := version_differences(self.driver.versions, description.versions):
+        if differences := version_differences(self._versions, description.versions):
             self._notices.append(f"Node {name} differs: {differences}.")
         if findings.gpu_error:
             where = "This machine" if self._embedded else f"Node {name}"

@@ -80,10 +80,10 @@ class Probe:
     """Starts at once. It checks the first `gpus` of the GPUs that this process can see."""
 
     def __init__(self, packages: Iterable[str] = (), gpus: int = 0) -> None:
-        self.packages, self.gpus = tuple(dict.fromkeys(packages)), gpus
+        packages, self.gpus = list(dict.fromkeys(packages)), gpus
         # Torch has its own process, as its OpenMP runtime and the boosters' can clash.
-        torch = [_TORCH] * (_TORCH in self.packages) + [_GPUS] * bool(gpus)
-        others = [package for package in self.packages if package != _TORCH]
+        torch = [_TORCH] * (_TORCH in packages) + [_GPUS] * bool(gpus)
+        others = [package for package in packages if package != _TORCH]
         self._children = [_Child(*others)] if others else []
         self._children += [_Child(*torch, gpus=gpus)] if torch else []
 
