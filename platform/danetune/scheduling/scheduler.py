@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
-from danetune.errors import InputError
+from danetune.errors import InputError, RunError
 from danetune.families import find_family
 from danetune.families.contract import LabelledRows, Params, rungs_passed
 from danetune.metrics import Metric
@@ -185,7 +185,7 @@ class Scheduler:
         known, self.capacity = self.capacity.kinds, capacity
         for table in self.state.tables if capacity.kinds - known else ():
             for search in table.searches.values():
-                with suppress(InputError):
+                with suppress(InputError, RunError):
                     search.request, search.cpu_request = self._requests(search.space, table.problem)
 
     def unended(self) -> list[FitKey]:
