@@ -94,9 +94,11 @@ class TableSettings(ReadOptions):
     def _inside_data(cls, table: object, info: ValidationInfo) -> object:
         if (data := info.data.get("data")) is None or not _is_path(table):
             return table
-        # Absolute, so that validating the result again changes nothing.
-        folder = Path(data).expanduser().absolute() if _is_path(data) else data
-        return posixpath.join(folder, Path(str(table)).expanduser())
+        path = Path(str(table)).expanduser()
+        if _is_path(data) or path.is_absolute():
+            # Absolute, so that validating the result again changes nothing.
+            return str(Path(data).expanduser().absolute() / path)
+        return posixpath.join(data, path.as_posix())
 
     @field_serializer("table", "valid", "test", when_used="json-unless-none")
     def _location(self, table: object) -> str:
