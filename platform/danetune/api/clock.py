@@ -1,14 +1,13 @@
 """The budget: wall-clock time from the command's start to its exit."""
 
 import math
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import TypeVar
 
 from danetune.errors import AbandonedError
+from danetune.threads import DaemonCall
 
 _Result = TypeVar("_Result")
 
@@ -51,23 +50,15 @@ class Clock:
 
         Under a budget, `meanwhile` is called if the work has not ended or failed at once.
         """
-        result: Future[_Result] = Future()
-
-        def run() -> None:
-            try:
-                result.set_result(work())
-            except Exception as error:
-                result.set_exception(error)
-
         if (left := self.left()) is None:
             return work()
-        threading.Thread(target=run, daemon=True).start()
+        call = DaemonCall(work)
         until = time.monotonic() + max(left, 0) + _EXIT_SECONDS
-        if not wait([result], _QUICK_SECONDS).done:
+        if not call.ends_within(_QUICK_SECONDS):
             meanwhile()
-        if not wait([result], max(until - time.monotonic(), 0)).done:
+        if not call.ends_within(max(until - time.monotonic(), 0)):
             raise AbandonedError(self.too_short(f"it was still {doing}", self.elapsed()))
-        return result.result()
+        return call.future.result()
 
     def too_short(self, symptom: str, preparing_seconds: float) -> str:
         # Encoding grows with the table, as reading does.

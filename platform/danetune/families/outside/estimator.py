@@ -1,10 +1,7 @@
 """Call a user's estimator, which may fail, hang, or answer in the wrong form."""
 
-import ctypes
 import inspect
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -15,6 +12,7 @@ from danetune.errors import InputError
 from danetune.families.outside.source import describe, factory_of
 from danetune.families.outside.temperature import MIN_PROBABILITY
 from danetune.settings import Task
+from danetune.threads import DaemonCall
 
 _Result = TypeVar("_Result")
 
@@ -116,23 +114,12 @@ class Estimator:
 
 def _call(name: str, action: str, work: Callable[[], _Result], seconds: float) -> _Result:
     """Run the user's code in a thread, which is abandoned if it takes more than `seconds`."""
-    result: Future[_Result] = Future()
-
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except BaseException as error:
-            result.set_exception(error)
-
-    thread = threading.Thread(target=run, name="danetune-teacher", daemon=True)
-    thread.start()
-    if not wait([result], seconds).done:
-        # This ends the thread once it next runs Python code, so that it frees its core.
-        stop = ctypes.pythonapi.PyThreadState_SetAsyncExc
-        stop(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
+    call = DaemonCall(work, "danetune-teacher")
+    if not call.ends_within(seconds):
+        call.stop()
         raise TeacherTimeoutError(f"The teacher {name} did not {action} within {seconds:.3g} s.")
-    if (error := result.exception()) is None:
-        return result.result()
+    if (error := call.future.exception()) is None:
+        return call.future.result()
     if isinstance(error, MemoryError):
         raise error
     raise TeacherError(f"The teacher {name} could not {action} ({describe(error)}).") from error
