@@ -4,6 +4,7 @@ A metric first does the work that depends on the predictions, such as sorting, a
 function of the rows' weights. A bootstrap is then one cheap call for each resample.
 """
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -107,6 +108,14 @@ class Metric:
 
     def suits(self, task: Task) -> bool:
         return self.needs == task or (self.needs == "classes" and task != "regression")
+
+
+def noise_margin(error: float, rows: float) -> float:
+    """Scores of about this error, on this many rows, are within noise if they differ by less.
+
+    For an AUC, with a constant's error and the rarer class's rows, it is about 3 standard errors.
+    """
+    return 2 * error / math.sqrt(rows)
 
 
 def predict_classes(

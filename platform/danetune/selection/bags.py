@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from danetune.metrics import Metric
+from danetune.metrics import Metric, noise_margin
 from danetune.runs.records import Fit, StoredModel, selection_loss
 from danetune.runs.retention import kept_models
 from danetune.tables.dataset import TableInfo
@@ -14,8 +14,6 @@ from danetune.tables.dataset import TableInfo
 _MIN_WORK = 0.6
 # A reliable holdout has this many rows, and this many of the rarer of two classes.
 _RELIABLE_ROWS, _RELIABLE_RARE_ROWS = 1000, 100
-# Losses on n rows are within noise if their ratio is under 1 + this / sqrt(n).
-_NOISE = 2.0
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ def _ranked_over_folds(bags: list[Bag], metric: Metric, table: TableInfo) -> lis
     def leads(student: Fit) -> bool:
         rivals = (b.base for b in ordered if b.base.family == student.family)
         limit = next((loss(fit) for fit in rivals if not fit.teachers), math.inf)
-        return loss(student) <= limit + abs(limit) * _NOISE / math.sqrt(table.valid_rows)
+        return loss(student) <= limit + noise_margin(abs(limit), table.valid_rows)
 
     ordered = sorted(bags, key=lambda bag: mean_loss(bag) if bag.covers(table) else math.inf)
     return sorted(ordered, key=lambda bag: not (bag.base.teachers and leads(bag.base)))

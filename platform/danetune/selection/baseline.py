@@ -1,6 +1,5 @@
 """The constant prediction, and the fits that were cut off before they improved on it."""
 
-import math
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -8,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danetune.metrics import Labels, Metric
+from danetune.metrics import Labels, Metric, noise_margin
 from danetune.runs.records import Fit, ranked
 from danetune.selection.shipping import Shipping
 from danetune.tables.dataset import FOLD, TableInfo
@@ -17,9 +16,6 @@ from danetune.tables.splits import VALID
 # Random weights beat a constant by a little as often as not, so a fit has learned something only
 # if it has this share of the best fit's gain over the constant.
 _MIN_GAIN_SHARE = 0.1
-# Scores on n rows are within noise if they differ by under this * the constant's error / sqrt(n).
-# For an AUC, that is about three standard errors.
-_NOISE = 2.0
 
 
 class Baseline:
@@ -73,4 +69,4 @@ class Baseline:
         """A binary target counts only the rows of its rarer class."""
         y = self._labels.y
         rows = np.bincount(y.astype(int)).min() if self._target.task == "binary" else len(y)
-        return _NOISE * self._metric.error(self._score) / math.sqrt(rows)
+        return noise_margin(self._metric.error(self._score), rows)

@@ -14,6 +14,7 @@ from danetune.families.contract import (
     Step,
     rungs_passed,
 )
+from danetune.metrics import noise_margin
 from danetune.runs.records import Fit, Point
 from danetune.worker.model_exporter import AnalysisBudget, ModelExporter, export_checkpoint
 
@@ -25,8 +26,6 @@ _RESERVE_MARGIN = 1.3
 # An analysis (importances and masks) may take this share of the fit's time, or these seconds if
 # that is more.
 _ANALYSIS_SHARE, _ANALYSIS_SECONDS = 0.05, 0.3
-# Errors on n rows are within noise if their ratio is under 1 + this / sqrt(n).
-_NOISE = 2.0
 
 
 class FitCallback:
@@ -114,13 +113,13 @@ class FitCallback:
         return time.monotonic() - self._started_at
 
     def _is_worse(self, score: float, parent_score: float) -> bool:
-        """On a tiny holdout, it must be worse by more than noise, and by more than one row."""
+        """On a tiny holdout, it must be worse by more than noise, and by more than two rows."""
         metric, margin = self._job.metric, 0.0
         if self._tiny:
-            info = self._job.fold.info
-            margin = metric.error(parent_score) / math.sqrt(info.valid_rows)
-            margin += metric.higher_is_better / info.valid_rows
-        return metric.loss(score) > metric.loss(parent_score) + _NOISE * margin
+            rows = self._job.fold.info.valid_rows
+            margin = noise_margin(metric.error(parent_score), rows)
+            margin += 2 * metric.higher_is_better / rows
+        return metric.loss(score) > metric.loss(parent_score) + margin
 
     def _smooth_loss(self, step: Step) -> float:
         fold = self._job.fold
