@@ -56,6 +56,22 @@ def test_a_model_that_would_not_be_kept_is_not_sent(updates):
     assert sent[-1].fit.valid > 0
 
 
+def test_a_tiny_holdout_makes_each_steps_model_once(fold, toys):
+    toy, made = toys["toy"], []
+
+    def fit(job, on_step):
+        def counted(step):
+            return on_step(replace(step, best=lambda: made.append(step.work) or step.best()))
+
+        toy.fit(job, counted)
+
+    tiny = replace(fold, info=fold.info.model_copy(update={"tiny_holdout": True}))
+    record = Fit(number=0, family="toy", kind="search", params={}, seed=0)
+    task = FitTask(0, record, replace(toy, fit=fit), "rmse", save_seconds=0)
+    run_fit(task, tiny, "cpu", lambda _: None)
+    assert made == sorted({1, 3, 9, *made})
+
+
 def findings(update):
     return Findings.model_validate_json(update.files[f"{update.fit.model.key}/{FINDINGS}"])
 

@@ -122,8 +122,8 @@ class FitCallback:
         return metric.loss(score) > metric.loss(parent_score) + margin
 
     def _smooth_loss(self, step: Step) -> float:
-        fold = self._job.fold
-        return self._job.metric.smooth_loss(fold.labels(fold.valid_rows()), step.best().valid)
+        fold, fitted = self._job.fold, self._exporter.best(step)
+        return self._job.metric.smooth_loss(fold.labels(fold.valid_rows()), fitted.valid)
 
     def _rung_score(self, step: Step) -> float:
         """What ASHA compares. A smooth loss is given the sign of the metric's scores."""

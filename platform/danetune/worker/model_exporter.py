@@ -62,7 +62,17 @@ class ModelExporter:
     def __init__(self, family: Family, job: FitJob) -> None:
         self._family, self._job = family, job
         self._costs: list[_ExportCost] = []
+        self._made: tuple[Step, Fitted] | None = None
+        self._making_seconds = 0.0
         self.analysis: Analysis | None = None
+
+    def best(self, step: Step) -> Fitted:
+        """`step.best()`, which is made once and kept for the step's `export`."""
+        if self._made is None or self._made[0] is not step:
+            began = time.monotonic()
+            self._made = step, step.best()
+            self._making_seconds = time.monotonic() - began
+        return self._made[1]
 
     def export_seconds(self, work: float) -> float:
         """The estimated time of a full export after this much work. 0 until one has been timed."""
@@ -85,8 +95,8 @@ class ModelExporter:
         self, step: Step, test_seconds: float, analysis_budget: AnalysisBudget | None = None
     ) -> tuple[StoredModel, dict[str, bytes]]:
         """The test rows are scored only if that should take under `test_seconds`."""
-        fold, began = self._job.fold, time.monotonic()
-        fitted = step.best()
+        fold, fitted = self._job.fold, self.best(step)
+        self._made, began = None, time.monotonic() - self._making_seconds
         predictor = self._family.load(fitted.files, fold.info.target, self._job.threads)
         rows = next(fold.valid_rows())
         rows = rows.take(np.arange(_TIMED_ROWS) % len(rows))
