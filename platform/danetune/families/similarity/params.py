@@ -1,33 +1,18 @@
 """The parameters of a learned distance."""
 
-from typing import Literal
-
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from danetune.families.contract import Params
-from danetune.features.encoding import Encoding
-from danetune.frozen import Frozen
+from danetune.families.dense_params import DenseParams
 
 _MIN_BATCHES = 30
 
 
-class DistanceParams(Frozen):
-    """The distance is learned from `batches` batches of rows. The rest say how to encode them."""
+class DistanceParams(DenseParams):
+    """The distance is learned from `batches` batches of rows."""
 
     batches: PositiveInt = 100
     learning_rate: PositiveFloat = 0.1
-    scaling: Literal["robust", "quantile", "standard"] = "robust"
-    one_hot: NonNegativeInt = 8
-
-    @property
-    def encoding(self) -> Encoding:
-        return Encoding(
-            numbers=self.scaling,
-            one_hot=self.one_hot,
-            statistics="ordered",
-            prior_weight=3.0,
-            counts=True,
-        )
 
     @classmethod
     def scale_budget(cls, config: Params, factor: float) -> Params:
