@@ -13,6 +13,7 @@ import safetensors.numpy
 
 from danetune.features.graph import OnnxExportError, Symbol, concatenate
 from danetune.features.inputs import Inputs
+from danetune.features.link import LogLink
 from danetune.features.primitives import Pick, Primitive
 from danetune.features.primitives.forms import Expressible, Prunable, picking
 from danetune.features.trend import Trend
@@ -88,7 +89,8 @@ class Encoder:
     """`levels` holds each category's training levels, commonest first.
 
     Every family learns a regression target standardised by `target_centre` and `target_spread`,
-    and without its `trend`. So it must pass its predictions through `add_trend`.
+    and without its `trend`. So it must pass its predictions through `add_trend`. With a `link`, a
+    model's outputs are the logarithms of such standardised values.
     """
 
     levels: Mapping[str, pa.Array]
@@ -96,6 +98,7 @@ class Encoder:
     target_centre: float = 0.0
     target_spread: float = 1.0
     trend: Trend | None = None
+    link: LogLink | None = None
 
     @property
     def width(self) -> int:
@@ -156,8 +159,15 @@ class Encoder:
         levels = {name: values for name, values in self.levels.items() if name in used}
         return replace(self, blocks=blocks, levels=levels)
 
-    def restore_target(self, standardised: np.ndarray) -> np.ndarray:
-        return standardised.astype(np.float64) * self.target_spread + self.target_centre
+    def restore_target(self, outputs: np.ndarray) -> np.ndarray:
+        outputs = outputs.astype(np.float64)
+        standardised = self.link.mean(outputs) if self.link else outputs
+        return standardised * self.target_spread + self.target_centre
+
+    def restore_target_onnx(self, outputs: Symbol) -> Symbol:
+        outputs = outputs.astype(np.float64)
+        standardised = self.link.onnx(outputs) if self.link else outputs
+        return standardised * self.target_spread + self.target_centre
 
     def add_trend(self, predicted: np.ndarray, rows: pa.Table) -> np.ndarray:
         if self.trend is None:
@@ -170,7 +180,7 @@ class Encoder:
         return self.trend.onnx(predicted, inputs.numbers([self.trend.column]).take(np.array(0)))
 
     def standardise_target(self, y: np.ndarray, rows: pa.Table) -> np.ndarray:
-        """The inverse of `restore_target` followed by `add_trend`. y: [rows]."""
+        """Undoes `add_trend`, and `restore_target` but for its link. y: [rows]."""
         if self.trend:
             y = self.trend.remove(y, rows[self.trend.column].to_numpy())
         return np.asarray((y - self.target_centre) / self.target_spread)
@@ -187,6 +197,7 @@ class Encoder:
         levels = {name: values.to_pylist() for name, values in self.levels.items()}
         layout = {field.name: getattr(self, field.name) for field in fields(self)}
         layout |= {"levels": levels, "blocks": blocks, "trend": self.trend and asdict(self.trend)}
+        layout["link"] = self.link and asdict(self.link)
         return tensors | {"encoder": json_tensor(layout)}
 
     @classmethod
@@ -208,7 +219,8 @@ class Encoder:
         )
         levels = {name: pa.array(values, pa.string()) for name, values in layout["levels"].items()}
         trend = Trend(**layout["trend"]) if layout.get("trend") else None
-        return cls(levels, blocks, layout["target_centre"], layout["target_spread"], trend)
+        link = LogLink(**layout["link"]) if layout.get("link") else None
+        return cls(levels, blocks, layout["target_centre"], layout["target_spread"], trend, link)
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save(self.tensors())

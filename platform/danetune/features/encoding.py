@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from danetune.errors import InputError
 from danetune.features.encoder import Block, Encoder, Tensors, chain, column_values, stack_columns
+from danetune.features.link import LinkChoice, LogLink, is_skewed
 from danetune.features.numbers import Scaling, number_blocks, to_normal
 from danetune.features.pairs import choose_pairs
 from danetune.features.primitives import Cap, Cross, Gather, OneHot, Primitive, Scale, SmoothClip
@@ -27,7 +28,8 @@ class Encoding(Frozen):
 
     Each other category gives its target `statistics`, its log `counts` and its integer `codes`, as
     chosen. Levels seen under `min_count` times share code 0 with those never seen. Up to `pairs`
-    pairs of categories give statistics and counts too.
+    pairs of categories give statistics and counts too. A `link` of `auto` is the log link if the
+    target is skewed and never negative.
     """
 
     numbers: Scaling = "raw"
@@ -39,6 +41,7 @@ class Encoding(Frozen):
     codes: bool = False
     min_count: PositiveInt = 1
     pairs: NonNegativeInt = 0
+    link: LinkChoice = "identity"
 
     def history_cells(self, info: TableInfo) -> int:
         """An upper bound on the floats that target statistics store for each training row."""
@@ -129,7 +132,8 @@ def fit_encoding(
                 f" Levels with under {min_rows} rows are used only with --keep-training-data."
             )
         raise InputError(message)
-    encoder = Encoder(levels, tuple(blocks), *_target_scale(rows, info), trend)
+    centre, spread, link = _target_scale(rows, info, encoding.link)
+    encoder = Encoder(levels, tuple(blocks), centre, spread, trend, link)
     return TrainingEncoder(encoder, replace(encoder, blocks=tuple(training_blocks)), statistics)
 
 
@@ -189,8 +193,18 @@ def _statistics_steps(
     return [gather, Scale(np.zeros(statistics.width), spread), SmoothClip()]
 
 
-def _target_scale(rows: pa.Table, info: TableInfo) -> tuple[float, float]:
+def _target_scale(
+    rows: pa.Table, info: TableInfo, link: LinkChoice
+) -> tuple[float, float, LogLink | None]:
+    """The target's centre, spread and link. A log link's labels are at least 0, with mean 1."""
     if info.target.task != "regression":
-        return 0.0, 1.0
+        return 0.0, 1.0, None
     labels = Labels.of(rows, None).y
-    return float(labels.mean()), float(labels.std()) or 1.0
+    if np.ptp(labels) and (link == "log" or (link == "auto" and info.target.non_negative)):
+        # Removing a trend can make some labels negative.
+        floor = min(float(labels.min()), 0.0)
+        spread = float(labels.mean()) - floor
+        relative = (labels - floor) / spread
+        if link == "log" or is_skewed(relative):
+            return floor, spread, LogLink.of(relative)
+    return float(labels.mean()), float(labels.std()) or 1.0, None

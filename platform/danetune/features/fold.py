@@ -120,7 +120,9 @@ class Fold:
 
     def encoded(self, encoding: Encoding) -> Encoded:
         if not self.info.of_fold(self.number).features.names("category"):
-            encoding = Encoding(numbers=encoding.numbers)
+            encoding = Encoding(numbers=encoding.numbers, link=encoding.link)
+        if self.info.target.classes:
+            encoding = encoding.model_copy(update={"link": "identity"})
         options = f"{self.max_rows} {self.min_rows} {self.rank_large_numbers}"
         key = self._key(f"{options} {encoding.model_dump_json()}")
         with self.cache.entry(key, partial(self._encode, encoding)) as folder:
