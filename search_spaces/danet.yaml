@@ -100,6 +100,7 @@ paper:
     mask_rate: 1.0
     weight_decay: 1.0e-5
     decay_rows: 0
+    link: identity
     scaling: quantile
     curves: 0
     statistics: leave_one_out

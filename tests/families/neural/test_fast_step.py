@@ -8,7 +8,7 @@ from danetune.danet import kernels
 from danetune.families import all_families, find_family
 from danetune.families.neural.devices import matmul_precision
 from danetune.families.neural.gpu import cuda_graph, fast_step
-from danetune.families.neural.step import TrainingStep
+from danetune.families.neural.losses import row_losses
 from support.fits import by_noise, even_steps, run_fit, shipped_space
 from support.gpus import DEVICE, NEEDS_GPU, ON_EITHER, simulate_graphs, traced_step
 from support.tables import make_fold, mixed_fold
@@ -93,9 +93,11 @@ def test_a_planted_failure_ends_in_the_plain_fit(plant, cause, fit, plain, monke
 
 @NEEDS_GPU
 def test_a_capture_that_cuda_refuses_harms_neither_the_fit_nor_the_next(fit, plain, monkeypatch):
-    losses = TrainingStep._losses
+    def reading(outputs, labels, **keys):
+        return row_losses(outputs, labels, **keys) + 0 * labels.sum().item()
+
     with monkeypatch.context() as patch:
-        patch.setattr(TrainingStep, "_losses", lambda *a: losses(*a) + 0 * a[1].sum().item())
+        patch.setattr("danetune.families.neural.trainer.row_losses", reading)
         outcome = fit()
     assert "could not be captured" in outcome.fitted.facts["fallback"]
     np.testing.assert_allclose(outcome.fitted.valid, plain.fitted.valid, atol=1e-5)

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from danetune.danet.architecture import Architecture, Sizes
 from danetune.families.neural.params import NetParams, Rule
+from danetune.features.link import LinkChoice
 from danetune.settings import Value
 
 
@@ -26,6 +27,7 @@ class DANetParams(Sizes, NetParams):
     learning_rate: PositiveFloat = 0.025
     weight_decay: NonNegativeFloat = 0.5
     decay_rows: NonNegativeInt = 20_000
+    link: LinkChoice = "auto"
     curves: NonNegativeInt = 3
     one_hot: NonNegativeInt = 16
 

@@ -32,7 +32,6 @@ def predictions(outputs: np.ndarray, encoder: Encoder) -> np.ndarray:
 
 def predictions_graph(outputs: Symbol, width: int, encoder: Encoder) -> Symbol:
     """`predictions`, for outputs of [rows, width]."""
-    outputs = outputs.astype(np.float64)
     if width == 1:
-        return outputs.take(np.array(0)) * encoder.target_spread + encoder.target_centre
-    return outputs.op("Softmax")
+        return encoder.restore_target_onnx(outputs.take(np.array(0)))
+    return outputs.astype(np.float64).op("Softmax")

@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from danetune.features.encoding import Encoding
+from danetune.features.link import LinkChoice
 from danetune.features.statistics import Method, statistics_per_column
 from danetune.frozen import Frozen
 from danetune.settings import Value
@@ -27,6 +28,7 @@ class NetParams(Frozen):
     learning_rate: PositiveFloat = 0.008
     weight_decay: NonNegativeFloat = 0.02
     decay_rows: NonNegativeInt = 0
+    link: LinkChoice = "identity"
 
     scaling: Literal["robust", "quantile", "standard"] = "robust"
     curves: NonNegativeInt = 0
@@ -60,6 +62,7 @@ class NetParams(Frozen):
             codes=self.embedding > 0,
             min_count=self.min_count,
             pairs=self.pairs,
+            link=self.link,
         )
 
     @property

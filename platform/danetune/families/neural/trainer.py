@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -20,6 +21,7 @@ from danetune.families.neural.devices import PeakGpuMemory, resource_limits, wan
 from danetune.families.neural.distillation import DistillationBatches
 from danetune.families.neural.embeddings import Embeddings
 from danetune.families.neural.gpu.fast_step import COMPARED_STEPS, FastStep
+from danetune.families.neural.losses import row_losses
 from danetune.families.neural.muon import Matrices
 from danetune.families.neural.optimisers import Optimiser, rate_factor
 from danetune.families.neural.outputs import predictions
@@ -126,7 +128,7 @@ class _Training(Generic[Network]):
             self.optimiser,
             lambda x: net.learn(network, embeddings(x)),
             net.passes if job.device == "cpu" else lambda rows: [slice(rows)],
-            self.classes,
+            partial(row_losses, classes=self.classes, link=encoded.encoder.link),
         )
         self.memory = PeakGpuMemory(job.device)
         # Before the schedule, whose clock should not count the compilation as training.
