@@ -39,6 +39,7 @@ paper:
     optimizer: adam
     schedule: constant
     min_batches: 1
+    link: identity
     scaling: quantile
     statistics: leave_one_out
     prior_weight: 1.0e-3

@@ -13,8 +13,9 @@ from support.runs import make_run
 
 
 def counts(rows, seed):
+    """Half are 0. They have no long tail, so a net has no log link and needs the floor."""
     x, y = np.random.default_rng(seed).normal(size=(2, rows))
-    return pd.DataFrame({"x": x, "y": y, "label": 100 * np.maximum(x + y, 0)})
+    return pd.DataFrame({"x": x, "y": y, "label": 100 * np.clip(x + y, 0, 1)})
 
 
 TRAIN, TEST = counts(400, 0), counts(200, 1)

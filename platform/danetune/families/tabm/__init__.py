@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from danetune.families.neural.family import rival_family
 from danetune.families.neural.sizes import RivalParams, Shape, Size
+from danetune.features.link import LinkChoice
 
 
 class TabMParams(RivalParams):
@@ -18,6 +19,7 @@ class TabMParams(RivalParams):
     bins: NonNegativeInt = 32
     bin_outputs: PositiveInt = 8
     learning_rate: PositiveFloat = 0.02
+    link: LinkChoice = "auto"
 
     def embedded(self, shape: Shape) -> tuple[int, ...]:
         """The indices of the inputs that are embedded."""
