@@ -9,7 +9,7 @@ from danetune.tables.dataset import ALL_ROWS
 from support.records import made_fit, modelled_fit
 
 TABLE = SimpleNamespace(folds=3, test_rows=100, tiny_holdout=False)
-TINY = SimpleNamespace(folds=3, test_rows=4, valid_rows=16, tiny_holdout=True)
+TINY = SimpleNamespace(folds=3, test_rows=4, tiny_holdout=True)
 CUT = {"status": "stopped", "cause": "budget"}
 
 
@@ -75,8 +75,10 @@ def test_a_reliable_holdout_has_enough_rows_and_enough_of_the_rare_class(rows, c
     assert holdout_is_reliable(SimpleNamespace(valid_rows=rows, target=target)) == reliable
 
 
-@pytest.mark.parametrize(("student_loss", "order"), [(0.7, [7, 3, 0, 6]), (0.8, [3, 0, 6, 7])])
-def test_on_a_tiny_holdout_all_folds_decide_and_a_student_leads_within_noise(student_loss, order):
+@pytest.mark.parametrize(("student_loss", "order"), [(0.55, [7, 3, 0, 6]), (0.6, [3, 0, 6, 7])])
+def test_on_a_tiny_holdout_all_folds_decide_and_a_student_leads_by_its_discount(
+    student_loss, order
+):
     def bag(number, *losses):
         yield modelled_fit(number, 1.0, smooth_loss=losses[0])
         for fold, loss in enumerate(losses[1:], 1):
@@ -84,5 +86,6 @@ def test_on_a_tiny_holdout_all_folds_decide_and_a_student_leads_within_noise(stu
 
     teachers = (TeacherSpec(weight=1, fits=(0,)),)
     student = modelled_fit(7, 0.9, kind="student", teachers=teachers, smooth_loss=student_loss)
-    fits = [*bag(0, 0.2, 0.9, 0.9), *bag(3, 0.5, 0.5, 0.5), *bag(6, 0.1), student]
+    fits = [*bag(0, 0.2, 0.9, 0.9), *bag(3, 0.5, 0.5, 0.5), *bag(6, 0.1)]
+    fits.append(student.replace(discount=0.1))
     assert numbers(bag.base for bag in find_bags(fits, find_metric("auc"), TINY)) == order

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from danetune.metrics import Metric, noise_margin
-from danetune.runs.records import Fit, StoredModel, selection_loss
+from danetune.metrics import Metric
+from danetune.runs.records import Fit, StoredModel, ranked, selection_loss
 from danetune.runs.retention import kept_models
 from danetune.tables.dataset import TableInfo
 
@@ -62,8 +62,8 @@ def find_bags(fits: Collection[Fit], metric: Metric, table: TableInfo) -> list[B
 def _ranked_over_folds(bags: list[Bag], metric: Metric, table: TableInfo) -> list[Bag]:
     """Whole bags go by their mean loss, ahead of the fits that only fold 0 has scored.
 
-    A student has no other folds. It has learned from the whole ensemble, so it goes ahead of its
-    family's best direct fit, unless fold 0 shows it to be worse by more than noise.
+    A student has no other folds. It goes first if, with its discount, it beats its family's best
+    direct fit on fold 0.
     """
 
     def loss(fit: Fit) -> float:
@@ -74,8 +74,8 @@ def _ranked_over_folds(bags: list[Bag], metric: Metric, table: TableInfo) -> lis
 
     def leads(student: Fit) -> bool:
         rivals = (b.base for b in ordered if b.base.family == student.family)
-        limit = next((loss(fit) for fit in rivals if not fit.teachers), math.inf)
-        return loss(student) <= limit + noise_margin(abs(limit), table.valid_rows)
+        direct = [fit for fit in rivals if not fit.teachers]
+        return ranked([student, *direct[:1]], metric)[0][0] is student
 
     ordered = sorted(bags, key=lambda bag: mean_loss(bag) if bag.covers(table) else math.inf)
     return sorted(ordered, key=lambda bag: not (bag.base.teachers and leads(bag.base)))
