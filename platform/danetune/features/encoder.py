@@ -162,7 +162,7 @@ class Encoder:
     def restore_target(self, outputs: np.ndarray) -> np.ndarray:
         outputs = outputs.astype(np.float64)
         standardised = self.link.mean(outputs) if self.link else outputs
-        return standardised * self.target_spread + self.target_centre
+        return np.asarray(standardised * self.target_spread + self.target_centre)
 
     def restore_target_onnx(self, outputs: Symbol) -> Symbol:
         outputs = outputs.astype(np.float64)
