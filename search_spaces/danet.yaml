@@ -24,6 +24,8 @@ default:
        only: {min_rows: 100001, needs: gpu}}
     - {depth: 4, width: 2, hidden: 64, features: 128, head_first: 256, head_second: 256, epochs: 64,
        batch_size: 4096, curves: 5, pieces: 512, only: {min_rows: 100001, needs: gpu}}
+    - {depth: 4, width: 2, hidden: 48, epochs: 8, batch_size: 2048, weight_decay: 1.0, embedding: 4,
+       only: {min_rows: 100001, needs: gpu}}
     # An epoch of a tiny table is only a few batches.
     - {depth: 2, width: 2, epochs: 24, learning_rate: 0.01, weight_decay: 4.0, pieces: 8,
        only: {max_rows: 399}}
@@ -44,8 +46,10 @@ default:
        weight_decay: 0.3, pieces: 32, only: {min_rows: 5001, tasks: [multiclass]}}
   student:
     - {depth: 4, width: 2, hidden: 64, features: 128, head_first: 256, head_second: 256, epochs: 16,
-       batch_size: 4096, curves: 5, pieces: 512, swap: 0.1, weight_decay: 0.05,
+       batch_size: 4096, curves: 5, pieces: 512, swap: 0.1, weight_decay: 0.3,
        only: {min_rows: 100001, needs: gpu}}
+    - {depth: 2, width: 2, epochs: 16, batch_size: 4096, curves: 5, pieces: 512, swap: 0.1,
+       weight_decay: 0.05, embedding: 4, only: {min_rows: 100001, needs: gpu}}
     - {depth: 2, width: 2, epochs: 8, batch_size: 1024, curves: 5, pieces: 512, swap: 0.1,
        weight_decay: 0.05, only: {min_rows: 100001}}
     - {depth: 2, width: 2, epochs: 12, weight_decay: 0.05, pieces: 32, embedding: 4,

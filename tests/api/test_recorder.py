@@ -10,8 +10,10 @@ from danetune.errors import RunError
 from danetune.report.reporter import Reporter
 from danetune.report.terminal import Terminal
 from danetune.runs.folder import claim
-from danetune.runs.journal import read_info
+from danetune.runs.journal import Journal, read_info
+from danetune.runs.records import Fit
 from danetune.storage import Folder
+from danetune.worker.fit import FitUpdate
 from support.records import journal_of
 from support.runs import make_run, mixed_frame
 
@@ -40,6 +42,17 @@ def test_it_is_written_with_the_first_model_then_rests_and_is_written_last(job, 
     recorder.report(stopped=True)
     assert b"The run was stopped early" in job.folder.read("report.html")
     assert f"The report is {job.folder.location}/report.html" in capfd.readouterr().out
+
+
+def test_a_fallback_to_the_plain_path_is_said_once_and_recorded_with_each_fit(job, capfd):
+    recorder, (journal,) = recorder_of(job), job.journals
+    first = max(journal.fits) + 1
+    causes = {first + n: f"the fast step differed (in tensor {n})" for n in range(3)}
+    for number, cause in causes.items():
+        fit = Fit(number=number, family="danet", params={}, seed=0, fallback=cause)
+        recorder.record([FitUpdate(0, fit.ended_as("complete"))])
+    assert "".join(capfd.readouterr()).count("plain path") == 1
+    assert {n: f.fallback for n, f in Journal(job.folder).fits.items() if n >= first} == causes
 
 
 def test_fits_end_early_enough_for_it_and_near_the_end_it_waits(job, monkeypatch):

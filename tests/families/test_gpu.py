@@ -39,6 +39,7 @@ def test_it_fits_on_a_gpu_and_predicts_on_a_cpu(name, task, tmp_path, monkeypatc
     job = {"steps": even_steps(60), "device": "cuda:0", "gpu_share": 0.25}
     outcome = run_fit(FAMILIES[name], fold, metric=metric, keep=True, **job)
     assert outcome.score > good
+    assert outcome.steps[-1].path == ("CUDA graph" if FAMILIES[name].net else "", "")
     predicted = subprocess.check_output(
         [sys.executable, "-c", PREDICT],
         input=pickle.dumps((name, outcome.fitted.files, fold.info.target, valid_rows(fold))),

@@ -16,12 +16,12 @@ from support.scheduling import made_info
 DANET = find_family("danet")
 
 
-def space_of(family=DANET, kinds=("number", "category"), rows=5000, **keys):
+def space_of(family=DANET, kinds=("number", "category"), rows=5000, gpu=False, **keys):
     settings = make_settings({"table": "made.csv", "target": "label", **keys})
     check_families(settings, [family])
     columns = [Column(name=f"c{place}", kind=kind) for place, kind in enumerate(kinds)]
     table = made_info(train_rows=rows, features=Schema(columns=columns))
-    return load_space(family, table, settings.preset, settings.search_spaces, settings.set)
+    return load_space(family, table, settings.preset, settings.search_spaces, settings.set, gpu=gpu)
 
 
 def draws(space, count=30):
@@ -228,6 +228,18 @@ def test_a_listed_configuration_may_be_for_some_tables_only(written, table, firs
     space = written(PORTFOLIO, **table)
     assert [params["depth"] for params in space.portfolio] == first
     assert space.students.portfolio[0]["depth"] == student
+
+
+def test_entries_and_dimensions_for_a_gpu_replace_the_others_only_on_one(written):
+    text = """default:
+      space: {batch_size: {choices: [4096], needs: gpu}}
+      first: [{depth: 2}, {depth: 6, only: {needs: gpu, min_rows: 6000}}]
+    """
+    for gpu, rows, depth in (False, 9000, 2), (True, 5000, 2), (True, 9000, 6):
+        space = written(text, gpu=gpu, rows=rows)
+        assert [params["depth"] for params in space.portfolio] == [depth]
+        assert drawn(space, "batch_size") == {4096 if gpu else 512}
+        assert space.portfolio[0]["batch_size"] == (4096 if gpu else 512)
 
 
 def test_students_have_a_space_of_their_own_which_set_binds_too(written):

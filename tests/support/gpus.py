@@ -84,6 +84,8 @@ class _Operations(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
         if not operation.is_view:
             self.counts[operation.overloadpacket.__name__] += 1
+        if operation is torch.ops.aten._to_copy.default and arguments[0].is_cpu:
+            self.counts["copy from the host"] += 1
         # It returns nothing, and has no form for the meta device.
         if operation.overloadpacket is torch.ops.aten._fused_adamw_:
             return None

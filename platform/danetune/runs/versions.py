@@ -6,7 +6,7 @@ from importlib import metadata
 
 from danetune.families import all_families
 
-_LIBRARIES = ("danetune", "ray", "optuna", "numpy", "pyarrow", "pydantic", "entmax", "qhoptim")
+_LIBRARIES = ("danetune", "ray", "optuna", "numpy", "pyarrow", "pydantic", "entmax")
 
 
 def library_versions() -> dict[str, str]:

@@ -222,6 +222,8 @@ class PolicyConfig:
     fit_gpu_headroom: float = 1.5
     # The delivered DANet gets a whole GPU if it has this long. It waits for a new worker to start.
     min_whole_gpu_seconds: float = 20.0
+    # The fits on that GPU are stopped, but for students that have used this share of their time.
+    spared_share: float = 0.7
     # Assumed of a GPU that is not up yet: a T4, the smallest that clouds commonly offer.
     unknown_gpu_bytes: int = 15 * 2**30
     # Threads pay from this many cells. A node still runs 4 fits, and 8 threads scale no further.

@@ -6,7 +6,9 @@ It applies under a budget, and only where the user has left the family's GPU sha
 from collections import defaultdict
 from collections.abc import Iterator
 
+from danetune.runs.records import Fit
 from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
+from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Capacity, Request
 from danetune.scheduling.state import FamilySearch, FitKey, RunState
 
@@ -38,10 +40,10 @@ def claims_gpu(candidate: Candidate) -> bool:
     return larger and candidate.kind != "retry" and candidate.gain == REQUIRED
 
 
-def preempted(state: RunState, capacity: Capacity) -> list[FitKey]:
+def preempted(state: RunState, capacity: Capacity, config: PolicyConfig) -> list[FitKey]:
     """The fits to stop, so that each delivered fit that waits for a whole GPU gets one.
 
-    They are those of the GPUs where the least is lost. A student is left to end, as it soon will.
+    They are those of the GPUs where the least is lost. A student that is nearly done may end.
     """
     whole, waiting, by_gpu = Request(1.0, 1), 0, defaultdict(list)
     for key in state.placed if any(n and size.gpus == 1 for size, n in state.taken.items()) else ():
@@ -56,7 +58,13 @@ def preempted(state: RunState, capacity: Capacity) -> list[FitKey]:
 
     shared = sorted((keys for keys in by_gpu.values() if state.fit(keys[0]).gpus < 1), key=loss)
     lacking = max(waiting + len(by_gpu) - capacity.slots(whole), 0)
-    return [key for keys in shared[:lacking] for key in keys if not state.fit(key).teachers]
+    return [
+        key for keys in shared[:lacking] for key in keys if not _is_ending(state.fit(key), config)
+    ]
+
+
+def _is_ending(fit: Fit, config: PolicyConfig) -> bool:
+    return fit.kind == "student" and fit.seconds >= config.spared_share * (fit.allowed or 0)
 
 
 def awaits_larger_share(state: RunState) -> bool:

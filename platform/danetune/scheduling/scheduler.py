@@ -178,7 +178,9 @@ class Scheduler:
 
     def preempted(self) -> list[FitKey]:
         """The fits that must be stopped now, to free a GPU."""
-        return [] if self.ends_at is None else devices.preempted(self.state, self.capacity)
+        if self.ends_at is None:
+            return []
+        return devices.preempted(self.state, self.capacity, self._config)
 
     def resize(self, capacity: Capacity) -> None:
         """A new kind of node, such as the first with a GPU, may change what fits request."""

@@ -117,8 +117,11 @@ class StudentSearch:
         if not self.state.rounds:
             # Where many students will start at once, their rows are labelled beforehand.
             lead = self.left - self.window
-            many = self.is_due and self.slots > self.config.students_before_pool
-            due = many and lead < self.config.labels_lead * self.window
+            due = (
+                self.is_due
+                and self._has_many_slots
+                and lead < self.config.labels_lead * self.window
+            )
             return {0: (self._length(self._first_round()), self.left)} if due else {}
         current, shares, uses = min(self.state.rounds), self.config.round_shares, {}
         unit = self.reserve / sum(shares[:current]) if current else 0.0
@@ -157,8 +160,12 @@ class StudentSearch:
         if self.state.can_refit:
             return int(self._length(1) > shortest or self.state.problem.time_ordered)
         # With few slots, a short round would have nothing to choose between.
-        many = self.fills_budget and self.slots > config.students_before_pool
-        return int(many and self._length(1) > shortest)
+        return int(self.fills_budget and self._has_many_slots and self._length(1) > shortest)
+
+    @property
+    def _has_many_slots(self) -> bool:
+        """A GPU counts as many: it should not wait while one core labels a student's rows."""
+        return self.slots > self.config.students_before_pool or bool(self.search.request.gpus)
 
     def _first_of(self, round_: int) -> Student:
         return Student(round_, self._length(round_), 0)

@@ -7,7 +7,7 @@ from danetune.runs.records import Fit
 from danetune.scheduling import cost
 from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
 from danetune.scheduling.placement import pool_bytes
-from danetune.scheduling.students import StudentSearch
+from danetune.scheduling.students import SEARCH_ROUND, StudentSearch
 from danetune.tables.dataset import ALL_ROWS
 
 
@@ -29,7 +29,10 @@ def students_and_labels(table: Candidates) -> Iterator[Candidate]:
         elif student.started:
             # Until there is a pool, each would label rows of its own.
             ready = table.state.pools[0].bytes or student.started < config.students_before_pool
-            gain = config.student_gain / student.started if ready else 0
+            # One that queued behind students of a long round would start when that round is over.
+            full = students.search.running_kinds["student"] >= students.slots
+            late = full and student.round != SEARCH_ROUND
+            gain = config.student_gain / student.started if ready and not late else 0
         yield Candidate(students.search, "student", gain, seconds, direct, round=student.round)
     if students.fills_budget:
         yield from _labels(table, students, direct)

@@ -235,12 +235,18 @@ def load_space(
     with prefixed("In --set, "):
         forced |= _typed(blank, _overrides(family, overrides or {}))
         _check_conditions(named := named | forced)
-    fixed = {name: d.choices[0] for name, d in named.items() if len(d.choices) == 1}
+    fixed = {
+        name: d.choices[0]
+        for name, d in named.items()
+        if len(d.choices) == 1 and (gpu or d.needs != "gpu")
+    }
 
     def space_of(dimensions: Mapping[str, Dimension], entries: Sequence[_Entry]) -> Space:
         usable = {name: d for name, d in dimensions.items() if _is_met(d.needs, table, gpu)}
         space, portfolio = Space(family, usable, (), forced), []
-        for entry in (entry for entry in entries if entry.only.include(table, gpu)):
+        entries = [entry for entry in entries if entry.only.include(table, gpu)]
+        # Entries that were sized for a CPU would waste the GPU's time.
+        for entry in [entry for entry in entries if entry.only.needs == "gpu"] or entries:
             if (params := space.overridden(fixed | entry.params)) not in portfolio:
                 portfolio.append(params)
         return replace(space, portfolio=tuple(portfolio))

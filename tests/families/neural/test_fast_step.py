@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 import torch
 
+from danetune import DANetRegressor
 from danetune.danet import kernels
 from danetune.families import all_families, find_family
 from danetune.families.neural.devices import matmul_precision
 from danetune.families.neural.gpu import cuda_graph, fast_step
 from danetune.families.neural.losses import row_losses
+from danetune.runs.records import Fit
+from danetune.worker.fit import FitTask
+from danetune.worker.fit import run_fit as run_task
 from support.fits import by_noise, even_steps, run_fit, shipped_space
 from support.gpus import DEVICE, NEEDS_GPU, ON_EITHER, simulate_graphs, traced_step
 from support.tables import make_fold, mixed_fold
@@ -91,6 +95,36 @@ def test_a_planted_failure_ends_in_the_plain_fit(plant, cause, fit, plain, monke
     np.testing.assert_allclose(outcome.fitted.valid, plain.fitted.valid, atol=1e-5)
 
 
+def test_a_workers_record_has_the_path_and_the_cause(tmp_path, monkeypatch):
+    simulate_graphs(monkeypatch)
+    refused_capture(monkeypatch)
+    updates, fit = [], Fit(number=0, family="danet", params=TINY | {"epochs": 1}, seed=0)
+    run_task(FitTask(0, fit, DANET, "auc"), mixed_fold(tmp_path, rows=200), DEVICE, updates.append)
+    fit = updates[-1].fit
+    assert (fit.status, fit.training_path, bool(fit.model)) == ("complete", "plain", True)
+    assert "could not be captured" in fit.fallback
+
+
+@NEEDS_GPU
+def test_an_estimator_trains_on_the_current_gpu_and_says_if_it_falls_back(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(2000, 4))
+    model = DANetRegressor(device="cuda", depth=2, epochs=10)
+    assert model.fit(x, x.sum(1)).score(x, x.sum(1)) > 0.95
+    refused_capture(monkeypatch)
+    with pytest.warns(UserWarning, match="plain path"):
+        assert model.fit(x, x.sum(1)).score(x, x.sum(1)) > 0.95
+
+
+@NEEDS_GPU
+def test_a_fit_that_outgrows_its_share_fails_alone(fit, tmp_path):
+    share = 1.5 * 2**30 / torch.cuda.get_device_properties(0).total_memory
+    params = {"depth": 20, "width": 8, "features": 512, "batch_size": 8192, "min_batches": 1}
+    fold = mixed_fold(tmp_path / "large", rows=15_000)
+    with pytest.raises(torch.OutOfMemoryError):
+        run_fit(DANET, fold, params, device=DEVICE, gpu_share=share)
+    assert fit().steps[-1].path == ("CUDA graph", "")
+
+
 @NEEDS_GPU
 def test_a_capture_that_cuda_refuses_harms_neither_the_fit_nor_the_next(fit, plain, monkeypatch):
     def reading(outputs, labels, **keys):
@@ -143,4 +177,4 @@ def test_no_step_reads_a_value_on_the_host_or_sends_one(name, task, tmp_path, mo
     params = shipped_space(family, fold).portfolio[0] | {"embedding": 2, "curves": 2, "periodic": 0}
     counts = traced_step(name, params, fold, monkeypatch)
     assert counts["sum_by_entry"]
-    assert not counts.keys() & {"_local_scalar_dense", "nonzero", "lift_fresh"}
+    assert not counts.keys() & {"_local_scalar_dense", "nonzero", "copy from the host"}

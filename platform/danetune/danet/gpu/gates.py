@@ -20,15 +20,18 @@ _SIZES = ["size", "last_size", "groups", "stride"]
 
 
 class Ghosts(NamedTuple):
-    """A batch as `count` ghost batches of `size` rows, but for the last."""
+    """A batch as a `number` of ghost batches of `size` rows, but for the last."""
 
-    count: int
+    number: int
     size: int
     last_size: int
 
 
 @triton.jit
-def _tile(size, last_size, units, ROWS: tl.constexpr, UNITS: tl.constexpr):
+def _tile(
+    size: tl.tensor, last_size: tl.tensor, units: tl.tensor, ROWS: tl.constexpr,
+    UNITS: tl.constexpr,
+) -> tuple[tl.tensor, ...]:  # fmt: skip
     """This program's number of rows, its rows and units, and which of its cells exist."""
     ghost, row = tl.program_id(1), tl.arange(0, ROWS)
     count = tl.where(ghost == tl.num_programs(1) - 1, last_size, size)
@@ -38,7 +41,10 @@ def _tile(size, last_size, units, ROWS: tl.constexpr, UNITS: tl.constexpr):
 
 
 @triton.jit
-def _normalise(cells, exists, count, gain, bias, mean_out, variance_out, known, EPS: tl.constexpr):
+def _normalise(
+    cells: tl.tensor, exists: tl.tensor, count: tl.tensor, gain: tl.tensor, bias: tl.tensor,
+    mean_out: tl.tensor, variance_out: tl.tensor, known: tl.tensor, EPS: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
     z = tl.load(cells, exists, 0.0)
     mean = tl.sum(z, 0) / count
     z = tl.where(exists, z - mean[None, :], 0.0)
@@ -51,9 +57,10 @@ def _normalise(cells, exists, count, gain, bias, mean_out, variance_out, known, 
 
 @triton.jit(do_not_specialize=_SIZES)
 def gate_forward(
-    products, gain, bias, means, variances, out, size, last_size, groups, units, stride,
-    ROWS: tl.constexpr, UNITS: tl.constexpr, EPS: tl.constexpr,
-):  # fmt: skip
+    products: tl.tensor, gain: tl.tensor, bias: tl.tensor, means: tl.tensor, variances: tl.tensor,
+    out: tl.tensor, size: tl.tensor, last_size: tl.tensor, groups: tl.tensor, units: tl.tensor,
+    stride: tl.tensor, ROWS: tl.constexpr, UNITS: tl.constexpr, EPS: tl.constexpr,
+) -> None:  # fmt: skip
     """Grid: tiles of units, ghost batches."""
     count, row, unit, exists = _tile(size, last_size, units, ROWS, UNITS)
     known, seen = unit < units, tl.program_id(1) * stride
@@ -82,7 +89,10 @@ def gate_forward(
 
 
 @triton.jit
-def _recall(cells, exists, count, gain, bias, mean, variance, known, EPS: tl.constexpr):
+def _recall(
+    cells: tl.tensor, exists: tl.tensor, count: tl.tensor, gain: tl.tensor, bias: tl.tensor,
+    mean: tl.tensor, variance: tl.tensor, known: tl.tensor, EPS: tl.constexpr,
+) -> tuple[tl.tensor, ...]:  # fmt: skip
     """The standardised products, the norm's outputs, and their slope in the products."""
     inverse = 1 / tl.sqrt(tl.load(variance, known, 0.0) * (count - 1) / count + EPS)
     z = (tl.load(cells, exists, 0.0) - tl.load(mean, known, 0.0)[None, :]) * inverse[None, :]
@@ -91,7 +101,10 @@ def _recall(cells, exists, count, gain, bias, mean, variance, known, EPS: tl.con
 
 
 @triton.jit
-def _through_norm(d, z, slope, count, d_cells, exists, d_gain, d_bias, known):
+def _through_norm(
+    d: tl.tensor, z: tl.tensor, slope: tl.tensor, count: tl.tensor, d_cells: tl.tensor,
+    exists: tl.tensor, d_gain: tl.tensor, d_bias: tl.tensor, known: tl.tensor,
+) -> None:  # fmt: skip
     along, total = tl.sum(d * z, 0), tl.sum(d, 0)
     tl.store(d_gain, along, known)
     tl.store(d_bias, total, known)
@@ -101,10 +114,11 @@ def _through_norm(d, z, slope, count, d_cells, exists, d_gain, d_bias, known):
 
 @triton.jit(do_not_specialize=_SIZES)
 def gate_backward(
-    products, gain, bias, means, variances, d_out, d_products, d_affine,
-    size, last_size, groups, units, stride,
+    products: tl.tensor, gain: tl.tensor, bias: tl.tensor, means: tl.tensor, variances: tl.tensor,
+    d_out: tl.tensor, d_products: tl.tensor, d_affine: tl.tensor, size: tl.tensor,
+    last_size: tl.tensor, groups: tl.tensor, units: tl.tensor, stride: tl.tensor,
     ROWS: tl.constexpr, UNITS: tl.constexpr, EPS: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """Grid: tiles of units, ghost batches, groups."""
     count, row, unit, exists = _tile(size, last_size, units, ROWS, UNITS)
     known, seen, columns = unit < units, tl.program_id(1) * stride, 2 * groups * units
@@ -152,7 +166,7 @@ class NormGateSum(torch.autograd.Function):
     ) -> Tensor:
         units, tile = products.shape[1] // (2 * groups), tile_of(ghosts)
         sizes = ghosts.size, ghosts.last_size, groups, units, seen.stride(1)
-        grid = triton.cdiv(units, tile["UNITS"]), ghosts.count
+        grid = triton.cdiv(units, tile["UNITS"]), ghosts.number
         out = products.new_empty(len(products), units)
         gate_forward[grid](products, *affine[0], *seen, out, *sizes, **tile)
         context.save_for_backward(products, affine, seen)

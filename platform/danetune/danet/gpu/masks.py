@@ -34,14 +34,16 @@ def group_table(architecture: Architecture, device: torch.device) -> Tensor:
 
 
 @triton.jit
-def _group(table):
+def _group(table: tl.tensor) -> tuple[tl.tensor, ...]:
     row = table + 5 * tl.program_id(0)
     inputs, columns = tl.load(row).to(tl.int32), tl.load(row + 1).to(tl.int32)
     return inputs, columns, tl.load(row + 2), tl.load(row + 3), tl.load(row + 4)
 
 
 @triton.jit
-def _roots(logits, inputs, top, tau, INPUTS: tl.constexpr):
+def _roots(
+    logits: tl.tensor, inputs: tl.tensor, top: tl.tensor, tau: tl.tensor, INPUTS: tl.constexpr
+) -> tuple[tl.tensor, ...]:
     """The sum of relu((logits - top) / 2 - tau), and that of their squares."""
     roots, squares, start = tl.zeros((INPUTS,), tl.float32), tl.zeros((INPUTS,), tl.float32), 0
     while start < inputs:
@@ -52,7 +54,9 @@ def _roots(logits, inputs, top, tau, INPUTS: tl.constexpr):
 
 
 @triton.jit
-def entmax_forward(table, logits, masks, INPUTS: tl.constexpr):
+def entmax_forward(
+    table: tl.tensor, logits: tl.tensor, masks: tl.tensor, INPUTS: tl.constexpr
+) -> None:
     """Grid: groups. The mask is relu(logits / 2 - tau)^2, with the tau at which it sums to 1."""
     inputs, _, first, _, _ = _group(table)
     logits, tops, start = logits + first, tl.full((INPUTS,), -float("inf"), tl.float32), 0
@@ -79,7 +83,7 @@ def entmax_forward(table, logits, masks, INPUTS: tl.constexpr):
 
 
 @triton.jit
-def entmax_backward(table, masks, d, INPUTS: tl.constexpr):
+def entmax_backward(table: tl.tensor, masks: tl.tensor, d: tl.tensor, INPUTS: tl.constexpr) -> None:
     """Grid: groups. It turns `d` from the masks' gradient into the logits'."""
     inputs, _, first, _, _ = _group(table)
     masks, d = masks + first, d + first
@@ -98,7 +102,10 @@ def entmax_backward(table, masks, d, INPUTS: tl.constexpr):
 
 
 @triton.jit(do_not_specialize=["width"])
-def mask_forward(table, masks, weight, masked, width, INPUTS: tl.constexpr, COLUMNS: tl.constexpr):
+def mask_forward(
+    table: tl.tensor, masks: tl.tensor, weight: tl.tensor, masked: tl.tensor, width: tl.tensor,
+    INPUTS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     """Grid: groups, tiles of inputs."""
     inputs, columns, first, source, target = _group(table)
     i, start = (tl.program_id(1) * INPUTS + tl.arange(0, INPUTS))[:, None], 0
@@ -113,9 +120,9 @@ def mask_forward(table, masks, weight, masked, width, INPUTS: tl.constexpr, COLU
 
 @triton.jit(do_not_specialize=["width"])
 def mask_backward(
-    table, masks, weight, d_masked, d_masks, d_weight, width,
-    INPUTS: tl.constexpr, COLUMNS: tl.constexpr,
-):  # fmt: skip
+    table: tl.tensor, masks: tl.tensor, weight: tl.tensor, d_masked: tl.tensor, d_masks: tl.tensor,
+    d_weight: tl.tensor, width: tl.tensor, INPUTS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
     """Grid: groups, tiles of inputs."""
     inputs, columns, first, source, target = _group(table)
     i, start = (tl.program_id(1) * INPUTS + tl.arange(0, INPUTS))[:, None], 0

@@ -1,5 +1,6 @@
 """The blocks' training pass on the Triton kernels. The products themselves are cuBLAS's."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -17,6 +18,7 @@ from danetune.danet.stack import Stack
 
 # A larger ghost batch does not fit in a program's registers.
 _MAX_GHOST_BATCH = 4096
+_Layer = Callable[[Tensor], Tensor]
 
 
 def run_kernels(stack: Stack, x: Tensor) -> Tensor:
@@ -30,24 +32,29 @@ def run_kernels(stack: Stack, x: Tensor) -> Tensor:
     columns = [2 * width * bank.outputs for _, bank in banks]
     cells = [bank.inputs * count for (_, bank), count in zip(banks, columns, strict=True)]
     masked = MaskedWeights.apply(stack.mask_logits, stack.weight, architecture)  # type: ignore[no-untyped-call]
-    affine = torch.stack([stack.gain, stack.bias]).expand(cut.count, 2, -1)
-    seen, noise = x.new_empty(2, cut.count, len(stack.gain)), stack.shortcut_noise(x)
+    affine = torch.stack([stack.gain, stack.bias]).expand(cut.number, 2, -1)
+    seen, noise = x.new_empty(2, cut.number, len(stack.gain)), stack.shortcut_noise(x)
 
-    def layer(
-        weight: Tensor, norm: Tensor, own: Tensor, factors: Tensor | None, f: Tensor
-    ) -> Tensor:
-        products = (f if factors is None else f * factors) @ weight.view(f.shape[1], -1)
-        outputs: Tensor = NormGateSum.apply(products, norm, own, cut, width)  # type: ignore[no-untyped-call]
-        return outputs
-
-    layers: dict[Role, list[Callable[[Tensor], Tensor]]] = {role: [] for role, _ in banks}
-    splits = (
-        t.split_with_sizes(s, -1) for t, s in ((masked, cells), (affine, columns), (seen, columns))
-    )
-    for (role, _), *tensors in zip(banks, *splits, strict=True):
+    weights, layers = masked.split_with_sizes(cells), defaultdict[Role, list[_Layer]](list)
+    affines, seens = affine.split_with_sizes(columns, 2), seen.split_with_sizes(columns, 2)
+    for (role, _), weight, own_affine, own_seen in zip(banks, weights, affines, seens, strict=True):
         factors = noise[len(layers[role])] if role == "shortcut" and noise is not None else None
-        layers[role].append(partial(layer, *tensors, factors))
+        layers[role].append(partial(_abstract, cut, width, weight, own_affine, own_seen, factors))
     features = run_blocks(architecture, layers, x)
     move_running(stack.running_mean, seen[0])
     move_running(stack.running_var, seen[1])
     return features
+
+
+def _abstract(
+    cut: Ghosts,
+    width: int,
+    weight: Tensor,
+    affine: Tensor,
+    seen: Tensor,
+    dropout: Tensor | None,
+    x: Tensor,
+) -> Tensor:
+    products = (x if dropout is None else x * dropout) @ weight.view(x.shape[1], -1)
+    outputs: Tensor = NormGateSum.apply(products, affine, seen, cut, width)  # type: ignore[no-untyped-call]
+    return outputs

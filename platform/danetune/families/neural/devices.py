@@ -55,6 +55,8 @@ def resource_limits(job: FitJob) -> Iterator[int]:
                 "use. Install a CUDA build, or train on the CPU: --gpus-per-trial 0, or an "
                 "estimator's device='cpu'."
             )
+        if device.index is None:
+            device = torch.device("cuda", torch.cuda.current_device())
         # Ray packs fractions of a GPU, but enforces none.
         memory = torch.cuda.get_device_properties(device).total_memory
         own = max(job.gpu_share * memory - CONTEXT_BYTES, 0)

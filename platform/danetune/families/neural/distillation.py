@@ -16,8 +16,8 @@ from danetune.families.neural.labelling import labelled_rows
 from danetune.families.neural.params import NetParams
 from danetune.features.fold import Encoded
 
-# The share of a fit's time that labelling may take.
-_LABELLING_SHARE = 0.25
+# The share of a fit's time that labelling may take on a CPU, and on a GPU, which is idle meanwhile.
+_LABELLING_SHARE, _GPU_LABELLING_SHARE = 0.25, 0.1
 # A GPU trains on rows many times as fast as its one core encodes them, in this share of the time.
 _ENCODING_SHARE = 0.15
 # Each augmented row is used at least twice, which is nearly as good as labelling twice as many.
@@ -134,7 +134,8 @@ def _shards(
         if rows < wanted and shard.augmentation == augmentation:
             shards.append(shard)
             rows += shard.rows
-    seconds = math.inf if job.deadline is None else _LABELLING_SHARE * job.deadline.left()
+    share = _LABELLING_SHARE if job.device == "cpu" else _GPU_LABELLING_SHARE
+    seconds = math.inf if job.deadline is None else share * job.deadline.left()
     alone = max(min(wanted, rows_in_memory, seconds * teacher.rows_per_second), params.batch_size)
     if rows >= alone:
         return shards

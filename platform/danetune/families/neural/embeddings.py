@@ -169,8 +169,9 @@ class _LevelEmbedding(_Identity):
             from danetune.families.neural.gpu.lookups import Levels
 
             return cast(
-                Tensor, Levels.apply(places, self.table, self.bounds, max(self.block.sizes))
-            )  # type: ignore[no-untyped-call]
+                Tensor,
+                Levels.apply(places, self.table, self.bounds, max(self.block.sizes)),  # type: ignore[no-untyped-call]
+            )
         return nn.functional.embedding(places, self.table).flatten(1)
 
     def learned(self) -> np.ndarray:

@@ -73,7 +73,7 @@ def _adamw(
     # A CPU would make a tensor of the 1 for each parameter.
     ones = [steps[0].new_ones(())] * len(steps) if steps[0].is_cpu else 1
     torch._foreach_add_(steps, ones)
-    tensors = parameters, gradients, state["exp_avg"], state["exp_avg_sq"], [], steps
+    tensors = parameters, gradients, state["exp_avg"], state["exp_avg_sq"], (), steps
     options = {"amsgrad": False, "maximize": False, "eps": _EPS, "weight_decay": decay}
     torch._fused_adamw_(*tensors, lr=rate, beta1=0.9, beta2=beta2, **options)  # type: ignore[call-overload]
 
@@ -92,7 +92,7 @@ def _qhadam(
     Its authors' package counts in Python's floats, which a CUDA graph would keep as they were.
     """
     gradients = list(torch._foreach_add(gradients, parameters, alpha=decay))
-    observed = gradients, torch._foreach_mul(gradients, gradients)
+    observed = gradients, list(torch._foreach_mul(gradients, gradients))
     for moment, counter, beta, new in zip(_MOMENTS, _QH_COUNTERS, betas, observed, strict=True):
         # A weighted mean, with the sum of its weights so far.
         torch._foreach_mul_(state[counter], beta)

@@ -69,7 +69,13 @@ class Net(Generic[Network]):
 
 def train(job: FitJob, on_step: OnStep, params: NetParams, net: Net[Network]) -> None:
     with resource_limits(job) as window_bytes:
-        _Training(job, params, net, window_bytes).run(on_step)
+        training = _Training(job, params, net, window_bytes)
+        try:
+            training.run(on_step)
+        finally:
+            # A caller may keep a step, and with it the graphs and their memory.
+            training.close()
+            del training
 
 
 def _evenly_spaced_rows(encoded: Encoded) -> np.ndarray:
@@ -154,6 +160,10 @@ class _Training(Generic[Network]):
             if not on_step(self._step()) or schedule.done:
                 return
             schedule.resume()
+
+    def close(self) -> None:
+        if self.fast:
+            self.fast.close()
 
     def _fast_step(self, plain: TrainingStep) -> FastStep | None:
         if not wants_graph(self.job.device) or kernels.switched_off():

@@ -48,7 +48,7 @@ def check_gpus(count: int) -> dict[str, Any]:
     if not (torch.version.cuda or torch.version.hip):
         raise RuntimeError(f"torch {torch.__version__} was built without CUDA")
     # Where `is_available` would only return False, this raises the cause, such as an old driver.
-    torch.cuda.init()  # type: ignore[no-untyped-call]
+    torch.cuda.init()
     devices: list[tuple[str, int]] = []
     for index in range(min(count, torch.cuda.device_count())):
         card = torch.cuda.get_device_properties(index)

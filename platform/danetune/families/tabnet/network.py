@@ -2,7 +2,7 @@
 
 import torch
 from pytorch_tabnet.sparsemax import Sparsemax
-from pytorch_tabnet.tab_network import GBN, GLU_Layer, TabNetNoEmbeddings
+from pytorch_tabnet.tab_network import GBN, GLU_Block, GLU_Layer, TabNetNoEmbeddings
 from torch import Tensor, nn
 
 from danetune.families.neural.rival import Rival
@@ -19,6 +19,19 @@ class _GatedLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return nn.functional.glu(self.bn(self.fc(x)))
+
+
+class _GatedBlock(nn.Module):
+    """The package's sends its scale to the device in every call, which a CUDA graph cannot do."""
+
+    def __init__(self, block: GLU_Block) -> None:
+        super().__init__()
+        self.glu_layers, self._changes_size = block.glu_layers, block.first
+
+    def forward(self, x: Tensor) -> Tensor:
+        for index, layer in enumerate(self.glu_layers):
+            x = layer(x) if self._changes_size and not index else (x + layer(x)) * 0.5**0.5
+        return x
 
 
 class _GhostNorm(nn.Module):
@@ -50,7 +63,12 @@ class _FiniteSparsemax(nn.Module):
 def _replace_layers(module: nn.Module) -> None:
     for name, child in module.named_children():
         _replace_layers(child)
-        ours = {GLU_Layer: _GatedLayer, GBN: _GhostNorm, Sparsemax: _FiniteSparsemax}
+        ours = {
+            GLU_Block: _GatedBlock,
+            GLU_Layer: _GatedLayer,
+            GBN: _GhostNorm,
+            Sparsemax: _FiniteSparsemax,
+        }
         if replacement := ours.get(type(child)):
             module.add_module(name, replacement(child))
 

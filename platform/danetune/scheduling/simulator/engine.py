@@ -111,6 +111,11 @@ class Simulator:
             self._queued.append(task)
             self._driver_free_at = self._now + self._assumptions.driver_seconds
             self._at(self._driver_free_at, self._ask)
+        for attempt in self._running if self._queued else ():
+            if attempt.fit.kind == "student":
+                # A real fit reports its seconds as it goes.
+                seconds = attempt.task.fit.seconds + max(self._now - attempt.starts_at, 0)
+                self._scheduler.update(attempt.task.table, attempt.fit.replace(seconds=seconds))
         if preempted := self._scheduler.preempted():
             for attempt in [a for a in self._running if (a.task.table, a.fit.number) in preempted]:
                 self._scheduler.stop(attempt.task.table, attempt.fit.number)
@@ -161,7 +166,11 @@ class Simulator:
         work = max(round(share * profile.work), 1)
         point = Point(work=work, progress=progress, score=score, seconds=seconds)
         rungs = (*fit.rungs, score) if progress in RUNGS else fit.rungs
-        return fit.replace(valid=score, seconds=seconds, curve=(*fit.curve, point), rungs=rungs)
+        # As under a real deadline, a first step comes before the clock has cut the plan.
+        began = attempt.task.fit.seconds + attempt.trains_at - attempt.starts_at
+        probe = Point(work=1, progress=1 / profile.work, score=score, seconds=began)
+        curve = fit.curve or ((probe,) if attempt.share < 1 and work > 1 else ())
+        return fit.replace(valid=score, seconds=seconds, curve=(*curve, point), rungs=rungs)
 
     def _step(self, attempt: _Attempt, progress: float) -> None:
         if attempt not in self._running:

@@ -14,7 +14,7 @@ _LEAD = 8
 @cache
 def _stream(device: int) -> torch.cuda.Stream:
     """One for the process, since cuBLAS keeps a workspace for every stream that it has met."""
-    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    return torch.cuda.Stream(device)
 
 
 @contextmanager
@@ -34,7 +34,7 @@ class Graph:
 
     def __init__(self, work: Callable[[], None]) -> None:
         self._graph, self._replays = torch.cuda.CUDAGraph(), 0
-        self._events = [torch.cuda.Event(blocking=True) for _ in range(2)]  # type: ignore[no-untyped-call]
+        self._events = [torch.cuda.Event(blocking=True) for _ in range(2)]
         # The graph has a memory pool of its own, which cannot take the blocks that others cached.
         torch.cuda.empty_cache()
         device, pool = torch.cuda.current_device(), torch.cuda.graph_pool_handle()

@@ -89,4 +89,7 @@ class FastStep:
 
     def _fall_back(self, cause: str) -> None:
         self.path = TrainingPath(PLAIN, cause)
+        self.close()
+
+    def close(self) -> None:
         self._graphs.clear()

@@ -19,8 +19,10 @@ TILE = {"ROWS": 256, "ENTRIES": 32, "num_warps": 8}
     do_not_specialize_on_alignment=["x"],
 )
 def interpolate(
-    x, knots, values, out, places, shares, rows, stride, count, curves, half, ROWS: tl.constexpr
-):
+    x: tl.tensor, knots: tl.tensor, values: tl.tensor, out: tl.tensor, places: tl.tensor,
+    shares: tl.tensor, rows: tl.tensor, stride: tl.tensor, count: tl.tensor, curves: tl.tensor,
+    half: tl.tensor, ROWS: tl.constexpr,
+) -> None:  # fmt: skip
     """Grid: tiles of rows, columns. `half` is the first step of a search among `count` knots."""
     row, column = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.program_id(1).to(tl.int64)
     exists, knots = row < rows, knots + column * count
@@ -43,8 +45,9 @@ def interpolate(
 
 @triton.jit(do_not_specialize=["rows", "stride"], do_not_specialize_on_alignment=["d"])
 def sum_by_entry(
-    places, shares, d, bounds, d_table, rows, stride, ROWS: tl.constexpr, ENTRIES: tl.constexpr
-):
+    places: tl.tensor, shares: tl.tensor, d: tl.tensor, bounds: tl.tensor, d_table: tl.tensor,
+    rows: tl.tensor, stride: tl.tensor, ROWS: tl.constexpr, ENTRIES: tl.constexpr,
+) -> None:  # fmt: skip
     """Grid: tiles of a column's entries, columns, outputs. A row has read two adjacent entries."""
     column, output = tl.program_id(1).to(tl.int64), tl.program_id(2)
     first = tl.load(bounds + column).to(tl.int32) + tl.program_id(0) * ENTRIES
