@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from danetune.runs.records import Point
+from danetune.runs.records import Fit, Point
 from danetune.scheduling.config import Speeds
 from danetune.scheduling.placement import Capacity, Node
 from support.scheduling import all_tasks
@@ -26,8 +26,11 @@ def test_idle_cores_train_a_small_net_beside_the_gpu():
 
 def test_a_core_gets_no_trial_that_only_a_gpu_can_finish():
     fits = fits_with(160, errors={"danet": 1.0}, seconds_a_row=0.1)
-    assert sum(not fit.gpus for fit in of(fits, "search") if fit.started > 100) == 0
-    assert sum(fit.gpus > 0 for fit in of(fits, "search") if fit.started > 100) > 4
+    trials = of(fits, "search")
+    measured_at = min(
+        fit.started + fit.seconds for fit in trials if not fit.gpus and fit.cause == "budget"
+    )
+    assert {fit.gpus for fit in trials if fit.started > measured_at + 1} == {0.25}
 
 
 @pytest.mark.parametrize(("gpu_speedup", "on_gpu"), [(16, True), (1, False)])
@@ -50,6 +53,33 @@ def test_the_delivered_danet_gets_a_whole_gpu_without_waiting_for_it(gpus, table
     assert last.started < 400 * 0.75
     beside = [f for f in fits if f.gpus and f.device == last.device and f.number != last.number]
     assert max(f.started + f.seconds for f in beside if f.started < last.started) < last.started + 1
+
+
+def test_each_table_gets_its_own_gpu_for_its_last_student():
+    assumptions = replace(NO_OVERHEAD, speeds=Speeds(gpu_speedup=16))
+    runs = simulated(400, [node(16, 2)], table=LARGE, tables=2, assumptions=assumptions).fits
+    for fits in runs:
+        (last,) = [fit for fit in of(fits, "student") if not fit.round]
+        assert (last.gpus, last.started < 300) == (1, True)
+
+
+def test_a_resumed_fit_keeps_the_larger_share_that_it_had(schedule):
+    scheduler = schedule(trials=1, capacity=Capacity((Node("a", 4, 1),)))
+    scheduler.restore(0, [Fit(number=0, family="toy", params={}, seed=0, gpus=1.0, started=1.0)])
+    assert [task.fit.gpus for task in all_tasks(scheduler)] == [1]
+
+
+def test_no_quarter_starts_while_a_larger_retry_waits_in_ray(schedule):
+    capacity = Capacity((Node("a", 8, 1),), (Node("promised", 8, 1),))
+    scheduler = schedule(trials=100, capacity=capacity)
+    first, *others = [task.fit.replace(started=1.0) for task in all_tasks(scheduler)]
+    scheduler.update(0, first.ended_as("failed", "out of memory: CUDA"))
+    for fit in others[1:]:
+        scheduler.stop(0, fit.number)
+    (retry,) = all_tasks(scheduler)
+    assert retry.fit.gpus == 0.5
+    scheduler.update(0, retry.fit)
+    assert {task.fit.gpus for task in all_tasks(scheduler)} == {0.25}
 
 
 def test_a_run_too_short_for_a_new_worker_keeps_its_share():

@@ -12,7 +12,7 @@ from danetune.cluster.asha import AshaPruner
 from danetune.cluster.object_store import share_labelled
 from danetune.cluster.ray_compat import kill_trial_actor
 from danetune.runs.records import Fit
-from danetune.scheduling.placement import Capacity, Node
+from danetune.scheduling.placement import Capacity, Node, Request
 from danetune.scheduling.pools import Pools
 from danetune.scheduling.scheduler import Scheduler
 from danetune.worker.fit import FitTask, FitUpdate
@@ -74,7 +74,10 @@ class TrialCoordinator:
         with self._lock:
             self._scheduler.resize(capacity)
             self._scheduler.ends_at = ends_at
-            self.stalled = not any(capacity.slots(size) for _, size in self._scheduler.requests)
+            # A family that waits for a GPU may have fits on CPUs meanwhile.
+            sizes = [size for _, size in self._scheduler.requests]
+            sizes += [Request.of(attempt.task.fit) for attempt in self._attempts.values()]
+            self.stalled = not any(map(capacity.slots, sizes))
             for attempt in self._attempts.values() if self.stalled and ends_at else ():
                 attempt.outdated = not attempt.began
 

@@ -6,8 +6,9 @@ It applies under a budget, and only where the user has left the family's GPU sha
 from collections import defaultdict
 from collections.abc import Iterator
 
+from danetune.families.contract import Params
 from danetune.runs.records import Fit
-from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
+from danetune.scheduling.candidates import Candidate, Candidates
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Capacity, Request
 from danetune.scheduling.state import FamilySearch, FitKey, RunState
@@ -23,7 +24,9 @@ def placements(table: Candidates, candidate: Candidate) -> Iterator[Candidate]:
         yield candidate
         return
     faster, slower = sorted(search.requests, key=lambda request: _seconds(table, search, request))
-    if faster.gpus and _is_delivered(table, candidate) and _whole_gpu_pays(table, faster):
+    if faster.gpus and _is_delivered(table, candidate) and (gpus := _whole_gpus(table, faster)):
+        if kind == "student" and len(table.state.rounds.get(0, ())) >= gpus:
+            return
         faster = faster._replace(gpus=1.0)
     yield _moved(table, candidate, faster)
     if kind == "fold":
@@ -35,9 +38,8 @@ def placements(table: Candidates, candidate: Candidate) -> Iterator[Candidate]:
 
 
 def claims_gpu(candidate: Candidate) -> bool:
-    """Whether it does not wait for room, since `preempted` will make some."""
-    larger = candidate.request.gpus > candidate.search.request.gpus
-    return larger and candidate.kind != "retry" and candidate.gain == REQUIRED
+    """Whether it is to have a GPU alone, which `preempted` will free."""
+    return candidate.kind != "retry" and candidate.request.gpus > candidate.search.request.gpus
 
 
 def preempted(state: RunState, capacity: Capacity, config: PolicyConfig) -> list[FitKey]:
@@ -45,19 +47,19 @@ def preempted(state: RunState, capacity: Capacity, config: PolicyConfig) -> list
 
     They are those of the GPUs where the least is lost. A student that is nearly done may end.
     """
-    whole, waiting, by_gpu = Request(1.0, 1), 0, defaultdict(list)
-    for key in state.placed if any(n and size.gpus == 1 for size, n in state.taken.items()) else ():
-        if (fit := state.fit(key)).gpus and fit.started:
+    if not (waiting := len((state.claims & state.placed.keys()) - state.reported)):
+        return []
+    by_gpu = defaultdict(list)
+    for key in sorted(state.reported):
+        if (fit := state.fit(key)).gpus:
             by_gpu[fit.node, fit.device].append(key)
-        elif fit.gpus == 1 and fit.kind in ("full", "student", "refit"):
-            waiting += state.tables[key[0]].searches[fit.family].request.gpus < 1
 
     def loss(keys: list[FitKey]) -> tuple[bool, float]:
         fits = list(map(state.fit, keys))
         return any(fit.teachers for fit in fits), sum(fit.seconds for fit in fits)
 
     shared = sorted((keys for keys in by_gpu.values() if state.fit(keys[0]).gpus < 1), key=loss)
-    lacking = max(waiting + len(by_gpu) - capacity.slots(whole), 0)
+    lacking = max(waiting + len(by_gpu) - capacity.slots(Request(1.0, 1)), 0)
     return [
         key for keys in shared[:lacking] for key in keys if not _is_ending(state.fit(key), config)
     ]
@@ -70,14 +72,14 @@ def _is_ending(fit: Fit, config: PolicyConfig) -> bool:
 def awaits_larger_share(state: RunState) -> bool:
     """Smaller fits would otherwise refill each GPU, and none would ever have the room."""
     shares = {size.gpus for size, count in state.taken.items() if count and size.gpus}
-    fits = map(state.fit, state.placed if len(shares) > 1 else ())
-    return any(fit.gpus > min(shares) and not fit.started for fit in fits)
+    queued = state.placed.keys() - state.reported if len(shares) > 1 else ()
+    return any(state.fit(key).gpus > min(shares) for key in queued)
 
 
-def _whole_gpu_pays(table: Candidates, request: Request) -> bool:
-    """Fits that share a GPU take turns on it, so one that has it alone trains that much faster."""
-    gpus = table.capacity.slots(request._replace(gpus=1.0))
-    return gpus >= len(table.run.tables) and table.left >= table.config.min_whole_gpu_seconds
+def _whole_gpus(table: Candidates, request: Request) -> int:
+    """How many the table's last fits may have alone. Fits that share a GPU take turns on it."""
+    gpus = table.capacity.slots(request._replace(gpus=1.0)) // len(table.run.tables)
+    return gpus if table.left >= table.config.min_whole_gpu_seconds else 0
 
 
 def _is_flexible(table: Candidates, search: FamilySearch) -> bool:
@@ -94,18 +96,20 @@ def _is_delivered(table: Candidates, candidate: Candidate) -> bool:
     return last and candidate.search.family.primary
 
 
-def _seconds(table: Candidates, search: FamilySearch, request: Request) -> float:
-    """For the family's first configuration, on the rows that trials now get."""
+def _seconds(
+    table: Candidates, search: FamilySearch, request: Request, params: Params | None = None
+) -> float:
+    """On the rows that trials now get, and by default for the family's first configuration."""
     latest = table.state.fits.get(table.state.latest_trial)
     space, rows = search.space, latest.rows if latest else None
-    return table.state.cost.training_seconds(space, space.portfolio[0], rows, request)
+    return table.state.cost.training_seconds(space, params or space.portfolio[0], rows, request)
 
 
 def _ends_in_time(table: Candidates, search: FamilySearch, request: Request) -> bool:
     """Whether a trial would. One that the clock cut short would only mislead the search."""
     reduction = table.config.sample_reduction if table.state.sampled else 1
     limit = min(table.trial_timeout(search) / reduction, table.left)
-    return _seconds(table, search, request) <= limit
+    return _seconds(table, search, request, next(iter(search.untried), None)) <= limit
 
 
 def _moved(table: Candidates, candidate: Candidate, request: Request) -> Candidate:

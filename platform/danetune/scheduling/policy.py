@@ -49,7 +49,8 @@ def next_fits(
     for priority, table, candidate in ranked(tables):
         retried = candidate.source if candidate.kind == "retry" else None
         request = candidate.request
-        if devices.claims_gpu(candidate) or (bool(request.gpus) not in held and has_room(request)):
+        forced = candidate.gain == REQUIRED and devices.claims_gpu(candidate)
+        if forced or (bool(request.gpus) not in held and has_room(request)):
             fit = retried or sizing.new_fit(table, candidate)
             limit = sizing.time_limit(tables, table, fit)
             yield Decision(table.state.index, candidate, priority, fit, limit, table.students)

@@ -91,7 +91,11 @@ class Scheduler:
             if not fit.ended:
                 search = self.state.tables[table].searches[fit.family]
                 request = search.cpu_request if fit.kind == "labels" else search.request
-                self._retry(table, fit, self._larger(request) if fit.enlarged else request)
+                request = self._larger(request) if fit.enlarged else request
+                # Its memory, or its being the delivered fit, may have earned it a larger share.
+                if 0 < request.gpus < fit.gpus and self._options.gpu_share(fit.family) is None:
+                    request = request._replace(gpus=min(fit.gpus, 1.0))
+                self._retry(table, fit, request)
 
     @property
     def requests(self) -> list[tuple[str, Request]]:
@@ -118,7 +122,9 @@ class Scheduler:
                 _LOG.info("%s: %s", table.problem.table.name, why)
             self._record(table.index, fit)
             if not fit.ended:
-                self.state.place((table.index, fit.number), decision.time_limit)
+                self.state.place(key := (table.index, fit.number), decision.time_limit)
+                if devices.claims_gpu(decision.candidate):
+                    self.state.claims.add(key)
                 return self._task(table, fit, decision.time_limit)
             self._refusals.append(FitUpdate(table.index, fit))
         return None
@@ -136,8 +142,10 @@ class Scheduler:
             return self._retry(table, fit, self._larger(Request.of(fit)))
         if fit.ended:
             self._release(key)
-        elif self.ends_at is not None and fit.started:
-            self._heard_at[key] = self._clock()
+        elif fit.started:
+            self.state.reported.add(key)
+            if self.ends_at is not None:
+                self._heard_at[key] = self._clock()
         self._record(table, fit)
         return fit
 
@@ -178,8 +186,6 @@ class Scheduler:
 
     def preempted(self) -> list[FitKey]:
         """The fits that must be stopped now, to free a GPU."""
-        if self.ends_at is None:
-            return []
         return devices.preempted(self.state, self.capacity, self._config)
 
     def resize(self, capacity: Capacity) -> None:

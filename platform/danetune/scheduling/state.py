@@ -262,6 +262,8 @@ class RunState:
 
     `placed` has the time limit of each fit that Ray has, and `taken` counts their requests.
     `waiting` has the other unended fits, which lost their worker or their driver.
+    `reported` has the placed fits whose present attempt has begun.
+    `claims` has the fits that may stop others to have a GPU alone.
     """
 
     tables: Sequence[TableState]
@@ -270,6 +272,8 @@ class RunState:
     placed: dict[FitKey, float] = field(default_factory=dict)
     taken: Counter[Request] = field(default_factory=Counter)
     waiting: set[FitKey] = field(default_factory=set)
+    reported: set[FitKey] = field(default_factory=set)
+    claims: set[FitKey] = field(default_factory=set)
 
     def fit(self, key: FitKey) -> Fit:
         return self.tables[key[0]].fits[key[1]]
@@ -281,5 +285,6 @@ class RunState:
 
     def release(self, key: FitKey) -> None:
         self.waiting.discard(key)
+        self.reported.discard(key)
         if self.placed.pop(key, None) is not None:
             self.taken[Request.of(self.fit(key))] -= 1

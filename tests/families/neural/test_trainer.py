@@ -12,7 +12,7 @@ import torch
 
 from danetune.families import contract, find_family, step_schedule
 from danetune.families.contract import Deadline, DivergedError
-from danetune.families.neural import devices, optimisers
+from danetune.families.neural import devices
 from danetune.tables.dataset import FOLD, TRAIN
 from support import fits
 from support.fits import even_steps, run_fit
@@ -59,13 +59,13 @@ def test_a_deadline_inside_the_first_epoch_still_anneals(tmp_path, monkeypatch):
     clock, factors = SimpleNamespace(monotonic=itertools.count(0, 0.02).__next__), []
     monkeypatch.setattr(step_schedule, "time", clock)
     monkeypatch.setattr(contract, "time", clock)
-    rate_factor = optimisers.rate_factor
+    rate_factor = trainer.rate_factor
 
     def noted(*arguments):
         factors.append(rate_factor(*arguments))
         return factors[-1]
 
-    monkeypatch.setattr(optimisers, "rate_factor", noted)
+    monkeypatch.setattr(trainer, "rate_factor", noted)
     run_fit(DANET, mixed_fold(tmp_path), SMALL | {"batch_size": 4}, deadline=Deadline(2.5))
     assert len(factors) < 360 / 4
     assert max(factors) > 0.95

@@ -50,6 +50,7 @@ class Graph:
             # If CUDA has refused the capture, torch leaves its allocator and generator in it.
             with suppress(RuntimeError):
                 torch._C._cuda_endAllocateToPool(device, pool)
+                torch._C._cuda_releasePool(device, pool)
             generator.graphsafe_set_state(spare)
             raise
 

@@ -1,5 +1,6 @@
 """A fit's step as a CUDA graph, with the plain step to fall back on."""
 
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -30,6 +31,8 @@ def _failing_as(cause: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        # Its frames hold the failed step's tensors and autograd nodes.
+        traceback.clear_frames(error.__traceback__)
         detail = next(iter(str(error).strip().splitlines()), "")[:200].rstrip(".")
         raise _UnusableError(f"{cause} ({type(error).__name__}: {detail})") from None
 
