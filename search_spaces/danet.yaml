@@ -19,11 +19,11 @@ default:
     one_hot: {choices: [4, 16, 32], needs: category}
     embedding: {choices: [0, 4], needs: category}
   first:
-    # On a GPU, a batch of 4,096 rows takes little longer than one of 512, and so does a wider net.
-    - {depth: 2, width: 2, epochs: 16, batch_size: 4096, curves: 5, pieces: 512,
+    # On a GPU, a wider net takes little longer. Batches of 4,096 learn less in the same time.
+    - {depth: 2, width: 2, epochs: 8, batch_size: 1024, curves: 5, pieces: 512,
        only: {min_rows: 100001, needs: gpu}}
-    - {depth: 4, width: 2, hidden: 64, features: 128, head_first: 256, head_second: 256, epochs: 64,
-       batch_size: 4096, curves: 5, pieces: 512, only: {min_rows: 100001, needs: gpu}}
+    - {depth: 4, width: 2, hidden: 64, features: 128, head_first: 256, head_second: 256, epochs: 12,
+       batch_size: 1024, curves: 5, pieces: 512, only: {min_rows: 100001, needs: gpu}}
     - {depth: 4, width: 2, hidden: 48, epochs: 8, batch_size: 2048, weight_decay: 1.0, embedding: 4,
        only: {min_rows: 100001, needs: gpu}}
     # An epoch of a tiny table is only a few batches.
@@ -46,9 +46,9 @@ default:
        weight_decay: 0.3, pieces: 32, only: {min_rows: 5001, tasks: [multiclass]}}
   student:
     - {depth: 4, width: 2, hidden: 64, features: 128, head_first: 256, head_second: 256, epochs: 16,
-       batch_size: 4096, curves: 5, pieces: 512, swap: 0.1, weight_decay: 0.3,
+       batch_size: 1024, curves: 5, pieces: 512, swap: 0.1, weight_decay: 0.3,
        only: {min_rows: 100001, needs: gpu}}
-    - {depth: 2, width: 2, epochs: 16, batch_size: 4096, curves: 5, pieces: 512, swap: 0.1,
+    - {depth: 2, width: 2, epochs: 8, batch_size: 1024, curves: 5, pieces: 512, swap: 0.1,
        weight_decay: 0.05, embedding: 4, only: {min_rows: 100001, needs: gpu}}
     - {depth: 2, width: 2, epochs: 8, batch_size: 1024, curves: 5, pieces: 512, swap: 0.1,
        weight_decay: 0.05, only: {min_rows: 100001}}

@@ -58,3 +58,27 @@ def test_students_share_a_pool_across_nodes_and_both_baselines_are_listed(tmp_pa
     assert Journal(Folder.at(out)).table.train_rows > 50_000
     assert {"xgboost", "catboost"} <= {row["model"] for row in rows_of(out / "leaderboard.csv")}
     assert "student" not in (out / "trials.csv").read_text()
+
+
+def test_the_last_student_gets_a_whole_simulated_gpu_that_trials_were_using(tmp_path):
+    table, out = tmp_path / "rows.parquet", tmp_path / "run"
+    mixed_frame(6000).drop(columns="id").to_parquet(table)
+    # The first student is of the last round, and starts while trials fill the GPU.
+    policy = {"min_search_share": 0, "student_share": 1, "min_student_cost_factor": 1e9}
+    policy |= {"min_refit_rows": 1, "gpu_shares": (0.5, 1.0), "early_student_gain": 1e9}
+
+    def students():
+        fits = Journal(Folder.at(out)).fits.values() if (out / "run.json").exists() else ()
+        return [fit for fit in fits if fit.kind == "student" and fit.started]
+
+    with simulated_cluster() as cluster:
+        cluster.add(3, gpus=1)
+        command = [*WITH_TOYS, "tune", table, "--target", "label", "--budget", "10m", "--out", out]
+        command += ["--address", cluster.address, "--families", "danet,lightgbm"]
+        command += ["--set=danet.epochs=2", "--set=lightgbm.rounds=30"]
+        with start(command, cluster.environment | {"POLICY": json.dumps(policy)}) as process:
+            (student,) = wait_until(students, process)
+            process.terminate()
+            process.communicate()
+    assert (student.gpus, student.device) == (1, "cuda:0 (simulated)")
+    assert 0.5 in {fit.gpus for fit in Journal(Folder.at(out)).trials}

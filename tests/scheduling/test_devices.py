@@ -27,9 +27,7 @@ def test_idle_cores_train_a_small_net_beside_the_gpu():
 def test_a_core_gets_no_trial_that_only_a_gpu_can_finish():
     fits = fits_with(160, errors={"danet": 1.0}, seconds_a_row=0.1)
     trials = of(fits, "search")
-    measured_at = min(
-        fit.started + fit.seconds for fit in trials if not fit.gpus and fit.cause == "budget"
-    )
+    measured_at = min(fit.started + fit.seconds for fit in trials if not fit.gpus)
     assert {fit.gpus for fit in trials if fit.started > measured_at + 1} == {0.25}
 
 
@@ -80,6 +78,19 @@ def test_no_quarter_starts_while_a_larger_retry_waits_in_ray(schedule):
     assert retry.fit.gpus == 0.5
     scheduler.update(0, retry.fit)
     assert {task.fit.gpus for task in all_tasks(scheduler)} == {0.25}
+
+
+def test_nothing_starts_while_the_delivered_fit_waits_unless_it_waits_too_long(schedule, clock):
+    scheduler = schedule(trials=100, budget=1000, capacity=Capacity((Node("a", 8, 1),)))
+    first, *others = all_tasks(scheduler)
+    for task in others:
+        scheduler.stop(0, task.fit.number)
+    scheduler.state.claims[0, first.fit.number] = clock.now + 45
+    assert not scheduler.preempted()
+    assert not all_tasks(scheduler)
+    clock.now += 46
+    assert not scheduler.preempted()
+    assert all_tasks(scheduler)
 
 
 def test_a_run_too_short_for_a_new_worker_keeps_its_share():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import joblib
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from danetune.api.clock import Clock
 from danetune.api.family_choice import choose_families
@@ -124,14 +125,18 @@ def _prepare(job: _Job, meanwhile: Callable[[], object]) -> list[PreparedTable]:
     clock = Clock(job.clock.began, None) if job.run.earlier and not job.searches else job.clock
     folders = job.run.earlier.table_folders(job.run.folder) if job.run.earlier else []
     recorded = {place: read_info(folder).table for place, folder in enumerate(folders)}
-    tables = clock.within(
-        "reading",
-        lambda: [
-            prepare_table(table, settings, job.families, legacy=legacy, earlier=recorded.get(place))
-            for place, table in enumerate(settings.tables)
-        ],
-        meanwhile=lambda: job.searches and meanwhile(),
-    )
+    # Ray forks as it starts, and OpenBLAS deadlocks in a fork if its threads are at work.
+    with threadpool_limits(None if clock.budget is None else 1, "blas"):
+        tables = clock.within(
+            "reading",
+            lambda: [
+                prepare_table(
+                    table, settings, job.families, legacy=legacy, earlier=recorded.get(place)
+                )
+                for place, table in enumerate(settings.tables)
+            ],
+            meanwhile=lambda: job.searches and meanwhile(),
+        )
     job.run.verify(settings, _with_metrics(tables))
     for table in tables:
         metric = table.problem.metric.name

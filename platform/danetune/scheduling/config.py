@@ -9,8 +9,8 @@ class Speeds:
 
     # Two cores train a DANet 1.64 times as fast as one.
     thread_exponent: float = 0.7
-    # That of a whole GPU on a small table. It grows in proportion between these numbers of rows,
-    # as larger batches fill the GPU. Fits that share it take turns.
+    # That of a whole GPU on a small table. It is assumed to grow in proportion between these
+    # numbers of rows, which get larger batches and nets. Fits that share it take turns.
     gpu_speedup: float = 16.0
     gpu_rows: tuple[int, int] = (100_000, 400_000)
 
@@ -224,6 +224,8 @@ class PolicyConfig:
     min_whole_gpu_seconds: float = 20.0
     # The fits on that GPU are stopped, but for students that have used this share of their time.
     spared_share: float = 0.7
+    # No other fit starts until it has, or for so long: another job may hold the GPU.
+    claim_seconds: float = 45.0
     # Assumed of a GPU that is not up yet: a T4, the smallest that clouds commonly offer.
     unknown_gpu_bytes: int = 15 * 2**30
     # Threads pay from this many cells. A node still runs 4 fits, and 8 threads scale no further.

@@ -81,9 +81,10 @@ class CostModel:
         first, last, seconds = fit.curve[0], fit.curve[-1], training_seconds(fit)
         setups, setup = self._setups[family.name], fit.seconds * (1 - seconds / whole_seconds(fit))
         setups[fit.rows] = max(min(setup, first.seconds), setups.get(fit.rows, 0))
-        if fit.cause == "budget":
+        if fit.cause == "budget" or (family.net and fit.cause == "asha"):
             # The first step came before the clock had cut the plan. Trees seldom use all of theirs.
-            cut = max(first.work / first.progress / last.work, 1)
+            whole = last.work / (last.progress if fit.cause == "asha" else 1)
+            cut = max(first.work / first.progress / whole, 1)
             seconds *= cut if family.net else min(cut, prior.cut_tree_factor)
         if family.cost or fit.params in space.portfolio:
             ratio = seconds / self._prior_training(space, fit.params, fit.rows, request)

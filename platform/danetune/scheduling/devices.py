@@ -47,7 +47,7 @@ def preempted(state: RunState, capacity: Capacity, config: PolicyConfig) -> list
 
     They are those of the GPUs where the least is lost. A student that is nearly done may end.
     """
-    if not (waiting := len((state.claims & state.placed.keys()) - state.reported)):
+    if not (waiting := len((state.claims.keys() & state.placed.keys()) - state.reported)):
         return []
     by_gpu = defaultdict(list)
     for key in sorted(state.reported):
@@ -69,11 +69,20 @@ def _is_ending(fit: Fit, config: PolicyConfig) -> bool:
     return fit.kind == "student" and fit.seconds >= config.spared_share * (fit.allowed or 0)
 
 
-def awaits_larger_share(state: RunState) -> bool:
-    """Smaller fits would otherwise refill each GPU, and none would ever have the room."""
-    shares = {size.gpus for size, count in state.taken.items() if count and size.gpus}
-    queued = state.placed.keys() - state.reported if len(shares) > 1 else ()
-    return any(state.fit(key).gpus > min(shares) for key in queued)
+def held_devices(state: RunState) -> set[bool]:
+    """Whether GPUs (True) and CPUs (False) are held for a fit that waits in Ray for a large share.
+
+    Ray serves whatever fits first, so smaller requests would take its room again and again.
+    """
+    held = set()
+    for key in state.placed.keys() - state.reported:
+        fit = state.fit(key)
+        if key in state.claims:
+            return {True, False}
+        usual = state.tables[key[0]].searches[fit.family].request.gpus
+        if 0 < usual < fit.gpus:
+            held.add(True)
+    return held
 
 
 def _whole_gpus(table: Candidates, request: Request) -> int:

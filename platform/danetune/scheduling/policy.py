@@ -45,7 +45,7 @@ def next_fits(
         return
     tables = [Candidates(state, t.index, capacity, time_left, config) for t in state.tables]
     # Whether GPUs (True) or CPUs (False) are held for a better candidate that has no room yet.
-    held = {True} if devices.awaits_larger_share(state) else set()
+    held = devices.held_devices(state)
     for priority, table, candidate in ranked(tables):
         retried = candidate.source if candidate.kind == "retry" else None
         request = candidate.request

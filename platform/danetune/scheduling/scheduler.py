@@ -124,7 +124,7 @@ class Scheduler:
             if not fit.ended:
                 self.state.place(key := (table.index, fit.number), decision.time_limit)
                 if devices.claims_gpu(decision.candidate):
-                    self.state.claims.add(key)
+                    self.state.claims[key] = self._clock() + self._config.claim_seconds
                 return self._task(table, fit, decision.time_limit)
             self._refusals.append(FitUpdate(table.index, fit))
         return None
@@ -186,6 +186,8 @@ class Scheduler:
 
     def preempted(self) -> list[FitKey]:
         """The fits that must be stopped now, to free a GPU."""
+        claims = self.state.claims.items()
+        self.state.claims = {key: until for key, until in claims if self._clock() < until}
         return devices.preempted(self.state, self.capacity, self._config)
 
     def resize(self, capacity: Capacity) -> None:

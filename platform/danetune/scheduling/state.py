@@ -263,7 +263,7 @@ class RunState:
     `placed` has the time limit of each fit that Ray has, and `taken` counts their requests.
     `waiting` has the other unended fits, which lost their worker or their driver.
     `reported` has the placed fits whose present attempt has begun.
-    `claims` has the fits that may stop others to have a GPU alone.
+    `claims` has the fits that may stop others to have a GPU alone, and until when.
     """
 
     tables: Sequence[TableState]
@@ -273,7 +273,7 @@ class RunState:
     taken: Counter[Request] = field(default_factory=Counter)
     waiting: set[FitKey] = field(default_factory=set)
     reported: set[FitKey] = field(default_factory=set)
-    claims: set[FitKey] = field(default_factory=set)
+    claims: dict[FitKey, float] = field(default_factory=dict)
 
     def fit(self, key: FitKey) -> Fit:
         return self.tables[key[0]].fits[key[1]]

@@ -19,6 +19,8 @@ from danetune.runs.records import Fit, Point
 from danetune.worker.model_exporter import AnalysisBudget, ModelExporter, export_checkpoint
 
 _UPDATE_SECONDS = 1.0
+# With fewer effective rows, an RMSE has a standard error of over 5%: 1 / (2 sqrt(rows)) of itself.
+_MIN_TELLING_ROWS = 100
 # Exporting models and checkpoints before the last step may take about this share of a fit's time.
 _EXPORT_SHARE = 0.05
 # The deadline reserves this multiple of the estimated time of the final export.
@@ -71,7 +73,7 @@ class FitCallback:
         self._shortened = step.shortened
         if (parent_score := self._parent_score) is not None:
             # If the refit is worse than its parent even on rows it trained on, keep the parent.
-            self._refit_rejected = is_last and self._is_worse(step.score, parent_score)
+            self._refit_rejected = is_last and self._is_worse(step, parent_score)
             step = replace(step, score=parent_score, best_score=parent_score)
         # A fit that converges early passes several ASHA rungs at once, with one score for all.
         new_rungs = rungs_passed(step.progress) - len(fit.rungs)
@@ -112,14 +114,25 @@ class FitCallback:
     def _elapsed(self) -> float:
         return time.monotonic() - self._started_at
 
-    def _is_worse(self, score: float, parent_score: float) -> bool:
-        """On a tiny holdout, it must be worse by more than noise, and by more than two rows."""
-        metric, margin = self._job.metric, 0.0
+    def _is_worse(self, step: Step, parent_score: float) -> bool:
+        """Where a few rows decide the score, it must be worse by more than noise.
+
+        That is so on a tiny holdout, where it must also be worse by more than two rows, and where
+        a regression's errors have a heavy tail.
+        """
+        metric, fold, margin = self._job.metric, self._job.fold, 0.0
+        excess = metric.loss(step.score) - metric.loss(parent_score)
         if self._tiny:
-            rows = self._job.fold.info.valid_rows
+            rows = fold.info.valid_rows
             margin = noise_margin(metric.error(parent_score), rows)
             margin += 2 * metric.higher_is_better / rows
-        return metric.loss(score) > metric.loss(parent_score) + margin
+        elif excess > 0 and not fold.info.target.classes:
+            squares = (self._exporter.best(step).valid - fold.labels(fold.valid_rows()).y) ** 2
+            # Kish's effective number of rows, which is a third of them for normal errors.
+            rows = squares.sum() ** 2 / (squares**2).sum()
+            if rows < _MIN_TELLING_ROWS:
+                margin = noise_margin(metric.error(parent_score), 4 * rows)
+        return excess > margin
 
     def _smooth_loss(self, step: Step) -> float:
         fold, fitted = self._job.fold, self._exporter.best(step)

@@ -12,7 +12,7 @@ import torch
 
 from danetune.families import contract, find_family, step_schedule
 from danetune.families.contract import Deadline, DivergedError
-from danetune.families.neural import devices
+from danetune.families.neural import devices, trainer
 from danetune.tables.dataset import FOLD, TRAIN
 from support import fits
 from support.fits import even_steps, run_fit
