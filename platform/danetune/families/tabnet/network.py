@@ -26,6 +26,8 @@ class _GatedBlock(nn.Module):
 
     def __init__(self, block: GLU_Block) -> None:
         super().__init__()
+        # Saved models name the shared weights after this, their first owner.
+        self.shared_layers = block.shared_layers
         self.glu_layers, self._changes_size = block.glu_layers, block.first
 
     def forward(self, x: Tensor) -> Tensor:
