@@ -163,3 +163,21 @@ def test_a_cell_at_the_limit(grid):
 def test_the_limit_on_columns(grid):
     with pytest.raises(InputError, match="60,001 columns"):
         grid("1," * 60_000 + "1\n")
+
+
+@pytest.mark.parametrize("separator", [None, "space"])
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ('1.5   8  3\t"red van"\n2.5   4  1\t"a\tcab"\n', ["2.5", "4", "1", "a\tcab"]),
+        ("1.5\t8\t3\n2.5\t4\t1\n3.5\t6\t2\n4.5\t\t7\t1\n", ["4.5", "7", "1"]),
+    ],
+)
+def test_runs_of_spaces_and_tabs(grid, text, last, separator):
+    rows = grid(text, separator=separator, header="none")
+    assert (len(rows), rows[-1]) == (text.count("\n") + 1, last)
+
+
+def test_single_spaces_between_tabs_are_part_of_a_cell(grid):
+    text = "seen at\tnet fee\n2024-01-02 10:00\t1 234\n2024-01-03 11:00\t2 345\n"
+    assert grid(text)[:2] == [["seen at", "net fee"], ["2024-01-02 10:00", "1 234"]]

@@ -5,6 +5,7 @@ import pytest
 
 from danetune.errors import InputError
 from danetune.settings import ReadOptions
+from danetune.tables.cells.text import plain
 from danetune.tables.readers import open_table
 
 
@@ -76,3 +77,48 @@ def test_tables_inside_scikit_learn(name, shape):
 def test_an_unknown_scikit_learn_table():
     with pytest.raises(InputError, match="Did you mean 'iris'"):
         read("sklearn:irs")
+
+
+class Stream:
+    """A frame of a library that danetune has never heard of."""
+
+    def __init__(self, table):
+        self.__arrow_c_stream__ = table.__arrow_c_stream__
+
+
+def test_streams_dicts_and_records():
+    columns = {"n": [2**60 + 1, None], "plan": ["007", None], "mixed": ["1", "a"]}
+    records = [{"n": 2**60 + 1, "plan": "007", "mixed": 1}, {"mixed": "a"}]
+    table = pa.table(columns)
+    for given in (Stream(table), table.to_reader(), columns, records, tuple(records)):
+        assert read(given) == columns
+    assert read({"n": np.arange(2), "plan": ["a", None]}) == {"n": [0, 1], "plan": ["a", None]}
+    assert read({"n": 1, "plan": "plus"}) == {"n": [1], "plan": ["plus"]}
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"a": [1, 2], "b": [1]}, "Cannot read the dict as a table: .* same length"),
+        ([], "the list has no columns"),
+        ([[1, 2]], "a list of dicts, not this list"),
+        (np.ones((2, 2)), "not this ndarray"),
+        (pd.Series([1]), "Series"),
+        (type("LazyFrame", (), {"collect": None})(), r"Call its collect\(\) first"),
+    ],
+)
+def test_what_is_not_a_table(given, message):
+    with pytest.raises(InputError, match=message):
+        read(given)
+
+
+def test_text_as_polars_stores_it(tmp_path):
+    views = pa.array(["basic", "plus"], pa.string_view())
+    levels = pa.DictionaryArray.from_arrays(pa.array([1, None], pa.uint32()), views)
+    table = pa.table({"text": views, "level": levels})
+    with pa.ipc.new_file(tmp_path / "t", table.schema) as writer:
+        writer.write(table)
+    for given in (Stream(table), tmp_path / "t"):
+        rows = open_table(given, ReadOptions()).read().filter([True, False])
+        assert pa.types.is_dictionary(rows["level"].type)
+        assert [plain(column).to_pylist() for column in rows] == [["basic"], ["plus"]]

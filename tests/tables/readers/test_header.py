@@ -87,3 +87,14 @@ def test_the_flag_decides(grid):
     assert grid("1,2\n3,4\n", header=1) == [["1", "2"], ["3", "4"]]
     with pytest.raises(InputError, match="--header 9 names no row"):
         grid(BODY, header=9)
+
+
+def test_a_header_under_a_row_that_numbers_the_columns(grid):
+    text = "1,2,3\n" + BODY + "5,6,z\n"
+    assert grid(text, expected=["c"])[:2] == [["a", "b", "c"], ["1", "2", "x"]]
+    with pytest.raises(InputError, match=r"whether line 2 .* is the header.*--header"):
+        grid(text)
+
+
+def test_the_header_is_found_in_other_capitals(grid):
+    assert grid("LAND,2019,2020,2021\nPeru,5.5,6.5,1\n", expected=["land"])[0][0] == "LAND"

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from danetune.errors import InputError
 from danetune.settings import ReadOptions
 from danetune.tables.readers.formats import open_location
 from danetune.tables.readers.row_rules import RowRules
@@ -22,7 +21,7 @@ def open_table(
     keep_blank: bool = False,
     legacy: bool = False,
 ) -> Source:
-    """Open a path, a URI, `sklearn:NAME`, a DataFrame or an Arrow table.
+    """Open a path, a URI, `sklearn:NAME`, or a table in memory.
 
     `expected` are column names that should be there. They help to detect the separator, the sheet
     and the header, and give a LIBSVM file its width. The caller reports any that are missing.
@@ -38,12 +37,6 @@ def open_table(
             return open_bundled(location.removeprefix("sklearn:"))
         with translating_read_errors(location):
             return open_location(location, options, expected, RowRules(keep_blank, legacy))
-    import pandas as pd
+    from danetune.tables.readers.frames import open_object
 
-    from danetune.tables.readers.frames import open_frame
-
-    if not isinstance(table, pd.DataFrame):
-        raise InputError(
-            f"A table is a path, a pandas DataFrame or an Arrow table, not {type(table).__name__}."
-        )
-    return open_frame(table)
+    return open_object(table)

@@ -42,6 +42,13 @@ def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
     return pa.array(values, kind)
 
 
+def whole(cell: object) -> object:
+    """For formats that keep every number as a float: 7.0 is 7."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= _EXACT:
+        return int(cell)
+    return cell
+
+
 def to_texts(values: Iterable[object]) -> pa.Array:
     return pa.array([v if v is None or type(v) is str else _text(v) for v in values], pa.string())
 

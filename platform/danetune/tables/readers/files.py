@@ -19,6 +19,7 @@ from danetune.storage import open_uri
 from danetune.tables.readers.limits import check_unpacked
 from danetune.tables.readers.source import translating_read_errors
 
+MAGIC_BYTES = 64
 ZIP = b"PK\x03\x04"
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -50,7 +51,7 @@ class File:
 
     def magic(self) -> bytes:
         with self.open() as stream:
-            return bytes(stream.read(8))
+            return bytes(stream.read(MAGIC_BYTES))
 
     @contextmanager
     def unpacked(self) -> Iterator[IO[bytes]]:

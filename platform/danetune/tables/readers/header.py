@@ -53,21 +53,30 @@ def find_layout(
         return sample.with_header(0)
     if header == "none":
         return sample.without_header(sure=True)
-    names = set(expected)
     # A title may mention a column's name too, but it seldom fills the full width.
-    hits = [(len(names.intersection(row.cells)), sample.is_full_width(row)) for row in rows]
+    hits = list(zip(count_names(rows, expected), map(sample.is_full_width, rows), strict=True))
     if (best := max(hits))[0]:
         at = hits.index(best)
         # A lone match below the top may be a value that happens to spell a column's name.
-        if best[0] > 1 or not any(map(sample.is_data, rows[:at])):
+        if best[0] > 1 or not any(map(sample.is_data, rows[:at])) or sample.must_be_names(rows[at]):
             return sample.with_header(at)
-    return sample.guess(bool(expected) and all(map(_NUMBERED.fullmatch, expected)))
+    return sample.guess(bool(expected) and all(map(is_numbered, expected)))
+
+
+def count_names(rows: Sequence[Row], expected: Sequence[str]) -> list[int]:
+    """How many of the expected names each row has, in any capitals."""
+    names = set(map(str.casefold, expected))
+    return [len(names.intersection(map(str.casefold, row.cells))) for row in rows]
 
 
 def usual_width(rows: Sequence[Row]) -> int:
     """The commonest number of cells; of equally common ones, the greatest."""
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width))
+
+
+def is_numbered(name: str) -> bool:
+    return _NUMBERED.fullmatch(name) is not None
 
 
 def is_number_like(cell: str) -> bool:
@@ -115,6 +124,11 @@ class _Sample:
         """Whether the row has words, and no numbers, in the numeric columns."""
         cells = [row.cells[n] for n in self.numeric if n < len(row.cells)]
         return any(map(is_word, cells)) and not any(map(is_number_like, cells))
+
+    def must_be_names(self, row: Row) -> bool:
+        """Whether the numeric columns have several different words here, and no number."""
+        words = {row.cells[n] for n in self.numeric if n < len(row.cells) and is_word(row.cells[n])}
+        return len(words) > 1 and self.looks_like_names(row)
 
     def is_title(self, row: Row) -> bool:
         comment = row.cells[0].startswith("#") and len(row.cells) != self.width
@@ -166,6 +180,8 @@ class _Sample:
         )
         if names or counting or (not numbers and repeats * 2 < _filled(first)):
             raise self.ambiguity_error(first, "is the header or a row of data")
+        if below and self.must_be_names(below[0]):  # under a row that numbers the columns
+            raise self.ambiguity_error(below[0], "is the header or a row of data")
         return self.without_header(sure=False)
 
     def _repeats(self, first: Row, below: Sequence[Row]) -> int:

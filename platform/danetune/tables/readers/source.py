@@ -40,14 +40,18 @@ class Source(ABC):
     """An opened table. If `declared`, the format stores types, so strings are always text.
 
     `notices` is complete once the rows have been read: only then is a CSV's last row known.
+    `unnamed` are the columns that the header leaves blank before its first name, as pandas and R
+    do for a frame's index.
     """
 
     declared = True
     separator: str | None = None
+    unnamed: tuple[str, ...] = ()
 
     def __init__(self, name: str, names: Sequence[str], notices: Sequence[str] = ()) -> None:
         self.name = name
         self.columns = column_names(name, names)
+        self.unnamed = self.columns[: next((n for n, name in enumerate(names) if name.strip()), 0)]
         self.notices = tuple(notices)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
@@ -85,12 +89,15 @@ class Source(ABC):
                 hint = suggest(column, self.columns)
                 raise InputError(f"{self.name} has no column {column!r}. {hint}")
         with translating_read_errors(self.name):
-            yield from self._pieces(chosen)
+            yield from map(_without_views, self._pieces(chosen))
 
 
 class InMemory(Source):
-    def __init__(self, name: str, table: pa.Table, notices: Sequence[str] = ()) -> None:
+    def __init__(
+        self, name: str, table: pa.Table, notices: Sequence[str] = (), *, declared: bool = True
+    ) -> None:
         super().__init__(name, table.column_names, notices)
+        self.declared = declared
         self._table = table.rename_columns(self.columns).replace_schema_metadata()
 
     def _pieces(self, columns: list[str]) -> Iterator[pa.Table]:
@@ -112,7 +119,9 @@ def column_names(table: str, written: Sequence[str]) -> tuple[str, ...]:
 
 
 @contextmanager
-def translating_read_errors(name: str, *errors: type[BaseException]) -> Iterator[None]:
+def translating_read_errors(
+    name: str, *errors: type[BaseException], advice: str = ""
+) -> Iterator[None]:
     """Turn what the libraries raise for a damaged or unreachable file into one message."""
     caught: tuple[type[BaseException], ...] = (*_LIBRARY_ERRORS, *errors)
     try:
@@ -120,8 +129,21 @@ def translating_read_errors(name: str, *errors: type[BaseException]) -> Iterator
     except MemoryError:  # Arrow's is an ArrowException too, but is no fault of the file
         raise
     except caught as error:
-        reason = " ".join(str(error).split())[:300].rstrip(".")
-        raise InputError(f"Cannot read {name}: {reason}.") from error
+        reason = " ".join(str(error).split())[:300].rstrip(".") or "it is incomplete"
+        raise InputError(f"Cannot read {name}: {reason}. {advice}".rstrip()) from error
+
+
+def _without_views(table: pa.Table) -> pa.Table:
+    """polars keeps text as string views, which Arrow can neither filter nor decode."""
+    for n, kind in enumerate(table.schema.types):
+        if pa.types.is_string_view(kind):
+            plain = pa.large_string()
+        elif pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+            plain = pa.dictionary(kind.index_type, pa.large_string())
+        else:
+            continue
+        table = table.set_column(n, table.field(n).name, table[n].cast(plain))
+    return table
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:
