@@ -133,8 +133,9 @@ def test_columns_are_matched_by_name(export, family):
     assert model.predict(shuffled) == model.predict(rows)
     with pytest.raises(danetune.InputError, match=r"no columns 'a,b' and 'fee\[eur\]'"):
         model.predict(rows.drop(columns=["fee[eur]", "a,b"]))
-    with pytest.raises(danetune.InputError, match=r"It has 'A,B', .* but capitals matter"):
-        model.predict(rows.rename(columns=str.upper))
+    with pytest.warns(UserWarning, match="Read 'A,B' as 'a,b', "):
+        assert model.predict(rows.rename(columns=str.upper)) == model.predict(rows)
+    assert model.predict([BASE]) == model.predict(BASE) == model.predict(rows)
 
 
 @each_family

@@ -136,8 +136,8 @@ def test_users_text_stays_text(run, tmp_path, capfd):
 @pytest.mark.parametrize(
     ("rows", "flags", "message"),
     [
-        (ROWS.rename(columns={"label": "Label"}), [], "no column 'label'. Did you mean 'Label'?"),
-        (ROWS, ["--by", "color"], "rows.csv has no column 'color'."),
+        (ROWS.rename(columns={"label": "Lable"}), [], "no column 'label'. Did you mean 'Lable'?"),
+        (ROWS, ["--by", "color"], "rows.csv has no column 'color'. Did you mean 'colour'?"),
         (ROWS.assign(label=1), [], "never saw: '1'. The classes are 'churned' and 'stayed'."),
         (ROWS.assign(w=-1), [], "Weights must be finite numbers and not negative"),
         (ROWS.assign(w=0), [], "Every weight in column 'w' of rows.csv is 0."),
@@ -189,3 +189,9 @@ def test_a_ranking_is_scored_by_group_and_amounts_are_read_as_written(tmp_path, 
         capfd, "evaluate", run, saved(rows.drop(columns="customer"), tmp_path / "a.csv")
     )
     assert (result.status, "ndcg@3 cannot be scored without it" in result.err) == (2, True)
+
+
+def test_names_in_other_capitals_give_the_same_scores(run, evaluate):
+    scores, notices = evaluate(run, ROWS.rename(columns=str.upper), "--by", "colour")
+    pd.testing.assert_frame_equal(scores, evaluate(run, ROWS, "--by", "colour")[0])
+    assert "'LABEL' as 'label'" in notices

@@ -18,7 +18,7 @@ from danetune.features.encoder import Encoder
 from danetune.features.vocabulary import Vocabulary
 from danetune.settings import ReadOptions
 from danetune.tables.background import read_background
-from danetune.tables.names import require_columns
+from danetune.tables.names import match_columns, require_columns
 from danetune.tables.readers import Source, open_table
 from danetune.tables.typed import InvalidCellCounts, convert
 from danetune.tables.wording import counted, listed
@@ -103,10 +103,20 @@ class Scorer:
         *,
         keep_blank: bool = True,
     ) -> Source:
-        """A table that must have the needed features, and these other columns."""
-        expected = [*self.manifest.features.names(), *others]
-        source = open_table(table, options, expected=expected, keep_blank=keep_blank)
-        require_columns(source.name, source.columns, [*self.needed, *others])
+        """A table that must have the needed features, and these other columns.
+
+        If the target is among them, the table is labelled, and may have weights and groups too.
+        """
+        schema, target = self.manifest.features, self.manifest.target.name
+        features = schema.names()
+        source = open_table(table, options, expected=[*features, *others], keep_blank=keep_blank)
+        needed, wanted = self.needed, features
+        if target in others:
+            roles = schema.weight.name if schema.weight else None, schema.group
+            needed, wanted = [*needed, target], [*wanted, *filter(None, roles)]
+        known = [target, *(column.name for column in schema.left_out)]
+        source = match_columns(source, needed, wanted, known)
+        require_columns(source.name, source.columns, others)
         return source
 
     def typed_batches(
