@@ -14,7 +14,7 @@ from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.text import Floats, is_readable, matches, plain
 from danetune.tables.centuries import with_century
 from danetune.tables.kinds import DATES_AS_TEXT, MIXED, find_kind
-from danetune.tables.names import is_key_name
+from danetune.tables.names import is_key_name, is_unnamed_index
 from danetune.tables.notation import Notation
 from danetune.tables.personal import PERSONAL, may_be_personal, personal_kind
 from danetune.tables.rows import Rows
@@ -29,6 +29,7 @@ _MIN_PERSONAL_LENGTH = len("a@b.cd")
 _DEFAULTS = ReadOptions()
 _CONSTANT = "the same in every row"
 _ID = "an id: nearly every row has its own value"
+_INDEX = "a frame's index: whole numbers with no name"
 _FREE_TEXT = "free text"
 _AMOUNTS_AS_TEXT = "amounts or times stored as text"
 _UNREADABLE = "cells of the type"
@@ -129,6 +130,8 @@ def _infer_column(
         values = read_values(cells, column, Notation(None, _DEFAULTS, ()), InvalidCellCounts())
         is_id = column.kind == "number" and not is_time and _is_id(name, values, rows)
         drop_reason = _ID if is_id else _reason_to_drop_values(values)
+        if column.kind == "number" and not (is_time or legacy) and _is_index(name, values, rows):
+            drop_reason = drop_reason or _INDEX
         may_identify = may_be_personal(values)
     if may_identify and drop_reason != _CONSTANT and not (forced or is_time or legacy):
         drop_reason = personal_kind(name, cells) or drop_reason
@@ -143,6 +146,11 @@ def _reason_to_drop_values(values: Floats) -> str | None:
     if np.isnan(values).all():
         return "empty"
     return _CONSTANT if (values == values[0]).all() else None
+
+
+def _is_index(name: str, values: Floats, rows: Rows) -> bool:
+    """It gives away the rows' order, even if filtering left gaps or concatenation repeats."""
+    return is_unnamed_index(name, rows.source) and bool((values == np.round(values)).all())
 
 
 def _is_id(name: str, values: Floats, rows: Rows) -> bool:

@@ -11,7 +11,7 @@ from danetune.tables.copies import describe_copies, find_repeats
 from danetune.tables.dataset import FOLD, LABEL, TEST, TRAIN, WEIGHT, TableInfo
 from danetune.tables.inference import infer_schema, left_out_cautions, schema_notices
 from danetune.tables.input_file import InputFile
-from danetune.tables.names import require_columns, split_names
+from danetune.tables.names import match_columns, require_columns, split_names
 from danetune.tables.notation import Notation
 from danetune.tables.outliers import drop_outliers
 from danetune.tables.readers import Source, open_table
@@ -113,7 +113,8 @@ def build_layout(
     for side, table in ((VALID, settings.valid), (TEST, settings.test)):
         if table is not None:
             names = [*schema.names(), *role_names(settings)]
-            other = _open_other(table, settings, names, legacy)
+            other = open_table(table, settings, expected=names, legacy=legacy)
+            other = match_columns(other, names, known=source.columns)
             other_notation = Notation(
                 other, settings, [*schema.columns, *columns], schema.separator
             )
@@ -178,12 +179,6 @@ def _has_negative_label(roles: Roles) -> bool:
     """Among the training and validation rows that have weight."""
     negative = (roles[LABEL] < 0) & (roles[FOLD] >= TRAIN)
     return bool((negative & (roles.get(WEIGHT, 1) > 0)).any())
-
-
-def _open_other(table: object, settings: TableSettings, names: list[str], legacy: bool) -> Source:
-    source = open_table(table, settings, expected=names, legacy=legacy)
-    require_columns(source.name, source.columns, names)
-    return source
 
 
 def _check_roles(settings: TableSettings, categorical: list[str], ignored: list[str]) -> None:
