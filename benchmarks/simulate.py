@@ -90,6 +90,7 @@ def main() -> None:
         options = replace(search_options(settings), seed=seed)
         return Simulator([workload], nodes, budget, options, PolicyConfig(), assumptions).run()
 
+    print(f"Fitted to the recorded DANets: {workload.laws.get('danet')}")
     began = time.monotonic()
     print(simulation := simulate(settings.seed))
     print(f"The delivered DANet's simulated error is {delivered_error(simulation, run):.4g}.")

@@ -92,7 +92,7 @@ def test_a_recorded_fit_is_simulated_with_its_own_seconds_and_score(recorded):
         profile = workload.profile(fit, recorded.fits)
         assert profile.work == fit.curve[-1].work
         assert profile.setup_seconds + profile.train_seconds == pytest.approx(fit.seconds, rel=0.2)
-        assert profile.error(1, exact) == pytest.approx(1 - max(point.score for point in fit.curve))
+        assert profile.error(1) == pytest.approx(1 - max(point.score for point in fit.curve))
 
 
 def test_the_command_simulates_a_recorded_run_on_a_cluster(recorded):

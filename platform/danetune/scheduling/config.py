@@ -48,6 +48,8 @@ class PolicyConfig:
 
     # A further trial seldom wins, so it only fills slots that no follow-up fit is ready for.
     trial_gain: float = 1e-6
+    # That of a family which can neither ship nor teach gains this share of it.
+    unused_trial_share: float = 1e-3
     # The first trial of a family with a lower time weight than this may wait for follow-up fits.
     # Its gain puts it between those and further trials.
     minor_time_weight: float = 0.6
@@ -60,6 +62,7 @@ class PolicyConfig:
     # A model that only teaches helps through the student alone, so its folds gain this share.
     teacher_gain_share: float = 0.5
     # All the rows cut the error far more than another fold does: gain = this * family's weight.
+    # The nth that runs beside the delivered DANet's gains that over n * n.
     full_fit_gain: float = 100
     # Low until its latest start, because the later a student starts, the better its teachers.
     early_student_gain: float = 0.01
@@ -198,6 +201,8 @@ class PolicyConfig:
     max_tree_shrink: float = 1.0
     # A promotion during the search takes at most this share of T.
     promotion_share: float = 0.1
+    # Other configurations may join the delivered full fit until it has used this share of its time.
+    rival_start_share: float = 0.3
     # A net that has time for this many times its parent's epochs is widened too.
     min_scale_to_widen: float = 2.0
 

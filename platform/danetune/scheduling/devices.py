@@ -19,13 +19,14 @@ _TIMED_BY_SOURCE = ("search", "fold", "full", "refit")
 
 def placements(table: Candidates, candidate: Candidate) -> Iterator[Candidate]:
     """On the faster kind of device, and then on the slower if it would end in time there."""
-    search, kind = candidate.search, candidate.kind
+    search, kind, state = candidate.search, candidate.kind, table.state
     if not _is_flexible(table, search) or kind not in (*_TIMED_BY_SOURCE, "student"):
         yield candidate
         return
     faster, slower = sorted(search.requests, key=lambda request: _seconds(table, search, request))
     if faster.gpus and _is_delivered(table, candidate) and (gpus := _whole_gpus(table, faster)):
-        if kind == "student" and len(table.state.rounds.get(0, ())) >= gpus:
+        begun = {"student": state.rounds.get(0, ()), "full": state.running_full_fits(search.name)}
+        if len(begun.get(kind, ())) >= gpus:
             return
         faster = faster._replace(gpus=1.0)
     yield _moved(table, candidate, faster)

@@ -12,7 +12,7 @@ from danetune.scheduling import cost, devices, sizing, teaching
 from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Capacity, admits
-from danetune.scheduling.promotions import early_promotions, full_fits
+from danetune.scheduling.promotions import early_promotions, full_fits, rival_full_fits
 from danetune.scheduling.state import RunState
 from danetune.scheduling.students import StudentSearch
 
@@ -84,7 +84,7 @@ def ranked(tables: Sequence[Candidates]) -> list[tuple[float, Candidates, Candid
     for key in sorted(state.waiting):
         table, fit = tables[key[0]], state.fit(key)
         ready.append((table, Candidate(table.searches[fit.family], "retry", REQUIRED, 0.0, fit)))
-    trials = ((t, p) for t in tables for c in t.trials.values() for p in devices.placements(t, c))
+    trials = ((t, p) for t in tables for c in _trials(t) for p in devices.placements(t, c))
     ready += sorted(trials, key=trial_order)
     ready += [
         (t, p) for t in tables for c in _ready_follow_ups(t) for p in devices.placements(t, c)
@@ -94,9 +94,16 @@ def ranked(tables: Sequence[Candidates]) -> list[tuple[float, Candidates, Candid
     return sorted(entries, key=rank)
 
 
+def _trials(table: Candidates) -> Iterator[Candidate]:
+    for search, trial in table.trials.items():
+        unused = table.timed and search.started and not table.is_of_use(search)
+        share = table.config.unused_trial_share if unused and table.options.follow_ups else 1
+        yield trial._replace(gain=share * trial.gain)
+
+
 def _follow_ups(table: Candidates) -> list[Candidate]:
     """All that follows from the results so far, whether or not it is time for it."""
-    full = list(full_fits(table))
+    full = [*full_fits(table), *rival_full_fits(table)]
     waits = teaching.awaits_teachers(table, full_fits_due=bool(full))
     students = () if waits else teaching.students_and_labels(table)
     return [*full, *students, *table.refits(), *table.folds(), *table.portfolio_trials()]

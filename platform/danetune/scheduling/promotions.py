@@ -26,6 +26,33 @@ def full_fits(table: Candidates) -> Iterator[Candidate]:
             yield from _promotion(table, fit, gain, table.left, shrink)
 
 
+def rival_full_fits(table: Candidates) -> Iterator[Candidate]:
+    """With no student to follow, free slots fit the primary family's next best configurations too.
+
+    A sample cannot tell which is best on all the rows, and the ensemble gains from every one.
+    """
+    state, config = table.state, table.config
+    if not (table.timed and state.milestones) or table.student_seconds or state.rounds:
+        return
+    for search in (search for search in table.searches.values() if search.family.primary):
+        if not 0 < len(running := state.running_full_fits(search.name)) < table.slots[search]:
+            continue
+        first, nth = running[0], len(running) + 1
+        if first.seconds > config.rival_start_share * (first.allowed or 0):
+            continue
+        own = (fit for fit in table.models.bases if fit.family == search.name and not fit.teachers)
+        # The best fit of each configuration, whatever its rows and epochs.
+        shapes: dict[str, Fit] = {}
+        for fit in own:
+            shapes.setdefault(str(search.family.scale_budget(fit.params, 0)), fit)
+        parents = [fit for fit in shapes.values() if fit.number not in table.models.untrained]
+        gain = config.full_fit_gain * table.models.shares[search.name] / nth**2
+        for parent in parents[len(running) % max(len(parents), 1) :][:1]:
+            # It may be slower than the first, but must have its rows to be compared with it.
+            seconds = fidelity.promoted_seconds(state, parent, first.rows)
+            yield Candidate(search, "full", gain, seconds, parent, rows=first.rows)
+
+
 def early_promotions(table: Candidates) -> Iterator[Candidate]:
     """During it: each family's best fit on a sample that has not moved to more rows yet.
 

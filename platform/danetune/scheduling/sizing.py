@@ -111,7 +111,8 @@ def _full_fit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[Fit
         # More rows need more trees, so a booster plans for half of its time.
         params = family.scale_budget(params, min(scale / 2, config.max_tree_scale))
     changes = {"rows": candidate.rows, "round": candidate.round, "params": dict(params)}
-    return parent.child("full", **changes), seconds
+    siblings = table.state.children.get(("full", parent.number, 0), ())
+    return parent.child("full", seed=(parent.seed + len(siblings)) % 2**31, **changes), seconds
 
 
 def _student(table: Candidates, candidate: Candidate, direct: Fit) -> tuple[FitSpec, float]:

@@ -200,6 +200,11 @@ class TableState:
         """All but what a search has tried and discarded, which is nearly all of a long one."""
         return [self.fits[number] for number in sorted(self._notable)]
 
+    def running_full_fits(self, family: str) -> list[Fit]:
+        """Those that follow the search, the earliest first."""
+        final = (fit for fit in self.notable_fits if fit.kind == "full" and not fit.round)
+        return [fit for fit in final if fit.family == family and not fit.ended]
+
     def record(self, fit: Fit, *, restored: bool = False) -> None:
         """Take a fit's newest record. `restored` says that an earlier command wrote it."""
         search, before = self.searches[fit.family], self.fits.get(fit.number)

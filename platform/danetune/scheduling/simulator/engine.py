@@ -160,7 +160,7 @@ class Simulator:
         """The record with one more point on its curve."""
         fit, profile, share = attempt.fit, attempt.profile, progress * attempt.share
         metric = self._workloads[attempt.task.table].problem.metric
-        error = profile.luck * profile.error(share, self._assumptions)
+        error = profile.luck * profile.error(share)
         score = attempt.task.parent_score or metric.error(error)
         seconds = attempt.task.fit.seconds + max(self._now - attempt.starts_at, 1e-3)
         work = max(round(share * profile.work), 1)
@@ -215,7 +215,7 @@ class Simulator:
         workload, profile = self._workloads[attempt.task.table], attempt.profile
         key, last = f"{attempt.task.table}-{fit.number}", fit.curve[-1]
         error = workload.problem.metric.error(last.score)
-        true_error = profile.error(last.progress * attempt.share, self._assumptions)
+        true_error = profile.error(last.progress * attempt.share)
         self._store[key] = lambda: {
             PREDICTIONS: safetensors.numpy.save(
                 {"valid": workload.predictions(fit, profile, error)}

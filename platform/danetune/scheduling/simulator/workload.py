@@ -16,6 +16,7 @@ from danetune.metrics import Metric
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.scheduling.config import Speeds
+from danetune.scheduling.simulator.scaling import Observation, ScalingLaw
 from danetune.search.problem import Problem
 from danetune.search.spaces import Space
 from danetune.tables.dataset import FOLD, LABEL, REFOLD
@@ -30,12 +31,6 @@ class Assumptions:
 
     # The true speeds. The policy's prior has its own.
     speeds: Speeds = field(default_factory=Speeds)
-    # Error is rows ** -this, where no recorded fit has that many rows.
-    row_exponent: float = 0.2
-    # A net that trains k times as long as a recorded one has 1 - gain * (1 - k ** -exponent) of
-    # its error.
-    work_gain: float = 0.08
-    work_exponent: float = 0.5
     # Log-normal spreads: of a fit's seconds, of its error, and of its error on each row.
     seconds_noise: float = 0.15
     error_noise: float = 0.02
@@ -54,7 +49,9 @@ class Profile:
     shares, errors: its learning curve, as the best error so far by the share of that work.
     row_errors: residuals or log losses on ROWS validation rows, per unit of error.
     teacher_error: a student's teachers' mean error.
+    pruned: whether ASHA stopped the recorded fit, in the middle of its schedule.
     stretch: its work over the recorded fit's, for each row.
+    law, excess: its family's, and what that gives for the recorded fit.
     luck: its validation error over its true error.
     """
 
@@ -71,16 +68,27 @@ class Profile:
     row_errors: np.ndarray
     rows_per_second: float
     teacher_error: float | None = None
+    pruned: bool = False
+    law: ScalingLaw = field(default_factory=ScalingLaw)
     error_factor: float = 1.0
     stretch: float = 1.0
+    excess: float = 0.0
     luck: float = 1.0
 
-    def error(self, share: float, assumptions: Assumptions) -> float:
-        """The true error after this share of its work."""
-        longer = max(self.stretch * share / self.shares[-1], 1)
-        gain = assumptions.work_gain * (1 - longer**-assumptions.work_exponent)
+    def observed(self) -> Observation:
+        effort = self.train_seconds * self.shares[-1] / self.rows
+        return Observation(self.rows, effort, self.errors[-1], self.teacher_error)
+
+    def error(self, share: float) -> float:
+        """The true error after this share of its work.
+
+        A shorter fit may beat the recorded curve, because a net's schedule shrinks with it.
+        """
+        longer = max(self.stretch * share / self.shares[-1], 1e-9)
+        gain = (1 + self.excess * longer**-self.law.effort_exponent) / (1 + self.excess)
         recorded = np.interp(self.stretch * share, self.shares, self.errors)
-        return float(self.error_factor * recorded * (1 - gain))
+        by_law = self.errors[-1] * gain if self.law.usual_effort or longer > 1 else math.inf
+        return float(self.error_factor * min(recorded, by_law))
 
 
 class Workload:
@@ -97,6 +105,7 @@ class Workload:
         self._profiles = {
             space.family.name: _of_family(space, profiles) for space in problem.spaces
         }
+        self.laws = {name: own[0].law for name, own in self._profiles.items()}
         self._known: dict[tuple[object, ...], list[Profile]] = {}
 
     @classmethod
@@ -105,7 +114,13 @@ class Workload:
     ) -> Self:
         """The runs may be of another table, whose costs are then scaled by the rows alone."""
         profiles = [profile for run in journals for profile in _profiles(run, assumptions)]
-        return cls(problem, profiles, assumptions)
+        laws = {
+            name: ScalingLaw.fitted(
+                [p.observed() for p in profiles if p.family == name and not p.pruned]
+            )
+            for name in {profile.family for profile in profiles}
+        }
+        return cls(problem, [replace(p, law=laws[p.family]) for p in profiles], assumptions)
 
     def profile(self, fit: Fit, fits: Mapping[int, Fit]) -> Profile:
         """That of the fit's configuration, with the fit's own noise. A refit's is its parent's.
@@ -124,7 +139,7 @@ class Workload:
         if teachers := _teacher_error(like, fits, self.problem.metric):
             factor = teachers / (profile.teacher_error or profile.errors[-1])
         if fit.kind == "refit":
-            factor *= (1 + table.valid_rows / table.train_rows) ** -self._assumptions.row_exponent
+            factor *= (1 + table.valid_rows / table.train_rows) ** -profile.law.row_exponent
         return replace(
             profile,
             work=work,
@@ -151,7 +166,8 @@ class Workload:
             setup_seconds=source.setup_seconds * math.sqrt(growth),
             train_seconds=source.train_seconds * growth * cost,
             work=source.work * cost * (growth if family.net else 1),
-            error_factor=growth**-self._assumptions.row_exponent,
+            error_factor=growth**-source.law.row_exponent,
+            excess=source.law.excess(source.observed().effort),
             stretch=cost,
         )
 
@@ -219,4 +235,5 @@ def _profiles(run: Journal, assumptions: Assumptions) -> Iterable[Profile]:
             row_errors=row_errors / max(run.metric.error(model.valid), 1e-9),
             rows_per_second=model.rows_per_second,
             teacher_error=_teacher_error(fit, run.fits, run.metric) or None,
+            pruned=fit.cause == "asha",
         )
