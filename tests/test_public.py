@@ -43,7 +43,7 @@ for estimator in ("DANetClassifier", "DANetRegressor"):
 # fmt: on
 PROPERTIES = "Run.path Run.tables Run.leaderboard Run.trials Model.classes_"
 
-READING = "encoding separator decimal header sheet day_first"
+READING = "encoding separator decimal header sheet day_first timezone"
 TABLE = f"""{READING} data target task metric valid test holdout holdout_last max_rows
     max_valid_rows folds group time weight categorical ignore positive"""
 JOB = """budget trials trials_per_family seeds asha refine families preset search_spaces set seed

@@ -45,6 +45,7 @@ READING = (
     Flag("header", "ROW|none", "The row that names the columns, counted from 1."),
     Flag("sheet", "NAME", "The sheet of a workbook."),
     Flag("day_first", None, "How to read 01/02/2026.", spelling="--day-first/--month-first"),
+    Flag("timezone", "ZONE", "The zone of times that are written with none, as in Europe/Paris."),
 )
 TABLE = (
     Flag("data", "FOLDER", "The base folder for relative paths of tables."),

@@ -31,6 +31,7 @@ from danetune.settings.values import (
     Task,
     Tracker,
     Value,
+    Zone,
 )
 
 DEFAULT_BUDGET = 300.0
@@ -57,6 +58,7 @@ class ReadOptions(Frozen):
     header: PositiveInt | Literal["none"] | None = None
     sheet: str | None = None
     day_first: bool | None = None
+    timezone: Zone | None = None
 
 
 class TableSettings(ReadOptions):

@@ -1,11 +1,14 @@
 """The kinds of value that settings take, and the short ways to write them."""
 
 import re
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import yaml
-from pydantic import BeforeValidator, Field, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from danetune.credentials import redact
 from danetune.errors import InputError
@@ -47,6 +50,23 @@ def _seconds(value: object) -> object:
     return float(match[1]) * _UNITS[match[2]]
 
 
+@lru_cache(maxsize=1024)
+def find_zone(name: str) -> tzinfo:
+    """A zone by its IANA name, or a fixed offset such as +02:00."""
+    try:
+        fixed = name.startswith(("+", "-")) and datetime.strptime(name, "%z").tzinfo
+        return fixed or (UTC if name == "UTC" else ZoneInfo(name))
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        by_city = [z for z in available_timezones() if f"/{z}".lower().endswith(f"/{name.lower()}")]
+        example = min(by_city, key=len, default="Europe/Paris, UTC or +02:00")
+        raise InputError(f"There is no time zone {name!r}. Give one such as {example}.") from error
+
+
+def _zone(name: str) -> str:
+    find_zone(name)
+    return name
+
+
 def _assignments(value: object) -> object:
     """Turn the flags' `family.parameter=value` into the mapping that YAML and Python give."""
     if not isinstance(value, str | list | tuple):
@@ -80,3 +100,4 @@ Location = Annotated[
 Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Assignments = Annotated[dict[str, Any], BeforeValidator(_assignments)]
 COMMAS = BeforeValidator(_listed)
+Zone = Annotated[str, AfterValidator(_zone)]

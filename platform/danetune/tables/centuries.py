@@ -22,7 +22,7 @@ def with_century(column: Column, cells: pa.Array) -> Column:
     years = written_years(cells)
     if len(short := years[years < 100]):
         last = _window_end(*_shortest_span(short, births=bool(_BIRTH.search(column.name))))
-        reason = f"dates, with two-digit years read as {last - 99} to {last}"
+        reason = f"{column.reason}, with two-digit years read as {last - 99} to {last}"
         return column.model_copy(update={"last_year": last, "reason": reason})
     # A file to predict may still have short years. 1900 and 2099 are often placeholders.
     if not len(years := years[(years > 1900) & (years <= LAST_YEAR)]):

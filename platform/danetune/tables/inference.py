@@ -11,9 +11,10 @@ from danetune.errors import InputError
 from danetune.settings import ReadOptions, TableSettings
 from danetune.tables.cautions import Caution
 from danetune.tables.cells.levels import read_levels
-from danetune.tables.cells.text import Floats, is_readable, matches, plain
+from danetune.tables.cells.text import Floats, is_readable, plain
 from danetune.tables.centuries import with_century
 from danetune.tables.kinds import DATES_AS_TEXT, MIXED, find_kind
+from danetune.tables.measures import MIXED_UNITS, refined, with_sizes
 from danetune.tables.names import is_key_name, is_unnamed_index
 from danetune.tables.notation import Notation
 from danetune.tables.personal import PERSONAL, may_be_personal, personal_kind
@@ -31,15 +32,13 @@ _CONSTANT = "the same in every row"
 _ID = "an id: nearly every row has its own value"
 _INDEX = "a frame's index: whole numbers with no name"
 _FREE_TEXT = "free text"
-_AMOUNTS_AS_TEXT = "amounts or times stored as text"
 _UNREADABLE = "cells of the type"
-_AMOUNT_OR_TIME = r"^[-+\p{Sc}]*\d[\d,]*[.,]\d+( ?[\pL%]{1,4})?$|^\d\d?:\d\d(:\d\d(\.\d+)?)?$"
 # What to do about a column that was left out, and may have been worth learning from.
 _ADVICE = {
     _FREE_TEXT: "Derive features from it",
-    _AMOUNTS_AS_TEXT: "Store it as numbers",
     _UNREADABLE: "Give each of its values a column",
     MIXED: "Blank the other text",
+    MIXED_UNITS: "Convert it to one unit",
     DATES_AS_TEXT: "Give it a date type",
 } | dict.fromkeys(PERSONAL, "To use it, and store its values in the model, pass --categorical")
 
@@ -56,9 +55,7 @@ def infer_schema(
     inferred = [
         LeftOut(name=name, reason=excluded[name])
         if name in excluded
-        else _infer_column(
-            rows, name, forced=name in categorical, is_time=name == settings.time, legacy=legacy
-        )
+        else _infer_column(rows, name, settings, forced=name in categorical, legacy=legacy)
         for name in rows.source.columns
         if name != settings.target
     ]
@@ -77,8 +74,9 @@ def schema_notices(schema: Schema) -> list[str]:
     columns: list[Column | LeftOut] = [*schema.columns, *schema.left_out]
     if texts := [repr(column.name) for column in columns if column.reason == DATES_AS_TEXT]:
         notices.append(f"The dates in {listed(texts)} are stored as text. Give them a date type.")
-    if mixed := [repr(column.name) for column in schema.columns if column.reason == MIXED]:
-        notices.append(f"Took {listed(mixed)} as categories ({MIXED}).")
+    for reason in (MIXED, MIXED_UNITS):
+        if mixed := [repr(column.name) for column in schema.columns if column.reason == reason]:
+            notices.append(f"Took {listed(mixed)} as categories ({reason}).")
     return notices
 
 
@@ -99,16 +97,15 @@ def left_out_cautions(schema: Schema) -> list[Caution]:
 
 
 def _infer_column(
-    rows: Rows, name: str, *, forced: bool, is_time: bool, legacy: bool
+    rows: Rows, name: str, settings: TableSettings, *, forced: bool, legacy: bool
 ) -> Column | LeftOut:
-    sampled = rows.sample[name]
+    sampled, is_time = rows.sample[name], name == settings.time
     kind = (sampled if is_readable(sampled.type) else plain(sampled[:0])).type
     if not is_readable(kind):
         return LeftOut(name=name, reason=f"{_UNREADABLE} {kind}")
     cells = rows.informative_cells(name)
     column = find_kind(name, cells, declared=rows.source.declared and not is_time)
-    if column.reason == DATES_AS_TEXT and not legacy:
-        column = Column(name=name, kind="date", reason="dates")
+    column = column if legacy else refined(column, cells, settings)
     if forced:
         codes = column.codes or column.kind == "number"
         column = Column(name=name, kind="category", reason="named by --categorical", codes=codes)
@@ -117,10 +114,8 @@ def _infer_column(
         levels = read_levels(cells, codes=column.codes)
         may_identify = pc.binary_length(levels.dictionary).to_numpy().max() >= _MIN_PERSONAL_LENGTH
         drop_reason = _reason_to_drop_levels(levels, rows, name, forced)
-        if drop_reason == _ID and column.reason in (DATES_AS_TEXT, MIXED):
+        if drop_reason == _ID and column.reason in (DATES_AS_TEXT, MIXED, MIXED_UNITS):
             drop_reason = column.reason
-        elif drop_reason == _ID and not legacy and _are_amounts(levels):
-            drop_reason = _AMOUNTS_AS_TEXT
     elif column.kind == "date":
         drop_reason = _CONSTANT if len(pc.unique(cells)) == 1 else None
         column = column if legacy else with_century(column, cells)
@@ -133,13 +128,10 @@ def _infer_column(
         if column.kind == "number" and not (is_time or legacy) and _is_index(name, values, rows):
             drop_reason = drop_reason or _INDEX
         may_identify = may_be_personal(values)
+        column = column if legacy else with_sizes(column, cells, values)
     if may_identify and drop_reason != _CONSTANT and not (forced or is_time or legacy):
         drop_reason = personal_kind(name, cells) or drop_reason
     return LeftOut(name=name, reason=drop_reason) if drop_reason else column
-
-
-def _are_amounts(levels: pa.DictionaryArray) -> bool:
-    return bool(matches(levels.dictionary, _AMOUNT_OR_TIME).mean() > 0.5)
 
 
 def _reason_to_drop_values(values: Floats) -> str | None:

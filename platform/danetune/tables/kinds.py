@@ -43,7 +43,7 @@ def find_kind(name: str, cells: pa.Array, *, declared: bool) -> Column:
 def holds_numbers(text: pa.Array) -> bool:
     # The same cells parse under either decimal mark.
     values, strays = read_numbers(text, lambda: ".")
-    return _nearly_all_parsed(int(np.count_nonzero(~np.isnan(values))), strays)
+    return nearly_all_parsed(int(np.count_nonzero(~np.isnan(values))), strays)
 
 
 def _from_text(name: str, text: pa.Array) -> Column:
@@ -64,7 +64,7 @@ def _from_text(name: str, text: pa.Array) -> Column:
         return Column(name=name, kind="boolean", reason="true or false")
     if _mostly_parsed(_count_non_dates(probe), probe):
         strays = _count_non_dates(filled)
-        if _nearly_all_parsed(len(filled) - strays, strays):
+        if nearly_all_parsed(len(filled) - strays, strays):
             return Column(name=name, kind="date", reason="dates")
     mixed = len(np.unique(values)) > len(probe) / 2 > _PROBE_CELLS / 20
     return Column(name=name, kind="category", reason=MIXED if mixed else "text")
@@ -88,6 +88,6 @@ def _mostly_parsed(strays: int, cells: pa.Array) -> bool:
     return 2 * strays < len(cells)
 
 
-def _nearly_all_parsed(parsed: int, strays: int) -> bool:
+def nearly_all_parsed(parsed: int, strays: int) -> bool:
     """One stray is allowed even in a short column, if at least five other cells parse."""
     return parsed > 4 * strays and strays <= max(1, MAX_STRAY_SHARE * (parsed + strays))

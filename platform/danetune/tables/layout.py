@@ -96,7 +96,7 @@ def build_layout(
     notation = Notation(source, settings, [*schema.columns, *columns])
     if settings.target in split_names(settings.categorical, source.columns):
         hint = hint or "classes"
-    target = find_target(main, columns.target, notation, settings, hint)
+    target = find_target(main, columns.target, notation, settings, hint, legacy=legacy)
     notices = [*source.notices, *schema_notices(schema)]
     if not schema.columns:
         raise InputError(f"{source.name} has no column to learn from. {' '.join(notices)}".strip())

@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 
 from danetune.errors import InputError
 from danetune.settings import ReadOptions
+from danetune.tables.cells.amounts import amount_evidence
 from danetune.tables.cells.dates import order_evidence
-from danetune.tables.cells.numbers import decimal_evidence
 from danetune.tables.cells.text import is_text, plain
 from danetune.tables.readers import Source
 from danetune.tables.schema import Column, Kind, Mark, Schema
 
 _FIRST_CELLS = 500
 _VOTE_COUNTERS: dict[Kind, Callable[[pa.Array], tuple[Counter[Any], str | None]]] = {
-    "number": decimal_evidence,
+    "number": amount_evidence,
     "date": order_evidence,
 }
 
@@ -50,7 +50,7 @@ class Notation:
     """Resolves the notation of `columns` in one file, and records the results for the schema.
 
     `separator` is that of the training file. With no source, the notation stored in each column
-    applies.
+    applies. `guessed` names the columns in which a comma was taken for thousands with no evidence.
     """
 
     def __init__(
@@ -67,6 +67,8 @@ class Notation:
         }
         self._scanned: dict[Kind, _Scan] = {}
         self._resolved: dict[str, dict[str, object]] = {}
+        self.guessed: set[str] = set()
+        self.timezone = options.timezone
 
     def decimal(self, column: Column) -> Mark:
         mark = self._options.decimal or self._find_decimal(column)
@@ -101,6 +103,11 @@ class Notation:
                 return "."
             if separator == ";" and "," in in_column.ambiguous:
                 return ","
+            if separator is None and column.syntax > 1 and (self._source.declared or column.unit):
+                # Such text is what a reader of comma-separated files could not parse.
+                if column.decimal != ",":
+                    self.guessed.add(column.name)
+                return column.decimal or "."
         raise InputError(
             f"{self._source.name} has {in_column.ambiguous!r} in column {column.name!r}, and "
             "does not show whether that mark is for decimals or thousands. "

@@ -14,6 +14,7 @@ from danetune.tables.cells.text import Floats, is_missing, trimmed
 from danetune.tables.centuries import with_century
 from danetune.tables.dataset import GROUP, LABEL, TIME, WEIGHT
 from danetune.tables.kinds import find_kind
+from danetune.tables.measures import refined
 from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column
@@ -65,6 +66,8 @@ def find_role_columns(rows: Rows, settings: TableSettings, *, legacy: bool = Fal
     time = kind_of(settings.time, False) if settings.time else None
     if time and time.codes:
         time = Column(name=time.name, kind="number")
+    if time and not legacy:
+        time = refined(time, rows.informative_cells(time.name), settings)
     if time and time.kind not in ("number", "date"):
         raise InputError(
             f"--time needs dates or numbers, but column {time.name!r} of {rows.source.name} holds "
@@ -131,14 +134,11 @@ def _labels(
     """The labels of the kept rows."""
     unknown_labels: dict[str, None] = {}
     numeric = not target.classes or not isinstance(target.classes[0], str | bool)
+    column, counts = target.column or column, InvalidCellCounts()
     number = column.model_copy(update={"kind": "number", "decimal": target.decimal})
 
     def encoded(cells: pa.Array) -> Floats:
-        read = (
-            pa.array(read_values(cells, number, notation, InvalidCellCounts()))
-            if numeric
-            else cells
-        )
+        read = pa.array(read_values(cells, number, notation, counts)) if numeric else cells
         labels = target.encode(read)
         text = trimmed(cells.filter(np.isnan(labels)).unique().cast(pa.string()))
         unknown_labels.update(dict.fromkeys(text.filter(~is_missing(text))[:100].to_pylist()))
@@ -146,12 +146,12 @@ def _labels(
 
     labels = _concatenate(map(encoded, rows.kept_cells(target.name)), rows.kept_count)
     if not (count := int(np.isnan(labels).sum())):
-        return labels, []
+        return labels, counts.assumptions()
     notice = f"Left out {counted(count, 'row')} of {rows.source.name} with no label"
     if unknown_labels:
         what = "that training never saw" if target.classes else "that is no finite number"
         notice += f", or with one {what}: {listed(map(repr, unknown_labels), 5)}"
-    return labels, [f"{notice}."]
+    return labels, [*counts.assumptions(), f"{notice}."]
 
 
 def _concatenate(parts: Iterable[Floats], count: int) -> Floats:

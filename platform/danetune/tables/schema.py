@@ -10,6 +10,10 @@ Kind = Literal["number", "category", "boolean", "date"]
 Mark = Literal[".", ","]
 # POSIX's rule for a year of two digits.
 LAST_YEAR = 2068
+# The units of times of day and of durations, which are read as seconds. They differ in 12:30.
+HOURS_MINUTES, MINUTES_SECONDS = CLOCKS = "h:mm", "m:ss"
+# In place of a time zone, for training stamps that had none, offsets of no one zone, or no hours.
+NO_ZONE, MIXED_ZONES, NO_HOURS = "none", "mixed", "dates only"
 
 
 class Column(Frozen):
@@ -17,6 +21,11 @@ class Column(Frozen):
 
     `codes` marks a category of numbers, in which a word such as NA is missing and not a level.
     A year of two digits is read as one of the hundred years that end with `last_year`.
+
+    `syntax` 1 is that of format 1, with no units, clock times, months, quarters or weeks.
+    `unit` is as in kg, $ or %. It is blank for numbers that have only multipliers, such as k and M.
+    `sizes` has rough bounds and the median of the absolute values, to tell 13.5 from 13.5%.
+    A date's typed value is the time on the clocks of `timezone`.
     """
 
     name: str
@@ -26,6 +35,10 @@ class Column(Frozen):
     day_first: bool | None = None
     codes: bool = False
     last_year: int = Field(default=LAST_YEAR, ge=1100, le=8999)
+    syntax: Literal[1, 2] = 1
+    unit: str | None = None
+    sizes: tuple[float, float, float] | None = None
+    timezone: str = "UTC"
 
 
 class LeftOut(Frozen):

@@ -10,7 +10,7 @@ from danetune.tables.cells.booleans import read_booleans
 from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.numbers import LARGEST, decimal_evidence, read_numbers
 from danetune.tables.cells.text import Floats, floats, readable, trimmed
-from danetune.tables.schema import Mark
+from danetune.tables.schema import Column, Mark
 
 
 class Target(Frozen):
@@ -18,6 +18,7 @@ class Target(Frozen):
 
     `counts` has each class's rows in the training file, and `decimal` is that file's decimal mark.
     `non_negative` marks a regression in which no training or validation label is below 0.
+    `column` is how a regression's cells are read, with their unit.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Target(Frozen):
     counts: tuple[int, ...] = ()
     decimal: Mark | None = None
     non_negative: bool = False
+    column: Column | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:

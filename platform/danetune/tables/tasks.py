@@ -1,6 +1,8 @@
 """Guessing the task from the target column, and finding its classes."""
 
+import re
 from collections import Counter
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,9 +11,11 @@ import pyarrow.compute as pc
 
 from danetune.errors import InputError
 from danetune.settings import TableSettings, Task, Value
+from danetune.tables.cells.amounts import read_amounts
 from danetune.tables.cells.numbers import LARGEST, read_numbers
 from danetune.tables.cells.text import is_missing, is_text, matches, plain, trimmed
-from danetune.tables.kinds import holds_numbers
+from danetune.tables.kinds import MIXED, holds_numbers
+from danetune.tables.measures import MIXED_UNITS, commonest_stray, refined, with_sizes
 from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column
@@ -23,36 +27,76 @@ TaskHint = Literal["binary", "classes", "regression"]
 MAX_CLASSES = 1000
 # Up to this many whole numbers are taken as classes when nothing says otherwise.
 FEW_VALUES = 20
+_NUMERIC = re.compile(r"\W{0,3}\d")
 
 
 def find_target(
-    rows: Rows, column: Column, notation: Notation, settings: TableSettings, hint: TaskHint | None
+    rows: Rows,
+    column: Column,
+    notation: Notation,
+    settings: TableSettings,
+    hint: TaskHint | None,
+    *,
+    legacy: bool = False,
 ) -> Target:
-    """`column` is the target's kind, found as a feature's would be."""
+    """`column` is the target's kind, as `find_kind` gives it."""
     where = f"The target {column.name!r} of {rows.source.name}"
     requested = settings.task or hint
     cells, sizes = _distinct_cells(rows, column.name)
-    if requested == "regression" and column.kind != "number":
-        sample = rows.informative_cells(column.name)
-        if column.kind == "date" or (is_text(sample) and not holds_numbers(sample)):
-            raise InputError(f"{where} does not hold numbers, so it cannot be a regression.")
+
+    def read_as(column: Column) -> tuple[Target, Counter[Value]]:
+        counts = _count_labels(_values(cells, column, notation, requested), sizes, where)
+        task, reason = _choose_task(counts, requested, "--task" if settings.task else "--metric")
+        decimal = notation.resolved(column).decimal
+        return Target(name=column.name, task=task, reason=reason, decimal=decimal), counts
+
+    sample = rows.informative_cells(column.name)
+    if requested == "regression" and column.kind != "number" and _holds_numbers(column, sample):
         column = Column(name=column.name, kind="number")
-    label_counts: Counter[Value] = Counter()
-    for value, size in zip(_values(cells, column, notation, requested), sizes, strict=True):
-        if value is not None:
-            label_counts[value] += size
-    if len(label_counts) < 2:
-        holds = f"only one value, {next(iter(label_counts))!r}" if label_counts else "no values"
-        raise InputError(f"{where} has {holds}, so there is nothing to learn.")
-    task, reason = _choose_task(label_counts, requested, "--task" if settings.task else "--metric")
-    decimal = notation.resolved(column).decimal
-    target = Target(name=column.name, task=task, reason=reason, decimal=decimal)
-    if task != "regression":
-        _check_classes(label_counts, task, where)
+    if not legacy and requested in (None, "regression"):
+        amounts = refined(column, sample, settings)
+        # Classes such as 36 months and 60 months stay as they were written.
+        if amounts.kind == "number" and (target := read_as(amounts)[0]).task == "regression":
+            target = target.model_copy(update={"column": with_sizes(amounts, sample)})
+            return _with_positive(target, settings.positive, where)
+        if amounts.kind == "category" and is_text(sample):
+            column = amounts
+            if requested or (column.reason in (MIXED, MIXED_UNITS) and len(cells) > FEW_VALUES):
+                _refuse_strays(sample, where)
+    if requested == "regression" and column.kind != "number":
+        raise InputError(f"{where} does not hold numbers, so it cannot be a regression.")
+    target, label_counts = read_as(column)
+    if target.task != "regression":
+        _check_classes(label_counts, target.task, where)
         classes = tuple(sorted(label_counts))
         counts = tuple(label_counts[value] for value in classes)
         target = target.model_copy(update={"classes": classes, "counts": counts})
     return _with_positive(target, settings.positive, where)
+
+
+def _count_labels(values: list[Value | None], sizes: list[int], where: str) -> Counter[Value]:
+    counts: Counter[Value] = Counter()
+    for value, size in zip(values, sizes, strict=True):
+        if value is not None:
+            counts[value] += size
+    if len(counts) < 2:
+        holds = f"only one value, {next(iter(counts))!r}" if counts else "no values"
+        raise InputError(f"{where} has {holds}, so there is nothing to learn.")
+    return counts
+
+
+def _holds_numbers(column: Column, sample: pa.Array) -> bool:
+    return column.kind != "date" and (not is_text(sample) or holds_numbers(sample))
+
+
+def _refuse_strays(sample: pa.Array, where: str) -> None:
+    """Leaving those rows out would bias the model, since cells such as <1.0 are the smallest."""
+    if stray := commonest_stray(sample):
+        raise InputError(
+            f"{where} holds numbers, but {stray[1]:.0%} of its cells are other text or in another "
+            f"unit, such as {stray[0]!r}. Replace those with numbers in one unit, or blank them to "
+            "leave their rows out. If the values are classes, give --task multiclass."
+        )
 
 
 def _distinct_cells(rows: Rows, name: str) -> tuple[pa.Array, list[int]]:
@@ -76,7 +120,8 @@ def _values(
     """Each cell in the type that predictions will have, or None for no label."""
     text = trimmed(cells.cast(pa.string()))
     if column.kind == "number":
-        numbers, strays = read_numbers(cells, lambda: notation.decimal(column))
+        read = partial(read_amounts, unit=column.unit) if column.syntax > 1 else read_numbers
+        numbers, strays = read(cells, lambda: notation.decimal(column))
         finite = np.abs(numbers) <= LARGEST
         # With only a few distinct numbers, a word such as "3+" or "other" is one more class, so the
         # labels stay text. They also do if a code is too long for a float to hold exactly.
@@ -122,7 +167,10 @@ def _choose_task(
     if len(label_counts) == 2:
         return "binary", "the target has two values"
     if not numbers:
-        return "multiclass", f"the target has {len(label_counts)} labels"
+        reason = f"the target has {len(label_counts)} labels"
+        if 2 * sum(bool(_NUMERIC.match(str(v))) for v in label_counts) > len(label_counts):
+            reason += ", mostly numbers written as text; give --task regression if they are amounts"
+        return "multiclass", reason
     if any(value % 1 for value in numbers):
         return "regression", "the target has numbers with fractions"
     if len(label_counts) > FEW_VALUES:

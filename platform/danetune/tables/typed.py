@@ -4,16 +4,20 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
+from operator import add
 
 import numpy as np
 import pyarrow as pa
 
 from danetune.settings import ReadOptions
+from danetune.tables.cells.amounts import read_amounts
 from danetune.tables.cells.booleans import read_booleans
 from danetune.tables.cells.dates import EARLIEST, LATEST, read_dates
 from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.numbers import LARGEST, read_numbers
+from danetune.tables.cells.percents import rescale
 from danetune.tables.cells.text import Floats, readable
+from danetune.tables.cells.zones import to_local
 from danetune.tables.names import require_columns
 from danetune.tables.notation import Notation
 from danetune.tables.readers import Source
@@ -23,30 +27,50 @@ from danetune.tables.wording import counted, listed
 
 @dataclass(frozen=True)
 class InvalidCellCounts:
-    """By column, how many non-blank cells were taken as missing. Instances can be added."""
+    """By column, how many non-blank cells were not read as written. Instances can be added.
+
+    `guessed` has the columns of `Notation.guessed`.
+    """
 
     unreadable: Counter[str] = field(default_factory=Counter)
     out_of_range: Counter[str] = field(default_factory=Counter)
+    rescaled: Counter[str] = field(default_factory=Counter)
+    guessed: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "InvalidCellCounts") -> "InvalidCellCounts":
-        return InvalidCellCounts(
-            self.unreadable + other.unreadable, self.out_of_range + other.out_of_range
-        )
+        return InvalidCellCounts(*map(add, vars(self).values(), vars(other).values()))
 
     def only(self, names: Iterable[str]) -> "InvalidCellCounts":
         kept = Counter(dict.fromkeys(names, sys.maxsize))
-        return InvalidCellCounts(self.unreadable & kept, self.out_of_range & kept)
+        return InvalidCellCounts(*(counts & kept for counts in vars(self).values()))
 
     def notices(self) -> list[str]:
-        return [
-            f"{counted(cells.total(), 'cell')} {problem}, and taken as missing: "
-            f"{listed(f'{n:,} in {name!r}' for name, n in cells.most_common())}."
+        missing = [
+            _by_column(cells, f"{problem}, and taken as missing")
             for cells, problem in (
                 (self.unreadable, "found unreadable"),
                 (self.out_of_range, "found infinite or out of range"),
             )
             if cells
         ]
+        return missing + self.assumptions()
+
+    def assumptions(self) -> list[str]:
+        notices = []
+        if self.rescaled:
+            what = "found with a percent sign added or lost, and rescaled to fit the training rows"
+            notices.append(_by_column(self.rescaled, what))
+        if self.guessed:
+            notices.append(
+                f"In {listed(map(repr, self.guessed))}, a cell such as 1,234 was read as 1234. "
+                "If that comma is the decimal mark, give --decimal ,"
+            )
+        return notices
+
+
+def _by_column(cells: Counter[str], what: str) -> str:
+    where = listed(f"{n:,} in {name!r}" for name, n in cells.most_common())
+    return f"{counted(cells.total(), 'cell')} {what}: {where}."
 
 
 def convert(
@@ -91,11 +115,20 @@ def read_values(
     """The values of a column that is not a category. Adds to `counts`."""
     low, high = limits(column.kind)
     if column.kind == "date":
-        values, unreadable = read_dates(cells, lambda: notation.day_first(column), column.last_year)
+        values, unreadable = read_dates(
+            cells, lambda: notation.day_first(column), column.last_year, periods=column.syntax > 1
+        )
+        values = to_local(values, cells, column, notation.timezone)
     elif column.kind == "boolean":
         values, unreadable = read_booleans(cells)
-    else:
+    elif column.syntax == 1:
         values, unreadable = read_numbers(cells, lambda: notation.decimal(column))
+    else:
+        values, unreadable = read_amounts(cells, lambda: notation.decimal(column), column.unit)
+        if rescaled := rescale(values, cells, column):
+            counts.rescaled[column.name] += rescaled
+        if column.name in notation.guessed:
+            counts.guessed[column.name] = 1
     outside = (values < low) | (values > high)
     if beyond := int(np.count_nonzero(outside)):
         values[outside] = np.nan

@@ -60,3 +60,25 @@ def test_random_stamps_agree_with_the_standard_library(form):
     expected = [stamp.timestamp() for stamp in stamps]
     assert_array_equal(read([stamp.strftime(form) for stamp in stamps])[0], expected)
     assert_array_equal(read(stamps)[0], expected)
+
+
+PERIODS = {
+    "2021-03-01": "2021-03|2021/3|03/2021|Mar-2021|March 2021|Mar-21|Mar '21|2021-Mar|2021M03"
+    "|2021年3月|2021-W09|W9 2021|Week 9, 2021|2021-03-01/2021-03-07",
+    "2021-07-01": "2021Q3|2021-Q3|Q3 2021|Q3-21|3Q21|2021-H2|2021-W26-4",
+    "2019-12-30": "2020-W01",
+    "2020-12-28": "2020W53",
+}
+
+
+@pytest.mark.parametrize(("day", "spellings"), PERIODS.items())
+def test_a_period_is_its_first_day(day, spellings):
+    cells = pa.array([*spellings.split("|"), day])
+    values, unreadable = read_dates(cells, lambda: True, periods=True)
+    assert_array_equal(values, read([day] * len(cells))[0])
+    assert unreadable == 0
+
+
+def test_what_is_no_period_is_unreadable():
+    cells = pa.array(["2021-13", "2021-Q5", "2021-W54", "Mar 21", "1234-05", "Smarch 2021"])
+    assert read_dates(cells, lambda: True, periods=True)[1] == len(cells)

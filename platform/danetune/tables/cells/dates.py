@@ -7,9 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from danetune.tables.cells.periods import (
+    full_years,
+    match_periods,
+    month_indices,
+    month_starts,
+    parse_periods,
+)
 from danetune.tables.cells.text import (
     Floats,
     Parsed,
+    digits_to_floats,
     floats,
     is_text,
     matches,
@@ -21,8 +29,6 @@ from danetune.tables.schema import LAST_YEAR
 # Databases write 0001-01-01 and 9999-12-31 for "never". As values they would swamp any scale.
 EARLIEST, LATEST = (float(np.datetime64(year, "s").astype(np.int64)) for year in ("1000", "9000"))
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NAMES = [name[:length] for length in (3, 4, 9) for name in _MONTHS.split()]
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _CLOCK = (
     r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
@@ -46,22 +52,41 @@ _AMBIGUOUS = (
 
 
 def read_dates(
-    cells: pa.Array, day_first: Callable[[], bool], last_year: int = LAST_YEAR
+    cells: pa.Array,
+    day_first: Callable[[], bool],
+    last_year: int = LAST_YEAR,
+    *,
+    periods: bool = False,
 ) -> Parsed:
-    """`day_first` is called only if some cell puts the year last and the month in digits."""
+    """`day_first` is called only if some cell puts the year last and the month in digits.
+
+    With `periods`, a month, a quarter or a week is read as its first day.
+    """
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _seconds(cells), 0
     if not is_text(cells):
         blank = pc.is_null(cells, nan_is_null=True)
         return np.full(len(cells), np.nan), blank.false_count
-    return read_distinct(cells, lambda distinct: _parse(distinct, day_first, last_year))
+
+    def parse(text: pa.Array) -> Floats:
+        values = _parse(text, day_first, last_year)
+        if periods and (rest := np.isnan(values)).any():
+            values[rest] = parse_periods(text.filter(rest), last_year)
+        return values
+
+    return read_distinct(cells, parse)
 
 
 def written_years(cells: pa.Array) -> np.ndarray:
     """The distinct years of a column of dates, sorted. One written with two digits is below 100."""
     if is_text(cells):
-        found = _matches(pc.utf8_lower(trimmed(pc.unique(cells))))
-        years = [_digits_to_floats(parts.field("year")) for _, parts, _ in found]
+        text = pc.utf8_lower(trimmed(pc.unique(cells)))
+        found = [(rows, parts) for rows, parts, _ in _matches(text)]
+        rest = np.ones(len(text), bool)
+        for rows, _ in found:
+            rest[rows] = False
+        found += match_periods(text.filter(rest))
+        years = [digits_to_floats(parts.field("year")) for _, parts in found]
     else:
         years = [floats(pc.year(cells.cast(pa.timestamp("s"), safe=False)).drop_null())]
     return np.unique(np.concatenate([[], *years])).astype(int)
@@ -124,21 +149,10 @@ def _matches(text: pa.Array) -> Iterator[tuple[np.ndarray, pa.StructArray, bool]
             rows, text = rows[~matched], text.filter(~matched)
 
 
-def _digits_to_floats(digits: pa.Array) -> Floats:
-    return floats(pc.utf8_lpad(digits, 1, "0"))
-
-
 def _days(years: pa.Array, months: pa.Array, days: pa.Array, last_year: int) -> Floats:
     """Days since 1970, or NaN for a day that the calendar lacks."""
-    year, day = _digits_to_floats(years), _digits_to_floats(days)
-    short = pc.binary_length(years).to_numpy() == 2
-    year = np.where(short, last_year - (last_year - year) % 100, year)
-    if months[0].as_py().isdigit():
-        month = _digits_to_floats(months) - 1
-    else:
-        month = floats(pc.index_in(months, pa.array(_MONTH_NAMES))) % 12
-    first = ((year - 1970) * 12 + np.nan_to_num(month)).astype(np.int64).astype("datetime64[M]")
-    start, end = (edge.astype("datetime64[D]").astype(np.float64) for edge in (first, first + 1))
+    year, month, day = full_years(years, last_year), month_indices(months), digits_to_floats(days)
+    start, end = (month_starts(year, np.nan_to_num(month) + later) for later in (0, 1))
     valid = (month >= 0) & (month < 12) & (day >= 1) & (day <= end - start)
     return np.where(valid, start + day - 1, np.nan)
 
@@ -146,7 +160,7 @@ def _days(years: pa.Array, months: pa.Array, days: pa.Array, last_year: int) -> 
 def _time_of_day(parts: pa.StructArray) -> Floats:
     """Microseconds since the day began in UTC."""
     hour, minute, second, offset_hours, offset_minutes = (
-        _digits_to_floats(parts.field(name))
+        digits_to_floats(parts.field(name))
         for name in ("hour", "minute", "second", "offset_hours", "offset_minutes")
     )
     am, pm, west = (

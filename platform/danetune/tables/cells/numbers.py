@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from danetune.tables.cells.text import (
     Floats,
     Parsed,
+    cell_bytes,
     floats,
     is_missing,
     is_text,
@@ -19,6 +20,8 @@ from danetune.tables.cells.text import (
     trimmed,
 )
 from danetune.tables.schema import Mark
+
+Parser = Callable[[pa.Array, Mark], Floats]
 
 # Some learners hold their inputs as float32, where anything larger is infinite.
 LARGEST = float(np.finfo(np.float32).max)
@@ -39,8 +42,13 @@ def _pattern(decimal: str, thousands: str) -> str:
 _POINT, _COMMA = _pattern(".", ","), _pattern(",", ".")
 
 
-def read_numbers(cells: pa.Array, decimal: Callable[[], Mark]) -> Parsed:
-    """`decimal` is called only if a cell has . or , and decides only ambiguous ones like 1,234."""
+def read_numbers(
+    cells: pa.Array, decimal: Callable[[], Mark], parse: Parser | None = None
+) -> Parsed:
+    """`decimal` is called only if a cell has . or , and decides only ambiguous ones like 1,234.
+
+    `parse` replaces `parse_numbers`, for the text that is no plain number.
+    """
     if pa.types.is_decimal(cells.type):
         # Arrow's direct cast is not correctly rounded, so it would differ from the same CSV.
         return floats(cells.cast(pa.string())), 0
@@ -50,7 +58,7 @@ def read_numbers(cells: pa.Array, decimal: Callable[[], Mark]) -> Parsed:
         return np.full(len(cells), np.nan), len(cells) - cells.null_count
     if not is_text(cells):
         return floats(cells), 0
-    return _read_text(cells, decimal)
+    return _read_text(cells, decimal, parse or parse_numbers)
 
 
 def decimal_evidence(text: pa.Array) -> tuple[Counter[Mark], str | None]:
@@ -66,7 +74,7 @@ def decimal_evidence(text: pa.Array) -> tuple[Counter[Mark], str | None]:
 
 def _point_evidence(text: pa.Array) -> tuple[Counter[Mark], str | None] | None:
     """`decimal_evidence` with no patterns to compile, if each cell with a mark is like -1.5e3."""
-    offsets, data = _buffers(text)
+    offsets, data = cell_bytes(text)
     if text.null_count or b"," in data:
         return None
     if b"." not in data:
@@ -89,7 +97,7 @@ def _point_evidence(text: pa.Array) -> tuple[Counter[Mark], str | None] | None:
 
 def are_plain_numbers(text: pa.Array) -> bool:
     """Whether the cells are like -1.5e3, with no leading zero, and any others are blank or NA."""
-    offsets, data = _buffers(text)
+    offsets, data = cell_bytes(text)
     if text.null_count or not data or data.translate(None, b"0123456789.-+eENA"):
         return False
     characters, lengths = np.frombuffer(data + b" ", np.uint8), np.diff(offsets)
@@ -111,29 +119,20 @@ def _cast(text: pa.Array) -> Floats | None:
         return None
 
 
-def _read_text(text: pa.Array, decimal: Callable[[], Mark]) -> Parsed:
-    offsets, data = _buffers(text)
+def _read_text(text: pa.Array, decimal: Callable[[], Mark], parse: Parser) -> Parsed:
+    offsets, data = cell_bytes(text)
     if b" " in data:
         text = pc.ascii_trim_whitespace(text)
-        offsets, data = _buffers(text)
+        offsets, data = cell_bytes(text)
     mark = decimal() if b"." in data or b"," in data else "."
     quick = _fast_cast(text, offsets, data, mark)
     if quick is None:
-        return read_distinct(text, lambda distinct: _parse(distinct, mark))
+        return read_distinct(text, lambda distinct: parse(distinct, mark))
     rest = np.isnan(quick)
     if not rest.any() or is_missing(pc.unique(text.filter(rest))).all():
         return quick, 0
-    quick[rest], unreadable = read_distinct(text.filter(rest), lambda cells: _parse(cells, mark))
+    quick[rest], unreadable = read_distinct(text.filter(rest), lambda cells: parse(cells, mark))
     return quick, unreadable
-
-
-def _buffers(text: pa.Array) -> tuple[np.ndarray, bytes]:
-    """Where each cell starts and ends, and the bytes of all of them."""
-    _, offsets, data = text.buffers()
-    if not len(text) or data is None:
-        return np.zeros(len(text) + 1, np.int32), b""
-    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
-    return bounds - bounds[0], data[int(bounds[0]) : int(bounds[-1])].to_pybytes()
 
 
 def _fast_cast(text: pa.Array, offsets: np.ndarray, data: bytes, mark: Mark) -> Floats | None:
@@ -167,7 +166,8 @@ def _strip_symbols(text: pa.Array) -> pa.Array:
     return pc.if_else(spaced, pc.replace_substring_regex(text, _THOUSANDS_GAP, ""), text)
 
 
-def _parse(text: pa.Array, mark: Mark) -> Floats:
+def parse_numbers(text: pa.Array, mark: Mark) -> Floats:
+    """Trimmed cells, by the slow and general patterns."""
     bare = _strip_symbols(text)
     point, comma = matches(bare, _POINT), matches(bare, _COMMA)
     comma &= ~point if mark == "." else ~point | matches(bare, _AMBIGUOUS)

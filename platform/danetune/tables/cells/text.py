@@ -71,6 +71,26 @@ def matches(text: pa.Array, pattern: str) -> Mask:
     return np.asarray(mask.to_numpy(zero_copy_only=False))
 
 
+def cell_bytes(text: pa.Array) -> tuple[np.ndarray, bytes]:
+    """Where each cell starts and ends, and the bytes of all of them."""
+    _, offsets, data = text.buffers()
+    if not len(text) or data is None:
+        return np.zeros(len(text) + 1, np.int32), b""
+    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    return bounds - bounds[0], data[int(bounds[0]) : int(bounds[-1])].to_pybytes()
+
+
+def holds_any(text: pa.Array, characters: bytes) -> bool:
+    """Far quicker than a pattern, and so the test for whether one is needed."""
+    data = cell_bytes(text)[1]
+    return any(character in data for character in characters)
+
+
+def digits_to_floats(digits: pa.Array) -> Floats:
+    """A pattern's group, with 0 where it matched nothing."""
+    return floats(pc.utf8_lpad(digits, 1, "0"))
+
+
 def is_missing(text: pa.Array) -> Mask:
     """Blanks and words such as NA, among trimmed cells. In a text category these are levels."""
     if len(text) > FEW_CELLS:
