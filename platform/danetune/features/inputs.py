@@ -7,8 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danetune.features.graph import Graph, Symbol, concatenate
+from danetune.features.primitives import Interpolate
 from danetune.tables.cells.levels import read_levels
-from danetune.tables.schema import Schema
+from danetune.tables.cells.zones import is_named_zone, offset_steps
+from danetune.tables.schema import Column, Schema
 from danetune.tables.typed import limits
 
 # Common spellings of booleans and blanks. A graph cannot parse text, so it looks these up.
@@ -24,10 +26,14 @@ class Inputs:
             column.name: graph.input(column.name, object if column.kind == "category" else float)
             for column in schema.columns
         }
+        self._typed: dict[str, Symbol] = {}
 
     def numbers(self, names: Sequence[str]) -> Symbol:
         """[rows, len(names)], with NaN for a value that its kind of column cannot hold."""
-        x = concatenate([self._symbols[name] for name in names])
+        for name in names:
+            if name not in self._typed:
+                self._typed[name] = _as_typed(self._symbols[name], self._columns[name])
+        x = concatenate([self._typed[name] for name in names])
         kinds = [self._columns[name].kind for name in names]
         low, high = np.array([limits(kind) for kind in kinds]).T
         x = (x.below(low) | x.above(high)).where(np.nan, x)
@@ -49,6 +55,20 @@ class Inputs:
             values_int64s=(indices.drop_null().to_numpy() + 1).tolist(),
             default_int64=0,
         )
+
+
+def _as_typed(x: Symbol, column: Column) -> Symbol:
+    """As `cells.zones.to_local` for a time in UTC, and `cells.percents.rescale` for a number."""
+    if column.kind == "date" and is_named_zone(column.timezone):
+        knots, offsets = offset_steps(column.timezone)
+        return x + Interpolate(knots[None], offsets[None]).onnx(x)
+    if column.unit == "%" and column.sizes:
+        (low, _, high), other = column.sizes, x / 100
+        misfit, other_misfit = (
+            s.below(low) | s.above(high) for s in (x.op("Abs"), other.op("Abs"))
+        )
+        return misfit.where(other_misfit.where(x, other), x)
+    return x
 
 
 def _trimmed(text: Symbol) -> Symbol:
