@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from danetune.features.encoder import Encoder
 from danetune.features.primitives import Interpolate, Scale
-from danetune.tables.schema import Column, Schema
+from danetune.tables.schema import NO_HOURS, NO_ZONE, Column, Schema
 
 ROWS = 256
 # The last rows hold the edge cases, in about one cell of four.
@@ -37,7 +37,8 @@ def make_check_inputs(
     typical = {
         name: cells for encoder in encoders for name, cells in _typical_values(encoder, rng).items()
     }
-    table, inputs = {}, {}
+    table: dict[str, np.ndarray | pa.Array] = {}
+    inputs = {}
     for column in schema.columns:
         cells = _cells(column, typical.get(column.name), rng)
         edge_rows = ROWS - 1 - np.flatnonzero(rng.random(_EDGE_CASE_ROWS) < _EDGE_CASE_SHARE)
@@ -46,6 +47,9 @@ def make_check_inputs(
             cells[::_PADDED_EVERY] = " " + cells[::_PADDED_EVERY] + "  "
         table[column.name] = cells
         if column.kind == "date":
+            # A graph takes a zone's times in UTC.
+            zone = None if column.timezone in (NO_ZONE, NO_HOURS) else "UTC"
+            table[column.name] = pa.array(cells, pa.timestamp("s", zone))
             cells = np.where(np.isnat(cells), np.nan, cells.astype(np.float64))
         inputs[column.name] = cells[:, None]
     return pa.table(table), inputs
