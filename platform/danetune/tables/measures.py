@@ -204,7 +204,9 @@ def _as_mixed(column: Column, parsed: Mask) -> Column | None:
 
 
 def _has_leading_zeros(text: pa.Array) -> bool:
-    return bool(matches(text, r"^\s*0\d").any() and not matches(text, r"\d[.,]\d*[1-9]").any())
+    return bool(
+        matches(text, r"^\s*[0\x{ff10}]\p{Nd}").any() and not matches(text, r"\d[.,]\d*[1-9]").any()
+    )
 
 
 def _are_amounts(text: pa.Array, unit: str | None) -> Mask:

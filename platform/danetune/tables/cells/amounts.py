@@ -44,6 +44,9 @@ class Split:
 def split(text: pa.Array, unit: str | None = None) -> Split:
     """`text` is trimmed."""
     text = pc.replace_substring_regex(text, _PADDING, " ")
+    # Only here, since NFKC would also turn 5² into 52.
+    if (wide := matches(text, r"[\x{ff10}-\x{ff19}]")).any():
+        text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
     if (dashes := matches(text, _ZERO)).any():
         dashed = text.filter(dashes)
         others = pc.replace_substring_regex(dashed, _ZERO, r"\1\2")

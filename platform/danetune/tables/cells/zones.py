@@ -83,6 +83,8 @@ def to_local(seconds: Floats, cells: pa.Array, column: Column, option: str | Non
     zone, stored = column.timezone, getattr(cells.type, "tz", None)
     if zone == "UTC" and not option:
         return seconds
+    if zone in (NO_ZONE, NO_HOURS) and not (stored or _may_have_offsets(cells)):
+        return seconds
     offsets = _offsets(stored, seconds) if stored else _written_offsets(cells)
     zoned = ~np.isnan(offsets + seconds)
     if zone in (NO_ZONE, NO_HOURS):
@@ -140,7 +142,7 @@ def _first(cells: pa.Array, rows: Mask) -> str:
 
 def _written_offsets(cells: pa.Array) -> Floats:
     """In seconds, and NaN for a cell with none."""
-    if not is_text(cells) or not _may_have_offsets(cells):
+    if not _may_have_offsets(cells):
         return np.full(len(cells), np.nan)
     # The ends of stamps repeat, where whole stamps do not.
     ends = pc.utf8_slice_codeunits(trimmed(cells), -len("+02:00")).dictionary_encode()
@@ -152,9 +154,11 @@ def _written_offsets(cells: pa.Array) -> Floats:
     return np.where(_has_hours(cells), offsets, np.nan)
 
 
-def _may_have_offsets(text: pa.Array) -> bool:
+def _may_have_offsets(cells: pa.Array) -> bool:
     """False for the usual stamps, which end in digits with no sign among their last six."""
-    bounds, data = cell_bytes(text)
+    if not is_text(cells):
+        return False
+    bounds, data = cell_bytes(cells)
     if b":" not in data:
         return False
     characters, ends = (
