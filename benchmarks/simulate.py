@@ -35,15 +35,16 @@ from danetune.storage import Folder
 
 NODES = "[COUNTx]CPUS[:GPUS][@JOINS[-DIES]]"
 SEEDS = 20
+GPU_GB = 40
 
 
-def nodes_of(groups: list[str]) -> Iterator[SimulatedNode]:
+def nodes_of(groups: list[str], gpu_gb: float = GPU_GB) -> Iterator[SimulatedNode]:
     for group in groups:
         if not (match := re.fullmatch(r"(?:(\d+)x)?(\d+)(?::(\d+))?(?:@(\d+)(?:-(\d+))?)?", group)):
             raise InputError(f"Write nodes as {NODES}, not {group}.")
         count, cpus, gpus, joins, dies = match.groups()
         for number in range(int(count or 1)):
-            node = Node(f"{group}/{number}", int(cpus), int(gpus or 0))
+            node = Node(f"{group}/{number}", int(cpus), int(gpus or 0), round(gpu_gb * 1e9))
             yield SimulatedNode(node, float(joins or 0), float(dies or "inf"))
 
 
@@ -72,6 +73,7 @@ def main() -> None:
     limit.add_argument("--budget", type=TypeAdapter(Seconds).validate_python, help="for fits")
     limit.add_argument("--against", metavar="RUN")
     parser.add_argument("--gpu-speedup", type=float, default=Speeds.gpu_speedup)
+    parser.add_argument("--gpu-memory", type=float, default=GPU_GB, help="of each GPU, in GB")
     given = parser.parse_args()
     assumptions = Assumptions(Speeds(gpu_speedup=given.gpu_speedup))
     recorded = [Journal(Folder.at(run)) for run in given.runs]
@@ -83,7 +85,8 @@ def main() -> None:
     )
     # A long run keeps millions of objects, and scanning them finds no garbage.
     gc.disable()
-    workload, nodes = Workload.recorded(problem, recorded, assumptions), list(nodes_of(given.nodes))
+    workload = Workload.recorded(problem, recorded, assumptions)
+    nodes = list(nodes_of(given.nodes, given.gpu_memory))
     budget = given.budget or fit_seconds(run, assumptions)
 
     def simulate(seed: int) -> Simulation:

@@ -72,7 +72,7 @@ default:
     curves: {choices: [3, 4, 6], needs: number}
     pieces: {choices: [32, 128, 256, 512], needs: number}
     embedding: {choices: [4, 8, 0], needs: category}
-    swap: [0.1, 0.15, 0.25]
+    swap: [0.1, 0.03, 0.15, 0.25]
     jitter: {choices: [0.1, 0.0], needs: number}
     temperature: [2.0, 1.0, 3.0]
   # Curves, Muon and masks that start dense would each multiply a wide table's cost.

@@ -110,3 +110,18 @@ def test_ratios_cover_only_the_tables_that_both_tools_finished(suite):
         for (table, tool), error in errors.items()
     ]
     assert "| models/best | 0.500 |" in suite("summary").summarise(rows)
+
+
+def test_errors_are_compared_with_the_shortest_budget_of_the_same_model(suite, tmp_path):
+    scaling = suite("scaling")
+    errors = {("current", 60): (2, 8), ("current", 300): (2, 2), ("release", 300): (6, 6)}
+    rows = [
+        {"table": table, "tool": model, "code": code, "budget": budget, "error": unit * error}
+        for table, model, unit in [("a", "models/best", 1), ("a", "models/danet", 100)]
+        for (code, budget), seeds in errors.items()
+        for error in seeds
+    ]
+    means = scaling.mean_errors(rows)
+    assert scaling.summarise(means).count("| ratio, geometric mean | 1.000 | 0.500 | 1.500 |") == 2
+    scaling.plot(means, tmp_path / "errors.png")
+    assert (tmp_path / "errors.png").read_bytes().startswith(b"\x89PNG")

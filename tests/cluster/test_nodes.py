@@ -8,8 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from danetune.api import pauses
-from danetune.api.pauses import MAX_PAUSE_SECONDS, PausableClock
+from danetune.api.clock import MAX_PAUSE_SECONDS, Clock
 from danetune.cluster import devices
 from danetune.errors import InputError
 from danetune.runs.journal import Journal
@@ -136,9 +135,8 @@ def test_two_gpus_a_trial_are_refused_but_a_run_that_recorded_them_opens(share):
 
 def test_a_pause_is_not_counted_until_it_is_very_long(monkeypatch):
     now = SimpleNamespace(seconds=0.0)
-    for module in (pauses, sys.modules[pauses.Clock.__module__]):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now.seconds))
-    clock, left = PausableClock(0.0, 100), []
+    monkeypatch.setattr("danetune.api.clock.time", SimpleNamespace(monotonic=lambda: now.seconds))
+    clock, left = Clock(0.0, 100), []
     for paused, seconds in [(0, 10), (1, 50), (1, 50), (0, 5), (1, MAX_PAUSE_SECONDS + 20)]:
         clock.set_paused(bool(paused))
         now.seconds += seconds

@@ -117,3 +117,28 @@ def test_a_slow_setup_and_a_high_peak_of_memory_are_learned(measured):
     tell(3, setup=10, peak_bytes=15 * 2**30)
     assert costs()[0] > 3 * setup
     assert costs()[1] > 2 * 2**30
+
+
+# Nothing else that ships is worth a full fit, and there is no time for a student.
+DANET_ALONE = {"errors": {"danet": 1, "lightgbm": 9, "neighbours": 0.9}, "seconds_a_row": 1e-4}
+
+
+@pytest.mark.parametrize("cpus", [2, 4])
+def test_with_no_student_free_slots_fit_other_danets_on_the_same_rows(cpus):
+    fits = fits_of(200, [node(cpus)], teacher_only={"neighbours"}, **DANET_ALONE)
+    first, *rivals = (fit for fit in final(fits) if fit.family == "danet")
+    assert not of(fits, "student")
+    assert len(rivals) == cpus - 1
+    assert {fit.rows for fit in rivals} == {first.rows}
+    assert all(fit.seconds > 0.7 * first.seconds for fit in rivals)
+    assert len({(fit.seed, str(fit.params)) for fit in (first, *rivals)}) == cpus
+
+
+def test_a_family_that_can_neither_ship_nor_teach_leaves_the_time_to_the_others():
+    keys = {"errors": {"danet": 1, "lightgbm": 1, "neighbours": 0.5}, "seconds_a_row": 1e-4}
+    unused, shipped = (fits_of(200, teacher_only=only, **keys) for only in ({"neighbours"}, ()))
+    # Only a DANet's first result shows that there is no time for a student.
+    first = of(unused, "search", "danet")[0]
+    known_at = first.started + first.seconds
+    assert all(fit.started <= known_at for fit in of(unused, "search", "neighbours"))
+    assert any(fit.started > known_at for fit in of(shipped, "search", "neighbours"))

@@ -13,6 +13,7 @@ from danetune.runs.records import Fit
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Node, Request
 from danetune.scheduling.simulator.nodes import LiveNode
+from danetune.scheduling.simulator.scaling import Observation, ScalingLaw
 from danetune.scheduling.simulator.search import Asha
 from danetune.scheduling.simulator.workload import Assumptions, Workload
 from support.commands import REPOSITORY
@@ -101,3 +102,20 @@ def test_the_command_simulates_a_recorded_run_on_a_cluster(recorded):
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     starts = {line.split()[0] for line in printed.splitlines() if line}
     assert {"CPUs:", "GPUs:", "real", "simulated,"} <= starts
+
+
+def test_a_scaling_law_is_recovered_from_noisy_fits_with_a_poor_one_among_them():
+    true, rng = ScalingLaw(0.4, 0.7, 0.3, 1e-3), np.random.default_rng(0)
+    seen = [
+        Observation(rows, effort, (teachers or rows**-0.4) * (1 + true.excess(effort)), teachers)
+        for rows, teachers in [(10**4, None), (10**5, None), (10**6, None), (10**6, 0.01)]
+        for effort in np.geomspace(1e-4, 1e-2, 7)
+    ]
+    seen = [one._replace(error=one.error * rng.lognormal(0, 0.01)) for one in seen]
+    fitted = ScalingLaw.fitted([*seen, seen[3]._replace(error=2 * seen[3].error)])
+    assert fitted == pytest.approx(true, rel=0.2)
+
+
+def test_one_fit_leaves_the_laws_prior_as_it_is():
+    fitted = ScalingLaw.fitted([Observation(1000, 1e-3, 0.5, None)])
+    assert fitted[:3] == pytest.approx(ScalingLaw()[:3])

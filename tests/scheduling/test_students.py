@@ -82,8 +82,12 @@ def test_other_slots_label_rows_for_the_students_and_with_all_folds_for_the_refi
 
 
 def test_the_pool_grows_with_the_time():
-    short, long = (sum(f.seconds for f in of(fits_of(t, [node(4)]), "labels")) for t in (100, 400))
-    assert 0 < 2 * short < long
+    def labelling_seconds(budget):
+        """Over several seeds, since in one short run the folds may take every free slot."""
+        runs = (fits_of(budget, [node(4)], seed=seed) for seed in range(5))
+        return sum(fit.seconds for fits in runs for fit in of(fits, "labels"))
+
+    assert 0 < 2 * labelling_seconds(100) < labelling_seconds(400)
 
 
 def test_with_no_refit_many_students_run_to_the_end_on_gpus_and_cpus_label():

@@ -1,9 +1,9 @@
-"""The budget: wall-clock time from the command's start to its exit."""
+"""The budget: wall-clock time from the command's start to its exit, less any with no worker up."""
 
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from danetune.errors import AbandonedError
@@ -19,6 +19,22 @@ _MIN_SEARCH_SECONDS = 5.0
 _FIRST_MODEL_SECONDS = 20.0
 # Bad input usually fails within this time, and should not wait for Ray to start.
 _QUICK_SECONDS = 0.7
+# Ample for a cloud to start a node. After this a paused clock runs again, so that every run ends.
+MAX_PAUSE_SECONDS = 600.0
+
+
+@dataclass
+class _Pauses:
+    """The seconds of the pauses that are over, and the start of the current one.
+
+    They are one value, because the heartbeat's thread reads them too.
+    """
+
+    state: tuple[float, float | None] = (0.0, None)
+
+    def seconds(self) -> float:
+        ended, since = self.state
+        return ended + (0 if since is None else min(time.monotonic() - since, MAX_PAUSE_SECONDS))
 
 
 @dataclass(frozen=True)
@@ -27,9 +43,15 @@ class Clock:
 
     began: float
     budget: float | None
+    _pauses: _Pauses = field(default_factory=_Pauses)
 
     def elapsed(self) -> float:
-        return time.monotonic() - self.began
+        return time.monotonic() - self.began - self._pauses.seconds()
+
+    def set_paused(self, paused: bool) -> None:
+        _, since = self._pauses.state
+        if paused == (since is None):
+            self._pauses.state = self._pauses.seconds(), time.monotonic() if paused else None
 
     def left(self) -> float | None:
         return None if self.budget is None else self.budget - self.elapsed()

@@ -11,12 +11,11 @@ import joblib
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from danetune.api.clock import Clock
+from danetune.api.clock import MAX_PAUSE_SECONDS, Clock
 from danetune.api.family_choice import choose_families
 from danetune.api.interrupts import Interrupts, handling_interrupts
 from danetune.api.libraries import MissingLibraries, packages, start_probe, uses_gpus
 from danetune.api.optional_tables import with_present_tables
-from danetune.api.pauses import MAX_PAUSE_SECONDS, PausableClock
 from danetune.api.prepare import PreparedTable, prepare_table, search_options
 from danetune.api.recorder import Recorder
 from danetune.api.run import Run
@@ -28,6 +27,7 @@ from danetune.runs.folder import RunFolder, choose_folder, claim
 from danetune.runs.journal import read_info
 from danetune.scheduling.artifact_cache import ArtifactCache
 from danetune.scheduling.config import PolicyConfig
+from danetune.scheduling.pools import Pools
 from danetune.scheduling.scheduler import Scheduler
 from danetune.settings import Settings
 from danetune.storage import StorageError
@@ -47,7 +47,7 @@ class _Job:
     settings: Settings
     families: list[Family]
     run: RunFolder
-    clock: PausableClock
+    clock: Clock
     terminal: Terminal
     interrupts: Interrupts
     stack: ExitStack
@@ -104,7 +104,7 @@ def _claimed(
         check_trackers(settings.log_to, folder)
     with claim(folder, resume=settings.resume) as run, ExitStack() as stack:
         budget = None if settings.seconds is None else settings.seconds - run.spent
-        clock = PausableClock(began, budget)
+        clock = Clock(began, budget)
         stack.enter_context(run.counting_seconds(clock.elapsed))
         try:
             yield _Job(settings, families, run, clock, terminal, interrupts, stack)
@@ -189,7 +189,7 @@ def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[
     with job.interrupts.deferred():
         # Tune takes seconds to import, which Ray's workers are by now spending on it too.
         from danetune.cluster.coordinator import TrialCoordinator
-        from danetune.cluster.object_store import share
+        from danetune.cluster.object_store import share, share_labelled
         from danetune.cluster.ray_init import LOG
         from danetune.cluster.search import searching
         from danetune.cluster.tracking import tracking
@@ -207,6 +207,7 @@ def _search(job: _Job, tables: list[PreparedTable], cluster: _Cluster) -> tuple[
         clock.fits_end_at(),
         ArtifactCache(run.files),
         PolicyConfig(),
+        pools=Pools(share_labelled),
     )
     terminal.placed(capacity.nodes, scheduler.requests, embedded=cluster.embedded)
     terminal.planned(settings, [t.dataset.info for t in tables], clock.left(), run.folder.location)

@@ -9,11 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from danetune.cluster.asha import AshaPruner
-from danetune.cluster.object_store import share_labelled
 from danetune.cluster.ray_compat import kill_trial_actor
 from danetune.runs.records import Fit
 from danetune.scheduling.placement import Capacity, Node, Request
-from danetune.scheduling.pools import Pools
 from danetune.scheduling.scheduler import Scheduler
 from danetune.worker.fit import FitTask, FitUpdate
 
@@ -48,7 +46,6 @@ class TrialCoordinator:
         self.updates: queue.Queue[FitUpdate] = queue.Queue()
         self.over = self.stalled = False
         self._scheduler, self._pruner = scheduler, AshaPruner()
-        scheduler.pools = Pools(share_labelled)
         self._metrics = [table.problem.metric for table in scheduler.state.tables]
         self._attempts: dict[str, _Attempt] = {}
         self._lock = threading.Lock()

@@ -69,10 +69,12 @@ class Candidates:
         self._trials_left = max(self.options.trials or math.inf, named) - started
         self.trials = {search: trial for search in self.weights if (trial := self._trial(search))}
 
-    def trial_timeout(self, search: FamilySearch) -> float:
+    def trial_timeout(self, search: FamilySearch, *, sampled: bool = False) -> float:
         config, budget = self.config, self.run.budget
         by_slots = config.trial_timeout_factor * math.sqrt(self.slots[search] * budget)
         timeout = min(config.trial_timeout_share * budget, by_slots)
+        if sampled and budget > config.brief_budget:
+            timeout /= config.sample_reduction
         return timeout * min(search.family.time_weight, 1)
 
     def _time_weights(self) -> dict[FamilySearch, float]:

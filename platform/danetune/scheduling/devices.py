@@ -117,8 +117,7 @@ def _seconds(
 
 def _ends_in_time(table: Candidates, search: FamilySearch, request: Request) -> bool:
     """Whether a trial would. One that the clock cut short would only mislead the search."""
-    reduction = table.config.sample_reduction if table.state.sampled else 1
-    limit = min(table.trial_timeout(search) / reduction, table.left)
+    limit = min(table.trial_timeout(search, sampled=table.state.sampled), table.left)
     return _seconds(table, search, request, next(iter(search.untried), None)) <= limit
 
 

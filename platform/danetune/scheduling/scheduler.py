@@ -63,10 +63,11 @@ class Scheduler:
         *,
         clock: Callable[[], float] = time.time,
         sampler: Callable[[Space, Metric], Sampler] = TPESampler,
+        pools: Pools | None = None,
     ) -> None:
         self.capacity, self.ends_at, self.artifacts = capacity, ends_at, artifacts
         self._config, self._clock, self._options = config, clock, options
-        self.pools = Pools()
+        self.pools = pools or Pools()
         tables = [self._table(index, problem) for index, problem in enumerate(problems)]
         self.state = RunState(tables, options, max(self._left(), 0.0))
         # By table, family and kind.

@@ -31,8 +31,7 @@ def time_limit(tables: Sequence[Candidates], table: Candidates, fit: Fit) -> flo
     elif table.timed and not table.options.follow_ups:
         limit = _family_share(tables, table, search)
     elif table.timed and fit.is_trial:
-        reduced = fit.rows and table.run.budget > config.brief_budget
-        timeout = table.trial_timeout(search) / (config.sample_reduction if reduced else 1)
+        timeout = table.trial_timeout(search, sampled=bool(fit.rows))
         limit = min(_family_share(tables, table, search), timeout)
     return min(max(limit, 2 * config.min_seconds), table.left)
 
