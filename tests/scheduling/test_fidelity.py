@@ -137,8 +137,20 @@ def test_with_no_student_free_slots_fit_other_danets_on_the_same_rows(cpus):
 def test_a_family_that_can_neither_ship_nor_teach_leaves_the_time_to_the_others():
     keys = {"errors": {"danet": 1, "lightgbm": 1, "neighbours": 0.5}, "seconds_a_row": 1e-4}
     unused, shipped = (fits_of(200, teacher_only=only, **keys) for only in ({"neighbours"}, ()))
-    # Only a DANet's first result shows that there is no time for a student.
-    first = of(unused, "search", "danet")[0]
-    known_at = first.started + first.seconds
-    assert all(fit.started <= known_at for fit in of(unused, "search", "neighbours"))
-    assert any(fit.started > known_at for fit in of(shipped, "search", "neighbours"))
+
+    def further_seconds(fits):
+        return sum(fit.seconds for fit in of(fits, "search", "neighbours")[1:])
+
+    # It may still fill the run's last moments, which are too short for any other fit.
+    assert further_seconds(unused) < 2
+    assert further_seconds(shipped) > 10
+
+
+def test_the_delivered_danet_is_widened_only_with_time_for_many_epochs():
+    def growth(seconds_a_row):
+        fits = fits_of(200, seconds_a_row=seconds_a_row)
+        full = final(fits)[0]
+        assert (full.family, of(fits, "student")) == ("danet", [])
+        return full.params["features"] / fits[full.parent].params["features"]
+
+    assert growth(4e-4) == 1 < growth(5e-5)

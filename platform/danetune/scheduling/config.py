@@ -203,7 +203,7 @@ class PolicyConfig:
     promotion_share: float = 0.1
     # Other configurations may join the delivered full fit until it has used this share of its time.
     rival_start_share: float = 0.3
-    # A net that has time for this many times its parent's epochs is widened too.
+    # A net that has time for this many times its family's usual epochs is widened too.
     min_scale_to_widen: float = 2.0
 
     # Failures.

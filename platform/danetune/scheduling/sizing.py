@@ -102,7 +102,7 @@ def _full_fit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[Fit
     params: Params = parent.params
     scale = seconds / max(candidate.seconds, 1e-9)
     if table.timed and family.net:
-        if scale > config.min_scale_to_widen:
+        if seconds > config.min_scale_to_widen * _usual_seconds(table, candidate, params):
             params = space.overridden(family.scale_size(params, config.promoted_size))
             params = table.students.within_size(params) if table.students else params
         params = family.scale_budget(params, scale)
@@ -112,6 +112,17 @@ def _full_fit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[Fit
     changes = {"rows": candidate.rows, "round": candidate.round, "params": dict(params)}
     siblings = table.state.children.get(("full", parent.number, 0), ())
     return parent.child("full", seed=(parent.seed + len(siblings)) % 2**31, **changes), seconds
+
+
+def _usual_seconds(table: Candidates, candidate: Candidate, params: Params) -> float:
+    """For a net of this size to train as long as its family's first configuration does.
+
+    Its parent is no guide, since the clock may have cut that to a fraction of an epoch.
+    """
+    space, family = candidate.search.space, candidate.search.family
+    own, first = (family.weight_bytes(p, table.info) or 1 for p in (params, space.portfolio[0]))
+    arguments = space, space.portfolio[0], candidate.rows, candidate.request
+    return table.state.cost.training_seconds(*arguments) * own / first
 
 
 def _student(table: Candidates, candidate: Candidate, direct: Fit) -> tuple[FitSpec, float]:
