@@ -16,11 +16,15 @@ from danetune.report.reporter import Reporter
 from support.runs import mixed_frame
 from support.scheduled_runs import SMALL, scheduled_run
 from support.stored import counter_rows, thresholds
+from support.tables import reviews
 
 DEFAULTS = {name for name, family in all_families().items() if family.default}
 # Enough of each that some are training rows of every fit. No weight is this large.
 LEVELS = [f"planted{n}x" for n in range(12)]
 NUMBERS = np.linspace(4900, 5100, 12) + 0.123457
+# Words of two rows each, and cells of many rows, in a text and in one that is a category too.
+WORDS = [f"{first}{second}qzv" for first in "jkw" for second in "jkwx"]
+SENTENCE, TITLE, ADDRESS = "my phone is not on the app", "use the game", "jo.quuxley@example.org"
 LABELS = np.linspace(1040, 1100, 12) + 0.0987654
 
 
@@ -30,6 +34,12 @@ def planted_frame(task="regression"):
     frame["x"] = (5000 + 100 * frame.x).round()
     rows = np.arange(12) * 47
     frame.loc[rows, "shop"], frame.loc[rows, "x"] = LEVELS, NUMBERS
+    frame["review"] = reviews(len(frame))[0]
+    frame["title"] = [" ".join(text.split()[:2]) for text in frame.review]
+    for column in ("review", "title"):
+        frame.loc[[*rows, *(rows + 1)], column] += [f" {word}{column}" for word in WORDS * 2]
+    frame.loc[rows + 2, ["review", "title"]] = SENTENCE, TITLE
+    frame.loc[rows + 3, "review"] += f" {ADDRESS}"
     if task == "regression":
         frame.loc[rows, "label"] = LABELS
     return frame
@@ -65,6 +75,8 @@ def decoded(path):
 def leaks_of(path):
     content, arrays = decoded(path)
     yield from (level for level in LEVELS if level.encode() in content)
+    texts = (*WORDS, SENTENCE, TITLE, "quuxley")
+    yield from (text for text in texts if text.encode() in content.lower())
     for number in (*NUMBERS, *LABELS):
         forms = np.float64(number), np.float32(number)
         if forms[0].tobytes() in content or any(np.isin(forms, array).any() for array in arrays):
@@ -92,6 +104,13 @@ def test_a_default_run_shares_no_planted_value(tmp_path):
     assert {"student", "refit"} <= {fit.kind for fit in fits}
     assert (tmp_path / "models/danet/model.onnx").exists()
     assert found == set()
+    features = json.loads((tmp_path / "run.json").read_text())["table"]["features"]["columns"]
+    assert [column["name"] for column in features if column["text"]] == [
+        "review",
+        "title",
+    ]
+    # The search would find a word: a common one is there.
+    assert b"awful" in decoded(tmp_path / "models/danet/weights.safetensors")[0]
 
 
 def test_nor_do_the_defaults_of_a_long_binary_table(tmp_path):

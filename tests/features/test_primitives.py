@@ -90,7 +90,8 @@ CASES = {
 
 
 def kinds(form):
-    return [kind for kind in get_args(p.Primitive) if issubclass(kind, form)]
+    """Those that take an array. `Project` takes a bag of terms, and test_text.py has its forms."""
+    return [k for k in get_args(p.Primitive) if issubclass(k, form) and k is not p.Project]
 
 
 def assert_same(actual, expected):

@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from danetune.features.statistics import TargetStatistics, _hash_to_block
+from danetune.features.statistics import TargetStatistics, hash_to_block
 from danetune.tables.dataset import GROUP, LABEL, ROW, TIME, WEIGHT
 
 ROWS, PRIOR = 150, 2.0
@@ -39,7 +39,7 @@ def test_a_row_sees_only_its_history(roles, method, classes):
     for permutation in range(statistics.permutations):
         visible = units[:, None] != units
         if TIME in roles or method == "ordered":
-            blocks = columns[TIME] if TIME in roles else _hash_to_block(units, permutation)
+            blocks = columns[TIME] if TIME in roles else hash_to_block(units, permutation)
             visible &= blocks[:, None] > blocks
         expected = [
             np.hstack([reference_mean(columns, classes, seen & (c == c[row])) for c in codes.T])

@@ -72,6 +72,9 @@ def sales(rows, seed):
     price, days = rng.normal(size=rows), np.arange(rows) + 1000 * seed
     units = 50 + 0.1 * days + 30 * ((shop + product) % 2) + 5 * price + rng.normal(size=rows)
     names = {"shop": [f"s{n}" for n in shop], "product": [f"p{n}" for n in product]}
+    names["note"] = [
+        f"Sold at a {'high' if p > 0 else 'low'} price, lot {n}." for n, p in enumerate(price)
+    ]
     day = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")
     return pd.DataFrame(names | {"day": day, "price": price, "label": units})
 

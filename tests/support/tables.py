@@ -29,6 +29,22 @@ def mixed_columns(rows=600, task="binary", seed=0):
     return columns, label
 
 
+def reviews(rows=900, seed=0):
+    """Sentences in mixed case with punctuation, and a label that two of their words decide."""
+    rng = np.random.default_rng(seed)
+    fillers = ["the", "app", "is", "a", "game", "i", "use", "it", "on", "my", "phone", "café"]
+    good, negated = rng.random((2, rows)) < [[0.5], [0.25]]
+    texts = []
+    for is_good, is_negated in zip(good, negated, strict=True):
+        verdict = rng.choice(["great", "useful"] if is_good else ["awful", "broken"])
+        verdict = rng.choice([verdict, verdict.upper(), verdict.title()])
+        words = list(rng.choice(fillers, rng.integers(5, 12)))
+        phrase = "not " * int(is_negated) + verdict + rng.choice(["", "!!", ",", "...", ")"])
+        words.insert(rng.integers(len(words)), phrase)
+        texts.append(" ".join([*words, "".join(rng.choice(list("abcdefgh"), 7))]))
+    return np.array(texts), (good != negated).astype(int)
+
+
 def typed(columns):
     return pa.table(
         {
@@ -40,11 +56,18 @@ def typed(columns):
     )
 
 
-def make_fold(folder, columns, label, task="binary", *, roles=None, classes=None, shards=2):
+def make_fold(
+    folder, columns, label, task="binary", *, roles=None, classes=None, shards=2, text=()
+):
     """Of every five rows, the fourth validates and the fifth tests, unless `roles` has FOLD."""
     rows = typed(columns)
     kinds = ["category" if pa.types.is_dictionary(t) else "number" for t in rows.schema.types]
-    schema = Schema(columns=[Column(name=n, kind=k) for n, k in zip(columns, kinds, strict=True)])
+    rows = pa.table({n: rows[n].cast(pa.string()) if n in text else rows[n] for n in columns})
+    schema = Schema(
+        columns=[
+            Column(name=n, kind=k, text=n in text) for n, k in zip(columns, kinds, strict=True)
+        ]
+    )
     numbers = np.arange(len(rows))
     split = np.array([TRAIN, TRAIN, TRAIN, 0, TEST], np.int8)[numbers % 5]
     roles = {ROW: numbers, LABEL: np.asarray(label, float), FOLD: split} | (roles or {})

@@ -49,7 +49,7 @@ def test_a_feature_in_other_units(prepared):
 @pytest.mark.parametrize(
     ("cells", "doubt"),
     [
-        ([f"call number {n} was not answered" for n in range(200)], True),
+        ([f"{n} 17 {n + 5} 8 9" for n in range(200)], True),
         ([f"{n}.25 {'kg' if n % 2 else 'lb'}" for n in range(200)], True),
         ([[n, 1.0] for n in range(200)], True),
         ([f"u{n}" for n in range(200)], False),

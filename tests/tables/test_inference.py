@@ -82,7 +82,7 @@ def test_a_run_of_format_1_keeps_declared_dates_as_categories():
         ("x", RNG.permutation(ROWS) + 70_000, "an id"),
         ("CustomerID", RNG.choice(10**9, ROWS, replace=False), "an id"),
         ("x", [f"u{n}" for n in range(ROWS)], "an id"),
-        ("x", [f"call number {n % 400} was not answered" for n in range(ROWS)], "free text"),
+        ("x", [f"{n % 400} 17 {n % 400 + 5} 8 9" for n in range(ROWS)], "free text"),
         ("x", [7] * ROWS, "the same"),
         ("x", ["a"] * ROWS, "the same"),
         ("x", pa.nulls(ROWS), "empty"),

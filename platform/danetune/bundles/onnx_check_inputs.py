@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from danetune.features.encoder import Encoder
 from danetune.features.primitives import Interpolate, Scale
+from danetune.features.text.terms import Terms
+from danetune.features.text.tokens import piece_text
 from danetune.tables.schema import NO_HOURS, NO_ZONE, Column, Schema
 
 ROWS = 256
@@ -26,7 +28,9 @@ _EDGE_CASES = {
     "boolean": np.array([np.nan, 2]),
     "date": _EXTREME_DATES,
     "category": np.array(["", "a level never seen"], object),
+    "text": np.array(["", "...", "NEVER-seen\n\0", "没有空格。😀", "so long " * 6000], object),
 }
+_TEXT_WORDS = 12
 
 
 def make_check_inputs(
@@ -42,7 +46,7 @@ def make_check_inputs(
     for column in schema.columns:
         cells = _cells(column, typical.get(column.name), rng)
         edge_rows = ROWS - 1 - np.flatnonzero(rng.random(_EDGE_CASE_ROWS) < _EDGE_CASE_SHARE)
-        cells[edge_rows] = rng.choice(_EDGE_CASES[column.kind], len(edge_rows))
+        cells[edge_rows] = rng.choice(_EDGE_CASES[column.read_as], len(edge_rows))
         if column.kind == "category":
             cells[::_PADDED_EVERY] = " " + cells[::_PADDED_EVERY] + "  "
         table[column.name] = cells
@@ -66,12 +70,28 @@ def _cells(column: Column, typical: np.ndarray | None, rng: np.random.Generator)
     return np.full(ROWS, "", object) if column.kind == "category" else rng.normal(size=ROWS)
 
 
+def _typical_texts(terms: Terms, rng: np.random.Generator) -> np.ndarray:
+    """Words, separators and pieces. Common words are favoured, so that known pairs occur too."""
+    words = sorted(terms.words, key=terms.words.__getitem__) or [""]
+    joints = [*" " * 4 * len(terms.separator_text), *terms.separator_text]
+    pieces = [*map(piece_text, terms.pieces.tolist()), ""]
+
+    def text(length: int) -> str:
+        chosen = ((len(words) + 1) ** rng.random(length) - 1).astype(int)
+        spaced = (words[word] + joints[rng.integers(len(joints))] for word in chosen)
+        return "".join(spaced) + pieces[rng.integers(len(pieces))] * rng.integers(3)
+
+    return np.array([text(length) for length in rng.integers(_TEXT_WORDS, size=ROWS)], object)
+
+
 def _typical_values(encoder: Encoder, rng: np.random.Generator) -> dict[str, np.ndarray]:
     typical = {}
     for name, levels in encoder.levels.items():
         # Favour the commonest levels, which come first, so that known pairs of levels occur too.
         positions = (len(levels) + 1) ** rng.random(ROWS) - 1
         typical[name] = levels.take(positions.astype(int)).to_numpy(zero_copy_only=False)
+    for name, terms in encoder.texts.items():
+        typical[name] = _typical_texts(terms, rng)
     for block in encoder.blocks:
         match block.steps:
             case (Scale(centre, spread), *_):

@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from danetune.features.graph import Graph, Node, OnnxExportError, Symbol
+from danetune.features.graph import Graph, LoopBody, Node, OnnxExportError, Symbol
 
-# The oldest opsets that can trim text.
+# The oldest opsets that can split text.
 _OPSETS = {"": 20, "ai.onnx.ml": 3}
 _IR_VERSION = 9
 _LISTS = {int: onnx.AttributeProto.INTS, str: onnx.AttributeProto.STRINGS}
@@ -32,15 +32,11 @@ def serialise(graph: Graph, outputs: Outputs) -> bytes:
         prefix += "_"
     names = {number: f"{prefix}{number}" for number in range(1, graph.symbols + 1)} | names
 
-    def declared(symbol: Symbol, shape: Sequence[int]) -> onnx.ValueInfoProto:
-        kind = helper.np_dtype_to_tensor_dtype(symbol.dtype)
-        return helper.make_tensor_value_info(names[symbol.number], kind, [_ROWS, *shape])
-
     body = helper.make_graph(
         [_node(node, names) for node in graph.nodes],
         "danetune",
-        [declared(symbol, [1]) for symbol in graph.inputs.values()],
-        [declared(*output) for output in outputs.values()],
+        [_declared(symbol, [_ROWS, 1], names) for symbol in graph.inputs.values()],
+        [_declared(symbol, [_ROWS, *shape], names) for symbol, shape in outputs.values()],
         [numpy_helper.from_array(array, names[n]) for n, array in graph.constants.items()],
     )
     opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
@@ -50,6 +46,25 @@ def serialise(graph: Graph, outputs: Outputs) -> bytes:
     return bytes(model.SerializeToString())
 
 
+def _declared(
+    symbol: Symbol, shape: Sequence[int | str], names: Mapping[int, str]
+) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(symbol.dtype)
+    return helper.make_tensor_value_info(names[symbol.number], kind, shape)
+
+
+def _loop_values(
+    symbols: Sequence[Symbol], scalars: int, names: Mapping[int, str]
+) -> list[onnx.ValueInfoProto]:
+    """So many scalars, and then sequences."""
+    return [_declared(symbol, [], names) for symbol in symbols[:scalars]] + [
+        helper.make_tensor_sequence_value_info(
+            names[symbol.number], helper.np_dtype_to_tensor_dtype(symbol.dtype), None
+        )
+        for symbol in symbols[scalars:]
+    ]
+
+
 def _node(node: Node, names: Mapping[int, str]) -> onnx.NodeProto:
     proto = helper.make_node(
         node.operator,
@@ -57,11 +72,16 @@ def _node(node: Node, names: Mapping[int, str]) -> onnx.NodeProto:
         [names[number] for number in node.outputs],
         domain="ai.onnx.ml" if node.operator == "LabelEncoder" else None,
     )
-    proto.attribute.extend(_attribute(*item) for item in node.attributes.items())
+    proto.attribute.extend(_attribute(*item, names) for item in node.attributes.items())
     return proto
 
 
-def _attribute(name: str, value: Any) -> onnx.AttributeProto:
+def _attribute(name: str, value: Any, names: Mapping[int, str]) -> onnx.AttributeProto:
+    if isinstance(value, LoopBody):
+        inputs = _loop_values(value.inputs, 2, names)
+        outputs = _loop_values(value.outputs, 1, names)
+        nodes = [_node(node, names) for node in value.nodes]
+        return helper.make_attribute(name, helper.make_graph(nodes, name, inputs, outputs))
     if isinstance(value, np.dtype):
         return helper.make_attribute(name, helper.np_dtype_to_tensor_dtype(value))
     # Without a type, onnx inspects every item of a list to infer one.

@@ -15,6 +15,7 @@ from danetune.bundles.manifest import Manifest
 from danetune.bundles.members import load_member
 from danetune.families.contract import Files
 from danetune.features.encoder import Encoder
+from danetune.features.text.terms import sharing_bags
 from danetune.features.vocabulary import Vocabulary
 from danetune.settings import ReadOptions
 from danetune.tables.background import read_background
@@ -25,6 +26,8 @@ from danetune.tables.wording import counted, listed
 
 # Limits rows * classes per batch. A narrow table with a thousand classes would take gigabytes.
 _MAX_PROBABILITIES = 2_000_000
+# Text is scored in batches so small that the members can share its tokens.
+_MAX_TEXT_ROWS = 8192
 # With fewer rows, a column may be entirely blank by chance.
 _MIN_ROWS_FOR_BLANK_WARNING = 20
 
@@ -89,7 +92,8 @@ class Scorer:
     @property
     def max_rows(self) -> int:
         """How many rows to predict at once."""
-        return _MAX_PROBABILITIES // max(len(self.manifest.target.classes), 1)
+        rows = _MAX_PROBABILITIES // max(len(self.manifest.target.classes), 1)
+        return min(rows, _MAX_TEXT_ROWS) if any(e.texts for e in self.encoders) else rows
 
     @cached_property
     def background(self) -> pa.Table | None:
@@ -176,9 +180,12 @@ class Scorer:
         if not len(rows):
             classes = len(self.manifest.target.classes)
             return np.empty((0, classes) if classes else 0)
+        return self.manifest.output(fork_safe(partial(self._blend, rows)))
+
+    @sharing_bags()
+    def _blend(self, rows: pa.Table) -> np.ndarray:
         members = zip(self.manifest.members, self._predictors, strict=True)
-        blend = fork_safe(lambda: sum(member.weight * predict(rows) for member, predict in members))
-        return self.manifest.output(np.asarray(blend))
+        return np.asarray(sum(member.weight * predict(rows) for member, predict in members))
 
 
 def _known_levels(encoders: Sequence[Encoder], read: set[str]) -> dict[str, Vocabulary]:

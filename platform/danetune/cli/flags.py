@@ -63,6 +63,7 @@ TABLE = (
     Flag("time", "COL", "Validate and test on the latest rows by this column."),
     Flag("weight", "COL", "Each row's weight, in training and in scoring."),
     Flag("categorical", "COLS", "Numeric columns to treat as categories.", many=True),
+    Flag("text", "COLS", "Columns to read as text, beside those that are found.", many=True),
     Flag("ignore", "COLS", "Columns to leave out.", many=True),
     Flag("positive", "LABEL", "The positive class, if it is not the rarer one."),
     Flag("keep_outliers", None, "Train on extreme target values as they are."),

@@ -38,6 +38,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         preset: Preset = "default",
         params: Mapping[str, Value] | None = None,
         categorical_features: Sequence[str | int | bool] | None = None,
+        text_features: Sequence[str | int | bool] | None = None,
         validation_fraction: float = 0.2,
         keep_outliers: bool = False,
         n_jobs: int | None = None,
@@ -49,6 +50,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         preset: "default", or "paper" for the paper's recipe.
         params: any other parameter of DANet's search space, such as {"learning_rate": 0.02}.
         categorical_features: columns of numbers that are codes, as names, positions or a mask.
+        text_features: columns to read as text, beside those that are found, given in the same way.
         validation_fraction: the share of rows that picks the best epoch. 0 keeps the last epoch
             and trains on all rows.
         keep_outliers: in a regression, train on wild values of y too.
@@ -59,6 +61,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         self.depth, self.width, self.epochs, self.batch_size = depth, width, epochs, batch_size
         self.preset, self.params, self.categorical_features = preset, params, categorical_features
         self.validation_fraction, self.random_state = validation_fraction, random_state
+        self.text_features = text_features
         self.keep_outliers, self.n_jobs, self.device = keep_outliers, n_jobs, device
 
     def __sklearn_tags__(self) -> Tags:
@@ -85,7 +88,8 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         options, source = Options.of(self.get_params(deep=False)), as_source(X)
         validate_data(self, X, y, skip_check_array=True)
         weights = read_weights(sample_weight, len(source.read()))
-        rows, schema = type_features(take_rows(source, weights > 0), self.categorical_features)
+        weighted = take_rows(source, weights > 0)
+        rows, schema = type_features(weighted, self.categorical_features, self.text_features)
         dataset = to_dataset(rows, schema, self._examples(y, weights), options)
         self.params_ = dict(choose_params(options, dataset.info))
         self._trained = trained = train(dataset, self.params_, options, source.columns)

@@ -56,15 +56,16 @@ def _filtered(column: pa.ChunkedArray, rows: np.ndarray) -> pa.Array | pa.Chunke
     return (column if pa.types.is_dictionary(column.type) else plain(column)).filter(rows)
 
 
-def type_features(source: Source, categorical: Any) -> tuple[pa.Table, Schema]:
+def type_features(source: Source, categorical: Any, text: Any = None) -> tuple[pa.Table, Schema]:
     """The columns to learn from. Warns of those left out, and of cells taken as missing."""
     raw, settings = source.read(), TableSettings(table=IN_MEMORY, target="")
     codes = {field.name for field in raw.schema if pa.types.is_dictionary(field.type)}
-    codes.update(_selected_names(categorical, source.columns))
-    inferred = infer_schema(Rows(source, source.columns), settings, codes, {})
+    codes.update(_selected_names(categorical, source.columns, "categorical_features"))
+    texts = _selected_names(text, source.columns, "text_features")
+    inferred = infer_schema(Rows(source, source.columns), settings, codes, {}, text=texts)
     if unclear := _ambiguous_dates(source, settings, inferred):
         codes.update(unclear)
-        inferred = infer_schema(Rows(source, source.columns), settings, codes, {})
+        inferred = infer_schema(Rows(source, source.columns), settings, codes, {}, text=texts)
         warnings.warn(
             f"Took {listed(map(repr, unclear))} as categories, since day and month cannot be told "
             "apart there. Convert dates with pandas.to_datetime.",
@@ -107,7 +108,7 @@ def _is_numeric(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
-def _selected_names(chosen: Any, names: tuple[str, ...]) -> list[str]:
+def _selected_names(chosen: Any, names: tuple[str, ...], parameter: str) -> list[str]:
     """The columns meant by names, by positions or by a mask."""
     entries = [] if chosen is None else np.atleast_1d(np.array(chosen, object)).tolist()
     if all(isinstance(entry, str) for entry in entries):
@@ -117,6 +118,6 @@ def _selected_names(chosen: Any, names: tuple[str, ...]) -> list[str]:
         return list(np.array(names, object)[entries])
     except IndexError as error:
         raise InputError(
-            f"categorical_features cannot be {chosen!r}: give the names, the positions or a mask "
+            f"{parameter} cannot be {chosen!r}: give the names, the positions or a mask "
             f"of some of the {len(names)} columns."
         ) from error

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, cast, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,9 @@ import safetensors.numpy
 from danetune.features.graph import OnnxExportError, Symbol, concatenate
 from danetune.features.inputs import Inputs
 from danetune.features.link import LogLink
-from danetune.features.primitives import Pick, Primitive
+from danetune.features.primitives import Pick, Primitive, Project
 from danetune.features.primitives.forms import Expressible, Prunable, picking
+from danetune.features.text.terms import Bag, BagSymbols, Terms
 from danetune.features.trend import Trend
 from danetune.features.vocabulary import Vocabulary
 from danetune.tables.wording import listed
@@ -23,6 +24,8 @@ from danetune.tables.wording import listed
 Role = Literal["number", "plain", "code"]
 Tensors = dict[str, np.ndarray]
 _PRIMITIVES = {primitive.__name__: primitive for primitive in get_args(Primitive)}
+# A graph reads text in batches of this many rows, so that its memory does not grow with the input.
+_TEXT_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ class Block:
     role: Role
     width: int
     sizes: tuple[int, ...] = ()
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether its input is the bag of terms of its one column."""
+        return bool(self.steps) and isinstance(self.steps[0], Project)
 
     def pruned(self, outputs: np.ndarray) -> "Block":
         """The block for these outputs only. Each step, last first, keeps what later steps need."""
@@ -53,7 +61,8 @@ class Block:
         sizes = tuple(self.sizes[index] for index in outputs) if self.sizes else ()
         return Block(columns, tuple(steps), self.role, len(outputs), sizes)
 
-    def onnx(self, x: Symbol) -> Symbol:
+    def onnx(self, source: Symbol | BagSymbols) -> Symbol:
+        x: Any = source
         for step in self.steps:
             if not isinstance(step, Expressible):
                 raise OnnxExportError(
@@ -61,13 +70,14 @@ class Block:
                     "has no ONNX form"
                 )
             x = step.onnx(x)
-        return x.astype(np.float32)
+        return cast(Symbol, x).astype(np.float32)
 
 
-def chain(steps: Iterable[Primitive], x: np.ndarray) -> np.ndarray:
+def chain(steps: Iterable[Primitive], source: np.ndarray | Bag) -> np.ndarray:
+    x: Any = source
     for step in steps:
         x = step(x)
-    return x
+    return cast(np.ndarray, x)
 
 
 def stack_columns(columns: Iterable[str], values: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -86,7 +96,7 @@ def column_values(
 
 @dataclass(frozen=True)
 class Encoder:
-    """`levels` holds each category's training levels, commonest first.
+    """`levels` has each category's training levels, commonest first, and `texts` a text's terms.
 
     Every family learns a regression target standardised by `target_centre` and `target_spread`,
     and without its `trend`. So it must pass its predictions through `add_trend`. With a `link`, a
@@ -99,6 +109,7 @@ class Encoder:
     target_spread: float = 1.0
     trend: Trend | None = None
     link: LogLink | None = None
+    texts: Mapping[str, Terms] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
@@ -120,15 +131,22 @@ class Encoder:
     def vocabularies(self) -> dict[str, Vocabulary]:
         return {name: Vocabulary(levels) for name, levels in self.levels.items()}
 
-    def values(self, rows: pa.Table) -> Tensors:
-        return column_values(rows, self.columns, self.vocabularies)
+    def bags(self, rows: pa.Table) -> dict[str, Bag]:
+        return {name: terms(rows[name]) for name, terms in self.texts.items()}
 
-    def __call__(self, rows: pa.Table) -> np.ndarray:
-        """Typed rows to float32 of [rows, width]."""
-        values = self.values(rows)
+    def values(self, rows: pa.Table, bags: Mapping[str, Bag]) -> Tensors:
+        """As `column_values`. A text that is a category too gives its codes."""
+        values = column_values(rows, self.columns.difference(self.texts), self.vocabularies)
+        return values | {n: t.codes(bags[n]) for n, t in self.texts.items() if len(t.levels)}
+
+    def __call__(self, rows: pa.Table, bags: Mapping[str, Bag] | None = None) -> np.ndarray:
+        """Typed rows to float32 of [rows, width]. `bags` are theirs, if the caller has them."""
+        bags = bags or self.bags(rows)
+        values = self.values(rows, bags)
         matrix = np.empty((len(rows), self.width), np.float32)
         for block, span in zip(self.blocks, self.spans, strict=True):
-            matrix[:, span] = chain(block.steps, stack_columns(block.columns, values))
+            x = bags[block.columns[0]] if block.reads_text else stack_columns(block.columns, values)
+            matrix[:, span] = chain(block.steps, x)
         return matrix
 
     def onnx(self, inputs: Inputs) -> Symbol:
@@ -137,9 +155,15 @@ class Encoder:
         codes = {
             name: inputs.codes(name, levels) for name, levels in self.levels.items() if name in used
         }
-        parts = []
+        parts, of_text = [], {}
+        for name, terms in self.texts.items():
+            own = [block for block in self.blocks if block.reads_text and block.columns == (name,)]
+            codes[name], *outputs = _text_onnx(inputs.text(name), terms, own)
+            of_text[name] = iter(outputs)
         for block in self.blocks:
-            if block.columns[0] in codes:
+            if block.reads_text:
+                parts.append(next(of_text[block.columns[0]]))
+            elif block.columns[0] in codes:
                 parts.append(block.onnx(concatenate([codes[name] for name in block.columns])))
             else:
                 parts.append(block.onnx(inputs.numbers(block.columns)))
@@ -157,7 +181,8 @@ class Encoder:
         )
         used = replace(self, blocks=blocks).columns
         levels = {name: values for name, values in self.levels.items() if name in used}
-        return replace(self, blocks=blocks, levels=levels)
+        texts = {name: terms for name, terms in self.texts.items() if name in used}
+        return replace(self, blocks=blocks, levels=levels, texts=texts)
 
     def restore_target(self, outputs: np.ndarray) -> np.ndarray:
         outputs = outputs.astype(np.float64)
@@ -194,23 +219,25 @@ class Encoder:
             for s, step in enumerate(block.steps):
                 for name, array in vars(step).items():
                     tensors[f"encoder.{b}.{s}.{name}"] = np.ascontiguousarray(array)
+        for t, terms in enumerate(self.texts.values()):
+            for each in fields(terms):
+                tensors[f"encoder.text.{t}.{each.name}"] = getattr(terms, each.name)
         levels = {name: values.to_pylist() for name, values in self.levels.items()}
-        layout = {field.name: getattr(self, field.name) for field in fields(self)}
+        layout = {each.name: getattr(self, each.name) for each in fields(self)}
         layout |= {"levels": levels, "blocks": blocks, "trend": self.trend and asdict(self.trend)}
-        layout["link"] = self.link and asdict(self.link)
+        layout |= {"link": self.link and asdict(self.link), "texts": list(self.texts)}
         return tensors | {"encoder": json_tensor(layout)}
 
     @classmethod
     def from_tensors(cls, tensors: Tensors) -> Self:
-        def step(prefix: str, name: str) -> Any:
-            kind = _PRIMITIVES[name]
-            return kind(*(tensors[f"{prefix}.{field.name}"] for field in fields(kind)))
+        def read(prefix: str, kind: Any) -> Any:
+            return kind(*(tensors[f"encoder.{prefix}.{each.name}"] for each in fields(kind)))
 
         layout = tensor_json(tensors["encoder"])
         blocks = tuple(
             Block(
                 tuple(block["columns"]),
-                tuple(step(f"encoder.{b}.{s}", name) for s, name in enumerate(block["steps"])),
+                tuple(read(f"{b}.{s}", _PRIMITIVES[name]) for s, name in enumerate(block["steps"])),
                 block["role"],
                 block["width"],
                 tuple(block["sizes"]),
@@ -220,7 +247,9 @@ class Encoder:
         levels = {name: pa.array(values, pa.string()) for name, values in layout["levels"].items()}
         trend = Trend(**layout["trend"]) if layout.get("trend") else None
         link = LogLink(**layout["link"]) if layout.get("link") else None
-        return cls(levels, blocks, layout["target_centre"], layout["target_spread"], trend, link)
+        texts = {name: read(f"text.{t}", Terms) for t, name in enumerate(layout.get("texts", ()))}
+        centre, spread = layout["target_centre"], layout["target_spread"]
+        return cls(levels, blocks, centre, spread, trend, link, texts)
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save(self.tensors())
@@ -228,6 +257,17 @@ class Encoder:
     @classmethod
     def from_bytes(cls, saved: bytes) -> Self:
         return cls.from_tensors(safetensors.numpy.load(saved))
+
+
+def _text_onnx(cells: Symbol, terms: Terms, blocks: list[Block]) -> list[Symbol]:
+    """The codes of a text column, then the outputs of its blocks. The last cell is padding."""
+
+    def encode(batch: Symbol) -> list[Symbol]:
+        bag = terms.onnx(batch)
+        codes = terms.codes_onnx(bag) if len(terms.levels) else batch.full(np.array(0))
+        return [codes, *(block.onnx(bag) for block in blocks)]
+
+    return [x.between(0, -1, axis=0) for x in cells.graph.map_batches(encode, [cells], _TEXT_ROWS)]
 
 
 def json_tensor(value: object) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Fit an encoder to training rows, in the way that a trial's parameters ask for."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -16,6 +17,9 @@ from danetune.features.numbers import Scaling, number_blocks, to_normal
 from danetune.features.pairs import choose_pairs
 from danetune.features.primitives import Cap, Cross, Gather, OneHot, Primitive, Scale, SmoothClip
 from danetune.features.statistics import Method, TargetStatistics, statistics_per_column
+from danetune.features.text.counting import with_levels
+from danetune.features.text.fitting import FittedText, fit_text
+from danetune.features.text.terms import Terms
 from danetune.features.trend_fitting import fit_trend
 from danetune.features.vocabulary import Vocabulary
 from danetune.frozen import Frozen
@@ -47,7 +51,7 @@ class Encoding(Frozen):
         """An upper bound on the floats that target statistics store for each training row."""
         if self.statistics == "none":
             return 0
-        categories = len(info.features.names("category"))
+        categories = len(info.features.names("category", "text"))
         columns = categories + min(self.pairs, math.comb(categories, 2))
         # Leave-one-out stores two sums: the level's and the row's own.
         histories = self.permutations if self.statistics == "ordered" else 2
@@ -59,22 +63,27 @@ class TrainingEncoder:
     """Encodes the training rows, whose counts and target statistics differ from a new row's.
 
     `encoder` is for new rows. `training_blocks` is its counterpart for training rows, without the
-    last block if that is the target statistics, which `statistics` computes.
+    last block if that is the target statistics, which `statistics` computes. Its first blocks are
+    those of `text`, whose scores are replaced by cross-fitted ones.
     """
 
     encoder: Encoder
     training_blocks: Encoder
     statistics: TargetStatistics | None = None
+    text: FittedText | None = None
 
     def __call__(self, rows: pa.Table) -> np.ndarray:
         """[rows, width], with the statistics of each further permutation appended."""
-        matrix = self.training_blocks(rows)
+        bags = self.encoder.bags(rows)
+        matrix = self.training_blocks(rows, bags)
+        for span, scores in self.text.training_scores(rows, bags) if self.text else ():
+            matrix[:, span] = scores
         if self.statistics is None:
             return matrix
         block = self.encoder.blocks[-1]
         cross, _, *scaling = block.steps
-        values = column_values(rows, block.columns, self.encoder.vocabularies)
-        codes = cross(stack_columns(block.columns, values))
+        assert isinstance(cross, Cross)
+        codes = cross(stack_columns(block.columns, self.encoder.values(rows, bags)))
         permutations = [
             chain(scaling, self.statistics.training(rows, codes, permutation))
             for permutation in range(self.statistics.permutations)
@@ -83,34 +92,46 @@ class TrainingEncoder:
 
 
 def fit_encoding(
-    rows: pa.Table, info: TableInfo, encoding: Encoding, *, min_rows: int, ranks: bool
+    rows: pa.Table,
+    info: TableInfo,
+    encoding: Encoding,
+    *,
+    min_rows: int,
+    ranks: bool,
+    text: FittedText | None = None,
 ) -> TrainingEncoder:
     """Levels and pairs of levels with under `min_rows` rows are not stored, and get code 0.
 
     A category that has only such levels is not read. `number_blocks` describes `ranks`.
     Without it, as in run format 1, time is also treated as any other column.
+    `text` is the fit of the text columns, if it was made already: it is the same for any encoding.
     """
     schema, classes = info.features, len(info.target.classes)
     categories = schema.names("category")
     levels = {name: kept for name in categories if len(kept := _levels(rows[name], min_rows))}
     values = column_values(rows, levels, {n: Vocabulary(v) for n, v in levels.items()})
+    text = text or (fit_text(rows, info) if schema.names("text") else None)
+    texts, text_codes = _text_levels(text.encoder.texts if text else {}, rows, min_rows)
+    sizes = {name: len(kept) for name, kept in levels.items()}
+    sizes |= {name: len(texts[name].levels) for name in text_codes}
+    values |= text_codes
     times = rows[TIME].to_numpy() if ranks and TIME in rows.column_names else None
     trend = fit_trend(rows, info, values) if ranks else None
     if trend and times is not None:
         detrended = pa.array(trend.remove(rows[LABEL].to_numpy(), times))
         rows = rows.set_column(rows.column_names.index(LABEL), LABEL, detrended)
-    blocks = []
+    blocks = list(text.encoder.blocks) if text else []
     for names, dates in ((schema.names("number", "boolean"), False), (schema.names("date"), True)):
         if names:
             x = stack_columns(names, column_values(rows, names, {}))
             blocks += number_blocks(
                 names, x, encoding.numbers, dates=dates, min_rows=min_rows, ranks=ranks, times=times
             )
-    blocks += _level_blocks(values, levels, encoding)
+    blocks += _level_blocks(values, sizes, encoding)
     training_blocks, statistics = list(blocks), None
-    if levels and (encoding.counts or encoding.statistics != "none"):
-        crossed, codes = tuple(levels), stack_columns(levels, values)
-        many = [index for index, name in enumerate(levels) if len(levels[name]) > encoding.one_hot]
+    if sizes and (encoding.counts or encoding.statistics != "none"):
+        crossed, codes = tuple(sizes), stack_columns(sizes, values)
+        many = [index for index, size in enumerate(sizes.values()) if size > encoding.one_hot]
         pairs = choose_pairs(rows, codes, classes, encoding.pairs, min_rows)
         cross = Cross.of(codes, many, pairs, min_rows)
         codes = cross(codes)
@@ -133,15 +154,33 @@ def fit_encoding(
             )
         raise InputError(message)
     centre, spread, link = _target_scale(rows, info, encoding.link)
-    encoder = Encoder(levels, tuple(blocks), centre, spread, trend, link)
-    return TrainingEncoder(encoder, replace(encoder, blocks=tuple(training_blocks)), statistics)
+    encoder = Encoder(levels, tuple(blocks), centre, spread, trend, link, texts)
+    training = replace(encoder, blocks=tuple(training_blocks))
+    return TrainingEncoder(encoder, training, statistics, text)
 
 
-def _level_blocks(values: Tensors, levels: dict[str, pa.Array], encoding: Encoding) -> list[Block]:
-    """One-hot flags and codes, which are the same for a training row as for a new one."""
+def _text_levels(
+    texts: Mapping[str, Terms], rows: pa.Table, min_rows: int
+) -> tuple[dict[str, Terms], Tensors]:
+    """The terms, with levels for the texts that are categories too, and the codes of those."""
+    texts, codes = dict(texts), {}
+    for name, terms in texts.items():
+        if len(terms.hashes):
+            bag = terms(rows[name])
+            texts[name] = with_levels(terms, terms.keys(bag), min_rows)
+            if len(texts[name].levels):
+                codes[name] = texts[name].codes(bag)
+    return texts, codes
+
+
+def _level_blocks(values: Tensors, levels: dict[str, int], encoding: Encoding) -> list[Block]:
+    """One-hot flags and codes, which are the same for a training row as for a new one.
+
+    `levels` has each category's number of levels.
+    """
     blocks = []
-    if few := tuple(name for name in levels if len(levels[name]) <= encoding.one_hot):
-        sizes = np.array([len(levels[name]) for name in few])
+    if few := tuple(name for name in levels if levels[name] <= encoding.one_hot):
+        sizes = np.array([levels[name] for name in few])
         blocks.append(Block(few, (OneHot.of(sizes),), "plain", int(sizes.sum())))
     if encoding.codes and (many := tuple(name for name in levels if name not in few)):
         counts = (np.bincount(values[name])[1:] for name in many)

@@ -16,6 +16,7 @@ from danetune.features.cache import Cache
 from danetune.features.encoder import Encoder
 from danetune.features.encoding import Encoding, fit_encoding
 from danetune.features.rare import MIN_ROWS
+from danetune.features.text.fitting import FittedText, fit_text
 from danetune.metrics import Labels
 from danetune.tables.dataset import (
     ALL_ROWS,
@@ -119,13 +120,15 @@ class Fold:
         return Labels.of(pa.table(_roles(pieces)), self.info.target.positive)
 
     def encoded(self, encoding: Encoding) -> Encoded:
-        if not self.info.of_fold(self.number).features.names("category"):
+        text = self._text()
+        has_levels = text and any(len(terms.hashes) for terms in text.encoder.texts.values())
+        if not (has_levels or self.info.of_fold(self.number).features.names("category")):
             encoding = Encoding(numbers=encoding.numbers, link=encoding.link)
         if self.info.target.classes:
             encoding = encoding.model_copy(update={"link": "identity"})
         options = f"{self.max_rows} {self.min_rows} {self.rank_large_numbers}"
         key = self._key(f"{options} {encoding.model_dump_json()}")
-        with self.cache.entry(key, partial(self._encode, encoding)) as folder:
+        with self.cache.entry(key, partial(self._encode, encoding, text)) as folder:
             shape = tuple(json.loads((folder / "shape.json").read_bytes()))
             roles = pa.table(safetensors.numpy.load_file(folder / "roles"))
             encoder = Encoder.from_bytes((folder / "encoder").read_bytes())
@@ -136,6 +139,17 @@ class Fold:
                 Labels.of(roles, self.info.target.positive),
                 roles[TIME].to_numpy() if TIME in roles.column_names else None,
             )
+
+    def _text(self) -> FittedText | None:
+        """The fit of the text columns, which all encodings share."""
+        if not (info := self.info.of_fold(self.number)).features.names("text"):
+            return None
+
+        def fit(folder: Path) -> None:
+            (folder / "text").write_bytes(fit_text(self._sample(Encoding()), info).to_bytes())
+
+        with self.cache.entry(self._key(f"{self.max_rows} text"), fit) as folder:
+            return FittedText.from_bytes((folder / "text").read_bytes())
 
     def _key(self, what: str) -> str:
         named = f"{self.info.model_dump_json()} {self.number} {what}"
@@ -161,7 +175,7 @@ class Fold:
 
     def _pieces(self, choose: Callable[[pa.Table], np.ndarray]) -> Iterator[pa.Table]:
         """`choose` gives a mask of a shard's rows."""
-        size = max(1, _PIECE_CELLS // len(self.info.features.columns))
+        size = max(1, _PIECE_CELLS // self.info.features.width)
         for shard in self.shards:
             rows = shard()
             rows = rows.take(np.flatnonzero(choose(rows)))
@@ -192,10 +206,10 @@ class Fold:
 
         return pa.concat_tables(self._pieces(sampled))
 
-    def _encode(self, encoding: Encoding, folder: Path) -> None:
+    def _encode(self, encoding: Encoding, text: FittedText | None, folder: Path) -> None:
         sample, info = self._sample(encoding), self.info.of_fold(self.number)
         training = fit_encoding(
-            sample, info, encoding, min_rows=self.min_rows, ranks=self.rank_large_numbers
+            sample, info, encoding, min_rows=self.min_rows, ranks=self.rank_large_numbers, text=text
         )
         encoder, mean_weight = training.encoder, Labels.of(sample, None).weights.mean()
         del sample

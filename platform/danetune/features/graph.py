@@ -1,6 +1,6 @@
 """An ONNX graph under construction, written with operators as NumPy code is. It needs no `onnx`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Union
 
@@ -22,6 +22,18 @@ class Node:
     inputs: list[int]
     outputs: list[int]
     attributes: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class LoopBody:
+    """From the iteration's number, the condition and some sequences, to the last two.
+
+    It may read the symbols of the graph around it too.
+    """
+
+    nodes: list[Node]
+    inputs: list["Symbol"]
+    outputs: list["Symbol"]
 
 
 @dataclass
@@ -52,6 +64,24 @@ class Graph:
         outputs = [self.symbol(dtype) for dtype in dtypes]
         self.nodes.append(Node(operator, inputs, [each.number for each in outputs], attributes))
         return outputs
+
+    def map_batches(
+        self, body: Callable[..., list["Symbol"]], operands: Sequence["Symbol"], size: int
+    ) -> list["Symbol"]:
+        """Run `body` on `size` rows of the operands at a time, and concatenate its results."""
+        # A Loop, since onnxruntime cannot load one SequenceMap inside another.
+        count = (operands[0].op("Shape", dtype=np.int64).op("Squeeze") + (size - 1)) / size
+        outer, self.nodes = self.nodes, []
+        number, going = self.symbol(np.int64), self.symbol(bool)
+        start = number.unsqueeze(0) * size
+        outputs = body(*(operand.op("Slice", start, start + size) for operand in operands))
+        before = [self.symbol(output.dtype) for output in outputs]
+        after = [own.op("SequenceInsert", new) for own, new in zip(before, outputs, strict=True)]
+        loop = LoopBody(self.nodes, [number, going, *before], [going.op("Identity"), *after])
+        self.nodes, dtypes = outer, [output.dtype for output in outputs]
+        empty = [self.add("SequenceEmpty", [], [dtype], dtype=dtype)[0] for dtype in dtypes]
+        results = self.add("Loop", [count, np.array(True), *empty], dtypes, body=loop)
+        return [result.op("ConcatFromSequence", axis=0) for result in results]
 
     def as_symbol(self, operand: Operand, dtype: DTypeLike | None = None) -> "Symbol":
         """The operand as a symbol, of `dtype` if that is given."""
@@ -94,6 +124,28 @@ class Symbol:
     def index(self, table: np.ndarray) -> "Symbol":
         """table[self]."""
         return self.graph.as_symbol(table).op("Gather", self, axis=0)
+
+    def look_up(self, keys: list[str] | list[int], values: np.ndarray) -> "Symbol":
+        """The integer of each key, and 0 for anything else."""
+        if not keys:
+            return self.full(np.array(0))
+        table = {"keys_strings" if self.dtype == object else "keys_int64s": keys}
+        return self.op(
+            "LabelEncoder", dtype=np.int64, values_int64s=values.tolist(), default_int64=0, **table
+        )
+
+    def full(self, value: np.ndarray) -> "Symbol":
+        """A scalar, repeated to this symbol's shape."""
+        return self.graph.as_symbol(value).op("Expand", self.op("Shape", dtype=np.int64))
+
+    def compress(self, mask: "Symbol") -> "Symbol":
+        """self.ravel()[mask]."""
+        return self.op("Compress", mask)
+
+    def sum_by(self, rows: "Symbol", shape: "Symbol") -> "Symbol":
+        """Zeros of `shape`, with each value added to its row. `rows` has this symbol's shape."""
+        zeros = self.graph.as_symbol(np.zeros((), self.dtype)).op("Expand", shape)
+        return zeros.op("ScatterElements", rows, self, reduction="add")
 
     def unsqueeze(self, axis: int) -> "Symbol":
         return self.op("Unsqueeze", np.array([axis], np.int64))

@@ -41,6 +41,11 @@ class Inputs:
             x = (x.equals(0) | x.equals(1) | (np.array(kinds) != "boolean")).where(x, np.nan)
         return x
 
+    def text(self, name: str) -> Symbol:
+        """[rows + 1]: the cells as they were given, and a blank, so that there is always one."""
+        cells = self._symbols[name].op("Reshape", np.array([-1]))
+        return cells.op("Concat", np.array([""], object), axis=0)
+
     def codes(self, name: str, levels: pa.Array) -> Symbol:
         """[rows, 1]: 1 for the first level, 2 for the next, and 0 for any other."""
         integers = levels.filter(pc.match_substring_regex(levels, r"^-?\d+$")).to_pylist()

@@ -53,7 +53,7 @@ class _Ordering:
             return np.asarray(self.times.searchsorted(rows[TIME].to_numpy(), "right"))
         if self.salt is None:
             return np.zeros(len(rows), np.int64)
-        return _hash_to_block(_units(rows), self.salt)
+        return hash_to_block(units(rows), self.salt)
 
     def history_end(self, rows: pa.Table) -> np.ndarray | int:
         """The first block that each row must not see."""
@@ -64,14 +64,14 @@ class _Ordering:
         return self.salt is None and (self.times is None or GROUP in rows.column_names)
 
 
-def _units(rows: pa.Table) -> np.ndarray:
+def units(rows: pa.Table) -> np.ndarray:
     """Each row's unit, whose labels it must not see: its group, or else the row itself."""
     return np.asarray(rows[GROUP if GROUP in rows.column_names else ROW].to_numpy())
 
 
-def _hash_to_block(units: np.ndarray, salt: int) -> np.ndarray:
+def hash_to_block(ids: np.ndarray, salt: int) -> np.ndarray:
     """A pseudo-random block for each unit, by the SplitMix64 hash, so that no table is needed."""
-    x = (units.astype(np.uint64) + np.uint64(salt << 40)) * np.uint64(0x9E3779B97F4A7C15)
+    x = (ids.astype(np.uint64) + np.uint64(salt << 40)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
     return np.asarray((x >> np.uint64(32)) % np.uint64(_BLOCKS), dtype=np.int64)
@@ -86,15 +86,15 @@ def _orderings(rows: pa.Table, method: Method, permutations: int) -> list[_Order
     return [_Ordering(salt=salt) for salt in range(permutations)]
 
 
-def statistics_per_column(classes: int) -> int:
-    return 1 if classes <= 2 else min(classes, _MAX_CLASSES)
+def statistics_per_column(classes: int, most: int = _MAX_CLASSES) -> int:
+    return 1 if classes <= 2 else min(classes, most)
 
 
-def centred_targets(labels: Labels, classes: int) -> np.ndarray:
+def centred_targets(labels: Labels, classes: int, most: int = _MAX_CLASSES) -> np.ndarray:
     """The targets, standardised: the value, or an indicator for each of the commonest classes."""
     if classes:
         counts = np.bincount(labels.y.astype(int), minlength=classes)
-        commonest = np.argsort(-counts, kind="stable")[: statistics_per_column(classes)]
+        commonest = np.argsort(-counts, kind="stable")[: statistics_per_column(classes, most)]
         targets = (labels.y[:, None] == commonest).astype(np.float64)
     else:
         targets = labels.y[:, None]
@@ -124,7 +124,7 @@ class TargetStatistics:
         self.width = codes.shape[1] * statistics_per_column(classes)
         self._prior_weight = prior_weight
         self._orderings = _orderings(rows, method, permutations)
-        self._unit_count = int(_units(rows).max()) + 2
+        self._unit_count = int(units(rows).max()) + 2
         self._histories: list[list[tuple[History, History | None]]] = []
         for ordering in self._orderings:
             blocks = ordering.block_of(rows)
@@ -146,7 +146,7 @@ class TargetStatistics:
         return len(self._orderings)
 
     def _unit_keys(self, codes: np.ndarray, rows: pa.Table) -> np.ndarray:
-        return np.asarray(codes * self._unit_count + np.minimum(_units(rows), self._unit_count - 1))
+        return np.asarray(codes * self._unit_count + np.minimum(units(rows), self._unit_count - 1))
 
     def _mean(self, sums: np.ndarray) -> np.ndarray:
         return np.asarray(sums[:, 1:] / (sums[:, :1] + self._prior_weight))

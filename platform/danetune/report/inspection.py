@@ -18,7 +18,7 @@ def show_inspection(inspection: Inspection, terminal: Terminal) -> None:
     rows: list[dict[str, Cell]] = [
         {
             "column": c.name,
-            "read as": c.kind,
+            "read as": c.read_as,
             "missing": inspection.missing[c.name],
             "why": c.reason,
         }

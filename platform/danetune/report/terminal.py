@@ -69,7 +69,7 @@ class Terminal:
 
     def inferred(self, table: TableInfo, metric: str, *, chosen: bool) -> None:
         """`chosen` says that the user named the metric."""
-        kinds = Counter(column.kind for column in table.features.columns)
+        kinds = Counter(column.read_as for column in table.features.columns)
         columns = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
         why = "as asked" if chosen else "the default for this task"
         self.say(f"{table.name}: learning {table.target.name!r}", style="bold")

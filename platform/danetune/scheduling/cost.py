@@ -126,16 +126,14 @@ class CostModel:
     ) -> float:
         table, prior, cost = self._table, self._prior, space.family.cost
         outputs = math.sqrt(max(len(table.target.counts) - 1, 1))
-        cells = prior.row_overhead_cells + len(table.features.columns) * outputs
+        cells = prior.row_overhead_cells + table.features.width * outputs
         size = cost(params, table) / cost(space.portfolio[0], table) if cost else 1
         rate = prior.learned_cells_per_second * self.speed(request)
         return size * cells * (rows or table.train_rows) / rate
 
     def _prior_setup(self, rows: int | None) -> float:
         table, prior = self._table, self._prior
-        cells = (prior.row_overhead_cells + len(table.features.columns)) * (
-            rows or table.train_rows
-        )
+        cells = (prior.row_overhead_cells + table.features.width) * (rows or table.train_rows)
         return cells / prior.encoded_cells_per_second
 
     def _prior_bytes(self, family: Family, params: Params, rows: int | None, *, gpu: bool) -> int:

@@ -104,7 +104,8 @@ def _full_fit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[Fit
     if table.timed and family.net:
         if seconds > config.min_scale_to_widen * _usual_seconds(table, candidate, params):
             params = space.overridden(family.scale_size(params, config.promoted_size))
-            params = table.students.within_size(params) if table.students else params
+            if family.primary and table.students:
+                params = table.students.within_size(params)
         params = family.scale_budget(params, scale)
     elif table.timed:
         # More rows need more trees, so a booster plans for half of its time.

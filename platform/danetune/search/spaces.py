@@ -95,6 +95,9 @@ class _Wide(Frozen):
 
 
 def _is_met(need: _Need | None, table: TableInfo, gpu: bool) -> bool:
+    if need == "category":
+        # A text whose cells repeat is a category too.
+        return bool(table.features.names("category", "text"))
     return gpu if need == "gpu" else not need or bool(table.features.names(need))
 
 

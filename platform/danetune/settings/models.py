@@ -84,6 +84,7 @@ class TableSettings(ReadOptions):
     time: str | None = None
     weight: str | None = None
     categorical: Columns = ()
+    text: Columns = ()
     ignore: Columns = ()
     positive: Value | None = None
     keep_outliers: bool = False

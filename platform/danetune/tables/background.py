@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import parquet
 
 from danetune.errors import InputError
@@ -27,6 +28,8 @@ _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 16, 64, 8192
 COMMON_ROWS = 3
 # Stands for all the rare levels of a category. Models score it as a level that they never saw.
 RARE_LEVEL = "(rare level)"
+# Stands for every text that is not blank. It is the object replacement character, and no word.
+SOME_TEXT = "\ufffc"
 # Blanks sort last and equal each other, which NaN does not. No typed number is infinite.
 _BLANK = np.inf
 _SWAP_ROUNDS = 20
@@ -85,6 +88,8 @@ def with_background(schema: Schema, sample: pa.Table) -> Schema:
 def _marginal(
     column: Column, cells: pa.Array, weights: np.ndarray, label_ranks: np.ndarray, count: int
 ) -> _Marginal:
+    if column.text:
+        cells = pc.if_else(pc.equal(cells, ""), "", SOME_TEXT)
     if column.kind == "category":
         keys, levels = _level_keys(cells, weights, label_ranks)
     else:
@@ -172,7 +177,7 @@ def read_background(schema: Schema, names: Sequence[str]) -> pa.Table | None:
     """The named background columns, with categories as plain text. None if the schema has none."""
     if schema.background is None:
         return None
-    categories = set(schema.names("category"))
+    categories = set(schema.names("category", "text"))
     arrow_schema = pa.schema(
         (name, pa.string() if name in categories else pa.float64()) for name in names
     )

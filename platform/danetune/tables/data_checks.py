@@ -8,6 +8,7 @@ from danetune.tables.dataset import LABEL
 from danetune.tables.names import is_code_name, is_key_name
 from danetune.tables.schema import Schema
 from danetune.tables.target import Target
+from danetune.tables.text_columns import as_levels
 from danetune.tables.wording import listed
 
 # A column leaks the target if it leaves less than this share of the target's variation.
@@ -29,7 +30,7 @@ def run_data_checks(
     # Shuffle, so that ties in a column do not keep the order of a file sorted by its target.
     sample = sample.take(np.random.default_rng(0).permutation(len(sample)))
     features = {name: _values(sample[name]) for name in schema.names()}
-    categories = set(schema.names("category"))
+    categories = set(schema.names("category", "text"))
     leaking = (
         _leaking_columns(features, categories, _values(sample[LABEL]), target) if target else []
     )
@@ -68,7 +69,7 @@ def suggest_codes(sample: pa.Table, schema: Schema) -> list[str]:
 
 def _values(column: pa.ChunkedArray) -> np.ndarray:
     """The column as floats, which are equal exactly where the cells are equal."""
-    values = column.combine_chunks()
+    values = as_levels(column).combine_chunks()
     if pa.types.is_dictionary(values.type):
         return np.asarray(values.indices.to_numpy(), np.float64)
     return np.asarray(np.nan_to_num(values.to_numpy(), nan=np.inf))

@@ -8,6 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from danetune.tables.background import COMMON_ROWS
+from danetune.tables.text_columns import as_levels
 
 _BINS = 8
 # Numbers are clipped to these quantiles, and then to this many standard deviations.
@@ -31,8 +32,8 @@ class Design:
 
     @classmethod
     def of(cls, typed: pa.Table) -> Self:
-        cells = typed.columns
-        is_category = np.array([pa.types.is_dictionary(kind) for kind in typed.schema.types])
+        cells = list(map(as_levels, typed.columns))
+        is_category = np.array([pa.types.is_dictionary(column.type) for column in cells])
         numbers, bins = np.zeros(typed.shape, np.float32), np.empty(typed.shape, np.int32)
         for column in np.flatnonzero(is_category):
             bins[:, column] = _level_bins(cells[column].combine_chunks().indices.to_numpy())

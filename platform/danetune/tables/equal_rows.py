@@ -13,6 +13,7 @@ from danetune.tables.input_file import InputFile
 from danetune.tables.notation import Notation
 from danetune.tables.rows import blocks, take
 from danetune.tables.schema import Schema
+from danetune.tables.text_columns import as_levels
 from danetune.tables.typed import type_columns
 
 _FIRST_COLUMNS, _RANKED_COLUMNS = 4, 1000
@@ -22,8 +23,8 @@ _MAX_THREADS = 4
 
 def cell_keys(column: pa.ChunkedArray | Floats) -> np.ndarray:
     """A uint64 for each typed cell. Within one process, equal cells have equal keys."""
-    if isinstance(column, pa.ChunkedArray) and pa.types.is_dictionary(column.type):
-        cells = column.combine_chunks()
+    if isinstance(column, pa.ChunkedArray) and not pa.types.is_floating(column.type):
+        cells = as_levels(column).combine_chunks()
         levels = np.fromiter(map(hash, cells.dictionary.to_pylist()), np.int64)
         return np.asarray(levels.view(np.uint64)[cells.indices.to_numpy()])
     # Adding zero turns -0.0 into 0.0.

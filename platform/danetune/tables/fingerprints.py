@@ -6,13 +6,14 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from danetune.tables.readers.files import File
+from danetune.tables.text_columns import as_levels
 
 
 def digest(typed: pa.Table) -> bytes:
     """A hash of a typed table's values."""
     hasher = hashlib.sha256()
     for column in typed.columns:
-        for values in column.chunks:
+        for values in as_levels(column).chunks:
             if pa.types.is_dictionary(values.type):
                 hasher.update(repr(values.dictionary.to_pylist()).encode())
                 hasher.update(values.indices.to_numpy())

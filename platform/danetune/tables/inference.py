@@ -20,6 +20,7 @@ from danetune.tables.notation import Notation
 from danetune.tables.personal import PERSONAL, may_be_personal, personal_kind
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column, LeftOut, Schema
+from danetune.tables.text_columns import SENTENCES, text_reason
 from danetune.tables.typed import InvalidCellCounts, read_values
 from danetune.tables.wording import listed
 
@@ -35,7 +36,7 @@ _FREE_TEXT = "free text"
 _UNREADABLE = "cells of the type"
 # What to do about a column that was left out, and may have been worth learning from.
 _ADVICE = {
-    _FREE_TEXT: "Derive features from it",
+    _FREE_TEXT: "To learn from it, pass --text",
     _UNREADABLE: "Give each of its values a column",
     MIXED: "Blank the other text",
     MIXED_UNITS: "Convert it to one unit",
@@ -50,11 +51,14 @@ def infer_schema(
     excluded: Mapping[str, str],
     *,
     legacy: bool = False,
+    text: Collection[str] = (),
 ) -> Schema:
     """`excluded` gives the reason for each column that the settings keep out of the features."""
     inferred = [
         LeftOut(name=name, reason=excluded[name])
         if name in excluded
+        else Column(name=name, kind="category", text=True, reason="named by --text")
+        if name in text
         else _infer_column(rows, name, settings, forced=name in categorical, legacy=legacy)
         for name in rows.source.columns
         if name != settings.target
@@ -112,6 +116,8 @@ def _infer_column(
     may_identify = False
     if column.kind == "category":
         levels = read_levels(cells, codes=column.codes)
+        if not (forced or legacy) and (text := _as_text(column, levels.dictionary)):
+            return text
         may_identify = pc.binary_length(levels.dictionary).to_numpy().max() >= _MIN_PERSONAL_LENGTH
         drop_reason = _reason_to_drop_levels(levels, rows, name, forced)
         if drop_reason == _ID and column.reason in (DATES_AS_TEXT, MIXED, MIXED_UNITS):
@@ -132,6 +138,15 @@ def _infer_column(
     if may_identify and drop_reason != _CONSTANT and not (forced or is_time or legacy):
         drop_reason = personal_kind(name, cells) or drop_reason
     return LeftOut(name=name, reason=drop_reason) if drop_reason else column
+
+
+def _as_text(column: Column, levels: pa.Array) -> Column | None:
+    """Sentences may mention an address. Short strings that hold addresses are personal data."""
+    if column.reason != "text" or not (reason := text_reason(levels)):
+        return None
+    if reason != SENTENCES and personal_kind(column.name, levels):
+        return None
+    return Column(name=column.name, kind="category", text=True, reason=reason)
 
 
 def _reason_to_drop_values(values: Floats) -> str | None:

@@ -81,6 +81,6 @@ def _count_cells(
             typed, block_counts = type_columns(raw, block, notation)
             counts += block_counts
             for name, values in zip(typed.column_names, typed.columns, strict=True):
-                text = pa.types.is_dictionary(values.type)
+                text = not pa.types.is_floating(values.type)
                 missing[name] += pc.sum(pc.equal(values, "") if text else pc.is_nan(values)).as_py()
     return missing, counts

@@ -66,9 +66,15 @@ def read_features(settings: TableSettings, *, legacy: bool = False) -> tuple[Row
     source = open_table(settings.table, settings, expected=roles, legacy=legacy)
     categorical = split_names(settings.categorical, source.columns)
     ignored = split_names(settings.ignore, source.columns)
-    for name in (*roles, *categorical, *ignored):
+    text = split_names(settings.text, source.columns)
+    for name in (*roles, *categorical, *text, *ignored):
         require_columns(source.name, source.columns, [name])
     _check_roles(settings, categorical, ignored)
+    if taken := [name for name in text if name in (*roles, *ignored)]:
+        raise InputError(
+            f"--text cannot name {taken[0]!r}, which is the target or is named by --group, --time, "
+            "--weight or --ignore."
+        )
     excluded = dict.fromkeys(ignored, "named by --ignore")
     for flag, role in (("--group", settings.group), ("--weight", settings.weight)):
         if role:
@@ -77,7 +83,7 @@ def read_features(settings: TableSettings, *, legacy: bool = False) -> tuple[Row
     if not names:
         raise InputError(f"--ignore names every column of {source.name}.")
     rows = _read_rows(source, names, settings, legacy)
-    return rows, infer_schema(rows, settings, set(categorical), excluded, legacy=legacy)
+    return rows, infer_schema(rows, settings, set(categorical), excluded, legacy=legacy, text=text)
 
 
 def build_layout(

@@ -7,6 +7,7 @@ from pydantic import Field
 from danetune.frozen import Frozen
 
 Kind = Literal["number", "category", "boolean", "date"]
+ReadAs = Kind | Literal["text"]
 Mark = Literal[".", ","]
 # POSIX's rule for a year of two digits.
 LAST_YEAR = 2068
@@ -14,11 +15,14 @@ LAST_YEAR = 2068
 HOURS_MINUTES, MINUTES_SECONDS = CLOCKS = "h:mm", "m:ss"
 # In place of a time zone, for training stamps that had none, offsets of no one zone, or no hours.
 NO_ZONE, MIXED_ZONES, NO_HOURS = "none", "mixed", "dates only"
+# About how many numbers a text column is encoded as.
+TEXT_WIDTH = 28
 
 
 class Column(Frozen):
     """A feature. `decimal` and `day_first` are the training file's notation, if it showed one.
 
+    `kind` is the type of a cell, and of a graph's input. `text` marks strings read word by word.
     `codes` marks a category of numbers, in which a word such as NA is missing and not a level.
     A year of two digits is read as one of the hundred years that end with `last_year`.
 
@@ -34,11 +38,16 @@ class Column(Frozen):
     decimal: Mark | None = None
     day_first: bool | None = None
     codes: bool = False
+    text: bool = False
     last_year: int = Field(default=LAST_YEAR, ge=1100, le=8999)
     syntax: Literal[1, 2] = 1
     unit: str | None = None
     sizes: tuple[float, float, float] | None = None
     timezone: str = "UTC"
+
+    @property
+    def read_as(self) -> ReadAs:
+        return "text" if self.text else self.kind
 
 
 class LeftOut(Frozen):
@@ -50,7 +59,8 @@ class Schema(Frozen):
     """The feature columns, in order, and the columns that were left out.
 
     In a typed table, numbers, booleans (0 or 1) and dates (epoch seconds) are float64 with NaN for
-    missing, and categories are dictionary-encoded strings with "" for missing. Nothing is null.
+    missing, and categories are dictionary-encoded strings with "" for missing. Text is plain
+    strings, with "" too. Nothing is null.
     `screened_out` counts the further columns of a very wide table that no fold's screening kept.
     `separator` is that of the training file: its decimal marks hold for files that share it.
     `weight` and `group` are the columns by which rows were scored.
@@ -65,6 +75,11 @@ class Schema(Frozen):
     group: str | None = None
     background: str | None = Field(default=None, repr=False)
 
-    def names(self, *kinds: Kind) -> list[str]:
+    @property
+    def width(self) -> int:
+        """The number of columns for estimates of time and memory. A text counts as many."""
+        return len(self.columns) + (TEXT_WIDTH - 1) * len(self.names("text"))
+
+    def names(self, *kinds: ReadAs) -> list[str]:
         """The features of the given kinds, or all of them."""
-        return [column.name for column in self.columns if not kinds or column.kind in kinds]
+        return [column.name for column in self.columns if not kinds or column.read_as in kinds]

@@ -133,9 +133,10 @@ def screening_notice(schema: Schema, fold_columns: Sequence[Sequence[int]]) -> s
 
 
 def _exempt(schema: Schema, time: str | None) -> set[str]:
-    """Dates have cycles that the tests miss, and the data checks warn of both kinds."""
+    """The tests miss cycles in dates and words in text. Data checks warn of dates and keys."""
     names = schema.names()
-    kinds = schema.names("date"), list(filter(is_key_name, names)), [n for n in names if n == time]
+    keys, timed = list(filter(is_key_name, names)), [name for name in names if name == time]
+    kinds = schema.names("date"), schema.names("text"), keys, timed
     return {name for kind in kinds if len(kind) <= _MAX_EXEMPT for name in kind}
 
 

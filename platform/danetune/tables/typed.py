@@ -22,6 +22,7 @@ from danetune.tables.names import require_columns
 from danetune.tables.notation import Notation
 from danetune.tables.readers import Source
 from danetune.tables.schema import Column, Kind, Schema
+from danetune.tables.text_columns import read_text
 from danetune.tables.wording import counted, listed
 
 
@@ -97,7 +98,9 @@ def type_columns(
     typed, counts = {}, InvalidCellCounts()
     for column in columns:
         cells = readable(raw[column.name], column.name)
-        if column.kind == "category":
+        if column.text:
+            typed[column.name] = read_text(cells)
+        elif column.kind == "category":
             typed[column.name] = read_levels(cells, codes=column.codes)
         else:
             typed[column.name] = pa.array(read_values(cells, column, notation, counts))

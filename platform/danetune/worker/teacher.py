@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from danetune.families.contract import Family, Files, Predictor, Teacher
+from danetune.features.text.terms import sharing_bags
 from danetune.tables.target import Target
 
 
@@ -31,6 +32,7 @@ def make_teacher(members: Sequence[TeacherMember], target: Target, threads: int)
     def load(member: int, fold: int) -> Predictor:
         return members[member].family.load(members[member].models[fold], target, threads)
 
+    @sharing_bags()
     def predict(rows: pa.Table) -> np.ndarray:
         mean = np.zeros((len(rows), len(target.classes)) if target.classes else len(rows))
         for position, member in enumerate(members):

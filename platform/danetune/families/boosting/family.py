@@ -63,5 +63,5 @@ def _load(name: str, files: Files, target: Target, threads: int) -> Predictor:
 
 def _memory(params: Params, info: TableInfo) -> int:
     added = sum(int(params.get(name, 0)) for name in ("derived", "pairs"))
-    cells = info.train_rows * row_cells(len(info.features.columns) + added, info.target)
+    cells = info.train_rows * row_cells(info.features.width + added, info.target)
     return _BASE_BYTES + _CELL_BYTES * min(cells, MAX_CELLS)

@@ -37,7 +37,7 @@ def _load(files: Files, target: Target, _: int) -> Predictor:
 
 def _memory(config: Params, info: TableInfo) -> int:
     params = CrossesParams.model_validate(config)
-    cells = 3 * len(info.features.columns) + params.pairs + params.triples
+    cells = 3 * info.features.width + params.pairs + params.triples
     return _BASE_BYTES + 8 * (cells + 4 * len(info.target.classes)) * min(info.train_rows, MAX_ROWS)
 
 

@@ -61,6 +61,6 @@ def _joined(chunks: list[LabelledRows]) -> LabelledRows:
 def _source_rows(job: FitJob, rng: np.random.Generator) -> pa.Table:
     """The training rows, or a uniform sample of them if the table is large."""
     info = job.fold.info
-    share = _SOURCE_CELLS / len(info.features.columns) / (job.fold.max_rows or info.train_rows)
+    share = _SOURCE_CELLS / info.features.width / (job.fold.max_rows or info.train_rows)
     pieces = (rows.filter(rng.random(len(rows)) < share) for rows in job.fold.train_rows())
     return pa.concat_tables(pieces)

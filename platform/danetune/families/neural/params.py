@@ -12,6 +12,7 @@ from danetune.features.statistics import Method, statistics_per_column
 from danetune.frozen import Frozen
 from danetune.settings import Value
 from danetune.tables.dataset import TableInfo
+from danetune.tables.schema import TEXT_WIDTH
 
 Rule = Literal["adamw", "muon", "adam", "qhadam", "qhadam_node"]
 _MIN_BATCH_SIZE = 32
@@ -95,10 +96,11 @@ class NetParams(Frozen):
 
     def inputs(self, info: TableInfo) -> int:
         """About how many inputs the net will have, before any row is seen."""
-        categories = len(info.features.names("category"))
+        categories = len(info.features.names("category", "text"))
         summary = 1 + statistics_per_column(len(info.target.classes))
         return (
             self.numbers(info) * (1 + self.features_per_number)
+            + TEXT_WIDTH * len(info.features.names("text"))
             + categories * max(self.one_hot, summary + self.embedding)
             + min(self.pairs, math.comb(categories, 2)) * summary
         )

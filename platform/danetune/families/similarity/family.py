@@ -46,4 +46,4 @@ def _load(name: str, files: Files, _: Target, threads: int) -> Predictor:
 
 
 def _memory(_: Params, info: TableInfo) -> int:
-    return _BASE_BYTES + _CELL_BYTES * min(info.train_rows * len(info.features.columns), MAX_CELLS)
+    return _BASE_BYTES + _CELL_BYTES * min(info.train_rows * info.features.width, MAX_CELLS)

@@ -1,5 +1,6 @@
 """The few operations that every encoder compiles to. `forms` says what a new one must have."""
 
+from danetune.features.primitives.bags import Project
 from danetune.features.primitives.codes import Cap, Cross, Gather, OneHot, Recode
 from danetune.features.primitives.dates import DateParts
 from danetune.features.primitives.forms import Pick
@@ -26,6 +27,7 @@ __all__ = [
     "Periodic",
     "Pick",
     "Primitive",
+    "Project",
     "Recode",
     "Scale",
     "SmoothClip",
@@ -43,6 +45,7 @@ Primitive = (
     | OneHot
     | Periodic
     | Pick
+    | Project
     | Recode
     | Scale
     | SmoothClip

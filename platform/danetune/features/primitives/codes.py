@@ -141,13 +141,8 @@ class Cross:
         if len(self.pairs):
             first, second = map(codes.take, self.pairs.T)
             starts = self.keys.searchsorted(_bases(self.pairs))[self.keys // _RADIX**2]
-            crossed = (first * _RADIX + second + _bases(self.pairs)).op(
-                "LabelEncoder",
-                keys_int64s=self.keys.tolist(),
-                values_int64s=(np.arange(len(self.keys)) - starts + 1).tolist(),
-                default_int64=0,
-            )
-            parts.append(crossed)
+            keys = first * _RADIX + second + _bases(self.pairs)
+            parts.append(keys.look_up(self.keys.tolist(), np.arange(len(self.keys)) - starts + 1))
         return concatenate(parts)
 
     def pruned(self, outputs: np.ndarray) -> Pruned:

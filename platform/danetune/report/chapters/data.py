@@ -15,7 +15,7 @@ _MOST_LISTED = 5000
 
 def data(subject: Subject) -> Chapter:
     table = subject.table
-    kinds = Counter(column.kind for column in table.features.columns)
+    kinds = Counter(column.read_as for column in table.features.columns)
     read = listed(f"{number:,} read as {kind}" for kind, number in kinds.items())
     lead = [
         f"The target is {table.target.name!r}.",
@@ -66,7 +66,11 @@ def _schema(subject: Subject) -> Table:
         others = counted(schema.screened_out, "other column")
         rows.append([Item(others), Item(badge="left out", tone="bad"), Item("screened out")])
     rows += [
-        [Item(c.name, badge="unused by DANet" * (c.name in unread)), Item(c.kind), Item(c.reason)]
+        [
+            Item(c.name, badge="unused by DANet" * (c.name in unread)),
+            Item(c.read_as),
+            Item(c.reason),
+        ]
         for c in schema.columns[:_MOST_LISTED]
     ]
     cut = len(schema.left_out) + len(schema.columns) > _MOST_LISTED

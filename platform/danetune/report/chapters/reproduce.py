@@ -78,7 +78,7 @@ def _flags(key: str, value: Any) -> Iterator[str]:
         for name, setting in value.items():
             written = yaml.safe_dump([setting], default_flow_style=True, width=10**6).strip()[1:-1]
             yield from (flag, f"{name}={written}")
-    elif key in ("categorical", "ignore"):
+    elif key in ("categorical", "text", "ignore"):
         # One flag each, since a column's name may hold a comma.
         yield from (part for name in value for part in (flag, name))
     elif isinstance(value, list):

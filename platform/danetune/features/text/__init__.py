@@ -1,0 +1,1 @@
+"""Text columns: from cells to tokens, to a bag of terms, and to a few numbers."""
