@@ -30,11 +30,13 @@ def spoiled(rows: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def graph_input(cells: pd.Series, kind: str) -> np.ndarray:
+def graph_input(cells: pd.Series, kind: str, unit: str | None) -> np.ndarray:
     if kind == "category":
         return cells.fillna("").to_numpy(object)[:, None]
     if kind == "date":
         cells = (pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    elif unit:
+        cells = pd.to_numeric(cells.astype("string").str.removesuffix(unit), errors="coerce")
     return cells.to_numpy(float, na_value=np.nan)[:, None]
 
 
@@ -56,9 +58,10 @@ def main() -> None:
     import onnxruntime
 
     manifest = json.loads((given.bundle / "manifest.json").read_text())
-    kinds = {column["name"]: column["kind"] for column in manifest["features"]["columns"]}
+    columns = manifest["features"]["columns"]
+    kinds = {column["name"]: column["kind"] for column in columns}
     rows = spoiled(pd.read_parquet(given.rows), kinds)
-    inputs = {name: graph_input(rows[name], kind) for name, kind in kinds.items()}
+    inputs = {c["name"]: graph_input(rows[c["name"]], c["kind"], c.get("unit")) for c in columns}
     outputs = onnxruntime.InferenceSession(given.bundle / "model.onnx").run(None, inputs)
     wanted = predict(given.bundle, rows)
     print(f"{len(rows):,} rows, with columns of {', '.join(sorted(set(kinds.values())))}")

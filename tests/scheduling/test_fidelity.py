@@ -153,3 +153,9 @@ def test_the_delivered_danet_is_widened_only_with_time_for_many_epochs():
         return full.params["features"] / fits[full.parent].params["features"]
 
     assert growth(4e-4) == 1 < growth(5e-5)
+
+
+def test_another_net_with_time_for_many_epochs_keeps_its_own_parameters():
+    fits = fits_of(200, errors={"danet": 1.2, "tabm": 1.0}, seconds_a_row=5e-5)
+    full = next(fit for fit in final(fits) if fit.family == "tabm")
+    assert full.params.keys() == fits[full.parent].params.keys()

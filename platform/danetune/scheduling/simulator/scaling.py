@@ -60,4 +60,5 @@ class ScalingLaw(NamedTuple):
 
         options = {"loss": "soft_l1", "f_scale": _USUAL_RESIDUAL, "bounds": (-4, (2, 1, 4))}
         logs = least_squares(residuals, np.zeros(len(_PRIOR)), **options).x
-        return cls(*(np.exp(logs) * _PRIOR).tolist(), usual_effort)
+        row_exponent, effort_exponent, excess = (np.exp(logs) * _PRIOR).tolist()
+        return cls(row_exponent, effort_exponent, excess, usual_effort)
