@@ -38,6 +38,10 @@ COLUMNS = {
         [f"{t} to a{n}@example.org" for n, t in enumerate(reviews(ROWS)[0])],
         "text",
     ),
+    "sentences among numbers": (
+        [n if n % 5 < 3 else f"{t} {t}" for n, t in enumerate(reviews(ROWS)[0])],
+        "text",
+    ),
     "job titles": (joined(" ", RANKS, JOBS), "text"),
     "tags": (joined("|", RANKS, JOBS, JOBS), "text"),
     "no spaces": (unspaced(20), "text"),
@@ -66,6 +70,15 @@ def kind_of(cells, legacy=False, **keys):
 def test_text_is_found_and_ids_stay_what_they_are(name):
     cells, kind = COLUMNS[name]
     assert kind_of(cells) == kind
+
+
+def test_products_among_bare_amounts_are_text_with_a_notice():
+    names = COLUMNS["job titles"][0]
+    cells = [f"{n} oz {name}" if n % 2 else f"{n} kg" for n, name in enumerate(names)]
+    cells[::10] = [f"{n} lb" for n in range(ROWS // 10)]
+    info = prepare(settings_of(cells), seed=0).info
+    assert info.features.names("text") == ["c"]
+    assert any("'c' as text" in notice and "other units" in notice for notice in info.notices)
 
 
 def test_flags_outrank_what_is_found():

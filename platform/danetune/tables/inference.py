@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -78,9 +79,9 @@ def schema_notices(schema: Schema) -> list[str]:
     columns: list[Column | LeftOut] = [*schema.columns, *schema.left_out]
     if texts := [repr(column.name) for column in columns if column.reason == DATES_AS_TEXT]:
         notices.append(f"The dates in {listed(texts)} are stored as text. Give them a date type.")
-    for reason in (MIXED, MIXED_UNITS):
-        if mixed := [repr(column.name) for column in schema.columns if column.reason == reason]:
-            notices.append(f"Took {listed(mixed)} as categories ({reason}).")
+    for reason, text in product((MIXED, MIXED_UNITS), (False, True)):
+        if mixed := [repr(c.name) for c in schema.columns if (c.reason, c.text) == (reason, text)]:
+            notices.append(f"Took {listed(mixed)} as {'text' if text else 'categories'} ({reason}).")
     return notices
 
 
@@ -142,10 +143,13 @@ def _infer_column(
 
 def _as_text(column: Column, levels: pa.Array) -> Column | None:
     """Sentences may mention an address. Short strings that hold addresses are personal data."""
-    if column.reason != "text" or not (reason := text_reason(levels)):
+    if column.reason not in ("text", MIXED, MIXED_UNITS) or not (reason := text_reason(levels)):
         return None
-    if reason != SENTENCES and personal_kind(column.name, levels):
-        return None
+    if reason != SENTENCES:
+        if personal_kind(column.name, levels):
+            return None
+        # These may be amounts that could be mended, so they keep their notice.
+        reason = reason if column.reason == "text" else column.reason
     return Column(name=column.name, kind="category", text=True, reason=reason)
 
 
