@@ -107,12 +107,19 @@ def test_codes_stay_codes(csv_of, prepared, cells):
 
 
 @pytest.mark.parametrize(
-    "cells", [["500 g", "1.2 kg"], ["$5", "€7"], ["800m", "5k"], ["3 days", "2 weeks"]]
+    "cells",
+    [["500 g", "1.2 kg"], ["$5", "€7"], ["800m", "5k"], ["3 days", "2 weeks"], ["512B", "4K"]],
 )
 def test_mixed_units_stay_text_with_a_notice(csv_of, prepared, cells):
     info, _ = prepared(csv_of(table(cells * 10)))
     assert column_x(info).kind == "category"
     assert any("'x'" in notice and "other units" in notice for notice in info.notices)
+
+
+@pytest.mark.parametrize(("unit", "rare"), [("GB", "1 TB"), ("years", "10+ years")])
+def test_among_few_amounts_a_rare_level_is_kept(csv_of, prepared, unit, rare):
+    _, rows = prepared(csv_of(table([rare] * 3 + [f"{n} {unit}" for n in (2, 4, 8)] * 40)))
+    assert rows["x"][2:4].to_pylist() == [rare, f"2 {unit}"]
 
 
 def test_a_rare_other_unit_is_missing_and_counted(csv_of, prepared, converted):

@@ -192,7 +192,9 @@ def _as_amounts(column: Column, distinct: _Distinct) -> Column | None:
     unit, other_share = _find_unit(distinct)
     parsed = _are_amounts(distinct.text, unit)
     if distinct.nearly_all(parsed):
-        return _numbers(column, unit)
+        # Among a few amounts, 1 TB or 10+ years is one more level, which must not become a blank.
+        is_level = ~parsed & (distinct.counts >= _MIN_UNIT_CELLS)
+        return None if len(parsed) <= _FEW_NUMBERS and is_level.any() else _numbers(column, unit)
     if other_share > MAX_STRAY_SHARE:
         return column.model_copy(update={"reason": MIXED_UNITS})
     return _as_mixed(column, parsed)
@@ -230,6 +232,13 @@ def _find_unit(distinct: _Distinct) -> tuple[str | None, float]:
         return "K", 0
     # 1.2B beside 850K is billions, and 512B is bytes.
     large = set(filter(is_doubtful_multiplier, with_decimals)) if multiplied else set()
+    unclear = sum(
+        count
+        for a, count in zip(parts.affixes, counts, strict=True)
+        if a and not a.certain and a.unit not in large and is_doubtful_multiplier(a.unit)
+    )
+    if multiplied and unclear > MAX_STRAY_SHARE * total and not any(a.unit for a, _ in shapes):
+        return None, unclear / total
     spellings, by_key = Counter[str](), Counter[str]()
     for affixes, count in shapes:
         if affixes.unit and affixes.unit not in large:
