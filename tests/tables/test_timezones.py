@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from danetune import DANetRegressor
 from danetune.errors import InputError
 from danetune.settings import ReadOptions, validated
 from danetune.tables.schema import Column, Schema
@@ -80,3 +81,13 @@ def test_a_model_of_format_1_reads_all_times_as_utc(converted):
 def test_an_unknown_zone_is_refused(name, example):
     with pytest.raises(InputError, match=f"no time zone.*such as {example}"):
         validated(ReadOptions, {"timezone": name})
+
+
+def test_an_estimator_takes_the_zone_at_fit_or_at_predict():
+    naive, in_utc = frame(NAIVE)[["at"]], frame(ZONED.tz_convert("UTC"))[["at"]]
+    model = DANetRegressor(depth=2, epochs=2, random_state=0).fit(naive, NAIVE.hour)
+    expected = model.predict(naive)
+    with pytest.raises(InputError, match="timezone"):
+        model.predict(in_utc)
+    assert_array_equal(model.set_params(timezone=WEST).predict(in_utc), expected)
+    assert_array_equal(model.fit(in_utc, NAIVE.hour).predict(naive), expected)

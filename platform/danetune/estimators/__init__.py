@@ -20,7 +20,7 @@ from danetune.estimators.dataset import (
 )
 from danetune.estimators.options import Options, choose_params
 from danetune.estimators.train import train
-from danetune.settings import Preset, Value
+from danetune.settings import Preset, ReadOptions, Value, validated
 
 __all__ = ["DANetClassifier", "DANetRegressor"]
 
@@ -39,6 +39,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         params: Mapping[str, Value] | None = None,
         categorical_features: Sequence[str | int | bool] | None = None,
         text_features: Sequence[str | int | bool] | None = None,
+        timezone: str | None = None,
         validation_fraction: float = 0.2,
         keep_outliers: bool = False,
         n_jobs: int | None = None,
@@ -51,6 +52,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         params: any other parameter of DANet's search space, such as {"learning_rate": 0.02}.
         categorical_features: columns of numbers that are codes, as names, positions or a mask.
         text_features: columns to read as text, beside those that are found, given in the same way.
+        timezone: the zone of times that have none, as in "Europe/Paris". `predict` reads it too.
         validation_fraction: the share of rows that picks the best epoch. 0 keeps the last epoch
             and trains on all rows.
         keep_outliers: in a regression, train on wild values of y too.
@@ -61,7 +63,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         self.depth, self.width, self.epochs, self.batch_size = depth, width, epochs, batch_size
         self.preset, self.params, self.categorical_features = preset, params, categorical_features
         self.validation_fraction, self.random_state = validation_fraction, random_state
-        self.text_features = text_features
+        self.text_features, self.timezone = text_features, timezone
         self.keep_outliers, self.n_jobs, self.device = keep_outliers, n_jobs, device
 
     def __sklearn_tags__(self) -> Tags:
@@ -89,7 +91,9 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         validate_data(self, X, y, skip_check_array=True)
         weights = read_weights(sample_weight, len(source.read()))
         weighted = take_rows(source, weights > 0)
-        rows, schema = type_features(weighted, self.categorical_features, self.text_features)
+        rows, schema = type_features(
+            weighted, self.categorical_features, self.text_features, self._reading().timezone
+        )
         dataset = to_dataset(rows, schema, self._examples(y, weights), options)
         self.params_ = dict(choose_params(options, dataset.info))
         self._trained = trained = train(dataset, self.params_, options, source.columns)
@@ -101,6 +105,9 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         self._trained.save(path)
 
+    def _reading(self) -> ReadOptions:
+        return validated(ReadOptions, {"timezone": self.timezone})
+
     def _examples(self, y: Any, weights: np.ndarray) -> Examples:
         raise NotImplementedError
 
@@ -108,7 +115,7 @@ class _DANet(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         source = as_source(X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return self._trained.predict(source.read(), effective_n_jobs(self.n_jobs))
+        return self._trained.predict(source.read(), self._reading(), effective_n_jobs(self.n_jobs))
 
 
 class DANetClassifier(ClassifierMixin, _DANet):  # type: ignore[misc]

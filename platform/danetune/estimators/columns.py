@@ -56,9 +56,11 @@ def _filtered(column: pa.ChunkedArray, rows: np.ndarray) -> pa.Array | pa.Chunke
     return (column if pa.types.is_dictionary(column.type) else plain(column)).filter(rows)
 
 
-def type_features(source: Source, categorical: Any, text: Any = None) -> tuple[pa.Table, Schema]:
+def type_features(
+    source: Source, categorical: Any, text: Any = None, timezone: str | None = None
+) -> tuple[pa.Table, Schema]:
     """The columns to learn from. Warns of those left out, and of cells taken as missing."""
-    raw, settings = source.read(), TableSettings(table=IN_MEMORY, target="")
+    raw, settings = source.read(), TableSettings(table=IN_MEMORY, target="", timezone=timezone)
     codes = {field.name for field in raw.schema if pa.types.is_dictionary(field.type)}
     codes.update(_selected_names(categorical, source.columns, "categorical_features"))
     texts = _selected_names(text, source.columns, "text_features")

@@ -40,13 +40,13 @@ class Trained:
         """A loaded model holds code that was compiled for this machine."""
         return vars(self) | {"_loaded": None}
 
-    def predict(self, rows: pa.Table, threads: int) -> np.ndarray:
+    def predict(self, rows: pa.Table, reading: ReadOptions, threads: int) -> np.ndarray:
         """Columns are taken by position: scikit-learn has checked any names that they have."""
         if self._loaded is None or self._loaded[0] != threads:
             self._loaded = threads, Scorer(self.manifest, [self.files], threads)
         input_warnings = PredictionWarnings()
         predicted = self._loaded[1].predict_table(
-            rows.rename_columns(self.names), ReadOptions(), input_warnings
+            rows.rename_columns(self.names), reading, input_warnings
         )
         input_warnings.warn(stacklevel=4)
         return predicted

@@ -81,7 +81,9 @@ def schema_notices(schema: Schema) -> list[str]:
         notices.append(f"The dates in {listed(texts)} are stored as text. Give them a date type.")
     for reason, text in product((MIXED, MIXED_UNITS), (False, True)):
         if mixed := [repr(c.name) for c in schema.columns if (c.reason, c.text) == (reason, text)]:
-            notices.append(f"Took {listed(mixed)} as {'text' if text else 'categories'} ({reason}).")
+            notices.append(
+                f"Took {listed(mixed)} as {'text' if text else 'categories'} ({reason})."
+            )
     return notices
 
 
