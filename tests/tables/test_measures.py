@@ -88,6 +88,8 @@ def test_a_run_of_format_1_keeps_its_strays(csv_of):
         ["12A", "14A", "7A"],
         ["12A", "12B", "3K", "14"],
         ["3G", "4G", "5G"],
+        ["512B", "4K", "1M"],
+        ["401k", "403b", "457b"],
         ["1st", "2nd", "3rd"],
         ["1Story", "2Story", "1.5Fin"],
         ["007 AB", "012 AB"],
@@ -107,8 +109,7 @@ def test_codes_stay_codes(csv_of, prepared, cells):
 
 
 @pytest.mark.parametrize(
-    "cells",
-    [["500 g", "1.2 kg"], ["$5", "€7"], ["800m", "5k"], ["3 days", "2 weeks"], ["512B", "4K"]],
+    "cells", [["500 g", "1.2 kg"], ["$5", "€7"], ["800m", "5k"], ["3 days", "2 weeks"]]
 )
 def test_mixed_units_stay_text_with_a_notice(csv_of, prepared, cells):
     info, _ = prepared(csv_of(table(cells * 10)))

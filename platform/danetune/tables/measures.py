@@ -238,7 +238,7 @@ def _find_unit(distinct: _Distinct) -> tuple[str | None, float]:
         if a and not a.certain and a.unit not in large and is_doubtful_multiplier(a.unit)
     )
     if multiplied and unclear > MAX_STRAY_SHARE * total and not any(a.unit for a, _ in shapes):
-        return None, unclear / total
+        return None, 0
     spellings, by_key = Counter[str](), Counter[str]()
     for affixes, count in shapes:
         if affixes.unit and affixes.unit not in large:
