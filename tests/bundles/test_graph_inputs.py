@@ -9,7 +9,7 @@ import danetune
 from danetune.bundles import onnx_file
 
 
-def test_a_zone_and_a_percent_sign_are_part_of_the_graph(tmp_path):
+def test_a_graph_takes_times_in_utc_and_percentages_as_fractions(tmp_path):
     rng = np.random.default_rng(0)
     seconds, rates = rng.integers(1.6e9, 1.7e9, 200), rng.uniform(5, 25, 200).round(2)
     stamps = pd.to_datetime(seconds, unit="s", utc=True).tz_convert("America/Los_Angeles")
@@ -17,9 +17,11 @@ def test_a_zone_and_a_percent_sign_are_part_of_the_graph(tmp_path):
     model = danetune.DANetRegressor(depth=2, epochs=3, random_state=0)
     model.fit(X, stamps.hour + rates).save(tmp_path)
     expected, graph = model.predict(X), (tmp_path / "model.onnx").read_bytes()
-    for given in (rates / 100, rates):
-        inputs = {"at": seconds[:, None].astype(float), "rate": given[:, None]}
-        assert_allclose(onnx_file.run(graph, inputs)[0], expected, rtol=1e-4)
+    # The second are far above the training rows, where a hundredth of them would fit.
+    for given in (rates, 100 * rates):
+        inputs = {"at": seconds[:, None].astype(float), "rate": given[:, None] / 100}
+        in_python = model.predict(X.assign(rate=[f"{rate}%" for rate in given]))
+        assert_allclose(onnx_file.run(graph, inputs)[0], in_python, rtol=1e-4)
     with pytest.warns(UserWarning, match="rescaled .* 200 in 'rate'"):
         local = danetune.load(tmp_path).predict(X.assign(at=stamps.tz_localize(None), rate=rates))
     assert_allclose(local, expected, rtol=1e-6)

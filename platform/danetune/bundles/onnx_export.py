@@ -51,7 +51,7 @@ def with_graph(manifest: Manifest, files: Files) -> tuple[Manifest, Files]:
     from danetune.bundles.onnx_file import run
 
     member_files = by_member(manifest, files)[1]
-    scorer = Scorer(manifest, member_files, threads=1)
+    scorer = Scorer(_without_rescaling(manifest), member_files, threads=1)
     table, inputs = make_check_inputs(manifest.features, scorer.encoders)
     expected = scorer.predict_table(table, ReadOptions(), PredictionWarnings())
     try:
@@ -66,6 +66,13 @@ def with_graph(manifest: Manifest, files: Files) -> tuple[Manifest, Files]:
         largest_difference=difference,
     )
     return manifest.model_copy(update={"onnx": export}), {**files, GRAPH: graph}
+
+
+def _without_rescaling(manifest: Manifest) -> Manifest:
+    """A graph sees no percent sign and can give no notice, so it takes each number as it is."""
+    columns = tuple(c.model_copy(update={"sizes": None}) for c in manifest.features.columns)
+    features = manifest.features.model_copy(update={"columns": columns})
+    return manifest.model_copy(update={"features": features})
 
 
 def _compare(scorer: Scorer, expected: np.ndarray, outputs: list[np.ndarray]) -> float:

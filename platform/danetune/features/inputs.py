@@ -63,16 +63,10 @@ class Inputs:
 
 
 def _as_typed(x: Symbol, column: Column) -> Symbol:
-    """As `cells.zones.to_local` for a time in UTC, and `cells.percents.rescale` for a number."""
+    """As `cells.zones.to_local` for a time in UTC."""
     if column.kind == "date" and is_named_zone(column.timezone):
         knots, offsets = offset_steps(column.timezone)
         return x + Interpolate(knots[None], offsets[None]).onnx(x)
-    if column.unit == "%" and column.sizes:
-        (low, _, high), other = column.sizes, x / 100
-        misfit, other_misfit = (
-            s.below(low) | s.above(high) for s in (x.op("Abs"), other.op("Abs"))
-        )
-        return misfit.where(other_misfit.where(x, other), x)
     return x
 
 
