@@ -7,6 +7,7 @@ from danetune.runs.records import Fit, Point
 from danetune.scheduling.config import CostPrior
 from danetune.scheduling.cost import CostModel
 from danetune.scheduling.placement import Request
+from danetune.scheduling.scheduler import Scheduler
 from danetune.search.spaces import load_space
 from support.scheduling import made_info
 from support.simulations import node, of, simulated
@@ -132,6 +133,22 @@ def test_with_no_student_free_slots_fit_other_danets_on_the_same_rows(cpus):
     assert {fit.rows for fit in rivals} == {first.rows}
     assert all(fit.seconds > 0.7 * first.seconds for fit in rivals)
     assert len({(fit.seed, str(fit.params)) for fit in (first, *rivals)}) == cpus
+
+
+def test_a_rival_that_is_refused_is_not_tried_again(monkeypatch):
+    refused = []
+
+    def refusing_rivals(scheduler, table, fit):
+        if not (final([fit]) and table.running_full_fits(fit.family)):
+            return fit
+        refused.append(fit)
+        assert len(refused) == 1
+        return fit.ended_as("failed", "too large")
+
+    monkeypatch.setattr(Scheduler, "_sized_by_memory", refusing_rivals)
+    fits = fits_of(200, teacher_only={"neighbours"}, **DANET_ALONE)
+    assert refused
+    assert final(fits)[0].model
 
 
 def test_a_family_that_can_neither_ship_nor_teach_leaves_the_time_to_the_others():

@@ -40,6 +40,9 @@ def rival_full_fits(table: Candidates) -> Iterator[Candidate]:
         first, nth = running[0], len(running) + 1
         if first.seconds > config.rival_start_share * (first.allowed or 0):
             continue
+        # One that failed, or was refused for its memory, would be proposed again at once.
+        if state.fits[state.milestones[search.name].number].status == "failed":
+            continue
         own = (fit for fit in table.models.bases if fit.family == search.name and not fit.teachers)
         # The best fit of each configuration, whatever its rows and epochs.
         shapes: dict[str, Fit] = {}
