@@ -125,6 +125,12 @@ def test_case_accents_and_punctuation_do_not_hide_a_word():
     assert bag_of(fitted, "iPhone")[0, phone] > 0
 
 
+def test_a_sentence_that_is_typed_again_gives_no_pairs():
+    typed = ["my secret is out", "my secret is out ", "My secret is out!"]
+    assert not len(fit_terms(pa.array(typed)).pairs)
+    assert len(fit_terms(pa.array([*typed, "my secret"])).pairs) == 1
+
+
 def test_a_bag_is_tf_idf_with_the_length_first(monkeypatch):
     fitted = fit_terms(pa.array(["red car", "red car x", "red car y", "red", "red", "z"]))
     red, car, pair = np.log([6 / 5, 6 / 3, 6 / 3]) + 1

@@ -39,10 +39,16 @@ def fit_terms(column: pa.Array) -> Terms:
     encoded = pc.replace_substring_regex(column, _PERSONAL, " ").dictionary_encode()
     repeats = np.bincount(encoded.indices.to_numpy())
 
-    def commonest(cells: np.ndarray, keys: np.ndarray, most: int, min_cells: int = 1) -> _Counted:
+    def commonest(
+        cells: np.ndarray, keys: np.ndarray, most: int, wordings: np.ndarray | None = None
+    ) -> _Counted:
+        """If each cell's wording is given, a key must be in two of them."""
         distinct, codes = _coded(keys)
         codes, cells = np.divmod(sorted_distinct(codes * len(repeats) + cells), len(repeats))
-        rows = np.bincount(codes, repeats[cells]) * (np.bincount(codes) >= min_cells)
+        rows = np.bincount(codes, repeats[cells])
+        if wordings is not None:
+            in_wordings = sorted_distinct(codes * len(repeats) + wordings[cells]) // len(repeats)
+            rows *= np.bincount(in_wordings) > 1
         kept = np.argsort(-rows, kind="stable")[:most]
         kept = kept[rows[kept] >= MIN_ROWS]
         kept = kept[distinct[kept].argsort()]
@@ -63,9 +69,9 @@ def fit_terms(column: pa.Array) -> Terms:
     pieces = commonest(*tokens.pieces(unknown), _piece_count(tokens, unknown))
     cells, word, stored = tokens.cells[is_word], word[is_word], known[is_word]
     adjacent = np.flatnonzero(stored[:-1] & stored[1:] & (cells[:-1] == cells[1:]))
-    # The pairs of one cell that is repeated would spell it out, so a pair needs two distinct cells.
+    # The pairs of one cell that is repeated would spell it out, so a pair needs two wordings.
     joined = word[adjacent] * len(folded) + word[adjacent + 1]
-    pairs = commonest(cells[adjacent], joined, _MAX_PAIRS, min_cells=2)
+    pairs = commonest(cells[adjacent], joined, _MAX_PAIRS, _wordings(cells, word, len(repeats)))
     seen = commonest(tokens.cells[known], spelled[known], len(spellings)).keys
 
     kinds = words, marks, pairs, pieces
@@ -117,6 +123,12 @@ def _separators(cells: list[str]) -> str:
         and (unicodedata.category(character)[0] not in "LMN" or character == "\ufe0f")
     ]
     return (_SEPARATORS + "".join(found))[:_MAX_SEPARATORS]
+
+
+def _wordings(cells: np.ndarray, words: np.ndarray, count: int) -> np.ndarray:
+    """A code for each cell, equal for those that differ only in capitals, spaces or separators."""
+    hashes = np.random.default_rng(0).integers(2**36, size=words.max(initial=0) + 1)
+    return _coded(np.bincount(cells, hashes[words], count).astype(np.int64))[1]
 
 
 def _coded(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
