@@ -1,5 +1,6 @@
 """How students are searched, in the simulator."""
 
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from danetune.families import find_family
 from danetune.families.contract import LabelledRows
 from danetune.scheduling.pools import Pools
+from danetune.scheduling.simulator.workload import Workload
 from danetune.tables.dataset import ALL_ROWS
 from support.scheduling import made_info
 from support.simulations import node, of, simulated
@@ -147,3 +149,18 @@ def test_no_direct_fit_starts_beside_the_last_students_once_the_best_has_had_all
     fits = fits_of(900, [node(8, 1)], table=table, seconds_a_row=2e-5)
     first = of(fits, "student")[0]
     assert not [f for f in of(fits, "full", "danet") if f.number > first.number and not f.round]
+
+
+def test_a_student_that_ends_early_does_not_end_its_round(monkeypatch):
+    usual = Workload.profile
+
+    def profile(workload, fit, fits):
+        own, earlier = usual(workload, fit, fits), [f for f in fits.values() if f.round == 1]
+        is_quick = fit.kind == "student" and earlier[1:2] == [fit]
+        return replace(own, train_seconds=60) if is_quick else own
+
+    monkeypatch.setattr(Workload, "profile", profile)
+    rounds = by_round(fits_of(200, [node(16, 4)], table=NO_REFIT, seconds_a_row=2e-3))
+    began, length = rounds[1][0].started, rounds[1][0].allowed
+    assert min(fit.started + fit.seconds for fit in rounds[1]) < began + 0.6 * length
+    assert rounds[0][0].started > began + 0.9 * length

@@ -98,7 +98,9 @@ class StudentSearch:
             seconds = min(length, self.left - self.reserve)
             if seconds >= self.config.min_student_time * length:
                 return Student(current, seconds, len(own))
-        has_result = any(fit.ended for fit in own)
+        # One that ends early must not start the next round, which may stop the others for a GPU.
+        ended = sum(fit.ended for fit in own)
+        has_result = 2 * ended >= len(own) or (ended and self.left <= self.reserve)
         return self._first_of(current - 1) if self.is_due and has_result else None
 
     @cached_property

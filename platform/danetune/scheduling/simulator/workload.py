@@ -137,7 +137,9 @@ class Workload:
         seconds = profile.train_seconds * work / profile.work
         table, factor = self.problem.table, profile.error_factor
         if teachers := _teacher_error(like, fits, self.problem.metric):
-            factor = teachers / (profile.teacher_error or profile.errors[-1])
+            # With no recorded student, a fitted law takes one down to its teachers, and no lower.
+            limit = profile.errors[-1] / (1 + profile.excess if profile.law.usual_effort else 1)
+            factor = teachers / (profile.teacher_error or limit)
         if fit.kind == "refit":
             factor *= (1 + table.valid_rows / table.train_rows) ** -profile.law.row_exponent
         return replace(
