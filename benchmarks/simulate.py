@@ -35,10 +35,9 @@ from danetune.storage import Folder
 
 NODES = "[COUNTx]CPUS[:GPUS][@JOINS[-DIES]]"
 SEEDS = 20
-GPU_GB = 40
 
 
-def nodes_of(groups: list[str], gpu_gb: float = GPU_GB) -> Iterator[SimulatedNode]:
+def nodes_of(groups: list[str], gpu_gb: float) -> Iterator[SimulatedNode]:
     for group in groups:
         if not (match := re.fullmatch(r"(?:(\d+)x)?(\d+)(?::(\d+))?(?:@(\d+)(?:-(\d+))?)?", group)):
             raise InputError(f"Write nodes as {NODES}, not {group}.")
@@ -73,7 +72,7 @@ def main() -> None:
     limit.add_argument("--budget", type=TypeAdapter(Seconds).validate_python, help="for fits")
     limit.add_argument("--against", metavar="RUN")
     parser.add_argument("--gpu-speedup", type=float, default=Speeds.gpu_speedup)
-    parser.add_argument("--gpu-memory", type=float, default=GPU_GB, help="of each GPU, in GB")
+    parser.add_argument("--gpu-memory", type=float, default=40, help="of each GPU, in GB")
     given = parser.parse_args()
     assumptions = Assumptions(Speeds(gpu_speedup=given.gpu_speedup))
     recorded = [Journal(Folder.at(run)) for run in given.runs]

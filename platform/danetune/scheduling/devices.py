@@ -25,8 +25,9 @@ def placements(table: Candidates, candidate: Candidate) -> Iterator[Candidate]:
         return
     faster, slower = sorted(search.requests, key=lambda request: _seconds(table, search, request))
     if faster.gpus and _is_delivered(table, candidate) and (gpus := _whole_gpus(table, faster)):
-        begun = {"student": state.rounds.get(0, ()), "full": state.running_full_fits(search.name)}
-        if len(begun.get(kind, ())) >= gpus:
+        if kind == "student" and len(state.rounds.get(0, ())) >= gpus:
+            return
+        if kind == "full" and len(state.running_full_fits(search.name)) >= gpus:
             return
         faster = faster._replace(gpus=1.0)
     yield _moved(table, candidate, faster)

@@ -95,10 +95,11 @@ def ranked(tables: Sequence[Candidates]) -> list[tuple[float, Candidates, Candid
 
 
 def _trials(table: Candidates) -> Iterator[Candidate]:
+    """A family that can neither ship nor teach gets further trials last."""
+    rations = table.timed and table.options.follow_ups
     for search, trial in table.trials.items():
-        unused = table.timed and search.started and not table.is_of_use(search)
-        share = table.config.unused_trial_share if unused and table.options.follow_ups else 1
-        yield trial._replace(gain=share * trial.gain)
+        unused = rations and search.started and not table.is_of_use(search)
+        yield trial._replace(gain=table.config.unused_trial_share * trial.gain) if unused else trial
 
 
 def _follow_ups(table: Candidates) -> list[Candidate]:

@@ -48,9 +48,9 @@ def rival_full_fits(table: Candidates) -> Iterator[Candidate]:
         shapes: dict[str, Fit] = {}
         for fit in own:
             shapes.setdefault(str(search.family.scale_budget(fit.params, 0)), fit)
-        parents = [fit for fit in shapes.values() if fit.number not in table.models.untrained]
-        gain = config.full_fit_gain * table.models.shares[search.name] / nth**2
-        for parent in parents[len(running) % max(len(parents), 1) :][:1]:
+        if parents := [fit for fit in shapes.values() if fit.number not in table.models.untrained]:
+            parent = parents[len(running) % len(parents)]
+            gain = config.full_fit_gain * table.models.shares[search.name] / nth**2
             # It may be slower than the first, but must have its rows to be compared with it.
             seconds = fidelity.promoted_seconds(state, parent, first.rows)
             yield Candidate(search, "full", gain, seconds, parent, rows=first.rows)

@@ -69,12 +69,7 @@ def read_features(settings: TableSettings, *, legacy: bool = False) -> tuple[Row
     text = split_names(settings.text, source.columns)
     for name in (*roles, *categorical, *text, *ignored):
         require_columns(source.name, source.columns, [name])
-    _check_roles(settings, categorical, ignored)
-    if taken := [name for name in text if name in (*roles, *ignored)]:
-        raise InputError(
-            f"--text cannot name {taken[0]!r}, which is the target or is named by --group, --time, "
-            "--weight or --ignore."
-        )
+    _check_roles(settings, categorical, ignored, text)
     excluded = dict.fromkeys(ignored, "named by --ignore")
     for flag, role in (("--group", settings.group), ("--weight", settings.weight)):
         if role:
@@ -187,7 +182,9 @@ def _has_negative_label(roles: Roles) -> bool:
     return bool((negative & (roles.get(WEIGHT, 1) > 0)).any())
 
 
-def _check_roles(settings: TableSettings, categorical: list[str], ignored: list[str]) -> None:
+def _check_roles(
+    settings: TableSettings, categorical: list[str], ignored: list[str], text: list[str]
+) -> None:
     for flag in ("group", "time", "weight"):
         if getattr(settings, flag) == settings.target:
             raise InputError(f"{settings.target!r} cannot be both the target and --{flag}.")
@@ -195,3 +192,8 @@ def _check_roles(settings: TableSettings, categorical: list[str], ignored: list[
         raise InputError(f"{settings.target!r} is the target, so --ignore cannot name it.")
     if both := [name for name in categorical if name in ignored]:
         raise InputError(f"{both[0]!r} is named by both --categorical and --ignore.")
+    if taken := [name for name in text if name in (*role_names(settings), *ignored)]:
+        raise InputError(
+            f"--text cannot name {taken[0]!r}, which is the target or is named by --group, --time, "
+            "--weight or --ignore."
+        )
