@@ -11,6 +11,7 @@ default:
     one_hot_max_size: {choices: [2, 10, 32], needs: category}
     max_ctr_complexity: {low: 1, high: 4, needs: category}
     derived: {choices: [0, 12], needs: number}
+    link: {choices: [identity, log], needs: skewed}
   first:
     - {learning_rate: 0.12, depth: 5, border_count: 32, one_hot_max_size: 10, max_ctr_complexity: 1,
        only: {max_rows: 5000, max_columns: 200}}

@@ -15,6 +15,7 @@ default:
     min_data_per_group: {low: 2, high: 200, log: true, needs: category, when: {categories: native}}
     pairs: {choices: [0, 32], needs: category, when: {categories: statistics}}
     derived: {choices: [0, 12], needs: number}
+    link: {choices: [identity, log], needs: skewed}
   first:
     # Every table matches one of the next six.
     - {learning_rate: 0.05, num_leaves: 16, min_data_in_leaf: 5, feature_fraction: 0.1,

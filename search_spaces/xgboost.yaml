@@ -14,6 +14,7 @@ default:
     max_cat_threshold: {low: 2, high: 64, log: true, needs: category, when: {categories: native}}
     pairs: {choices: [0, 32], needs: category, when: {categories: statistics}}
     derived: {choices: [0, 12], needs: number}
+    link: {choices: [identity, log], needs: skewed}
   first:
     - {learning_rate: 0.05, max_depth: 4, subsample: 0.8, colsample_bytree: 0.6, categories: native,
        only: {max_rows: 5000}}

@@ -10,12 +10,13 @@ import torch
 from danetune.bundles.onnx_file import run, serialise
 from danetune.families import find_family
 from danetune.families.contract import Teacher
-from danetune.families.neural.losses import regression_losses
+from danetune.families.neural.losses import point_losses
 from danetune.features.encoder import Encoder
 from danetune.features.encoding import Encoding
 from danetune.features.graph import Graph
 from danetune.features.inputs import Inputs
 from danetune.features.link import LogLink
+from danetune.objective import Objective
 from danetune.tables.dataset import FOLD, LABEL, TEST, TIME, TRAIN
 from support.fits import run_fit, shipped_space, valid_rows
 from support.tables import make_fold, typed
@@ -85,7 +86,7 @@ def test_a_saved_encoder_keeps_its_link_but_not_the_largest_label(tmp_path):
 def test_the_loss_is_least_at_the_mean_and_leads_back_from_any_output():
     labels = torch.tensor([-1.0, 0.0, 0.5, 7.5])
     outputs = torch.tensor([[-1e3], [np.log(2)], [1e3]], dtype=torch.float32, requires_grad=True)
-    regression_losses(outputs, labels, LogLink(3.0)).mean(1).sum().backward()
+    point_losses(outputs, labels, LogLink(3.0), Objective(loss="tweedie")).mean(1).sum().backward()
     assert outputs.grad[:, 0].tolist() == pytest.approx([-4, 0, 2 * np.exp(3) - 4], abs=1e-4)
 
 

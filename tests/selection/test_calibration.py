@@ -5,7 +5,9 @@ from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
 from danetune.bundles.output import Output
 from danetune.metrics import Labels, find_metric
-from danetune.selection.calibration import fit_output
+from danetune.selection.calibration import fit_class_output, fit_output
+from danetune.tables.target import Target
+from support.scheduling import table_info
 
 AUC = find_metric("auc")
 
@@ -24,7 +26,7 @@ def sample_labels(rows, seed=0, centre=0.0):
 @pytest.mark.parametrize(("scale", "shift"), [(3, 0), (0.3, 0), (1, 1.5), (0.02, -3)])
 def test_calibration_undoes_a_distortion_and_keeps_the_auc(scale, shift):
     logits, labels = sample_labels(4000)
-    output = fit_output(labels, both(scale * logits + shift), AUC)
+    output = fit_class_output(labels, both(scale * logits + shift), AUC)
     logits, new = sample_labels(4000, seed=1)
     raw = both(scale * logits + shift)
     assert log_loss(new.y, output(raw)) < log_loss(new.y, both(logits)) + 0.003
@@ -38,7 +40,7 @@ def test_the_most_confident_rows_keep_their_order():
 
 def test_good_probabilities_are_left_alone():
     samples = (sample_labels(500, seed) for seed in range(20))
-    assert sum(fit_output(t, both(logits), AUC).calibrates for logits, t in samples) <= 2
+    assert sum(fit_class_output(t, both(logits), AUC).calibrates for logits, t in samples) <= 2
 
 
 def test_copies_of_a_row_in_one_group_are_no_evidence():
@@ -47,8 +49,10 @@ def test_copies_of_a_row_in_one_group_are_no_evidence():
         logits, labels = sample_labels(40, seed)
         groups = np.repeat(np.arange(40), 30)
         copies, raw = labels[groups], both(logits[groups])
-        by_row += fit_output(copies, raw, AUC).calibrates
-        by_group += fit_output(Labels(copies.y, copies.weights, groups, 1), raw, AUC).calibrates
+        by_row += fit_class_output(copies, raw, AUC).calibrates
+        by_group += fit_class_output(
+            Labels(copies.y, copies.weights, groups, 1), raw, AUC
+        ).calibrates
     assert by_group <= 2
     assert by_row >= 7
 
@@ -56,7 +60,7 @@ def test_copies_of_a_row_in_one_group_are_no_evidence():
 def test_weights_count():
     logits, labels = sample_labels(6000)
     weighted = Labels(labels.y, 1 + 4 * labels.y, None, 1)
-    assert fit_output(weighted, both(logits), AUC).shift == pytest.approx(np.log(5), abs=0.15)
+    assert fit_class_output(weighted, both(logits), AUC).shift == pytest.approx(np.log(5), abs=0.15)
 
 
 def test_many_classes_get_a_temperature_even_if_one_is_absent():
@@ -64,7 +68,7 @@ def test_many_classes_get_a_temperature_even_if_one_is_absent():
     logits = rng.normal(0, 2, (3000, 4)) - [0, 0, 0, 50]
     y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     labels = Labels(y * 1.0, np.ones(3000))
-    output = fit_output(labels, softmax(4 * logits, axis=1), find_metric("f1"))
+    output = fit_class_output(labels, softmax(4 * logits, axis=1), find_metric("f1"))
     assert (output.scale, output.shift) == (pytest.approx(0.25, abs=0.03), 0)
     assert output.threshold is None
 
@@ -72,25 +76,28 @@ def test_many_classes_get_a_temperature_even_if_one_is_absent():
 def test_perfectly_separated_classes_do_not_get_probabilities_of_1():
     labels = np.arange(100) % 2 * 1.0
     raw = both(labels - 0.5)
-    calibrated = fit_output(Labels(labels, np.ones(100), None, 1), raw, AUC)(raw)
+    calibrated = fit_class_output(Labels(labels, np.ones(100), None, 1), raw, AUC)(raw)
     assert calibrated.max() == pytest.approx(51 / 52, abs=1e-3)
 
 
-def test_a_few_rows_and_a_regression_are_left_alone():
+def test_a_few_rows_are_left_alone():
     logits, labels = sample_labels(20)
-    assert fit_output(labels, both(9 * logits), AUC) == Output()
-    assert fit_output(labels, logits, find_metric("rmse")) == Output()
+    assert fit_class_output(labels, both(9 * logits), AUC) == Output()
 
 
 def test_the_target_decides_on_a_floor_and_not_the_validation_rows():
     labels, raw, rmse = Labels(np.ones(2), np.ones(2)), np.array([-1.0, 2.0]), find_metric("rmse")
-    assert fit_output(labels, raw, rmse)(raw).tolist() == [-1, 2]
-    assert fit_output(labels, raw, rmse, non_negative=True)(raw).tolist() == [0, 2]
+    signed, floored = (
+        table_info(target=Target(name="y", task="regression", non_negative=floor))
+        for floor in (False, True)
+    )
+    assert fit_output(labels, raw, rmse, signed) == Output()
+    assert fit_output(labels, raw, rmse, floored)(raw).tolist() == [0, 2]
 
 
 def test_the_threshold_is_the_best_for_the_calibrated_probabilities():
     logits, labels = sample_labels(300, centre=-3)
-    output = fit_output(labels, both(3 * logits), find_metric("f1"))
+    output = fit_class_output(labels, both(3 * logits), find_metric("f1"))
     chances = output(both(3 * logits))[:, 1]
     best = max(f1_score(labels.y, chances >= cut) for cut in chances[labels.y == 1])
     assert output.calibrates
@@ -111,7 +118,7 @@ def test_on_8_rows_a_threshold_from_the_probabilities_beats_a_tuned_one(name):
 
     def score(seed, tiny):
         logits, labels = sample_labels(8, seed, centre=-1)
-        threshold = fit_output(labels, both(logits), metric, tiny=tiny).threshold
+        threshold = fit_class_output(labels, both(logits), metric, tiny=tiny).threshold
         return metric.weighted(new, both(new_logits), threshold)(new.weights)
 
     tuned, expected = ([score(seed, tiny) for seed in range(40)] for tiny in (False, True))

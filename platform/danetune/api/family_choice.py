@@ -10,6 +10,8 @@ from danetune.families.contract import Family
 from danetune.families.outside import TEACHER, teacher_family
 from danetune.search.spaces import prefixed
 from danetune.settings import Settings
+from danetune.tables.dataset import TableInfo
+from danetune.tables.wording import listed
 
 
 def choose_families(settings: Settings) -> list[Family]:
@@ -29,6 +31,28 @@ def choose_families(settings: Settings) -> list[Family]:
     if settings.teacher:
         chosen.append(teacher_family(settings.teacher, settings.seconds))
     return chosen
+
+
+def able_to_train(
+    families: Sequence[Family], table: TableInfo, settings: Settings
+) -> tuple[list[Family], list[str]]:
+    """The families that take part, and notices about those that lack the table's objective.
+
+    One that the user named may keep its own loss, and is then only selected by the metric.
+    """
+    objective, notices = table.target.objective, []
+    unable = [family.name for family in families if not family.trains_on(objective)]
+    named = () if objective.quantiles else (*settings.families, *settings.fixed, TEACHER.name)
+    if kept := [name for name in unable if name in named]:
+        notices.append(
+            f"{listed(kept)} cannot train on the {objective.title}, and will only be scored by it."
+        )
+    if dropped := [name for name in unable if name not in named]:
+        why = "predict quantiles" if objective.quantiles else f"train on the {objective.title}"
+        if all(family.name in (*dropped, TEACHER.name) for family in families):
+            raise InputError(f"None of the chosen families can {why}.")
+        notices.append(f"{listed(dropped)} cannot {why}, and will be left out.")
+    return [family for family in families if family.name not in dropped], notices
 
 
 def check_families(settings: Settings, families: Sequence[Family]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from danetune.api.family_choice import able_to_train
 from danetune.errors import InputError
 from danetune.families import all_families
 from danetune.families.contract import Family
@@ -43,7 +44,7 @@ def prepare_table(
 
     `earlier` is the table as a resumed run recorded it.
     """
-    asked = find_metric(table.metric) if table.metric else None
+    asked = find_metric(table.asked_metric) if table.asked_metric else None
     if asked and asked.needs_groups and not table.group:
         raise InputError(f"{asked.name} scores each query's rows. Name their column with --group.")
     hint = asked.needs if asked else None
@@ -64,12 +65,16 @@ def prepare_table(
     if len(able) == teaches:
         raise InputError(f"None of the chosen families can learn a {task} target.")
     notices = [f"{f.name} cannot do {task}, and is left out." for f in families if f not in able]
+    able, left_out = able_to_train(able, info, settings)
+    notices += left_out
     if teaches and not (settings.runs_follow_ups and any(family.primary for family in able)):
         notices.append("This run trains no student, so its teacher is only scored.")
     if settings.grid and settings.counts_trials:
         notices.append("A sweep's trials are its grid and its seeds, so it ignores a trial limit.")
     cells = earlier_cells(settings, info.name)
-    problem = make_problem(table, settings, able, info, dataset.held_out, metric, cells)
+    problem = make_problem(
+        table, settings, able, info, dataset.held_out, metric.for_target(info.target), cells
+    )
     return PreparedTable(table, dataset, problem, tuple(notices))
 
 

@@ -42,7 +42,7 @@ def refit_trial(
                 f"The run's {name} was given in Python. Pass it again as {name}= to `Run.refit`, "
                 "whose model can be saved."
             )
-    hint = journal.metric.needs if own.metric else None
+    hint = journal.metric.needs if own.asked_metric else None
     legacy = journal.info.format_version == 1
     dataset = prepare(own, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=journal.table)
     require_same_data(journal.info, dataset, journal.folder)
@@ -51,10 +51,9 @@ def refit_trial(
         fold = Fold(dataset.info, dataset.shards, Cache(Path(cache)), keep_rare_levels=keep_rare)
         fitted = refit(fit, fold, journal.metric)
         labels = fold.labels(fold.valid_rows())
-    non_negative = journal.table.target.non_negative
-    output = Output(non_negative=non_negative)
-    if calibrated:
-        output = fit_output(labels, fitted.valid, journal.metric, non_negative=non_negative)
+    output = Output()
+    if calibrated or not journal.table.target.classes:
+        output = fit_output(labels, fitted.valid, journal.metric, journal.table)
     files, facts = checksums(fitted.files), dict(fitted.facts)
     member = Member(predictor=fit.family, files=files, params=fit.params, facts=facts)
     return run_manifest(journal, [member], output), fitted.files

@@ -9,6 +9,7 @@ from danetune.bundles.manifest import BACKGROUND
 from danetune.bundles.scorer import Scorer
 from danetune.bundles.shapley import Shapley
 from danetune.errors import InputError
+from danetune.objective import points
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,15 @@ class Explainer:
             raise InputError(f"This model has no {BACKGROUND}, and cannot give reasons without it.")
         self._scorer = scorer
         self._shapley = Shapley(
-            lambda rows: _by_output(scorer.predict(rows)), scorer.background, scorer.max_rows
+            lambda rows: self._by_output(scorer.predict(rows)), scorer.background, scorer.max_rows
         )
+
+    def _by_output(self, predicted: np.ndarray) -> np.ndarray:
+        return predicted if self._scorer.manifest.target.classes else points(predicted)[:, None]
 
     def __call__(self, rows: pa.Table, predicted: np.ndarray) -> Explanation:
         """A binary model explains its positive class, so a sign means the same in every row."""
-        predicted, positive = _by_output(predicted), self._scorer.manifest.target.positive
+        predicted, positive = self._by_output(predicted), self._scorer.manifest.target.positive
         outputs = predicted.argmax(axis=1) if positive is None else np.full(len(rows), positive)
         effects = self._shapley(rows, outputs, predicted[np.arange(len(rows)), outputs])
         return Explanation(outputs, self._shapley.baselines[outputs], effects)
@@ -57,7 +61,3 @@ class Explainer:
             columns[f"reason_{rank + 1}"] = names.take(indices)
             columns[f"effect_{rank + 1}"] = pa.array(effects[:, rank])
         return columns | {"effect_rest": pa.array(effects[:, count:].sum(axis=1))}
-
-
-def _by_output(predicted: np.ndarray) -> np.ndarray:
-    return predicted if predicted.ndim == 2 else predicted[:, None]

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import add
 
+import numpy as np
+
 from danetune.bundles.manifest import Manifest
 from danetune.bundles.onnx_file import serialise
 from danetune.families.contract import Files, GraphOf
@@ -19,6 +21,10 @@ def bundle_graph(manifest: Manifest, members: Sequence[tuple[GraphOf, Files]]) -
         for member, (graph_of, files) in zip(manifest.members, members, strict=True)
     )
     blend = reduce(add, parts)
+    if count := len(target.objective.quantiles):
+        values = manifest.output.onnx_values(blend)
+        point, quantiles = values.take(np.array(0)), values.between(1, axis=1)
+        return serialise(graph, {"prediction": (point, []), "quantiles": (quantiles, [count])})
     if not target.classes:
         return serialise(graph, {"prediction": (manifest.output.onnx_values(blend), [])})
     chosen, calibrated = manifest.output.onnx(blend, target)

@@ -35,10 +35,11 @@ def read_labelled(scorer: Scorer, table: object, options: ReadOptions, by: str |
     required = [target.name, *filter(None, [by])]
     source = scorer.open(table, options, required, keep_blank=False)
     weight, group, notices = _weight_and_group(manifest, source)
-    rows = Rows(source, [*required, *filter(None, [weight.name if weight else None, group])])
+    columns = RoleColumns(Column(name=target.name, kind="number"), weight, None, features.exposure)
+    named = [column.name for column in (weight, features.exposure) if column]
+    rows = Rows(source, list(dict.fromkeys([*required, *named, *filter(None, [group])])))
     if weight:
         skip_weightless(rows, weight.name)
-    columns = RoleColumns(Column(name=target.name, kind="number"), weight, None)
     known_columns = [c for c in (*features.columns, *columns) if c.name in source.columns]
     notation = Notation(source, options, known_columns, features.separator)
     roles, left_out = read_roles(rows, target, columns, notation)

@@ -87,6 +87,11 @@ class Manifest(Frozen):
             raise ValueError("a regression has no calibration or threshold")
         if count and self.output.non_negative:
             raise ValueError("non_negative is for a regression")
+        ranges, levels = self.output.ranges, len(target.objective.quantiles)
+        if levels != (len(ranges.offsets) if ranges else 0) or (count and levels):
+            raise ValueError("its ranges do not suit its quantiles")
+        if ranges and (ranges.median or 0) >= levels:
+            raise ValueError("its median is none of its quantiles")
         if not find_metric(self.metric).suits(target.task):
             raise ValueError(f"the metric {self.metric} does not suit the task {target.task}")
         if len(set(self.features.names())) < len(self.features.columns):

@@ -12,12 +12,12 @@ from danetune.tables.schema import Schema
 
 def load_member(manifest: Manifest, member: Member, files: Files, threads: int) -> Predictor:
     """Checksums do not cover a manifest that was edited, so the member is tried on one row."""
-    family, classes = find_family(member.predictor), len(manifest.target.classes)
+    family, target = find_family(member.predictor), manifest.target
     try:
-        predictor = family.load(files, manifest.target, threads)
+        predictor = family.load(files, target, threads)
         predicted = predictor(_blank_row(manifest.features))
-        if predicted.shape != ((1, classes) if classes else (1,)):
-            raise ValueError(f"it gives {predicted.size} outputs, not {classes or 1}")
+        if predicted.shape != target.shape(1):
+            raise ValueError(f"it gives {predicted.size} outputs, not {target.outputs}")
     except (ImportError, MemoryError, OSError, Warning):  # not a sign of a damaged model
         raise
     except Exception as error:  # each learner has errors of its own

@@ -35,6 +35,11 @@ class Model:
         classes = self._target.decode(np.arange(len(self._target.classes)))
         return np.array(classes.to_numpy(zero_copy_only=False))
 
+    @property
+    def quantiles_(self) -> np.ndarray:
+        """The levels of `predict_quantiles`. Empty if the run asked for none."""
+        return np.array(self._target.objective.quantiles)
+
     def predict(self, table: object, **reading: Any) -> np.ndarray:
         """One prediction a row, in the target's own values."""
         chosen = self._scorer.manifest.output.choose(
@@ -47,6 +52,12 @@ class Model:
         if not self._target.classes:
             raise InputError("This model predicts a number, so it has no probabilities.")
         return self._predict_all(table, reading)
+
+    def predict_quantiles(self, table: object, **reading: Any) -> np.ndarray:
+        """[rows, quantiles], in the ascending order of `quantiles_`."""
+        if not self._target.objective.quantiles:
+            raise InputError("This model has no quantiles. Tune one with --quantiles 0.1,0.5,0.9.")
+        return self._predict_all(table, reading)[:, 1:]
 
     def explain(self, table: object, **reading: Any) -> "tuple[pd.DataFrame, np.ndarray]":
         """Each feature's Shapley value for each row, and each row's baseline.

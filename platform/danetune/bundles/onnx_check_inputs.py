@@ -25,6 +25,7 @@ _EXTREME_DATES = np.array(
 )
 _EDGE_CASES = {
     "number": np.array([np.nan, 0, 1e9, -1e9, 3e38, -3e38, 1e300, np.inf, -np.inf]),
+    "exposure": np.array([0, 1000]),
     "boolean": np.array([np.nan, 2]),
     "date": _EXTREME_DATES,
     "category": np.array(["", "a level never seen"], object),
@@ -65,6 +66,8 @@ def _cells(column: Column, typical: np.ndarray | None, rng: np.random.Generator)
         return rng.integers(-631_152_000, 2_524_608_000, ROWS).astype("datetime64[s]")
     if column.kind == "boolean":
         return rng.integers(2, size=ROWS).astype(np.float64)
+    if column.exposure:
+        return rng.uniform(0, 2, ROWS)
     if typical is not None:
         return typical
     return np.full(ROWS, "", object) if column.kind == "category" else rng.normal(size=ROWS)

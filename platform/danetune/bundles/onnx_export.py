@@ -78,6 +78,8 @@ def _without_rescaling(manifest: Manifest) -> Manifest:
 def _compare(scorer: Scorer, expected: np.ndarray, outputs: list[np.ndarray]) -> float:
     """The largest difference between graph and bundle. Raises if it exceeds the tolerance."""
     manifest, encoder, actual = scorer.manifest, scorer.encoders[0], outputs[-1]
+    if manifest.target.objective.quantiles:
+        actual = np.column_stack(outputs)
     differences = np.abs(actual - expected)
     if not manifest.target.classes:
         differences /= np.abs(expected - encoder.target_centre) + encoder.target_spread

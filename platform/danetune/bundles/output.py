@@ -4,9 +4,11 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, FiniteFloat
 
+from danetune.bundles.ranges import Ranges, quantile_name
 from danetune.features.graph import Symbol
 from danetune.frozen import Frozen
 from danetune.metrics import predict_classes
+from danetune.objective import points
 from danetune.tables.target import Target
 
 # A higher floor would tie the most confident rows, and so change the AUC.
@@ -22,19 +24,22 @@ class Output(Frozen):
     """Calibrated probabilities are softmax(scale * log(p)), with `shift` added to the last logit.
 
     With a `threshold`, the positive class is predicted where its probability is at least that.
-    With `non_negative`, a regression's values below 0 become 0.
+    With `non_negative`, a regression's values below 0 become 0. `ranges` calibrates its quantiles.
     """
 
     scale: FiniteFloat = Field(default=1.0, gt=0)
     shift: FiniteFloat = 0.0
     threshold: FiniteFloat | None = None
     non_negative: bool = False
+    ranges: Ranges | None = None
 
     @property
     def calibrates(self) -> bool:
         return (self.scale, self.shift) != (1.0, 0.0)
 
     def __call__(self, predicted: np.ndarray) -> np.ndarray:
+        if self.ranges:
+            predicted = self.ranges(predicted)
         if self.non_negative:
             return np.asarray(np.maximum(predicted, 0.0))
         if not self.calibrates:
@@ -52,10 +57,11 @@ class Output(Frozen):
         """Each row's prediction, in the target's own values."""
         if target.classes:
             return target.decode(predict_classes(calibrated, target.positive, self.threshold))
-        return target.decode(calibrated)
+        return target.decode(points(calibrated))
 
     def onnx_values(self, values: Symbol) -> Symbol:
         """A regression's predictions."""
+        values = self.ranges.onnx(values) if self.ranges else values
         return values.below(0.0).where(0.0, values) if self.non_negative else values
 
     def onnx(self, probabilities: Symbol, target: Target) -> tuple[Symbol, Symbol]:
@@ -77,9 +83,11 @@ class Output(Frozen):
         return chosen.index(target.decode(indices).to_numpy(zero_copy_only=False)), probabilities
 
     def columns(self, calibrated: np.ndarray, target: Target) -> dict[str, pa.Array]:
-        """`prediction`, and `p_<label>` for each class."""
+        """`prediction`, and `p_<label>` for each class or `q_<level>` for each quantile."""
+        places = {f"p_{label}": k for k, label in enumerate(target.labels)}
+        places |= {quantile_name(q): k for k, q in enumerate(target.objective.quantiles, 1)}
         return {"prediction": self.choose(calibrated, target)} | {
-            f"p_{label}": pa.array(calibrated[:, k]) for k, label in enumerate(target.labels)
+            name: pa.array(calibrated[:, place]) for name, place in places.items()
         }
 
 

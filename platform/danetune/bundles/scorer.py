@@ -21,6 +21,7 @@ from danetune.settings import ReadOptions
 from danetune.tables.background import read_background
 from danetune.tables.names import match_columns, require_columns
 from danetune.tables.readers import Source, open_table
+from danetune.tables.roles import require_exposures
 from danetune.tables.typed import InvalidCellCounts, convert
 from danetune.tables.wording import counted, listed
 
@@ -92,7 +93,7 @@ class Scorer:
     @property
     def max_rows(self) -> int:
         """How many rows to predict at once."""
-        rows = _MAX_PROBABILITIES // max(len(self.manifest.target.classes), 1)
+        rows = _MAX_PROBABILITIES // self.manifest.target.outputs
         return min(rows, _MAX_TEXT_ROWS) if any(e.texts for e in self.encoders) else rows
 
     @cached_property
@@ -142,6 +143,9 @@ class Scorer:
             if kept is not None:
                 wanted, kept = raw.filter(kept[: len(raw)]), kept[len(raw) :]
             rows, counts = convert(wanted, self.manifest.features, source, options, self._unread)
+            if exposure := self.manifest.features.exposure:
+                where = f"column {exposure.name!r} of {source.name}"
+                require_exposures(rows[exposure.name].to_numpy(), where, seen)
             input_warnings.cells += counts
             self._count_unseen(rows, input_warnings)
             seen += len(rows)
@@ -176,10 +180,9 @@ class Scorer:
         return np.concatenate([self.predict(rows) for _, rows in batches])
 
     def predict(self, rows: pa.Table) -> np.ndarray:
-        """Typed rows to calibrated probabilities of [rows, classes], or values of [rows]."""
+        """Typed rows to calibrated probabilities or values, of the target's `shape`."""
         if not len(rows):
-            classes = len(self.manifest.target.classes)
-            return np.empty((0, classes) if classes else 0)
+            return np.empty(self.manifest.target.shape(0))
         return self.manifest.output(fork_safe(partial(self._blend, rows)))
 
     @sharing_bags()

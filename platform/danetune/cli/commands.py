@@ -182,7 +182,7 @@ def inspect(table: Annotated[str, _TABLE], **flags: Any) -> None:
 
     settings = make_settings({"table": table, "target": "", **_without_unset(flags)})
     (table_settings,) = settings.tables
-    hint = find_metric(table_settings.metric).needs if table_settings.metric else None
+    hint = find_metric(asked).needs if (asked := table_settings.asked_metric) else None
     show_inspection(inspect_table(table_settings, seed=settings.seed, task_hint=hint), Terminal())
 
 

@@ -51,7 +51,7 @@ TABLE = (
     Flag("data", "FOLDER", "The base folder for relative paths of tables."),
     Flag("target", "COL", "The column to predict."),
     Flag("task", "TASK", "binary, multiclass or regression. Guessed if not given."),
-    Flag("metric", "NAME", "Such as auc, log_loss, accuracy, f1, rmse, mae or ndcg@10."),
+    Flag("metric", "NAME", "Such as auc, log_loss, f1, rmse, mae, mape or poisson_deviance."),
     Flag("valid", "FILE", "Validation rows, in place of a fifth of the table."),
     Flag("test", "FILE", "Test rows for the final scores, in place of a holdout."),
     Flag("holdout", "FRACTION", "The share of rows to test on. Default: 0.1. 0 for none."),
@@ -67,6 +67,10 @@ TABLE = (
     Flag("ignore", "COLS", "Columns to leave out.", many=True),
     Flag("positive", "LABEL", "The positive class, if it is not the rarer one."),
     Flag("keep_outliers", None, "Train on extreme target values as they are."),
+    Flag("quantiles", "0.1,0.5,0.9", "Also predict these quantiles of a number."),
+    Flag("exposure", "COL", "The time or size that a count or an amount is proportional to."),
+    Flag("costs", "fn=5,fp=1", "What a false negative and a false positive cost."),
+    Flag("monotone", "COL=+,COL=-", "The prediction only rises (+) or falls (-) with these.", True),
     Flag("seed", "N", "Seeds the splits, the search and the fits."),
 )
 SEARCH = (

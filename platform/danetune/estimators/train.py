@@ -82,7 +82,7 @@ def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, 
     )
     output = Output(non_negative=info.target.non_negative)
     if validation_mask:
-        output = fit_output(labels, fitted.valid, metric, non_negative=output.non_negative)
+        output = fit_output(labels, fitted.valid, metric, info)
     manifest = Manifest(
         features=info.features,
         target=info.target,

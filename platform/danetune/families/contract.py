@@ -15,6 +15,7 @@ from danetune.features.graph import Symbol
 from danetune.features.inputs import Inputs
 from danetune.frozen import Frozen
 from danetune.metrics import Metric
+from danetune.objective import Objective
 from danetune.settings import Task, Value
 from danetune.tables.dataset import TableInfo
 from danetune.tables.target import Target
@@ -208,11 +209,20 @@ class Predictor(Protocol):
     def encoder(self) -> Encoder: ...
 
     def __call__(self, rows: pa.Table) -> np.ndarray:
-        """Typed rows to float64: probabilities of [rows, classes], or values of [rows]."""
+        """Typed rows to float64 probabilities or values, of the target's `shape`."""
 
 
 # Adds a saved model to an ONNX graph, and returns the symbol of its predictions.
 GraphOf = Callable[[Files, Inputs], Symbol]
+
+
+def by_least_squares(objective: Objective) -> bool:
+    """For a logarithmic loss, the encoder gives it the labels' logarithms."""
+    return objective.loss in ("squared", "logarithmic") and not objective.quantiles
+
+
+def any_objective(_: Objective) -> bool:
+    return True
 
 
 @dataclass(frozen=True)
@@ -240,6 +250,7 @@ class Family:
     net: whether the shared neural trainer fits it. If so, its learning-rate schedule adapts to the
         deadline, and it can be distilled from a job's `teacher`.
     holds_training_rows: whether its model stores rows. By default it then teaches, and never ships.
+    trains_on: whether it can train on a regression's objective.
     """
 
     name: str
@@ -262,6 +273,7 @@ class Family:
     refits: bool = False
     net: bool = False
     holds_training_rows: bool = False
+    trains_on: Callable[[Objective], bool] = by_least_squares
 
     def memory_bytes(self, params: Params, info: TableInfo, *, gpu: bool) -> int:
         """The estimated bytes of memory for a fit, on a GPU or on a CPU."""

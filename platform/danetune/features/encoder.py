@@ -13,12 +13,13 @@ import safetensors.numpy
 
 from danetune.features.graph import OnnxExportError, Symbol, concatenate
 from danetune.features.inputs import Inputs
-from danetune.features.link import LogLink
+from danetune.features.link import LogLink, LogTarget
 from danetune.features.primitives import Pick, Primitive, Project
 from danetune.features.primitives.forms import Expressible, Prunable, picking
 from danetune.features.text.terms import Bag, BagSymbols, Terms
 from danetune.features.trend import Trend
 from danetune.features.vocabulary import Vocabulary
+from danetune.objective import Objective
 from danetune.tables.wording import listed
 
 Role = Literal["number", "plain", "code"]
@@ -98,9 +99,10 @@ def column_values(
 class Encoder:
     """`levels` has each category's training levels, commonest first, and `texts` a text's terms.
 
-    Every family learns a regression target standardised by `target_centre` and `target_spread`,
-    and without its `trend`. So it must pass its predictions through `add_trend`. With a `link`, a
-    model's outputs are the logarithms of such standardised values.
+    A regression target is divided by the column `exposure`, loses its `trend`, passes through
+    `log_target`, and is standardised by `target_centre` and `target_spread`. With a `link`, a
+    model's outputs are the logarithms of such values. `objective` is the loss on that scale. Every
+    family must pass its outputs through `restore_target`, and then `add_offsets`.
     """
 
     levels: Mapping[str, pa.Array]
@@ -110,6 +112,9 @@ class Encoder:
     trend: Trend | None = None
     link: LogLink | None = None
     texts: Mapping[str, Terms] = field(default_factory=dict)
+    log_target: LogTarget | None = None
+    objective: Objective = field(default_factory=Objective)
+    exposure: str | None = None
 
     @property
     def width(self) -> int:
@@ -125,7 +130,7 @@ class Encoder:
     def columns(self) -> set[str]:
         """The columns that a table must have."""
         names = {name for block in self.blocks for name in block.columns}
-        return names | {self.trend.column} if self.trend else names
+        return names.union(filter(None, [self.trend and self.trend.column, self.exposure]))
 
     @cached_property
     def vocabularies(self) -> dict[str, Vocabulary]:
@@ -187,28 +192,51 @@ class Encoder:
     def restore_target(self, outputs: np.ndarray) -> np.ndarray:
         outputs = outputs.astype(np.float64)
         standardised = self.link.mean(outputs) if self.link else outputs
-        return np.asarray(standardised * self.target_spread + self.target_centre)
+        values = np.asarray(standardised * self.target_spread + self.target_centre)
+        return self.log_target.undo(values) if self.log_target else values
 
     def restore_target_onnx(self, outputs: Symbol) -> Symbol:
         outputs = outputs.astype(np.float64)
         standardised = self.link.onnx(outputs) if self.link else outputs
-        return standardised * self.target_spread + self.target_centre
+        values = standardised * self.target_spread + self.target_centre
+        return self.log_target.undo_onnx(values) if self.log_target else values
 
-    def add_trend(self, predicted: np.ndarray, rows: pa.Table) -> np.ndarray:
-        if self.trend is None:
-            return predicted
-        return self.trend.add(predicted, rows[self.trend.column].to_numpy())
+    def add_offsets(self, predicted: np.ndarray, rows: pa.Table) -> np.ndarray:
+        """The trend, and then the exposure. predicted: [rows] or [rows, 1 + quantiles]."""
+        if self.trend:
+            predicted = self.trend.add(predicted.T, rows[self.trend.column].to_numpy()).T
+        if self.exposure:
+            predicted = (predicted.T * rows[self.exposure].to_numpy()).T
+        return predicted
 
-    def add_trend_onnx(self, predicted: Symbol, inputs: Inputs) -> Symbol:
-        if self.trend is None:
-            return predicted
-        return self.trend.onnx(predicted, inputs.numbers([self.trend.column]).take(np.array(0)))
+    def add_offsets_onnx(self, predicted: Symbol, inputs: Inputs) -> Symbol:
+        def column(name: str) -> Symbol:
+            values = inputs.numbers([name])
+            return values if self.objective.quantiles else values.take(np.array(0))
+
+        if self.trend:
+            predicted = self.trend.onnx(predicted, column(self.trend.column))
+        if self.exposure:
+            exposures = column(self.exposure)
+            predicted = predicted * exposures.below(0.0).where(np.nan, exposures)
+        return predicted
 
     def standardise_target(self, y: np.ndarray, rows: pa.Table) -> np.ndarray:
-        """Undoes `add_trend`, and `restore_target` but for its link. y: [rows]."""
+        """Undoes `add_offsets`, and `restore_target` but for its link."""
+        if self.exposure:
+            y = (y.T / rows[self.exposure].to_numpy()).T
         if self.trend:
-            y = self.trend.remove(y, rows[self.trend.column].to_numpy())
+            y = self.trend.remove(y.T, rows[self.trend.column].to_numpy()).T
+        if self.log_target:
+            y = self.log_target.apply(y)
         return np.asarray((y - self.target_centre) / self.target_spread)
+
+    def error_factors(self, rows: pa.Table) -> np.ndarray:
+        """The factor by which `add_offsets` multiplies each row's error."""
+        factors = rows[self.exposure].to_numpy() if self.exposure else np.ones(len(rows))
+        if self.trend:
+            factors = factors * self.trend.spread(rows[self.trend.column].to_numpy())
+        return np.asarray(factors)
 
     def tensors(self) -> Tensors:
         """The whole encoder, under names that start with `encoder`."""
@@ -226,6 +254,8 @@ class Encoder:
         layout = {each.name: getattr(self, each.name) for each in fields(self)}
         layout |= {"levels": levels, "blocks": blocks, "trend": self.trend and asdict(self.trend)}
         layout |= {"link": self.link and asdict(self.link), "texts": list(self.texts)}
+        layout["log_target"] = self.log_target and asdict(self.log_target)
+        layout["objective"] = self.objective.model_dump()
         return tensors | {"encoder": json_tensor(layout)}
 
     @classmethod
@@ -249,7 +279,11 @@ class Encoder:
         link = LogLink(**layout["link"]) if layout.get("link") else None
         texts = {name: read(f"text.{t}", Terms) for t, name in enumerate(layout.get("texts", ()))}
         centre, spread = layout["target_centre"], layout["target_spread"]
-        return cls(levels, blocks, centre, spread, trend, link, texts)
+        log_target = LogTarget(**layout["log_target"]) if layout.get("log_target") else None
+        objective, exposure = Objective(**layout.get("objective", {})), layout.get("exposure")
+        return cls(
+            levels, blocks, centre, spread, trend, link, texts, log_target, objective, exposure
+        )
 
     def to_bytes(self) -> bytes:
         return safetensors.numpy.save(self.tensors())

@@ -12,18 +12,18 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from danetune.errors import InputError
 from danetune.features.encoder import Block, Encoder, Tensors, chain, column_values, stack_columns
-from danetune.features.link import LinkChoice, LogLink, is_skewed
+from danetune.features.link import LinkChoice
 from danetune.features.numbers import Scaling, number_blocks, to_normal
 from danetune.features.pairs import choose_pairs
 from danetune.features.primitives import Cap, Cross, Gather, OneHot, Primitive, Scale, SmoothClip
 from danetune.features.statistics import Method, TargetStatistics, statistics_per_column
+from danetune.features.target_scale import as_rates, fit_scale, for_statistics, with_column
 from danetune.features.text.counting import with_levels
 from danetune.features.text.fitting import FittedText, fit_text
 from danetune.features.text.terms import Terms
 from danetune.features.trend_fitting import fit_trend
 from danetune.features.vocabulary import Vocabulary
 from danetune.frozen import Frozen
-from danetune.metrics import Labels
 from danetune.tables.dataset import LABEL, TIME, TableInfo
 
 
@@ -33,7 +33,7 @@ class Encoding(Frozen):
     Each other category gives its target `statistics`, its log `counts` and its integer `codes`, as
     chosen. Levels seen under `min_count` times share code 0 with those never seen. Up to `pairs`
     pairs of categories give statistics and counts too. A `link` of `auto` is the log link if the
-    target is skewed and never negative.
+    target is skewed and never negative. A deviance or a logarithmic loss has its own link.
     """
 
     numbers: Scaling = "raw"
@@ -107,10 +107,10 @@ def fit_encoding(
     `text` is the fit of the text columns, if it was made already: it is the same for any encoding.
     """
     schema, classes = info.features, len(info.target.classes)
-    categories = schema.names("category")
+    categories, rows = schema.names("category"), as_rates(rows)
     levels = {name: kept for name in categories if len(kept := _levels(rows[name], min_rows))}
     values = column_values(rows, levels, {n: Vocabulary(v) for n, v in levels.items()})
-    text = text or (fit_text(rows, info) if schema.names("text") else None)
+    text = text or _fitted_text(rows, info)
     texts, text_codes = _text_levels(text.encoder.texts if text else {}, rows, min_rows)
     sizes = {name: len(kept) for name, kept in levels.items()}
     sizes |= {name: len(texts[name].levels) for name in text_codes}
@@ -118,8 +118,9 @@ def fit_encoding(
     times = rows[TIME].to_numpy() if ranks and TIME in rows.column_names else None
     trend = fit_trend(rows, info, values) if ranks else None
     if trend and times is not None:
-        detrended = pa.array(trend.remove(rows[LABEL].to_numpy(), times))
-        rows = rows.set_column(rows.column_names.index(LABEL), LABEL, detrended)
+        rows = with_column(rows, LABEL, trend.remove(rows[LABEL].to_numpy(), times))
+    scale = fit_scale(rows[LABEL].to_numpy(), info.target, encoding.link)
+    rows = for_statistics(rows, info.target)
     blocks = list(text.encoder.blocks) if text else []
     for names, dates in ((schema.names("number", "boolean"), False), (schema.names("date"), True)):
         if names:
@@ -153,10 +154,17 @@ def fit_encoding(
                 f" Levels with under {min_rows} rows are used only with --keep-training-data."
             )
         raise InputError(message)
-    centre, spread, link = _target_scale(rows, info, encoding.link)
-    encoder = Encoder(levels, tuple(blocks), centre, spread, trend, link, texts)
+    exposure = schema.exposure.name if schema.exposure else None
+    encoder = Encoder(
+        levels, tuple(blocks), trend=trend, texts=texts, exposure=exposure, **scale._asdict()
+    )
     training = replace(encoder, blocks=tuple(training_blocks))
     return TrainingEncoder(encoder, training, statistics, text)
+
+
+def _fitted_text(rows: pa.Table, info: TableInfo) -> FittedText | None:
+    has_text = info.features.names("text")
+    return fit_text(for_statistics(rows, info.target), info) if has_text else None
 
 
 def _text_levels(
@@ -230,20 +238,3 @@ def _statistics_steps(
     # The floor stops a column that is nearly constant in training from being magnified on new rows.
     spread = np.maximum(statistics.training(rows, codes, 0).std(axis=0), 0.1)
     return [gather, Scale(np.zeros(statistics.width), spread), SmoothClip()]
-
-
-def _target_scale(
-    rows: pa.Table, info: TableInfo, link: LinkChoice
-) -> tuple[float, float, LogLink | None]:
-    """The target's centre, spread and link. A log link's labels are at least 0, with mean 1."""
-    if info.target.task != "regression":
-        return 0.0, 1.0, None
-    labels = Labels.of(rows, None).y
-    if np.ptp(labels) and (link == "log" or (link == "auto" and info.target.non_negative)):
-        # Removing a trend can make some labels negative.
-        floor = min(float(labels.min()), 0.0)
-        spread = float(labels.mean()) - floor
-        relative = (labels - floor) / spread
-        if link == "log" or is_skewed(relative):
-            return floor, spread, LogLink.of(relative)
-    return float(labels.mean()), float(labels.std()) or 1.0, None

@@ -16,10 +16,12 @@ from danetune.features.cache import Cache
 from danetune.features.encoder import Encoder
 from danetune.features.encoding import Encoding, fit_encoding
 from danetune.features.rare import MIN_ROWS
+from danetune.features.target_scale import as_rates, for_statistics
 from danetune.features.text.fitting import FittedText, fit_text
 from danetune.metrics import Labels
 from danetune.tables.dataset import (
     ALL_ROWS,
+    EXPOSURE,
     FOLD,
     GROUP,
     LABEL,
@@ -46,19 +48,18 @@ class Encoded:
     train: [rows, encoder.width + further permutations of the statistics + 2]. Its last two columns
     are the label (standardised, for regression) and the weight (about 1 on average).
     valid: [rows, encoder.width], encoded as new rows are.
-    times: the validation rows' times, if the table has them.
+    offsets: the validation rows' times and exposures, if the encoder reads them.
     """
 
     encoder: Encoder
     train: np.memmap
     valid: np.ndarray
     labels: Labels
-    times: np.ndarray | None = None
+    offsets: pa.Table
 
-    def add_trend(self, valid: np.ndarray) -> np.ndarray:
-        """`Encoder.add_trend`, for predictions of the validation rows."""
-        trend = self.encoder.trend
-        return valid if trend is None or self.times is None else trend.add(valid, self.times)
+    def add_offsets(self, valid: np.ndarray) -> np.ndarray:
+        """`Encoder.add_offsets`, for predictions of the validation rows."""
+        return self.encoder.add_offsets(valid, self.offsets)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """A copy of some rows of `train`, for a fit that cannot keep all of it in memory."""
@@ -132,12 +133,13 @@ class Fold:
             shape = tuple(json.loads((folder / "shape.json").read_bytes()))
             roles = pa.table(safetensors.numpy.load_file(folder / "roles"))
             encoder = Encoder.from_bytes((folder / "encoder").read_bytes())
+            named = {TIME: encoder.trend and encoder.trend.column, EXPOSURE: encoder.exposure}
             return Encoded(
                 encoder,
                 np.memmap(folder / "train", np.float32, "r", shape=shape),
                 np.memmap(folder / "valid", np.float32, "r", shape=(len(roles), encoder.width)),
                 Labels.of(roles, self.info.target.positive),
-                roles[TIME].to_numpy() if TIME in roles.column_names else None,
+                pa.table({name: roles[role] for role, name in named.items() if name}),
             )
 
     def _text(self) -> FittedText | None:
@@ -146,7 +148,8 @@ class Fold:
             return None
 
         def fit(folder: Path) -> None:
-            (folder / "text").write_bytes(fit_text(self._sample(Encoding()), info).to_bytes())
+            rows = for_statistics(as_rates(self._sample(Encoding())), info.target)
+            (folder / "text").write_bytes(fit_text(rows, info).to_bytes())
 
         with self.cache.entry(self._key(f"{self.max_rows} text"), fit) as folder:
             return FittedText.from_bytes((folder / "text").read_bytes())
@@ -211,18 +214,21 @@ class Fold:
         training = fit_encoding(
             sample, info, encoding, min_rows=self.min_rows, ranks=self.rank_large_numbers, text=text
         )
-        encoder, mean_weight = training.encoder, Labels.of(sample, None).weights.mean()
+        encoder = training.encoder
+
+        def loss_weights(rows: pa.Table) -> np.ndarray:
+            """So that the loss is still that of the target in its own units."""
+            factors = encoder.error_factors(rows) ** info.target.objective.degree
+            return np.asarray(Labels.of(rows, None).weights * factors)
+
+        mean_weight = loss_weights(sample).mean()
         del sample
         (folder / "encoder").write_bytes(encoder.to_bytes())
         count = 0
         with (folder / "train").open("wb") as file:
             for rows in self.train_rows():
-                labels = Labels.of(rows, None)
-                y, weights = encoder.standardise_target(labels.y, rows), labels.weights
-                if encoder.trend:
-                    # So that the loss is still the squared error in the target's own units.
-                    weights = weights * encoder.trend.spread(rows[TIME].to_numpy()) ** 2
-                parts = [training(rows), y[:, None], weights[:, None] / mean_weight]
+                y = encoder.standardise_target(rows[LABEL].to_numpy(), rows)
+                parts = [training(rows), y[:, None], loss_weights(rows)[:, None] / mean_weight]
                 matrix = np.hstack(parts, dtype=np.float32)
                 file.write(np.ascontiguousarray(matrix).data)
                 count += len(rows)
@@ -240,6 +246,6 @@ def _is_test(rows: pa.Table) -> np.ndarray:
 def _roles(pieces: Iterable[pa.Table]) -> dict[str, np.ndarray]:
     roles: dict[str, list[np.ndarray]] = {}
     for rows in pieces:
-        for name in {LABEL, WEIGHT, GROUP, TIME}.intersection(rows.column_names):
+        for name in {LABEL, WEIGHT, GROUP, TIME, EXPOSURE}.intersection(rows.column_names):
             roles.setdefault(name, []).append(rows[name].to_numpy().copy())
     return {name: np.concatenate(parts) for name, parts in roles.items()}

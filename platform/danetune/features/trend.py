@@ -36,7 +36,7 @@ class Trend:
         return np.asarray(y0 + t * ((y0 - self.level) * self.growth + self.slope))
 
     def onnx(self, y0: Symbol, times: Symbol) -> Symbol:
-        """The ONNX form of `add`. Both symbols are of [rows]."""
+        """The ONNX form of `add`. Both are of [rows], or else `times` is of [rows, 1]."""
         t = times.is_nan().where(0, (times - self.origin).clip(self.low, self.high))
         return y0 + t * ((y0 - self.level) * self.growth + self.slope)
 

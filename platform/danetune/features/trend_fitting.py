@@ -56,7 +56,13 @@ def fit_trend(rows: pa.Table, info: TableInfo, codes: Tensors) -> Trend | None:
     # The trend goes on for as long again as it was seen.
     low, high = float(times.min() - origin - span), float(times.max() - origin + span)
     growth = 0.0
-    if level > 0:
+    loss, target = info.target.objective.loss, info.target
+    if loss in ("logarithmic", "relative", "tweedie") or (loss != "squared" and target.skewed):
+        # Only a multiplicative trend keeps the labels' signs, and their relative errors.
+        if level <= 0:
+            return None
+        growth = slope / level
+    elif level > 0:
         deviations = np.abs(labels.y - level - slope * (t - origin))
         growth = _smaller(slope / level, periods.slope(deviations) / (deviations.mean() or 1))
     if growth:

@@ -15,7 +15,7 @@ from danetune.selection.cells import SweepResult
 from danetune.selection.entries import Ensemble, Leader
 from danetune.selection.leaderboard import Leaderboard
 from danetune.selection.ranks import ranks
-from danetune.tables.dataset import GROUP, LABEL, ROW, WEIGHT
+from danetune.tables.dataset import EXPOSURE, GROUP, LABEL, ROW, WEIGHT
 
 _TRIAL = ("trial", "family", "status", "cause", "valid", "seconds", "node", "gpus", "device")
 _LEADERBOARD = (
@@ -23,6 +23,7 @@ _LEADERBOARD = (
     *("test_low", "test_high", "valid_log_loss", "test_log_loss", "valid_brier", "test_brier"),
     *("flops", "trial", "kind", "refitted", "members", "ships"),
 )
+_RANGES = ("valid_coverage", "test_coverage", "valid_width", "test_width")
 _SWEEP = (
     *(*AXES, "seed", "status", "epochs", "best_epoch"),
     *("valid", "test", "seconds", "flops", "trial"),
@@ -104,7 +105,8 @@ def leaderboard_sheet(board: Leaderboard) -> Sheet:
             row["members"] = " + ".join(shares)
         row |= {"metric": board.journal.metric.name, "ships": entry.ships}
         rows.append({"refitted": False} | row)
-    return Sheet(_LEADERBOARD, rows)
+    ranges = _RANGES if board.journal.table.target.objective.quantiles else ()
+    return Sheet([*_LEADERBOARD, *ranges], rows)
 
 
 def members_sheet(ensemble: Ensemble, fits: Mapping[int, Fit]) -> Sheet:
@@ -157,7 +159,9 @@ def scored_table(board: Leaderboard) -> pa.Table:
             "target": target.decode(rows[LABEL].to_numpy()),
         }
         columns |= {
-            name.strip(): rows[name] for name in (WEIGHT, GROUP) if name in rows.schema.names
+            name.strip(): rows[name]
+            for name in (WEIGHT, GROUP, EXPOSURE)
+            if name in rows.schema.names
         }
         for name, entry in named.items():
             if split in entry.predictions:

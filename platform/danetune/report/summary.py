@@ -59,7 +59,7 @@ def table_sections(board: Leaderboard) -> list[Section]:
     rows = list(map(_readable_row, leaderboard_sheet(board).rows))
     other_metrics = [
         f"{'test' if table.test_rows else 'valid'}_{name}"
-        for name in ("log_loss", "brier")
+        for name in ("log_loss", "brier", "coverage", "width")
         if name != metric.name
     ]
     sheet = Sheet([], rows).only(
@@ -165,6 +165,10 @@ def _caveats_of(board: Leaderboard, entry: Leader | Ensemble) -> Iterator[str]:
 
 def describe_target(target: Target) -> str:
     sentence = f"The task is {target.task}: {target.reason.rstrip('.')}."
+    if not target.objective.is_plain:
+        sentence += f" Models train on the {target.objective.title}."
+    if levels := target.objective.quantiles:
+        sentence += f" They predict the quantiles {listed(f'{level:g}' for level in levels)}."
     if target.positive is None:
         return sentence
     return f"{sentence} The positive class is {target.labels[target.positive]!r}."

@@ -22,6 +22,7 @@ from danetune.storage import Folder
 from danetune.tables.dataset import Dataset
 
 # A resumed run may have another budget and other resources, but not another search.
+_FIXED_OF_TABLE = ("set", "quantiles", "exposure", "costs", "monotone")
 _FIXED = (
     "families",
     "fixed",
@@ -183,13 +184,15 @@ class RunFolder:
             raise InputError(f"{where} was run on {len(folders)} tables, not {len(tables)}.")
         for folder, own, (dataset, metric) in zip(folders, now["tables"], tables, strict=True):
             info = read_info(folder)
+            recorded = info.settings.tables[0].model_dump(mode="json")
+            for name in _FIXED_OF_TABLE:
+                if (was := recorded[name]) != own[name]:
+                    raise InputError(
+                        f"{folder.location} was run with {name} = {was!r}, which cannot change."
+                    )
             require_same_data(info, dataset, self.folder)
             if info.metric != metric:
                 raise InputError(f"{where} was scored by {info.metric}, not {metric}.")
-            if (was := info.settings.tables[0].set) != own["set"]:
-                raise InputError(
-                    f"{folder.location} was run with set = {was!r}, which cannot change."
-                )
 
     def _require_every_cell(self, earlier: RunInfo, settings: Settings) -> None:
         where, was, now = self.folder.location, earlier.settings.grid, settings.grid

@@ -223,7 +223,7 @@ class Scheduler:
             self._options.shipping,
             CostModel(info, config.cost),
             learns_costs=self.ends_at is not None,
-            can_refit=not problem.valid_given and (problem.time_ordered or enough),
+            can_refit=not problem.holds_out_valid and (problem.time_ordered or enough),
         )
 
     def _search(self, space: Space, problem: Problem) -> FamilySearch:

@@ -51,3 +51,8 @@ class Problem:
     valid_given: bool = False
     time_ordered: bool = False
     gpu_spaces: Mapping[str, Space] = field(default_factory=dict)
+
+    @property
+    def holds_out_valid(self) -> bool:
+        """Whether no model may be refitted on the validation rows. They calibrate any quantiles."""
+        return self.valid_given or bool(self.table.target.objective.quantiles)

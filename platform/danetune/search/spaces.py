@@ -21,7 +21,7 @@ SHIPPED = (
     _PACKAGE if (_PACKAGE / "search_spaces").is_dir() else _PACKAGE.parents[1]
 ) / "search_spaces"
 IS_ZERO = " is zero"
-_Need = Literal["category", "number", "gpu"]
+_Need = Literal["category", "number", "skewed", "gpu"]
 
 
 class Suggester(Protocol):
@@ -37,7 +37,8 @@ class Dimension(Frozen):
 
     or_zero: half of the draws are 0 instead.
     when: searched only where earlier parameters have these values.
-    needs: searched only on tables that have such columns, or only if the trials get a GPU.
+    needs: searched only on tables that have such columns or a skewed target, or only
+        if the trials get a GPU.
     """
 
     choices: tuple[Value, ...] = ()
@@ -98,6 +99,9 @@ def _is_met(need: _Need | None, table: TableInfo, gpu: bool) -> bool:
     if need == "category":
         # A text whose cells repeat is a category too.
         return bool(table.features.names("category", "text"))
+    if need == "skewed":
+        # A deviance or a logarithmic loss has its own link.
+        return table.target.skewed and table.target.objective.loss not in ("tweedie", "logarithmic")
     return gpu if need == "gpu" else not need or bool(table.features.names(need))
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from danetune.metrics import Labels, Metric, noise_margin
 from danetune.runs.records import Fit, ranked
 from danetune.selection.shipping import Shipping
-from danetune.tables.dataset import FOLD, TableInfo
+from danetune.tables.dataset import EXPOSURE, FOLD, TableInfo
 from danetune.tables.splits import VALID
 
 # Random weights beat a constant by a little as often as not, so a fit has learned something only
@@ -24,19 +24,38 @@ class Baseline:
     def __init__(self, table: TableInfo, held_out: pa.Table, metric: Metric) -> None:
         self._target, self._held_out, self._metric = table.target, held_out, metric
 
+    def predictions(self, rows: pa.Table) -> np.ndarray:
+        return _for_rows(self.prediction, rows)
+
     @cached_property
     def prediction(self) -> np.ndarray:
+        """With an exposure, for one unit of it."""
         valid, metric = self._labels, self._metric
         if classes := len(self._target.classes):
             # Add half a row to each class, so that none has a probability of 0.
             counts = np.bincount(valid.y.astype(int), valid.weights, classes)
             counts = counts + valid.weights.mean() / 2
             return np.asarray(counts / counts.sum())
-        # On a skewed target the mean would be too easy to beat in absolute error.
-        mean = np.average(valid.y, weights=valid.weights)
-        median = np.quantile(valid.y, 0.5, weights=valid.weights, method="inverted_cdf")
-        losses = [metric.loss(metric(valid, np.full_like(valid.y, v))) for v in (mean, median)]
-        return np.asarray(median if losses[1] < losses[0] else mean)
+        objective, exposures = metric.objective, _exposures(self._rows)
+        y, weights = valid.y / exposures, valid.weights * exposures**objective.degree
+
+        def quantiles(levels: float | tuple[float, ...], weights: np.ndarray) -> np.ndarray:
+            return np.asarray(np.quantile(y, levels, weights=weights, method="inverted_cdf"))
+
+        # A metric with no loss of its own may favour either.
+        values = [np.average(y, weights=weights), quantiles(0.5, weights)]
+        if objective.loss == "relative":
+            values = [quantiles(0.5, weights / np.abs(y))]
+        elif objective.loss == "logarithmic":
+            values = [np.expm1(np.average(np.log1p(y), weights=weights))]
+        elif objective.loss == "pinball":
+            values = values[1:]
+        if objective.quantiles:
+            values = [np.r_[value, quantiles(objective.quantiles, weights)] for value in values]
+        constants = map(np.asarray, values)
+        return min(
+            constants, key=lambda own: metric.loss(metric(valid, _for_rows(own, self._rows)))
+        )
 
     def untrained(self, fits: Iterable[Fit], shipping: Shipping) -> set[int]:
         """The numbers of the fits that were cut off, or still run, and have learned nothing.
@@ -56,13 +75,16 @@ class Baseline:
         return {fit.number for fit, model in cut if loss(model.valid) >= limit}
 
     @cached_property
+    def _rows(self) -> pa.Table:
+        return self._held_out.filter(pc.field(FOLD) == VALID)
+
+    @cached_property
     def _labels(self) -> Labels:
-        return Labels.of(self._held_out.filter(pc.field(FOLD) == VALID), self._target.positive)
+        return Labels.of(self._rows, self._target.positive)
 
     @cached_property
     def _score(self) -> float:
-        shape = len(self._labels.y), *self.prediction.shape
-        return self._metric(self._labels, np.broadcast_to(self.prediction, shape))
+        return self._metric(self._labels, self.predictions(self._rows))
 
     @cached_property
     def _noise(self) -> float:
@@ -70,3 +92,13 @@ class Baseline:
         y = self._labels.y
         rows = np.bincount(y.astype(int)).min() if self._target.task == "binary" else len(y)
         return noise_margin(self._metric.error(self._score), rows)
+
+
+def _exposures(rows: pa.Table) -> np.ndarray:
+    return rows[EXPOSURE].to_numpy() if EXPOSURE in rows.column_names else np.ones(len(rows))
+
+
+def _for_rows(constant: np.ndarray, rows: pa.Table) -> np.ndarray:
+    if EXPOSURE in rows.column_names:
+        return np.asarray(np.multiply.outer(_exposures(rows), constant))
+    return np.broadcast_to(constant, (len(rows), *constant.shape))

@@ -23,10 +23,10 @@ _MIN_PROBABILITY = 1e-7
 
 
 class Blender:
-    """Weights minimise the log loss, or the squared or absolute error, whatever the metric.
+    """Weights minimise the log loss, or the loss that a regression's metric asks for.
 
-    A smooth loss overfits less than a ranking or a count does, and needs one number of each row:
-    the probability of its class, or its error. `predictions` reads a model's validation rows'.
+    A smooth loss overfits less than a ranking or a count does, and needs little of each row: the
+    probability of its class, or its errors. `predictions` reads a model's validation rows'.
     """
 
     def __init__(
@@ -40,9 +40,9 @@ class Blender:
         self._labels = Labels.of(held_out, table.target.positive)
         folds = range(table.folds * table.repeats)
         self._rows = [np.flatnonzero(validation_mask(held_out, table, fold)) for fold in folds]
-        self._loss: Loss = np.abs if metric.name == "mae" else np.square
-        if table.target.classes:
-            self._loss = lambda blend: -np.log(blend + _MIN_PROBABILITY)
+        self._objective = metric.objective
+        # Errors are in the target's deviations, so that float32 holds their squares.
+        self._unit = float(self._labels.y[self._rows[0]].std()) or 1.0
         self._reduced: dict[str, np.ndarray] = {}
 
     def blend(self, bags: Sequence[Bag]) -> Blend:
@@ -60,7 +60,7 @@ class Blender:
         inner = self._weights([self._out_of_fold(bag)[rows] for bag in covering], rows)
         if not others or (len(covering) >= _ENOUGH_BAGS and not holdout_is_reliable(self._table)):
             return _trimmed(covering, inner)
-        blended = inner @ np.stack([self._reduced_of(bag.base) for bag in covering])
+        blended = np.tensordot(inner, [self._reduced_of(bag.base) for bag in covering], 1)
         outer = self._weights(
             [blended, *(self._reduced_of(bag.base) for bag in others)], self._rows[0]
         )
@@ -79,25 +79,36 @@ class Blender:
         labels = self._labels[rows]
         used = sample_rows(labels, _MAX_ROWS)
         stacked = np.stack([candidate[used] for candidate in candidates], dtype=np.float32)
-        return greedy_weights(stacked, labels[used], self._loss)
+        return greedy_weights(stacked, labels[used], self._loss(labels.y[used]))
+
+    def _loss(self, y: np.ndarray) -> Loss:
+        objective, unit = self._objective, self._unit
+        if self._table.target.classes:
+            return lambda blend: -np.log(blend + _MIN_PROBABILITY)
+        if objective.loss in ("squared", "absolute", "pinball"):
+            # These depend on the error alone.
+            zeros = np.zeros(len(y), np.float32)
+            return lambda blend: objective.row_losses(zeros, blend, 1.0)
+        truth = y[:, None] if objective.quantiles else y
+        return lambda blend: objective.row_losses(y, truth + unit * blend, unit)
 
     def _out_of_fold(self, bag: Bag) -> np.ndarray:
         """For every held-out row, the mean over the repeats that predicted it."""
-        sums, counts = np.zeros((2, len(self._labels.y)))
+        counts = np.zeros(len(self._labels.y))
+        sums = np.zeros((len(counts), *self._reduced_of(bag.base).shape[1:]))
         for fold, fit in bag.folds.items():
             sums[self._rows[fold]] += self._reduced_of(fit)
             counts[self._rows[fold]] += 1
-        return np.asarray(sums / np.maximum(counts, 1))
+        return np.asarray((sums.T / np.maximum(counts, 1)).T)
 
     def _reduced_of(self, fit: Fit) -> np.ndarray:
         model, y = model_of(fit), self._labels.y
         if model.key not in self._reduced:
             predicted, own = self._predictions(model), y[self._rows[fit.fold]]
-            if predicted.ndim == 2:
+            if self._table.target.classes:
                 reduced = predicted[np.arange(len(own)), own.astype(int)]
             else:
-                # In the target's deviations, so that float32 holds its square.
-                reduced = (predicted - own) / (y[self._rows[0]].std() or 1.0)
+                reduced = (predicted.T - own).T / self._unit
             self._reduced[model.key] = reduced.astype(np.float32)
         return self._reduced[model.key]
 

@@ -1,4 +1,4 @@
-"""Fit a bundle's output step, its calibration and decision threshold, on the validation rows."""
+"""Fit a bundle's output step, its calibration and any threshold, on the validation rows."""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -6,28 +6,28 @@ from scipy.special import log_softmax
 
 from danetune.bundles.output import Output, log_probabilities
 from danetune.metrics import Labels, Metric
+from danetune.selection.conformal import fit_ranges
 from danetune.selection.intervals import sample_rows, units
+from danetune.tables.dataset import TableInfo
 
 _FOLDS = 5
 _MOST_CELLS = 30_000
 _FEWEST_UNITS = 30
 
 
-def fit_output(
-    labels: Labels,
-    predicted: np.ndarray,
-    metric: Metric,
-    *,
-    non_negative: bool = False,
-    tiny: bool = False,
-) -> Output:
-    """`non_negative` is the target's: the validation rows alone cannot tell.
+def fit_output(labels: Labels, predicted: np.ndarray, metric: Metric, table: TableInfo) -> Output:
+    if table.target.classes:
+        return fit_class_output(labels, predicted, metric, tiny=table.tiny_holdout)
+    ranges = fit_ranges(labels, predicted, table) if table.target.objective.quantiles else None
+    return Output(non_negative=table.target.non_negative, ranges=ranges)
 
-    A `tiny` holdout gets the threshold that is best if the probabilities are right. One that is
+
+def fit_class_output(
+    labels: Labels, predicted: np.ndarray, metric: Metric, *, tiny: bool = False
+) -> Output:
+    """A `tiny` holdout gets the threshold that is best if the probabilities are right. One that is
     tuned on so few labels does worse on new rows.
     """
-    if predicted.ndim == 1:
-        return Output(non_negative=non_negative)
     rows = sample_rows(labels, max(_MOST_CELLS // predicted.shape[1], 1000))
     output = _calibration(labels[rows], predicted[rows])
     calibrated = output(predicted)

@@ -7,7 +7,7 @@ import numpy as np
 from danetune.metrics import Labels
 from danetune.selection.intervals import units
 
-# Maps blended predictions of [..., rows] to each row's loss.
+# Maps blended predictions of [candidates, rows, ...] to each row's loss.
 Loss = Callable[[np.ndarray], np.ndarray]
 
 _STEPS = 25
@@ -17,7 +17,7 @@ _STABLE_ROWS, _MOST_RESAMPLES = 20_000, 12
 
 
 def greedy_weights(candidates: np.ndarray, labels: Labels, loss: Loss) -> np.ndarray:
-    """candidates: [candidates, rows]. Returns each one's weight in their weighted mean."""
+    """candidates: [candidates, rows, ...]. Returns each one's weight in their weighted mean."""
     resamples = min(_STABLE_ROWS // len(labels.y), _MOST_RESAMPLES)
     if resamples < 3:
         return _select(candidates, labels.weights, loss)

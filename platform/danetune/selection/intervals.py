@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from danetune.metrics import Labels, Metric
+from danetune.objective import points
 
 _RESAMPLES = 300
 _MOST_ROWS = 10_000
@@ -104,7 +105,7 @@ def bootstrap(
     # The unseen row's share of the weight, under the Jeffreys prior.
     unseen_share = rng.beta(0.5, effective, _RESAMPLES)
     # An RMSE is a mean only as a square.
-    power, seen = 2 if metric.name == "rmse" else 1, score + offsets
+    power, seen = 2 if metric.is_root else 1, score + offsets
     mixed = (seen**power + unseen_share * (end**power - seen**power) for end in (worst, best))
     unseen = tuple(own ** (1 / power) - seen for own in mixed)
     return Bootstrap(score, offsets, count, effective, unseen)
@@ -124,7 +125,16 @@ def _extreme_scores(
     metric: Metric, labels: Labels, predicted: np.ndarray, rows: float
 ) -> tuple[float, float]:
     """The scores if every row were predicted badly, and if every row were predicted well."""
-    if predicted.ndim == 2:
+    if metric.objective.loss not in ("squared", "absolute"):
+        # An error's size alone does not say how bad it is, so these are the extreme rows' scores.
+        objective, weighted = metric.objective, metric.weighted(labels, predicted, None)
+        if objective.loss == "pinball":
+            losses = objective.pinball_losses(labels.y, predicted)
+        else:
+            losses = objective.point_losses(labels.y, points(predicted))
+        worst, best = (weighted(1.0 * (losses == end)) for end in (losses.max(), losses.min()))
+        return worst + (worst - best) * _UNSEEN_RANGE / rows, best
+    if metric.needs != "regression":
         true = labels.y[:, None] == np.arange(classes := predicted.shape[1])
         # Laplace's rule of succession: the probability of what never happened in so many rows.
         chance = 1 / (len(true) + classes)
@@ -133,7 +143,7 @@ def _extreme_scores(
     elif metric.needs_groups:
         bad, good = -labels.y, labels.y
     else:
-        errors = np.abs(predicted - labels.y)
+        errors = np.abs(points(predicted) - labels.y)
         beyond = (np.ptp(errors) or errors.max() or np.ptp(labels.y)) * _UNSEEN_RANGE / rows
         bad, good = labels.y + errors.max() + beyond, labels.y + max(errors.min() - beyond, 0)
     worst, best = (metric.weighted(labels, own, None)(labels.weights) for own in (bad, good))

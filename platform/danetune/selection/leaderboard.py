@@ -13,6 +13,7 @@ from danetune.selection.baseline import Baseline
 from danetune.selection.blending import Blend, Blender
 from danetune.selection.calibration import fit_output
 from danetune.selection.cells import SweepResult, cheapest_name, ranked_cells, summarise_sweep
+from danetune.selection.conformal import coverage
 from danetune.selection.entries import (
     BEST,
     CONSTANT,
@@ -142,10 +143,9 @@ class Leaderboard:
 
     @cached_property
     def constant(self) -> Entry:
-        """One prediction for every row, made from the validation rows."""
-        value = self._baseline.prediction
+        """One prediction or rate for every row, made from the validation rows."""
         predictions = {
-            split: np.broadcast_to(value, (len(rows), *value.shape))
+            split: self._baseline.predictions(rows)
             for split, rows in self.rows.items()
             if len(rows)
         }
@@ -192,20 +192,16 @@ class Leaderboard:
 
     def _entry(self, name: str, raw: dict[str, np.ndarray], *, ships: bool) -> Entry:
         metric, table = self.journal.metric, self.journal.table
-        output = fit_output(
-            self.labels["valid"],
-            raw["valid"],
-            metric,
-            non_negative=table.target.non_negative,
-            tiny=table.tiny_holdout,
-        )
+        output = fit_output(self.labels["valid"], raw["valid"], metric, table)
         predictions = {split: output(predicted) for split, predicted in raw.items()}
         scores = {}
         for split, predicted in predictions.items():
             labels = self.labels[split]
             scores[split] = metric.weighted(labels, predicted, output.threshold)(labels.weights)
-            for other in ("log_loss", "brier") if predicted.ndim == 2 else ():
+            for other in ("log_loss", "brier") if table.target.classes else ():
                 scores[f"{split}_{other}"] = find_metric(other)(labels, predicted)
+            if output.ranges:
+                scores |= {f"{split}_{k}": v for k, v in coverage(labels, predicted).items()}
         entry = Entry(name, output, predictions, scores, {}, ships)
         if "test" in predictions:
             scores["test_low"], scores["test_high"] = self.resampled(entry, "test").interval()

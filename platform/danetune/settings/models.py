@@ -22,7 +22,10 @@ from danetune.settings.values import (
     COMMAS,
     Assignments,
     Columns,
+    Costs,
+    Directions,
     ImportName,
+    Levels,
     Location,
     Preset,
     Seconds,
@@ -88,9 +91,25 @@ class TableSettings(ReadOptions):
     ignore: Columns = ()
     positive: Value | None = None
     keep_outliers: bool = False
+    quantiles: Levels = ()
+    exposure: str | None = None
+    costs: Costs | None = None
+    monotone: Directions = {}
     set: Assignments = {}
     optional: bool = False
     source: str | None = None
+
+    @property
+    def asked_metric(self) -> str | None:
+        """The metric that is named, or that another setting implies."""
+        implied = "pinball" if self.quantiles else "poisson_deviance" if self.exposure else None
+        return self.metric or implied
+
+    @property
+    def metric_flag(self) -> str:
+        """The flag that `asked_metric` comes from."""
+        flags = ("metric", "quantiles", "exposure")
+        return f"--{next((flag for flag in flags if getattr(self, flag)), 'metric')}"
 
     @field_validator("table", "valid", "test")
     @classmethod

@@ -20,6 +20,7 @@ Tracker = Literal["tensorboard", "mlflow"]
 Value = bool | int | float | str
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_SIGNS = {"+": "+", "1": "+", "-": "-", "-1": "-"}
 
 
 def parse_yaml(text: str | bytes, origin: str) -> Any:
@@ -33,7 +34,7 @@ def _listed(value: object) -> object:
     """Accept `a,b` or a single value as a list."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    return [value] if isinstance(value, int) else value
+    return [value] if isinstance(value, int | float) else value
 
 
 def _columns(value: object) -> object:
@@ -89,6 +90,39 @@ def _import_name(value: object) -> object:
     return value
 
 
+def _levels(levels: tuple[float, ...]) -> tuple[float, ...]:
+    if not all(0 < level < 1 for level in levels):
+        raise ValueError("give numbers between 0 and 1, such as 0.1,0.5,0.9")
+    return tuple(sorted(set(levels)))
+
+
+def _costs(value: object) -> object:
+    """Turn `fn=5,fp=1` into the mapping that YAML and Python give."""
+    if isinstance(value, str):
+        pairs = [part.partition("=") for part in value.split(",")]
+        value = {key.strip().lower(): number for key, _, number in pairs if number.strip()}
+        value = value if len(value) == len(pairs) else {}
+    if not isinstance(value, dict) or value.keys() != {"fn", "fp"}:
+        raise ValueError("give the cost of a false negative and of a false positive: fn=5,fp=1")
+    return value
+
+
+def _directions(value: object) -> object:
+    """Turn `a=+,b=-` into the mapping that YAML and Python give. A name may have commas."""
+    if isinstance(value, dict):
+        pairs = [(str(name), _SIGNS.get(str(sign))) for name, sign in value.items()]
+    else:
+        text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        *parts, rest = re.split(r"=\s*([+-])\s*(?:,|$)", text)
+        pairs = [*zip(parts[::2], parts[1::2], strict=True), *([(rest, None)] if rest else [])]
+    if not all(name.strip() and sign for name, sign in pairs):
+        raise ValueError("write COLUMN=+ or COLUMN=-, such as income=+,debt=-")
+    directions = {name.strip(): sign for name, sign in pairs}
+    if both := [name.strip() for name, sign in pairs if directions[name.strip()] != sign]:
+        raise ValueError(f"{both[0]!r} is given both directions")
+    return directions
+
+
 ImportName = Annotated[str, BeforeValidator(_import_name)]
 Columns = Annotated[tuple[str, ...], BeforeValidator(_columns)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
@@ -100,4 +134,9 @@ Location = Annotated[
 Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Assignments = Annotated[dict[str, Any], BeforeValidator(_assignments)]
 COMMAS = BeforeValidator(_listed)
+Levels = Annotated[tuple[float, ...], COMMAS, AfterValidator(_levels)]
+Costs = Annotated[
+    dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]], BeforeValidator(_costs)
+]
+Directions = Annotated[dict[str, Literal["+", "-"]], BeforeValidator(_directions)]
 Zone = Annotated[str, AfterValidator(_zone)]

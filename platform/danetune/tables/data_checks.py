@@ -29,7 +29,7 @@ def run_data_checks(
         return []
     # Shuffle, so that ties in a column do not keep the order of a file sorted by its target.
     sample = sample.take(np.random.default_rng(0).permutation(len(sample)))
-    features = {name: _values(sample[name]) for name in schema.names()}
+    features = {c.name: _values(sample[c.name]) for c in schema.columns if not c.exposure}
     categories = set(schema.names("category", "text"))
     leaking = (
         _leaking_columns(features, categories, _values(sample[LABEL]), target) if target else []

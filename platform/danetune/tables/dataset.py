@@ -18,6 +18,7 @@ REFOLD = " refold"  # int8: the same for the repeated folds, only on a table tha
 WEIGHT = " weight"  # float64, only with --weight
 GROUP = " group"  # int64 codes, with --group, or if many rows are copies
 TIME = " time"  # float64, only with --time
+EXPOSURE = " exposure"  # float64, above 0, only with --exposure
 
 TEST = -2
 TRAIN = -1

@@ -60,6 +60,8 @@ def infer_schema(
         if name in excluded
         else Column(name=name, kind="category", text=True, reason="named by --text")
         if name in text
+        else _exposure_column(rows, name, settings)
+        if name == settings.exposure
         else _infer_column(rows, name, settings, forced=name in categorical, legacy=legacy)
         for name in rows.source.columns
         if name != settings.target
@@ -141,6 +143,20 @@ def _infer_column(
     if may_identify and drop_reason != _CONSTANT and not (forced or is_time or legacy):
         drop_reason = personal_kind(name, cells) or drop_reason
     return LeftOut(name=name, reason=drop_reason) if drop_reason else column
+
+
+def _exposure_column(rows: Rows, name: str, settings: TableSettings) -> Column:
+    """It is kept even if it is constant, since new rows may have another."""
+    cells = rows.informative_cells(name)
+    column = refined(find_kind(name, cells, declared=False), cells, settings)
+    if column.codes or column.kind == "boolean":
+        column = Column(name=name, kind="number", syntax=2)
+    if column.kind != "number":
+        raise InputError(
+            f"--exposure needs numbers, but column {name!r} of {rows.source.name} holds "
+            f"{column.reason}."
+        )
+    return column.model_copy(update={"exposure": True, "reason": "named by --exposure"})
 
 
 def _as_text(column: Column, levels: pa.Array) -> Column | None:

@@ -1,6 +1,6 @@
 """Opening a job's files, and deciding what each column and each row is for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -8,7 +8,8 @@ from danetune.errors import InputError
 from danetune.settings import TableSettings
 from danetune.tables.cautions import Caution
 from danetune.tables.copies import describe_copies, find_repeats
-from danetune.tables.dataset import FOLD, LABEL, TEST, TRAIN, WEIGHT, TableInfo
+from danetune.tables.dataset import FOLD, TEST, TRAIN, TableInfo
+from danetune.tables.goals import check_goals, with_objective
 from danetune.tables.inference import infer_schema, left_out_cautions, schema_notices
 from danetune.tables.input_file import InputFile
 from danetune.tables.names import match_columns, require_columns, split_names
@@ -16,7 +17,6 @@ from danetune.tables.notation import Notation
 from danetune.tables.outliers import drop_outliers
 from danetune.tables.readers import Source, open_table
 from danetune.tables.roles import (
-    Roles,
     add_groups,
     find_role_columns,
     read_roles,
@@ -93,13 +93,14 @@ def build_layout(
     main, schema = read_features(settings, legacy=legacy)
     source = main.source
     require_columns(source.name, source.columns, [settings.target])
-    columns = find_role_columns(main, settings, legacy=legacy)
+    columns = replace(find_role_columns(main, settings, legacy=legacy), exposure=schema.exposure)
     notation = Notation(source, settings, [*schema.columns, *columns])
     if settings.target in split_names(settings.categorical, source.columns):
         hint = hint or "classes"
     target = find_target(main, columns.target, notation, settings, hint, legacy=legacy)
     notices = [*source.notices, *schema_notices(schema)]
-    if not schema.columns:
+    check_goals(settings, target)
+    if all(column.exposure for column in schema.columns):
         raise InputError(f"{source.name} has no column to learn from. {' '.join(notices)}".strip())
     roles, role_notices = read_roles(main, target, columns, notation)
     notices += role_notices
@@ -113,7 +114,7 @@ def build_layout(
     schema = schema.model_copy(update={"weight": columns.weight, "group": settings.group})
     for side, table in ((VALID, settings.valid), (TEST, settings.test)):
         if table is not None:
-            names = [*schema.names(), *role_names(settings)]
+            names = list(dict.fromkeys([*schema.names(), *role_names(settings)]))
             other = open_table(table, settings, expected=names, legacy=legacy)
             other = match_columns(other, names, known=source.columns)
             other_notation = Notation(
@@ -129,9 +130,8 @@ def build_layout(
             )
             notices += [*other.notices, *role_notices]
     split_notices, cautions = _split_rows(files, schema, target, settings, seed, legacy)
-    negative = any(_has_negative_label(file.roles) for file in files.values())
-    if target.task == "regression" and not (negative or legacy):
-        target = target.model_copy(update={"non_negative": True})
+    if target.task == "regression" and not legacy:
+        target = with_objective(target, files, settings)
     screening = None if legacy else screen_files(files, schema, target, settings, seed, earlier)
     schema, fold_columns = screening.apply(schema) if screening else (schema, ())
     if fold_columns:
@@ -176,20 +176,20 @@ def _read_rows(source: Source, names: list[str], settings: TableSettings, legacy
     return rows
 
 
-def _has_negative_label(roles: Roles) -> bool:
-    """Among the training and validation rows that have weight."""
-    negative = (roles[LABEL] < 0) & (roles[FOLD] >= TRAIN)
-    return bool((negative & (roles.get(WEIGHT, 1) > 0)).any())
-
-
 def _check_roles(
     settings: TableSettings, categorical: list[str], ignored: list[str], text: list[str]
 ) -> None:
-    for flag in ("group", "time", "weight"):
+    for flag in ("group", "time", "weight", "exposure"):
         if getattr(settings, flag) == settings.target:
             raise InputError(f"{settings.target!r} cannot be both the target and --{flag}.")
     if settings.target in ignored:
         raise InputError(f"{settings.target!r} is the target, so --ignore cannot name it.")
+    others = (settings.group, settings.time, settings.weight, *categorical, *ignored, *text)
+    if settings.exposure and settings.exposure in others:
+        raise InputError(
+            f"{settings.exposure!r} is the exposure, so no other flag can name it. A row with more "
+            "exposure already counts for more."
+        )
     if both := [name for name in categorical if name in ignored]:
         raise InputError(f"{both[0]!r} is named by both --categorical and --ignore.")
     if taken := [name for name in text if name in (*role_names(settings), *ignored)]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from danetune.tables.cautions import Caution
 from danetune.tables.cells.text import Floats, Mask
-from danetune.tables.dataset import FOLD, LABEL, TEST, TRAIN
+from danetune.tables.dataset import EXPOSURE, FOLD, LABEL, TEST, TRAIN
 from danetune.tables.input_file import InputFile
 from danetune.tables.splits import UNUSED, VALID
 from danetune.tables.wording import counted, listed
@@ -96,12 +96,21 @@ def drop_outliers(files: dict[int, InputFile], target: str) -> list[Caution]:
     labels = np.concatenate([file.roles[LABEL] for file in files.values()])
     fold = np.concatenate([file.roles[FOLD] for file in files.values()])
     dropped, tested = np.zeros((2, len(fold)), bool)
+
+    def wild_among(rows: Mask) -> Mask:
+        """A large exposure explains a large label."""
+        wild = wild_values(labels[rows])
+        if EXPOSURE in files[TRAIN].roles and wild.any():
+            exposures = np.concatenate([file.roles[EXPOSURE] for file in files.values()])
+            wild &= _placeholders(labels[rows]) | wild_values(labels[rows] / exposures[rows])
+        return wild
+
     # Test rows have no say in which rows train.
-    dropped[fold >= TRAIN] = wild_values(labels[fold >= TRAIN])
+    dropped[fold >= TRAIN] = wild_among(fold >= TRAIN)
     if np.count_nonzero((fold == VALID) & ~dropped) < 2:
         dropped &= fold != VALID
     if (fold == TEST).any():
-        tested[fold != UNUSED] = wild_values(labels[fold != UNUSED])
+        tested[fold != UNUSED] = wild_among(fold != UNUSED)
         tested &= fold == TEST
     sentences = []
     if dropped.any():

@@ -1,4 +1,4 @@
-"""Role columns, which a fit uses but not as features: label, weight, group and time."""
+"""Role columns, which a fit uses but not as features: label, weight, group, time and exposure."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.numbers import read_numbers
 from danetune.tables.cells.text import Floats, is_missing, trimmed
 from danetune.tables.centuries import with_century
-from danetune.tables.dataset import GROUP, LABEL, TIME, WEIGHT
+from danetune.tables.dataset import EXPOSURE, GROUP, LABEL, TIME, WEIGHT
 from danetune.tables.kinds import find_kind
 from danetune.tables.measures import refined
 from danetune.tables.notation import Notation
@@ -31,17 +31,19 @@ class RoleColumns:
     target: Column
     weight: Column | None
     time: Column | None
+    exposure: Column | None = None
 
     def __iter__(self) -> Iterator[Column]:
         return (column for column in (self.target, self.weight, self.time) if column)
 
     def resolved(self, notation: Notation) -> "RoleColumns":
         weight, time = (c and notation.resolved(c) for c in (self.weight, self.time))
-        return RoleColumns(notation.resolved(self.target), weight, time)
+        exposure = self.exposure and notation.resolved(self.exposure)
+        return RoleColumns(notation.resolved(self.target), weight, time, exposure)
 
 
 def role_names(settings: TableSettings) -> list[str]:
-    names = settings.target, settings.weight, settings.group, settings.time
+    names = settings.target, settings.weight, settings.group, settings.time, settings.exposure
     return [name for name in names if name is not None]
 
 
@@ -113,11 +115,36 @@ def read_roles(
                 f"{columns.weight.name!r} of {name} has {counted(len(bad), 'invalid cell')}, "
                 f"the first in row {bad[0] + 1:,} of the data."
             )
+    if columns.exposure:
+        roles[EXPOSURE] = values(columns.exposure)
+        notices += _drop_unexposed(roles, columns.exposure.name, target.name, name)
     if np.isnan(labels).all():
         if target.classes:
             notices.append(f"The classes are {listed(map(repr, target.labels))}.")
         raise InputError(f"{name} has no row that can be used. {' '.join(notices)}")
     return roles, notices
+
+
+def _drop_unexposed(roles: Roles, column: str, target: str, file: str) -> list[str]:
+    labels, exposures, where = roles[LABEL], roles[EXPOSURE], f"column {column!r} of {file}"
+    require_exposures(np.where(np.isnan(labels), 1, exposures), where)
+    if len(bad := np.flatnonzero((exposures == 0) & (np.abs(labels) > 0))):
+        raise InputError(
+            f"A row with no exposure can have no {target!r}, but {where} is 0 in "
+            f"{counted(len(bad), 'such row')}, the first in row {bad[0] + 1:,} of the data."
+        )
+    labels[empty := (exposures == 0) & (labels == 0)] = np.nan
+    rows = counted(int(empty.sum()), "row")
+    return [f"Left out {rows} of {file} with exposure 0."] if empty.any() else []
+
+
+def require_exposures(exposures: Floats, where: str, first_row: int = 0) -> None:
+    """`where` names their column, and `first_row` is the index of the first in its file."""
+    if len(bad := np.flatnonzero(~(exposures >= 0))):
+        raise InputError(
+            f"An exposure must be a number and not negative, but {where} is blank, unreadable or "
+            f"below 0 in row {first_row + bad[0] + 1:,} of the data."
+        )
 
 
 def add_groups(files: Sequence[Rows], roles: Sequence[Roles], name: str) -> None:

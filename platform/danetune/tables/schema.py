@@ -7,7 +7,7 @@ from pydantic import Field
 from danetune.frozen import Frozen
 
 Kind = Literal["number", "category", "boolean", "date"]
-ReadAs = Kind | Literal["text"]
+ReadAs = Kind | Literal["text", "exposure"]
 Mark = Literal[".", ","]
 # POSIX's rule for a year of two digits.
 LAST_YEAR = 2068
@@ -24,6 +24,7 @@ class Column(Frozen):
 
     `kind` is the type of a cell, and of a graph's input. `text` marks strings read word by word.
     `codes` marks a category of numbers, in which a word such as NA is missing and not a level.
+    `exposure` marks the number that multiplies a prediction. It is an input, but no feature.
     A year of two digits is read as one of the hundred years that end with `last_year`.
 
     `syntax` 1 is that of format 1, with no units, clock times, months, quarters or weeks.
@@ -39,6 +40,7 @@ class Column(Frozen):
     day_first: bool | None = None
     codes: bool = False
     text: bool = False
+    exposure: bool = False
     last_year: int = Field(default=LAST_YEAR, ge=1100, le=8999)
     syntax: Literal[1, 2] = 1
     unit: str | None = None
@@ -47,7 +49,7 @@ class Column(Frozen):
 
     @property
     def read_as(self) -> ReadAs:
-        return "text" if self.text else self.kind
+        return "text" if self.text else "exposure" if self.exposure else self.kind
 
 
 class LeftOut(Frozen):
@@ -79,6 +81,10 @@ class Schema(Frozen):
     def width(self) -> int:
         """The number of columns for estimates of time and memory. A text counts as many."""
         return len(self.columns) + (TEXT_WIDTH - 1) * len(self.names("text"))
+
+    @property
+    def exposure(self) -> Column | None:
+        return next((column for column in self.columns if column.exposure), None)
 
     def names(self, *kinds: ReadAs) -> list[str]:
         """The features of the given kinds, or all of them."""

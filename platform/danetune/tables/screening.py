@@ -136,7 +136,7 @@ def _exempt(schema: Schema, time: str | None) -> set[str]:
     """The tests miss cycles in dates and words in text. Data checks warn of dates and keys."""
     names = schema.names()
     keys, timed = list(filter(is_key_name, names)), [name for name in names if name == time]
-    kinds = schema.names("date"), schema.names("text"), keys, timed
+    kinds = schema.names("date"), schema.names("text"), schema.names("exposure"), keys, timed
     return {name for kind in kinds if len(kind) <= _MAX_EXEMPT for name in kind}
 
 

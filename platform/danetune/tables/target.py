@@ -4,13 +4,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from danetune.errors import InputError
 from danetune.frozen import Frozen
+from danetune.objective import Objective
 from danetune.settings import Task, Value
 from danetune.tables.cells.booleans import read_booleans
 from danetune.tables.cells.levels import read_levels
 from danetune.tables.cells.numbers import LARGEST, decimal_evidence, read_numbers
 from danetune.tables.cells.text import Floats, floats, readable, trimmed
 from danetune.tables.schema import Column, Mark
+
+# With a larger share, the rarer class may be the other one in next month's rows.
+_MAX_RARE_SHARE = 0.4
 
 
 class Target(Frozen):
@@ -19,6 +24,8 @@ class Target(Frozen):
     `counts` has each class's rows in the training file, and `decimal` is that file's decimal mark.
     `non_negative` marks a regression in which no training or validation label is below 0.
     `column` is how a regression's cells are read, with their unit.
+    `skewed` marks a non-negative one with a long right tail, for which a logarithm may suit.
+    `positive_given` says that the user named the positive class.
     """
 
     name: str
@@ -30,6 +37,30 @@ class Target(Frozen):
     decimal: Mark | None = None
     non_negative: bool = False
     column: Column | None = None
+    objective: Objective = Objective()
+    skewed: bool = False
+    positive_given: bool = False
+
+    def require_positive(self, flag: str) -> int:
+        """The positive class, for a flag whose meaning depends on it."""
+        if self.positive is None:
+            raise InputError(f"{flag} is for two classes, and {self.name!r} is {self.task}.")
+        if not self.positive_given and min(self.counts) > _MAX_RARE_SHARE * sum(self.counts):
+            first, second = map(repr, self.labels)
+            raise InputError(
+                f"{flag} depends on which class is positive, and neither {first} nor {second} is "
+                "rare. Name it with --positive."
+            )
+        return self.positive
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers a model gives for a row."""
+        return len(self.classes) or 1 + len(self.objective.quantiles)
+
+    def shape(self, rows: int) -> tuple[int, ...]:
+        """That of the predictions for so many rows."""
+        return (rows, self.outputs) if self.outputs > 1 else (rows,)
 
     @property
     def labels(self) -> tuple[str, ...]:

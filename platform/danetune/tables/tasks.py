@@ -46,7 +46,8 @@ def find_target(
 
     def read_as(column: Column) -> tuple[Target, Counter[Value]]:
         counts = _count_labels(_values(cells, column, notation, requested), sizes, where)
-        task, reason = _choose_task(counts, requested, "--task" if settings.task else "--metric")
+        flag = "--task" if settings.task else settings.metric_flag
+        task, reason = _choose_task(counts, requested, flag)
         decimal = notation.resolved(column).decimal
         return Target(name=column.name, task=task, reason=reason, decimal=decimal), counts
 
@@ -212,4 +213,4 @@ def _with_positive(target: Target, positive: Value | None, where: str) -> Target
     if np.isnan(index):
         choices = " or ".join(map(repr, target.labels))
         raise InputError(f"{where} has no class {positive!r}. --positive can be {choices}.")
-    return target.model_copy(update={"positive": int(index)})
+    return target.model_copy(update={"positive": int(index), "positive_given": True})

@@ -127,9 +127,10 @@ class FitCallback:
             margin = noise_margin(metric.error(parent_score), rows)
             margin += 2 * metric.higher_is_better / rows
         elif excess > 0 and not fold.info.target.classes:
-            squares = (self._exporter.best(step).valid - fold.labels(fold.valid_rows()).y) ** 2
-            # Kish's effective number of rows, which is a third of them for normal errors.
-            rows = squares.sum() ** 2 / (squares**2).sum()
+            y, predicted = fold.labels(fold.valid_rows()).y, self._exporter.best(step).valid
+            losses = metric.objective.row_losses(y, predicted, 1.0)
+            # Kish's effective number of rows, which is a third of them for squared normal errors.
+            rows = losses.sum() ** 2 / (losses**2).sum()
             if rows < _MIN_TELLING_ROWS:
                 margin = noise_margin(metric.error(parent_score), 4 * rows)
         return excess > margin

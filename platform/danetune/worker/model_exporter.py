@@ -88,7 +88,7 @@ class ModelExporter:
         if not self._costs:
             return 0.0
         rate, (least, most) = _ANALYSIS_EFFICIENCY * self._costs[-1].rows_per_second, _ANALYSED_ROWS
-        most = min(most, _ANALYSED_CELLS // max(len(self._job.fold.info.target.classes), 1))
+        most = min(most, _ANALYSED_CELLS // self._job.fold.info.target.outputs)
         return max(min(allowed, most / rate), least / rate)
 
     def export(

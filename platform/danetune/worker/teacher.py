@@ -34,7 +34,7 @@ def make_teacher(members: Sequence[TeacherMember], target: Target, threads: int)
 
     @sharing_bags()
     def predict(rows: pa.Table) -> np.ndarray:
-        mean = np.zeros((len(rows), len(target.classes)) if target.classes else len(rows))
+        mean = np.zeros(target.shape(len(rows)))
         for position, member in enumerate(members):
             folds = len(member.models)
             for fold in range(folds):

@@ -72,9 +72,10 @@ def _gains(
     # Imported here, so that listing the families imports no learner.
     import lightgbm
 
+    margins = outputs(target) if target.classes else 1
     options = {
         "objective": target.task,
-        "num_class": outputs(target),
+        "num_class": margins,
         "learning_rate": 0.2,
         "feature_fraction": 0.3,
         "lambda_l2": 1.0,
@@ -84,6 +85,6 @@ def _gains(
         "seed": seed,
         "force_col_wise": True,
     }
-    rounds = max(trees // outputs(target), 2)
+    rounds = max(trees // margins, 2)
     booster = lightgbm.train(options, lightgbm.Dataset(x, labels, weight=weights), rounds)
     return np.asarray(booster.feature_importance("gain"))

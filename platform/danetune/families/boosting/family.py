@@ -13,7 +13,15 @@ from danetune.families.boosting.loop import boost
 from danetune.families.boosting.params import BoosterParams
 from danetune.families.boosting.predictor import ENCODER_FILE, BoosterPredictor
 from danetune.families.boosting.rows import MAX_CELLS, row_cells
-from danetune.families.contract import Family, Files, FitJob, OnStep, Params, Predictor
+from danetune.families.contract import (
+    Family,
+    Files,
+    FitJob,
+    OnStep,
+    Params,
+    Predictor,
+    any_objective,
+)
 from danetune.features.encoder import Encoder
 from danetune.tables.dataset import TableInfo
 from danetune.tables.target import Target
@@ -38,6 +46,7 @@ def booster_family(
         time_weight=time_weight,
         scale_budget=params.scale_budget,
         refits=True,
+        trains_on=any_objective,
     )
 
 

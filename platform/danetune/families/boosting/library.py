@@ -8,6 +8,7 @@ import numpy as np
 
 from danetune.families.boosting.rows import Rows
 from danetune.families.contract import FitJob
+from danetune.features.encoder import Encoder
 
 # An encoded matrix to the sums of the trees' leaves: [rows] or [rows, classes].
 Margins = Callable[[np.ndarray], np.ndarray]
@@ -52,6 +53,6 @@ class Learner(ABC):
 class Library(Protocol):
     MODEL_FILE: str
 
-    def learner(self, job: FitJob, params: Any, rows: Rows) -> Learner: ...
+    def learner(self, job: FitJob, params: Any, rows: Rows, encoder: Encoder) -> Learner: ...
 
     def load(self, saved: bytes, sizes: np.ndarray, threads: int) -> Margins: ...

@@ -60,7 +60,7 @@ class _BestRoundTracker:
         self._margins = self._learner.margins(self._scored, rounds, self._margins)
         self._scored = rounds
         valid = predictions(self._margins, encoded.encoder, self._job.fold.info.target)
-        valid = encoded.add_trend(valid)
+        valid = encoded.add_offsets(valid)
         self.latest = metric(encoded.labels, valid)
         if not math.isfinite(self.latest):
             raise DivergedError(f"The validation {metric.name} is {self.latest} at round {rounds}.")
@@ -87,7 +87,7 @@ def _start(
     rows, derived = load_rows(encoded, job.fold.info.target, job.seed, params.derived), Derived()
     if params.derived:
         rows, derived = _with_derived(rows, job, encoded.encoder, params.derived)
-    learner = library.learner(job, params, rows)
+    learner = library.learner(job, params, rows, encoded.encoder)
     notes = list(learner.notes)
     if (sampled := len(rows.train)) < len(encoded.train):
         notes.append(f"Trained on a sample of {sampled:,} of the {len(encoded.train):,} rows.")
@@ -97,7 +97,8 @@ def _start(
 def boost(library: Library, params: BoosterParams, job: FitJob, on_step: OnStep) -> None:
     if job.work is not None:
         params = params.model_copy(update={"rounds": job.work})
-    encoded = job.fold.encoded(params.encoding(job.fold))
+    link = params.link_for(job.fold.info.target)
+    encoded = job.fold.encoded(params.encoding(job.fold).model_copy(update={"link": link}))
     learner, derived, notes = _start(library, job, params, encoded)
     shortened = False
     if (single_step := learner.single_step_rounds()) is not None:

@@ -8,7 +8,9 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from danetune.families.contract import Params
 from danetune.features.encoding import Encoding
 from danetune.features.fold import Fold
+from danetune.features.link import LinkChoice
 from danetune.frozen import Frozen
+from danetune.tables.target import Target
 
 MAX_ROUNDS = 20_000
 # Bounds for `scale_budget`. A lower learning rate gains nothing, and a higher one overshoots.
@@ -26,6 +28,11 @@ class BoosterParams(Frozen):
     learning_rate: Share = 0.1
     rounds: int | None = Field(default=None, ge=1, le=MAX_ROUNDS)
     derived: NonNegativeInt = 0
+    link: LinkChoice = "auto"
+
+    def link_for(self, target: Target) -> LinkChoice:
+        """Under the squared error, trees need no link by default."""
+        return "identity" if self.link == "auto" and target.objective.is_plain else self.link
 
     @property
     def planned(self) -> int:
@@ -65,4 +72,5 @@ class CodedParams(BoosterParams):
         return Encoding(codes=True, min_count=self.min_count)
 
     def library_options(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"rounds", "derived", "categories", "min_count", "pairs"})
+        ours = {"rounds", "derived", "link", "categories", "min_count", "pairs"}
+        return self.model_dump(exclude=ours)

@@ -7,6 +7,7 @@ import pyarrow as pa
 from scipy.special import expit, softmax
 
 from danetune.families.boosting.derived import Derived, unranked_columns
+from danetune.families.boosting.gradients import with_offsets_added
 from danetune.families.boosting.library import Margins
 from danetune.features.encoder import Encoder
 from danetune.tables.target import Target
@@ -16,7 +17,7 @@ ENCODER_FILE = "encoder.safetensors"
 
 def predictions(margins: np.ndarray, encoder: Encoder, target: Target) -> np.ndarray:
     if target.task == "regression":
-        return encoder.restore_target(margins)
+        return encoder.restore_target(with_offsets_added(margins))
     margins = margins.astype(np.float64)
     if target.task == "binary":
         return np.asarray(expit(np.stack([-margins, margins], axis=1)))
@@ -32,7 +33,7 @@ class BoosterPredictor:
 
     def __call__(self, rows: pa.Table) -> np.ndarray:
         if not len(rows):
-            return np.empty((0, len(self.target.classes)) if self.target.classes else 0)
+            return np.empty(self.target.shape(0))
         unranked = unranked_columns(self.encoder, [rows]) if self.derived.formulas else {}
         margins = self.margins(self.derived(self.encoder(rows), unranked))
-        return self.encoder.add_trend(predictions(margins, self.encoder, self.target), rows)
+        return self.encoder.add_offsets(predictions(margins, self.encoder, self.target), rows)

@@ -29,7 +29,7 @@ class Rows:
 
 def outputs(target: Target) -> int:
     """How many margins a row has."""
-    return len(target.classes) if target.task == "multiclass" else 1
+    return 1 if target.task == "binary" else target.outputs
 
 
 def row_cells(columns: int, target: Target) -> int:

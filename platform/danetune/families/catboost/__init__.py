@@ -1,5 +1,6 @@
 """CatBoost, with its own ordered target statistics unless they would leak across the split."""
 
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
@@ -8,7 +9,10 @@ from danetune.families.boosting.family import booster_family
 from danetune.families.boosting.params import BoosterParams, Share
 from danetune.features.encoding import Encoding
 from danetune.features.fold import Fold
+from danetune.features.link import LinkChoice
+from danetune.objective import Objective
 from danetune.tables.dataset import GROUP, TIME
+from danetune.tables.target import Target
 
 # CatBoost keeps a statistic per class for each category and combination. Ours cover a few classes.
 _MAX_CLASSES = 8
@@ -35,6 +39,13 @@ class CatBoostParams(BoosterParams):
     one_hot_max_size: int = Field(default=2, ge=0, le=255)
     max_ctr_complexity: int = Field(default=4, ge=1, le=8)
 
+    def link_for(self, target: Target) -> LinkChoice:
+        """CatBoost's absolute error has no log link, so it takes the target's logarithm."""
+        link = super().link_for(target)
+        if not target.objective.is_median or link == "identity":
+            return link
+        return "log_target" if target.skewed or link != "auto" else "identity"
+
     def encoding(self, fold: Fold) -> Encoding:
         ours = Encoding(one_hot=self.one_hot_max_size, statistics="ordered", counts=True)
         # CatBoost's statistics would show a row the labels of its own group, or of later rows.
@@ -46,4 +57,10 @@ class CatBoostParams(BoosterParams):
         return Encoding(codes=True)
 
 
-FAMILY = booster_family("catboost", CatBoostParams, gpu_cells=1_000_000)
+def _has_one_output(objective: Objective) -> bool:
+    return not objective.quantiles
+
+
+FAMILY = replace(
+    booster_family("catboost", CatBoostParams, gpu_cells=1_000_000), trains_on=_has_one_output
+)

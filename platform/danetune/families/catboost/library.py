@@ -19,9 +19,13 @@ from danetune.families.boosting.params import MAX_ROUNDS
 from danetune.families.boosting.rows import Rows, outputs
 from danetune.families.catboost import CatBoostParams
 from danetune.families.contract import CONTEXT_BYTES, FitJob
+from danetune.features.encoder import Encoder
+from danetune.objective import Objective
 
 MODEL_FILE = "model.cbm"
-_LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
+_LOSSES = {"binary": "Logloss", "multiclass": "MultiClass"}
+# CatBoost has no gamma deviance, and its Tweedie power must be under 2.
+_MAX_POWER = 1.99
 # An oblivious tree has 2^depth leaves, and each holds a value for every class.
 _MAX_LEAF_VALUES = 2048
 _PROBE_ROUNDS = 50
@@ -48,16 +52,27 @@ def _absorb_rare_codes(rows: Rows, min_rows: int) -> None:
         rows.train[counts[codes] < min_rows, column] = counts.argmax()
 
 
+def _regression_loss(objective: Objective) -> str:
+    if objective.loss != "tweedie":
+        return "MAE" if objective.is_median else "RMSE"
+    power = min(objective.power, _MAX_POWER)
+    return "Poisson" if power == 1 else f"Tweedie:variance_power={power}"
+
+
 class _CatBoostLearner(Learner):
-    def __init__(self, job: FitJob, params: CatBoostParams, rows: Rows) -> None:
+    def __init__(self, job: FitJob, params: CatBoostParams, rows: Rows, encoder: Encoder) -> None:
         target = job.fold.info.target
         self._job, self._planned = job, params.planned
         labels = rows.labels.astype(np.int32) if target.classes else rows.labels
         _absorb_rare_codes(rows, job.fold.min_rows)
-        self._train = _pool(rows.train, rows.sizes, job.threads, label=labels, weight=rows.weights)
+        weights = rows.weights
+        if encoder.objective.loss == "relative":
+            weights = weights / np.abs(labels)
+        self._train = _pool(rows.train, rows.sizes, job.threads, label=labels, weight=weights)
         self._valid = _pool(rows.valid, rows.sizes, job.threads)
-        self._options = params.model_dump(exclude={"rounds", "derived"}, exclude_none=True) | {
-            "loss_function": _LOSSES[target.task],
+        ours = {"rounds", "derived", "link"}
+        self._options = params.model_dump(exclude=ours, exclude_none=True) | {
+            "loss_function": _LOSSES.get(target.task) or _regression_loss(encoder.objective),
             "bootstrap_type": "Bernoulli",
             "thread_count": job.threads,
             "random_seed": job.seed,
@@ -111,8 +126,8 @@ class CpuLearner(_CatBoostLearner):
 
     stride = 1.5
 
-    def __init__(self, job: FitJob, params: CatBoostParams, rows: Rows) -> None:
-        super().__init__(job, params, rows)
+    def __init__(self, job: FitJob, params: CatBoostParams, rows: Rows, encoder: Encoder) -> None:
+        super().__init__(job, params, rows, encoder)
         self._snapshot = job.checkpoint[TREES] if job.checkpoint else None
 
     def grow(self, due: Callable[[], bool]) -> None:
@@ -168,8 +183,8 @@ def gpu_options(job: FitJob) -> dict[str, Any]:
     return options | ({"boosting_type": "Plain"} if plain else {})
 
 
-def learner(job: FitJob, params: CatBoostParams, rows: Rows) -> Learner:
-    return (CpuLearner if job.device == "cpu" else GpuLearner)(job, params, rows)
+def learner(job: FitJob, params: CatBoostParams, rows: Rows, encoder: Encoder) -> Learner:
+    return (CpuLearner if job.device == "cpu" else GpuLearner)(job, params, rows, encoder)
 
 
 def load(saved: bytes, sizes: np.ndarray, threads: int) -> Margins:

@@ -52,7 +52,7 @@ def graph(files: Files, inputs: Inputs) -> Symbol:
     encoder, network = _read(files)
     outputs = network_graph(network, encoder.onnx(inputs))
     predicted = predictions_graph(outputs, network.architecture.outputs, encoder)
-    return encoder.add_trend_onnx(predicted, inputs)
+    return encoder.add_offsets_onnx(predicted, inputs)
 
 
 def _read(files: Files) -> tuple[Encoder, CompressedDANet]:

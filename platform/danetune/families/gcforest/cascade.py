@@ -48,7 +48,7 @@ class Cascade:
         pieces = [rows.slice(at, _PIECE_ROWS) for at in range(0, max(len(rows), 1), _PIECE_ROWS)]
         with ThreadPoolExecutor(self.threads) as pool:
             predicted = np.concatenate(list(pool.map(self._predict, pieces)))
-        return self.encoder.add_trend(predicted, rows)
+        return self.encoder.add_offsets(predicted, rows)
 
     def _predict(self, rows: pa.Table) -> np.ndarray:
         x, vectors = self.encoder(rows), np.empty(0)

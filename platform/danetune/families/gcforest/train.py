@@ -104,7 +104,7 @@ class _CascadeTrainer:
         schedule, metric, level = self.schedule, self.job.metric, self.level
         trees = self.params.forests * level.size
         valid = predictions(level.valid_vectors, trees, self.encoded.encoder, self.target)
-        valid = self.encoded.add_trend(valid)
+        valid = self.encoded.add_offsets(valid)
         score = metric(self.encoded.labels, valid)
         new, kept = ScoredStep(score, valid), ScoredStep(self.best.score, self.best.valid)
         if improvement(self.job, self.encoded.labels, new, kept) > 0:

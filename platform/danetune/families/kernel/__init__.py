@@ -1,11 +1,13 @@
 """Gaussian process regression for small tables, with learned kernel hyperparameters."""
 
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import NonNegativeFloat, PositiveInt
 
 from danetune.families.similarity.family import similarity_family
 from danetune.families.similarity.params import DistanceParams
+from danetune.objective import Objective
 
 
 class KernelParams(DistanceParams):
@@ -20,4 +22,9 @@ class KernelParams(DistanceParams):
     shrinkage: NonNegativeFloat = 10.0
 
 
-FAMILY = similarity_family("kernel", KernelParams, time_weight=0.7)
+def _trains_on(objective: Objective) -> bool:
+    """Its prediction is a normal distribution, whose mean is its median too."""
+    return objective.loss != "tweedie" and not objective.quantiles
+
+
+FAMILY = replace(similarity_family("kernel", KernelParams, time_weight=0.7), trains_on=_trains_on)

@@ -5,11 +5,13 @@ from collections.abc import Callable
 import lightgbm
 import numpy as np
 
+from danetune.families.boosting.gradients import Gradients
 from danetune.families.boosting.layout import to_library_matrix
 from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.params import CodedParams
 from danetune.families.boosting.rows import Rows, outputs
 from danetune.families.contract import FitJob
+from danetune.features.encoder import Encoder
 
 MODEL_FILE = "model.txt"
 # Bundling thousands of flags cannot be interrupted, and its time grows faster than these rows.
@@ -17,12 +19,13 @@ _BINNED_ROWS = 30_000
 
 
 class LightGBMLearner(Learner):
-    def __init__(self, job: FitJob, params: CodedParams, rows: Rows) -> None:
+    def __init__(self, job: FitJob, params: CodedParams, rows: Rows, encoder: Encoder) -> None:
         if job.device != "cpu":
             raise RuntimeError(f"LightGBM cannot use the device {job.device}.")
         target, one_hot = job.fold.info.target, params.categories == "one_hot"
+        self._gradients = None if encoder.objective.is_plain else Gradients(encoder, rows)
         options = params.library_options() | {
-            "objective": target.task,
+            "objective": self._gradients or target.task,
             "num_class": outputs(target),
             "num_threads": job.threads,
             "verbosity": -1,
@@ -57,10 +60,10 @@ class LightGBMLearner(Learner):
 
     def grow(self, due: Callable[[], bool]) -> None:
         if not self._has_extra_round:
-            self._booster.update()
+            self._booster.update(fobj=self._gradients)
         self._has_extra_round = False
         while not due():
-            self._booster.update()
+            self._booster.update(fobj=self._gradients)
 
     def margins(self, start: int, stop: int, before: np.ndarray) -> np.ndarray:
         added = self._booster.predict(

@@ -40,11 +40,14 @@ class DistillationBatches:
         self, job: FitJob, teacher: Teacher, encoded: Encoded, params: NetParams, window_bytes: int
     ) -> None:
         self._seed, self._device, self._width = job.seed, job.device, encoded.encoder.width
-        self._classes = len(job.fold.info.target.classes)
+        self._target = target = job.fold.info.target
+        self._classes, self._has_quantiles = len(target.classes), bool(target.objective.quantiles)
+        # Quantiles are followed by a flag of the real rows, as `row_losses` describes.
+        self._label_width = target.outputs + self._has_quantiles
         rows, size = len(encoded.train), params.batch_size
         self.epoch_batches = -(-max(rows, _MIN_EPOCH_ROWS) // size)
         planned = job.work or params.epochs * self.epoch_batches
-        rows_in_memory = window_bytes // (4 * (self._width + self._classes + 2))
+        rows_in_memory = window_bytes // (4 * (self._width + self._label_width + 2))
         wanted = planned * size // _MIN_USES
         if job.device != "cpu" and job.deadline:
             seconds = _ENCODING_SHARE * job.deadline.left()
@@ -73,6 +76,8 @@ class DistillationBatches:
             labels = real.labels[:, None]
             if self._classes:
                 labels = functional.one_hot(real.labels.long(), self._classes)
+            elif self._has_quantiles:
+                labels = functional.pad(labels.expand(-1, self._target.outputs), (0, 1), value=1)
             real_rows = torch.cat([real.x, labels, real.weights[:, None]], 1)
             rows = torch.cat([real_rows, augmented])[self._shuffle]
             x, labels, weights = rows[:, : self._width], rows[:, self._width : -1], rows[:, -1]
@@ -80,7 +85,7 @@ class DistillationBatches:
                 # Dividing logits by T divides the gradient by T, so the weight is multiplied by T.
                 yield Batch(x, labels, weights * self._temperatures, self._temperatures)
             else:
-                yield Batch(x, labels[:, 0], weights)
+                yield Batch(x, labels if self._has_quantiles else labels[:, 0], weights)
 
     def _augmented_batches(self, skipped: int) -> Iterator[Tensor]:
         size, windows = self._augmented_size, np.arange(len(self._windows)).repeat(_MIN_USES)
@@ -98,7 +103,7 @@ class DistillationBatches:
         if self._window is None or self._window[0] != window:
             self._window, encoder, filled = None, self._encoder, 0
             rows = sum(shard.rows for shard in self._windows[window])
-            shape = rows, self._width + max(self._classes, 1) + 1
+            shape = rows, self._width + self._label_width + 1
             matrix = torch.empty(shape, dtype=torch.float32, device=self._device)
             for labelled in (shard.load() for shard in self._windows[window]):
                 part = matrix[filled : (filled := filled + len(labelled.rows))]
@@ -106,14 +111,21 @@ class DistillationBatches:
                     piece = labelled.rows.slice(start, _ENCODED_ROWS)
                     part[start : start + len(piece), : self._width] = torch.tensor(encoder(piece))
                 part[:, self._width : -1] = torch.tensor(self._soft_targets(labelled))
-                part[:, -1] = torch.tensor(labelled.weights)
+                part[:, -1] = torch.tensor(self._weights(labelled))
             self._window = window, matrix
         return self._window[1]
+
+    def _weights(self, labelled: LabelledRows) -> np.ndarray:
+        factors = self._encoder.error_factors(labelled.rows) ** self._target.objective.degree
+        return np.asarray(labelled.weights * factors / factors.mean())
 
     def _soft_targets(self, labelled: LabelledRows) -> np.ndarray:
         predictions = labelled.predictions
         if not self._classes:
-            return self._encoder.standardise_target(predictions[:, 0], labelled.rows)[:, None]
+            if self._encoder.log_target and self._target.non_negative:
+                predictions = np.maximum(predictions, 0)
+            values = self._encoder.standardise_target(predictions, labelled.rows)
+            return np.pad(values, [(0, 0), (0, int(self._has_quantiles))])
         softened = predictions ** (1 / self._temperature)
         return np.asarray(softened / softened.sum(axis=1, keepdims=True))
 

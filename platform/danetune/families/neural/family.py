@@ -3,7 +3,15 @@
 from functools import partial
 from pkgutil import resolve_name
 
-from danetune.families.contract import Family, Files, FitJob, OnStep, Params, Predictor
+from danetune.families.contract import (
+    Family,
+    Files,
+    FitJob,
+    OnStep,
+    Params,
+    Predictor,
+    any_objective,
+)
 from danetune.families.neural.sizes import RivalParams, Shape
 from danetune.tables.dataset import TableInfo
 from danetune.tables.target import Target
@@ -20,7 +28,17 @@ def rival_family(name: str, params: type[RivalParams], network: str) -> Family:
     path = f"danetune.families.{network}"
     fit, load = partial(_fit, params, path), partial(_load, params, path)
     memory = partial(_memory, params)
-    return Family(name, params, fit, load, memory, gpu_cells=0, package="torch", net=True)
+    return Family(
+        name,
+        params,
+        fit,
+        load,
+        memory,
+        gpu_cells=0,
+        package="torch",
+        net=True,
+        trains_on=any_objective,
+    )
 
 
 def _fit(params: type[RivalParams], network: str, job: FitJob, on_step: OnStep) -> None:
@@ -34,7 +52,7 @@ def _load(
 ) -> Predictor:
     from danetune.families.neural.predictor import load
 
-    return load(resolve_name(network), params, files, max(len(target.classes), 1), threads)
+    return load(resolve_name(network), params, files, target.outputs, threads)
 
 
 def _memory(model: type[RivalParams], config: Params, info: TableInfo) -> int:
@@ -42,7 +60,7 @@ def _memory(model: type[RivalParams], config: Params, info: TableInfo) -> int:
     params = model.model_validate(config)
     inputs = params.inputs(info)
     numbers = 0 if params.features_per_number else params.numbers(info)
-    size = params.size(Shape(inputs, max(len(info.target.classes), 1), tuple(range(numbers))))
+    size = params.size(Shape(inputs, info.target.outputs, tuple(range(numbers))))
     activations = params.batch_rows(info.train_rows) * (
         size.activations + 16 * inputs * bool(params.features_per_number)
     )

@@ -1,32 +1,73 @@
 """A net's loss on each row. It reads no value on the host."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 from danetune.features.link import LogLink
+from danetune.objective import Objective
+
+# Of a label whose mean size is 1.
+_SMALLEST_LABEL = 1e-5
+# Limits 1 / mean in a gamma or Tweedie deviance.
+_INVERSE_CAP = 12.0
 
 
-def row_losses(outputs: Tensor, labels: Tensor, *, classes: int, link: LogLink | None) -> Tensor:
-    """The mean over the heads, if there are several."""
+def row_losses(
+    outputs: Tensor, labels: Tensor, *, classes: int, link: LogLink | None, objective: Objective
+) -> Tensor:
+    """The mean over the heads, if there are several.
+
+    A student's labels for quantiles are of [rows, outputs + 1]. The last column is 1 for a real
+    row, and 0 where the others are a teacher's point and quantiles.
+    """
     if heads := outputs.shape[2:]:
         labels = labels[..., None].expand(*labels.shape, *heads)
     if classes:
         labels = labels if labels.ndim == outputs.ndim else labels.long()
         losses = functional.cross_entropy(outputs, labels, reduction="none")
+    elif objective.quantiles:
+        losses = _with_quantiles(outputs, labels, link, objective)
     else:
-        losses = regression_losses(outputs[:, 0], labels, link)
+        losses = point_losses(outputs[:, 0], labels, link, objective)
     return losses.mean(1) if heads else losses
 
 
-def regression_losses(outputs: Tensor, labels: Tensor, link: LogLink | None) -> Tensor:
-    """Each row's squared error or, with a log link, its Poisson deviance less a constant.
-
-    Both are least at the labels' mean, whatever their distribution.
-    """
-    if link is None:
-        return (outputs - labels).square()
-    # Above the cap, exp goes on as its tangent: it cannot overflow, and still pulls outputs down.
-    capped = outputs.clamp(max=link.cap)
-    means = capped.exp() * (1 + outputs - capped)
+def point_losses(
+    outputs: Tensor, labels: Tensor, link: LogLink | None, objective: Objective
+) -> Tensor:
+    """As `Objective.point_losses`, but a deviance is less a constant."""
+    means = _exp(outputs, link.cap) if link else outputs
+    if objective.loss == "squared":
+        return (means - labels).square()
+    if objective.loss == "relative":
+        return (means - labels).abs() / labels.abs().clamp(min=_SMALLEST_LABEL)
+    if objective.is_median:
+        return (means - labels).abs() / (2 if objective.loss == "pinball" else 1)
+    assert link
     # A teacher may predict below 0, where the loss would have no minimum.
-    return 2 * (means - labels.clamp(min=0) * outputs)
+    labels, a, b = labels.clamp(min=0), 1 - objective.power, 2 - objective.power
+    first = _exp(b * outputs, b * link.cap) / b if b else outputs
+    second = _exp(a * outputs, _INVERSE_CAP) / a if a else outputs
+    return 2 * (first - labels * second)
+
+
+def _with_quantiles(
+    outputs: Tensor, labels: Tensor, link: LogLink | None, objective: Objective
+) -> Tensor:
+    """A teacher's quantile is itself the answer, so it is learned as a median."""
+    taught = labels.ndim == outputs.ndim
+    point = labels[:, 0] if taught else labels
+    values = _exp(outputs, link.cap) if link else outputs
+    total = objective.point_weight * point_losses(outputs[:, 0], point, link, objective)
+    for column, level in enumerate(objective.quantiles, 1):
+        errors = (labels[:, column] if taught else labels) - values[:, column]
+        tilt = (level - 0.5) * (labels[:, -1] if taught else 1)
+        total = total + (errors.abs() / 2 + tilt * errors) / len(objective.quantiles)
+    return total
+
+
+def _exp(outputs: Tensor, cap: float) -> Tensor:
+    """Above the cap it goes on as its tangent: it cannot overflow, and still pulls outputs down."""
+    capped = outputs.clamp(max=cap)
+    return torch.exp(capped) * (1 + outputs - capped)

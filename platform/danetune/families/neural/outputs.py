@@ -19,11 +19,13 @@ def predict_in_pieces(
     size = max(_PIECE_CELLS // encoder.width, 1024)
     starts = range(0, max(len(rows), 1), size)
     outputs = [network(encoder(rows.slice(start, size))) for start in starts]
-    return encoder.add_trend(predictions(np.concatenate(outputs), encoder), rows)
+    return encoder.add_offsets(predictions(np.concatenate(outputs), encoder), rows)
 
 
 def predictions(outputs: np.ndarray, encoder: Encoder) -> np.ndarray:
-    """[rows, 1] to values in the target's units, or logits of [rows, classes] to probabilities."""
+    """A regression's outputs to values in the target's units, or logits to probabilities."""
+    if encoder.objective.quantiles:
+        return encoder.restore_target(outputs)
     if outputs.shape[1] == 1:
         return encoder.restore_target(outputs[:, 0])
     odds = np.exp(outputs - outputs.max(axis=1, keepdims=True), dtype=np.float64)
@@ -32,6 +34,8 @@ def predictions(outputs: np.ndarray, encoder: Encoder) -> np.ndarray:
 
 def predictions_graph(outputs: Symbol, width: int, encoder: Encoder) -> Symbol:
     """`predictions`, for outputs of [rows, width]."""
+    if encoder.objective.quantiles:
+        return encoder.restore_target_onnx(outputs)
     if width == 1:
         return encoder.restore_target_onnx(outputs.take(np.array(0)))
     return outputs.astype(np.float64).op("Softmax")

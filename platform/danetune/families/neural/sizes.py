@@ -10,17 +10,21 @@ from danetune.features.encoder import Encoder
 
 @dataclass(frozen=True)
 class Shape:
-    """`numbers` has the indices of the numeric inputs that have more than two distinct values."""
+    """`numbers` has the indices of the numeric inputs that have more than two distinct values.
+
+    `has_quantiles` says that its several outputs are values, and not logits.
+    """
 
     inputs: int
     outputs: int
     numbers: tuple[int, ...] = ()
+    has_quantiles: bool = False
 
     @classmethod
     def of(cls, encoder: Encoder, outputs: int) -> Self:
         roles = [block.role for block in encoder.blocks for _ in range(block.width)]
         numbers = tuple(index for index, role in enumerate(roles) if role == "number")
-        return cls(len(roles), outputs, numbers)
+        return cls(len(roles), outputs, numbers, bool(encoder.objective.quantiles))
 
 
 @dataclass(frozen=True)

@@ -105,10 +105,10 @@ class _Training(Generic[Network]):
     ) -> None:
         self.job, self.params, self.net = job, params, net
         self.encoded = encoded = job.fold.encoded(params.encoding)
-        self.classes = len(job.fold.info.target.classes)
+        target, link = job.fold.info.target, encoded.encoder.link
         embeddings = Embeddings(encoded.encoder, params)
         embeddings.start(_evenly_spaced_rows(encoded))
-        network = net.build(embeddings.compiled().width, max(self.classes, 1))
+        network = net.build(embeddings.compiled().width, target.outputs)
         net.mark_learned(network, embeddings.learned())
         self.model = nn.Sequential(embeddings, network).to(job.device)
         self.parts = (embeddings, network)
@@ -134,7 +134,12 @@ class _Training(Generic[Network]):
             self.optimiser,
             lambda x: net.learn(network, embeddings(x)),
             net.passes if job.device == "cpu" else lambda rows: [slice(rows)],
-            partial(row_losses, classes=self.classes, link=encoded.encoder.link),
+            partial(
+                row_losses,
+                classes=len(target.classes),
+                link=link,
+                objective=encoded.encoder.objective,
+            ),
         )
         self.memory = PeakGpuMemory(job.device)
         # Before the schedule, whose clock should not count the compilation as training.
@@ -196,7 +201,7 @@ class _Training(Generic[Network]):
         ]
         if not (joined := torch.cat(outputs)).isfinite().all():
             raise DivergedError(f"The net diverged by batch {self.schedule.work}.")
-        return self.encoded.add_trend(predictions(joined.cpu().numpy(), self.encoded.encoder))
+        return self.encoded.add_offsets(predictions(joined.cpu().numpy(), self.encoded.encoder))
 
     def _step(self) -> Step:
         schedule, metric, valid = self.schedule, self.job.metric, self._validate()

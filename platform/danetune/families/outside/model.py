@@ -44,7 +44,13 @@ class TeacherPredictor:
     timeout: float
 
     def __call__(self, rows: pa.Table) -> np.ndarray:
-        return tempered(self.estimator.predict(self.encoder(rows), self.timeout), self.temperature)
+        predicted = self.estimator.predict(self.encoder(rows), self.timeout)
+        return with_exposure(tempered(predicted, self.temperature), self.encoder, rows)
+
+
+def with_exposure(predicted: np.ndarray, encoder: Encoder, rows: pa.Table) -> np.ndarray:
+    """A teacher learns a rate, but in the target's own units, and with its trend."""
+    return predicted * rows[encoder.exposure].to_numpy() if encoder.exposure else predicted
 
 
 def save(params: TeacherParams, seed: int, rows: Rows, predictor: TeacherPredictor) -> Files:

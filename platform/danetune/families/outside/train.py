@@ -7,10 +7,11 @@ import numpy as np
 
 from danetune.families.contract import Deadline, FitJob, Fitted, OnStep, Step
 from danetune.families.outside.estimator import Estimator, TeacherTimeoutError
-from danetune.families.outside.model import MAX_CELLS, Rows, TeacherPredictor, save
+from danetune.families.outside.model import MAX_CELLS, Rows, TeacherPredictor, save, with_exposure
 from danetune.families.outside.params import TeacherParams
 from danetune.families.outside.temperature import fit_temperature, tempered
 from danetune.features.fold import Encoded
+from danetune.features.target_scale import as_rates
 
 # Under a deadline, it is timed on this many rows, and then on up to `_GROWTH` times as many again.
 _FIRST_ROWS, _GROWTH = 1000, 4
@@ -53,7 +54,7 @@ def fit(job: FitJob, on_step: OnStep) -> None:
         raise TeacherTimeoutError(f"{error} {way_out}, or lower --set teacher.max_rows.") from error
     temperature = temperature or fit_temperature(valid, encoded.labels.y, encoded.labels.weights)
     predictor = TeacherPredictor(encoded.encoder, trained.estimator, temperature, params.timeout)
-    valid = tempered(valid, temperature)
+    valid = with_exposure(tempered(valid, temperature), encoded.encoder, encoded.offsets)
     score, used, notes = job.metric(encoded.labels, valid), len(trained.rows.y), []
     if used < len(encoded.train):
         notes.append(f"Fitted on a sample of {used:,} of the {len(encoded.train):,} rows.")
@@ -69,7 +70,7 @@ def fit(job: FitJob, on_step: OnStep) -> None:
 
 def _shuffled_rows(job: FitJob, encoded: Encoded, max_rows: int) -> Rows:
     """One row of each class comes first, so that no sample lacks one."""
-    labels, width = job.fold.labels(job.fold.train_rows()), encoded.encoder.width
+    labels, width = job.fold.labels(map(as_rates, job.fold.train_rows())), encoded.encoder.width
     order = np.random.default_rng(job.seed).permutation(np.flatnonzero(labels.weights))
     if job.fold.info.target.classes:
         firsts = np.unique(labels.y[order], return_index=True)[1]

@@ -37,7 +37,11 @@ class _Scored:
 def fit(method: Method, params: DistanceParams, job: FitJob, on_step: OnStep) -> None:
     if job.device != "cpu":
         raise ValueError(f"This family cannot use a GPU, and was given {job.device}.")
-    encoded, loss = job.fold.encoded(params.encoding), job.metric.loss
+    encoding, target = params.encoding, job.fold.info.target
+    if target.objective.is_median and target.skewed:
+        # The mean of a skewed target's logarithm is near the logarithm of its median.
+        encoding = encoding.model_copy(update={"link": "log_target"})
+    encoded, loss = job.fold.encoded(encoding), job.metric.loss
     rows = sample_rows(job, encoded, method.MAX_ROWS, method.MAX_COLUMNS)
     preview = rows[: int(np.clip(_PREVIEW_SHARE * len(rows), *_PREVIEW_ROWS))]
     learner, rng = method.learner(params, rows), np.random.default_rng([job.seed, 1])
@@ -51,7 +55,7 @@ def fit(method: Method, params: DistanceParams, job: FitJob, on_step: OnStep) ->
             due = schedule.advance()
         model = learner.model(rows if schedule.done else preview)
         predictor = SimilarityPredictor(encoded.encoder, model, job.threads)
-        valid = encoded.add_trend(predictor.predict_encoded(np.asarray(encoded.valid)))
+        valid = encoded.add_offsets(predictor.predict_encoded(np.asarray(encoded.valid)))
         score = job.metric(encoded.labels, valid)
         # The final model always replaces a preview, which could score better only by chance.
         latest = job.keeps_last or schedule.done or math.isnan(score)

@@ -71,7 +71,7 @@ class SimilarityPredictor:
     threads: int
 
     def __call__(self, rows: pa.Table) -> np.ndarray:
-        return self.encoder.add_trend(self.predict_encoded(self.encoder(rows)), rows)
+        return self.encoder.add_offsets(self.predict_encoded(self.encoder(rows)), rows)
 
     def predict_encoded(self, x: np.ndarray) -> np.ndarray:
         # In float64, so that a row has the same neighbours alone as in a batch.

@@ -32,6 +32,7 @@ class TabM(Rival[TabMParams]):
     def __init__(self, params: TabMParams, shape: Shape) -> None:
         super().__init__(params, shape)
         numbers = params.embedded(shape)
+        self._gives_values = shape.outputs == 1 or shape.has_quantiles
         others = sorted(set(range(shape.inputs)).difference(numbers))
         self.register_buffer("numbers", torch.tensor(numbers, dtype=torch.long))
         self.register_buffer("others", torch.tensor(others, dtype=torch.long))
@@ -75,4 +76,4 @@ class TabM(Rival[TabMParams]):
     def predict(self, x: Tensor) -> Tensor:
         """The members' mean value, or logits of their mean probabilities."""
         outputs = self._members(x)
-        return outputs.mean(2) if outputs.shape[1] == 1 else outputs.log_softmax(1).logsumexp(2)
+        return outputs.mean(2) if self._gives_values else outputs.log_softmax(1).logsumexp(2)

@@ -7,11 +7,13 @@ import numpy as np
 import xgboost
 
 from danetune.families.boosting.gpu_memory import gpu_memory
+from danetune.families.boosting.gradients import Gradients
 from danetune.families.boosting.layout import to_library_matrix
 from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.rows import Rows, outputs
 from danetune.families.contract import CONTEXT_BYTES, FitJob
 from danetune.families.xgboost import XGBoostParams
+from danetune.features.encoder import Encoder
 from danetune.features.rare import lower_rare_values
 
 MODEL_FILE = "model.ubj"
@@ -43,7 +45,7 @@ def _require_room(job: FitJob, need: int) -> None:
 
 
 class XGBoostLearner(Learner):
-    def __init__(self, job: FitJob, params: XGBoostParams, rows: Rows) -> None:
+    def __init__(self, job: FitJob, params: XGBoostParams, rows: Rows, encoder: Encoder) -> None:
         target, one_hot = job.fold.info.target, params.categories == "one_hot"
         types = None if one_hot else ["c" if size else "q" for size in rows.sizes]
         # XGBoost's thresholds are values of its training matrix, where the others use midpoints.
@@ -72,6 +74,9 @@ class XGBoostLearner(Learner):
             # Cutting or loading any model reseeds the generator that the whole thread shares.
             "seed_per_iteration": True,
         }
+        self._gradients = None if encoder.objective.is_plain else Gradients(encoder, rows)
+        if self._gradients:
+            options |= {"base_score": 0.0, "num_target": target.outputs}
         saved = bytearray(job.checkpoint[TREES]) if job.checkpoint else None
         self._booster = xgboost.Booster(options, [self._train], saved)
         # Where it finds no such GPU, XGBoost only warns and takes another device.
@@ -84,9 +89,9 @@ class XGBoostLearner(Learner):
         return self._booster.num_boosted_rounds()
 
     def grow(self, due: Callable[[], bool]) -> None:
-        self._booster.update(self._train, self.rounds)
+        self._booster.update(self._train, self.rounds, self._gradients)
         while not due():
-            self._booster.update(self._train, self.rounds)
+            self._booster.update(self._train, self.rounds, self._gradients)
 
     def margins(self, start: int, stop: int, before: np.ndarray) -> np.ndarray:
         if start:

@@ -12,6 +12,7 @@ from danetune.report.chapters.compression import compression
 from danetune.report.chapters.data import data
 from danetune.report.chapters.ensemble import members
 from danetune.report.chapters.leaderboard import leaderboard
+from danetune.report.chapters.ranges import ranges
 from danetune.report.chapters.recommendation import recommendation
 from danetune.report.chapters.reproduce import reproduce
 from danetune.report.chapters.residuals import residuals
@@ -39,6 +40,7 @@ def table_page(subject: Subject) -> Page:
         members(subject),
         multi_table.methods([subject]),
         classes(subject) or residuals(subject),
+        ranges(subject),
         columns(subject),
         compression(subject),
         search(subject),

@@ -31,6 +31,13 @@ _METRICS = {
     "mse": ("MSE", "the mean squared error"),
     "mae": ("MAE", "the mean absolute error"),
     "r2": ("R²", "the share of the target's variance that is explained"),
+    "rmsle": ("RMSLE", "the root mean squared error of log(1 + value)"),
+    "mape": ("MAPE", "the mean absolute error as a share of each true value"),
+    "wape": ("WAPE", "the total absolute error as a share of the total true value"),
+    "poisson_deviance": ("Poisson deviance", "the usual loss for counts"),
+    "gamma_deviance": ("gamma deviance", "the usual loss for positive amounts"),
+    "tweedie_deviance": ("Tweedie deviance", "the usual loss for amounts that are often 0"),
+    "pinball": ("pinball loss", "the mean over the quantiles of a tilted absolute error"),
     "ndcg": ("NDCG", "how close the top of each ranking is to the ideal"),
 }
 

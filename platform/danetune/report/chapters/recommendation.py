@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from danetune.metrics import predict_classes
+from danetune.objective import points
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.chapters.verdict import headline, is_recommended, model_phrase
@@ -58,8 +59,8 @@ def _in_practice(subject: Subject) -> str:
     predicted, weights = best.predictions[subject.split], labels.weights
     if subject.metric.needs_groups or not weights.sum():
         return ""
-    if predicted.ndim == 1:
-        errors = np.abs(predicted - labels.y)
+    if not target.classes:
+        errors = np.abs(points(predicted) - labels.y)
         median = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
         name = formatting.quoted(target.name)
         return (

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from danetune.objective import points
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures
@@ -59,7 +60,7 @@ def residuals(subject: Subject) -> Chapter | None:
         return None
     best, name = subject.best, subject.table.target.name
     labels, predicted = subject.board.labels[subject.split], best.predictions[subject.split]
-    true, predicted = labels.y[labels.weights > 0], predicted[labels.weights > 0]
+    true, predicted = labels.y[labels.weights > 0], points(predicted)[labels.weights > 0]
     if not (len(true) and np.isfinite(predicted).all()):
         return None
     errors = predicted - true

@@ -13,6 +13,7 @@ import pyarrow as pa
 from danetune.errors import InputError
 from danetune.families.contract import Params
 from danetune.metrics import Metric
+from danetune.objective import points
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.scheduling.config import Speeds
@@ -209,10 +210,10 @@ def _profiles(run: Journal, assumptions: Assumptions) -> Iterable[Profile]:
         if not (fit.competes and fit.ended and fit.curve and model) or fit.status == "failed":
             continue
         predicted = run.predictions(model)["valid"][rows]
-        if predicted.ndim == 2:
+        if run.table.target.classes:
             row_errors = -np.log(predicted[np.arange(ROWS), labels[rows].astype(int)] + 1e-7)
         else:
-            row_errors = (predicted - labels[rows]) / (labels.std() or 1)
+            row_errors = (points(predicted) - labels[rows]) / (labels.std() or 1)
         first, last = fit.curve[0], fit.curve[-1]
         # A fit that was stopped had planned more. Its first step came before any was cut.
         planned = max(first.work / first.progress, last.work)
