@@ -7,7 +7,7 @@ from danetune.bundles.output import Output
 from danetune.metrics import Labels, find_metric
 from danetune.selection.calibration import fit_class_output, fit_output
 from danetune.tables.target import Target
-from support.scheduling import table_info
+from support.scheduling import made_info
 
 AUC = find_metric("auc")
 
@@ -88,7 +88,7 @@ def test_a_few_rows_are_left_alone():
 def test_the_target_decides_on_a_floor_and_not_the_validation_rows():
     labels, raw, rmse = Labels(np.ones(2), np.ones(2)), np.array([-1.0, 2.0]), find_metric("rmse")
     signed, floored = (
-        table_info(target=Target(name="y", task="regression", non_negative=floor))
+        made_info(target=Target(name="y", task="regression", non_negative=floor))
         for floor in (False, True)
     )
     assert fit_output(labels, raw, rmse, signed) == Output()

@@ -70,7 +70,7 @@ def run_fit(family, fold, params=None, *, metric=None, until=1.0, keep=False, **
     """
     space = shipped_space(family, fold)
     params = space.complete(dict(space.portfolio[0]) | (params or {}))
-    metric = find_metric(metric or DEFAULTS[fold.info.target.task])
+    metric = find_metric(metric or DEFAULTS[fold.info.target.task]).for_target(fold.info.target)
     outcome = Outcome(family, FitJob(params, fold, metric, **job))
 
     def on_step(step):
