@@ -25,14 +25,17 @@ def squeezed(text):
     return " ".join(text.split())
 
 
+def run_pages(folder, environment, *pages):
+    """What their examples print."""
+    script = [sys.executable, "-m", manual.__name__, *pages]
+    path = os.pathsep.join(str(REPOSITORY / own) for own in ("tests", "platform"))
+    return run(script, environment | {"PYTHONUTF8": "1", "PYTHONPATH": path}, cwd=folder).stdout
+
+
 @pytest.mark.ray
 def test_the_first_run_and_the_readme_run_as_written(tmp_path, environment):
     page = "docs/guides/first-run.md"
-    script = [sys.executable, "-m", manual.__name__, page, "README.md"]
-    path = os.pathsep.join(str(REPOSITORY / folder) for folder in ("tests", "platform"))
-    printed = run(
-        script, environment | {"PYTHONUTF8": "1", "PYTHONPATH": path}, cwd=tmp_path
-    ).stdout
+    printed = run_pages(tmp_path, environment, page, "README.md")
 
     (inspected,) = examples(page, "text")
     assert squeezed(inspected) in squeezed(printed)
@@ -50,6 +53,19 @@ def test_the_first_run_and_the_readme_run_as_written(tmp_path, environment):
     boards = [pd.read_csv(path) for path in tmp_path.glob("runs/*/leaderboard.csv")]
     assert len(boards) == 2
     assert all(board.set_index("model").test["danet"] > 0.8 for board in boards)
+
+
+@pytest.mark.ray
+def test_the_demand_forecast_runs_as_written(tmp_path, environment):
+    printed = run_pages(tmp_path, environment, "docs/guides/demand-forecast.md")
+    forecast, sold = (
+        pd.read_csv(tmp_path / "forecast.csv"),
+        pd.read_csv(tmp_path / "later.csv").units,
+    )
+    assert (forecast.prediction - sold).abs().sum() < 0.2 * sold.sum()
+    assert 0.65 < sold.between(forecast["q_0.1"], forecast["q_0.9"]).mean() < 0.92
+    expected, low, high = map(int, re.findall(r"Expect (\d+) .* (\d+) to (\d+) ", printed)[0])
+    assert low < expected < high
 
 
 def test_the_networks_example_runs():

@@ -27,6 +27,7 @@ SIGNATURES = {
     "Run.refit": lambda self, trial, table=None, valid=None, test=None: ...,
     "Model.predict": lambda self, table, **reading: ...,
     "Model.predict_proba": lambda self, table, **reading: ...,
+    "Model.predict_quantiles": lambda self, table, **reading: ...,
     "Model.explain": lambda self, table, **reading: ...,
     "Model.save": lambda self, path: ...,
     "DANetClassifier.predict_proba": lambda self, X: ...,
@@ -41,11 +42,11 @@ for estimator in ("DANetClassifier", "DANetRegressor"):
         f"{estimator}.save": lambda self, path: ...,
     }
 # fmt: on
-PROPERTIES = "Run.path Run.tables Run.leaderboard Run.trials Model.classes_"
+PROPERTIES = "Run.path Run.tables Run.leaderboard Run.trials Model.classes_ Model.quantiles_"
 
 READING = "encoding separator decimal header sheet day_first timezone"
 TABLE = f"""{READING} data target task metric valid test holdout holdout_last max_rows
-    max_valid_rows folds group time weight categorical ignore positive"""
+    max_valid_rows folds group time weight categorical ignore positive quantiles exposure costs monotone"""
 JOB = """budget trials trials_per_family seeds asha refine families preset search_spaces set seed
     warm_start out resume log_to gpus_per_trial cpus_per_trial max_concurrent address
     keep_training_data teacher"""
