@@ -98,7 +98,7 @@ def test_the_commands_and_the_report_show_them(run, tmp_path, capfd):
     losses = [mean_pinball_loss(y, rows[f"q_{level}"], alpha=level) for level in LEVELS]
     assert scores.pinball["all"] == pytest.approx(np.mean(losses))
     assert scores.coverage["all"] == pytest.approx(y.between(rows["q_0.1"], rows["q_0.9"]).mean())
-    assert scores.width["wild"] > 2 * scores.width["calm"]
+    assert scores.width.filter(like="wild").item() > 2 * scores.width.filter(like="calm").item()
     board = pd.read_csv(run / "leaderboard.csv")
     assert board.valid_coverage.between(0.79, 0.81).all()
     assert "Highest fifth by prediction" in (run / "report.html").read_text("utf-8")

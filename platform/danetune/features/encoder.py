@@ -130,7 +130,7 @@ class Encoder:
     def columns(self) -> set[str]:
         """The columns that a table must have."""
         names = {name for block in self.blocks for name in block.columns}
-        return names.union(filter(None, [self.trend and self.trend.column, self.exposure]))
+        return names.union(filter(None, [self.trend.column if self.trend else None, self.exposure]))
 
     @cached_property
     def vocabularies(self) -> dict[str, Vocabulary]:

@@ -53,7 +53,7 @@ class LogTarget:
         return np.asarray(np.log(np.maximum(y + self.shift, math.exp(self.cap - _LOG_RANGE))))
 
     def undo(self, logs: np.ndarray) -> np.ndarray:
-        return LogLink(self.cap).mean(logs) - self.shift
+        return np.asarray(LogLink(self.cap).mean(logs) - self.shift)
 
     def undo_onnx(self, logs: Symbol) -> Symbol:
         return LogLink(self.cap).onnx(logs) - self.shift

@@ -1,6 +1,7 @@
 """How often the true value lies between a model's quantiles, and how far apart they are."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -63,7 +64,7 @@ def _by_slice(subject: Subject, entry: Saved, labels: Labels) -> Table:
     return Table(f"Coverage of {subject.name_in_sentence(entry)}", "", columns, rows, "half")
 
 
-def _by_level(subject: Subject, shown: list[Saved], labels: Labels) -> Table:
+def _by_level(subject: Subject, shown: Sequence[Saved], labels: Labels) -> Table:
     shares = [
         np.average(labels.y[:, None] <= e.predictions[subject.split][:, 1:], 0, labels.weights)
         for e in shown
