@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from danetune.errors import InputError
@@ -36,11 +37,12 @@ def choose_families(settings: Settings) -> list[Family]:
 def able_to_train(
     families: Sequence[Family], table: TableInfo, settings: Settings
 ) -> tuple[list[Family], list[str]]:
-    """The families that take part, and notices about those that lack the table's objective.
+    """The families that take part, and notices about those that lack the table's goals.
 
     One that the user named may keep its own loss, and is then only selected by the metric.
     """
-    objective, notices = table.target.objective, []
+    families, notices = _able_to_constrain(families, table)
+    objective = table.target.objective
     unable = [family.name for family in families if not family.trains_on(objective)]
     named = () if objective.quantiles else (*settings.families, *settings.fixed, TEACHER.name)
     if kept := [name for name in unable if name in named]:
@@ -53,6 +55,25 @@ def able_to_train(
             raise InputError(f"None of the chosen families can {why}.")
         notices.append(f"{listed(dropped)} cannot {why}, and will be left out.")
     return [family for family in families if family.name not in dropped], notices
+
+
+def _able_to_constrain(
+    families: Sequence[Family], table: TableInfo
+) -> tuple[list[Family], list[str]]:
+    """No other family teaches either, so the run holds no model that breaks a constraint."""
+    if not table.features.constrained:
+        return list(families), []
+    able = [
+        family if "gpu" in family.monotone_on else replace(family, gpu_cells=None)
+        for family in families
+        if family.monotone_on
+    ]
+    if not able:
+        names = listed(name for name, family in all_families().items() if family.monotone_on)
+        raise InputError(f"None of the chosen families can honour --monotone. {names} can.")
+    if dropped := [family.name for family in families if not family.monotone_on]:
+        return able, [f"{listed(dropped, 20)} cannot honour --monotone, and will be left out."]
+    return able, []
 
 
 def check_families(settings: Settings, families: Sequence[Family]) -> None:

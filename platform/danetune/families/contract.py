@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -251,6 +251,7 @@ class Family:
         deadline, and it can be distilled from a job's `teacher`.
     holds_training_rows: whether its model stores rows. By default it then teaches, and never ships.
     trains_on: whether it can train on a regression's objective.
+    monotone_on: the devices on which it honours an encoder's `monotone` outputs.
     """
 
     name: str
@@ -274,6 +275,7 @@ class Family:
     net: bool = False
     holds_training_rows: bool = False
     trains_on: Callable[[Objective], bool] = by_least_squares
+    monotone_on: tuple[Literal["cpu", "gpu"], ...] = ()
 
     def memory_bytes(self, params: Params, info: TableInfo, *, gpu: bool) -> int:
         """The estimated bytes of memory for a fit, on a GPU or on a CPU."""

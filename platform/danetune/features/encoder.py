@@ -22,7 +22,7 @@ from danetune.features.vocabulary import Vocabulary
 from danetune.objective import Objective
 from danetune.tables.wording import listed
 
-Role = Literal["number", "plain", "code"]
+Role = Literal["number", "plain", "code", "monotone"]
 Tensors = dict[str, np.ndarray]
 _PRIMITIVES = {primitive.__name__: primitive for primitive in get_args(Primitive)}
 # A graph reads text in batches of this many rows, so that its memory does not grow with the input.
@@ -33,6 +33,7 @@ _TEXT_ROWS = 64
 class Block:
     """`role` tells a learner what it may do with the outputs: embed them, or split them as sets.
 
+    A model's value, or its last class's probability, must never fall as a `monotone` output rises.
     `sizes` is the number of codes, 0 included, that each output of a block of codes can take.
     """
 
@@ -125,6 +126,12 @@ class Encoder:
         """Where each block lies in the matrix."""
         ends = accumulate(block.width for block in self.blocks)
         return [slice(end - block.width, end) for block, end in zip(self.blocks, ends, strict=True)]
+
+    @property
+    def constrained(self) -> np.ndarray:
+        """For each output, whether its role is `monotone`."""
+        flags = [block.role == "monotone" for block in self.blocks]
+        return np.repeat(flags, [block.width for block in self.blocks])
 
     @property
     def columns(self) -> set[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from danetune.errors import InputError
 from danetune.features.encoder import Block, Encoder, Tensors, chain, column_values, stack_columns
 from danetune.features.link import LinkChoice
+from danetune.features.monotone import oriented, zero_block
 from danetune.features.numbers import Scaling, number_blocks, to_normal
 from danetune.features.pairs import choose_pairs
 from danetune.features.primitives import Cap, Cross, Gather, OneHot, Primitive, Scale, SmoothClip
@@ -122,12 +124,17 @@ def fit_encoding(
     scale = fit_scale(rows[LABEL].to_numpy(), info.target, encoding.link)
     rows = for_statistics(rows, info.target)
     blocks = list(text.encoder.blocks) if text else []
+    fit_numbers = partial(
+        number_blocks, scaling=encoding.numbers, min_rows=min_rows, ranks=ranks, times=times
+    )
+    constrained = schema.constrained
     for names, dates in ((schema.names("number", "boolean"), False), (schema.names("date"), True)):
-        if names:
-            x = stack_columns(names, column_values(rows, names, {}))
-            blocks += number_blocks(
-                names, x, encoding.numbers, dates=dates, min_rows=min_rows, ranks=ranks, times=times
-            )
+        if free := [name for name in names if name not in constrained]:
+            blocks += fit_numbers(free, _numbers(rows, free), dates=dates)
+    if constrained:
+        # A constrained date is only its seconds, since its month or its weekday would wrap around.
+        x = _numbers(rows, constrained)
+        blocks += oriented(fit_numbers(constrained, x, dates=False), x, constrained, info)
     blocks += _level_blocks(values, sizes, encoding)
     training_blocks, statistics = list(blocks), None
     if sizes and (encoding.counts or encoding.statistics != "none"):
@@ -154,12 +161,18 @@ def fit_encoding(
                 f" Levels with under {min_rows} rows are used only with --keep-training-data."
             )
         raise InputError(message)
+    if encoding.numbers != "raw" and all(block.role == "monotone" for block in blocks):
+        blocks = training_blocks = [*blocks, zero_block(constrained[0])]
     exposure = schema.exposure.name if schema.exposure else None
     encoder = Encoder(
         levels, tuple(blocks), trend=trend, texts=texts, exposure=exposure, **scale._asdict()
     )
     training = replace(encoder, blocks=tuple(training_blocks))
     return TrainingEncoder(encoder, training, statistics, text)
+
+
+def _numbers(rows: pa.Table, names: list[str]) -> np.ndarray:
+    return stack_columns(names, column_values(rows, names, {}))
 
 
 def _fitted_text(rows: pa.Table, info: TableInfo) -> FittedText | None:

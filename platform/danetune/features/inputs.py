@@ -63,11 +63,11 @@ class Inputs:
 
 
 def _as_typed(x: Symbol, column: Column) -> Symbol:
-    """As `cells.zones.to_local` for a time in UTC."""
+    """As `typed.read_values`, for a number or a time in UTC."""
     if column.kind == "date" and is_named_zone(column.timezone):
         knots, offsets = offset_steps(column.timezone)
-        return x + Interpolate(knots[None], offsets[None]).onnx(x)
-    return x
+        x = x + Interpolate(knots[None], offsets[None]).onnx(x)
+    return x.clip(*limits(column.kind)) if column.monotone else x
 
 
 def _trimmed(text: Symbol) -> Symbol:

@@ -13,6 +13,7 @@ class Trend:
 
     t is the time in `column`, less `origin`. It is kept within `low` and `high`, and is 0 if the
     time is missing. `growth` is 0 for an additive trend and slope / level for a multiplicative one.
+    Far below the level, such a trend would turn against its slope. A `one_way` trend stops there.
     """
 
     column: str
@@ -22,6 +23,7 @@ class Trend:
     level: float
     slope: float
     growth: float
+    one_way: bool = False
 
     def spread(self, times: np.ndarray) -> np.ndarray:
         """The factor by which an error in y0 grows in y."""
@@ -32,13 +34,18 @@ class Trend:
         return np.asarray(self.level + (y - self.level - self.slope * t) / (1 + self.growth * t))
 
     def add(self, y0: np.ndarray, times: np.ndarray) -> np.ndarray:
-        t = self._elapsed(times)
-        return np.asarray(y0 + t * ((y0 - self.level) * self.growth + self.slope))
+        rates = (y0 - self.level) * self.growth + self.slope
+        if self.one_way:
+            rates = np.where(rates * self.slope < 0, 0.0, rates)
+        return np.asarray(y0 + self._elapsed(times) * rates)
 
     def onnx(self, y0: Symbol, times: Symbol) -> Symbol:
         """The ONNX form of `add`. Both are of [rows], or else `times` is of [rows, 1]."""
         t = times.is_nan().where(0, (times - self.origin).clip(self.low, self.high))
-        return y0 + t * ((y0 - self.level) * self.growth + self.slope)
+        rates = (y0 - self.level) * self.growth + self.slope
+        if self.one_way:
+            rates = (rates * self.slope).below(0.0).where(0.0, rates)
+        return y0 + t * rates
 
     def _elapsed(self, times: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(times), 0, np.clip(times - self.origin, self.low, self.high))

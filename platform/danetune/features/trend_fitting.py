@@ -32,6 +32,7 @@ def fit_trend(rows: pa.Table, info: TableInfo, codes: Tensors) -> Trend | None:
     """None unless the target moves steadily, also among rows that are alike in other columns.
 
     codes: each category's. A change that other columns explain is left for the model to learn.
+    A trend is not used against the direction of a constrained time column.
     """
     if info.target.classes or TIME not in rows.column_names:
         return None
@@ -50,7 +51,8 @@ def fit_trend(rows: pa.Table, info: TableInfo, codes: Tensors) -> Trend | None:
     slope = slope and _smaller(slope, periods.slope(_adjusted(labels.y, others, periods)))
     least = max(_MIN_RISE, _MIN_STANDARD_ERRORS / np.sqrt(len(t))) * labels.y.std()
     span = float(np.ptp(periods.means(t)))
-    if abs(slope) * span <= least:
+    direction = next(own.monotone for own in schema.columns if own.name == column)
+    if abs(slope) * span <= least or direction == ("-" if slope > 0 else "+"):
         return None
     origin, level = float(t.mean()), float(labels.y.mean())
     # The trend goes on for as long again as it was seen.
@@ -68,7 +70,7 @@ def fit_trend(rows: pa.Table, info: TableInfo, codes: Tensors) -> Trend | None:
     if growth:
         floor = (_MIN_SPREAD - 1) / growth
         low, high = (max(low, floor), high) if growth > 0 else (low, min(high, floor))
-    return Trend(column, origin, low, high, level, slope, growth)
+    return Trend(column, origin, low, high, level, slope, growth, one_way=bool(direction))
 
 
 class _Periods:

@@ -6,6 +6,7 @@ from danetune.report.sheets import Cell, Sheet
 from danetune.report.summary import describe_target
 from danetune.report.terminal import Terminal
 from danetune.tables.inspection import Inspection
+from danetune.tables.monotone import describe_constraints, describe_reading
 from danetune.tables.wording import counted
 
 _MOST_CLASSES = 30
@@ -18,7 +19,7 @@ def show_inspection(inspection: Inspection, terminal: Terminal) -> None:
     rows: list[dict[str, Cell]] = [
         {
             "column": c.name,
-            "read as": c.read_as,
+            "read as": describe_reading(c),
             "missing": inspection.missing[c.name],
             "why": c.reason,
         }
@@ -31,6 +32,7 @@ def show_inspection(inspection: Inspection, terminal: Terminal) -> None:
     terminal.show(Sheet(["column", "read as", "missing", "why"], rows))
     if target := inspection.target:
         terminal.say("", f"The target is {target.name!r}. {describe_target(target)}")
+        terminal.say(*describe_constraints(schema, target))
         if target.classes:
             counts = sorted(zip(target.labels, target.counts, strict=True), key=lambda c: -c[1])
             balance: list[dict[str, Cell]] = [

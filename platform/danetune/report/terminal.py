@@ -33,6 +33,7 @@ from danetune.selection.leaderboard import Leaderboard
 from danetune.settings import Settings
 from danetune.storage import Folder
 from danetune.tables.dataset import TableInfo
+from danetune.tables.monotone import describe_constraints
 from danetune.tables.wording import counted, listed
 
 _PLAIN_SECONDS = 10.0
@@ -76,6 +77,7 @@ class Terminal:
         self.say(
             f"{counted(kinds.total(), 'feature')}: {columns}.",
             describe_target(table.target),
+            *describe_constraints(table.features, table.target),
             f"The metric is {metric}, {why}.",
             f"{table.train_rows:,} rows train, {table.valid_rows:,} validate and "
             f"{table.test_rows:,} test. {table.split}",

@@ -16,14 +16,15 @@ _MIN_WIDTH_SHARE = 1e-3
 def fit_ranges(labels: Labels, predicted: np.ndarray, table: TableInfo) -> Ranges:
     """Move each quantile until its share of these rows lies below it. They trained no model.
 
-    Each row moves in proportion to its own width, so that a narrow range stays narrow.
+    Each row moves in proportion to its own width, so that a narrow range stays narrow. Under
+    constraints all rows move alike, since a width may fall as a constrained column rises.
     """
     objective = table.target.objective
     levels, errors = objective.quantiles, labels.y[:, None] - predicted[:, 1:]
     ranges = Ranges(
         offsets=(0.0,) * len(levels),
         min_width=_MIN_WIDTH_SHARE * (float(np.abs(errors).mean()) or 1.0),
-        scaled=True,
+        scaled=not table.features.constrained,
         median=levels.index(0.5) if objective.loss == "pinball" and 0.5 in levels else None,
     )
     by_unit = np.bincount(units(labels)[0], labels.weights)

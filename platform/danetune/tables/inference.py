@@ -26,11 +26,11 @@ from danetune.tables.typed import InvalidCellCounts, read_values
 from danetune.tables.wording import listed
 
 MAX_LEVELS = 1_000_000
+CONSTANT, EMPTY = "the same in every row", "empty"
 # In fewer rows, any column may have no repeats by chance.
 _MIN_ID_ROWS = 20
 _MIN_PERSONAL_LENGTH = len("a@b.cd")
 _DEFAULTS = ReadOptions()
-_CONSTANT = "the same in every row"
 _ID = "an id: nearly every row has its own value"
 _INDEX = "a frame's index: whole numbers with no name"
 _FREE_TEXT = "free text"
@@ -128,7 +128,7 @@ def _infer_column(
         if drop_reason == _ID and column.reason in (DATES_AS_TEXT, MIXED, MIXED_UNITS):
             drop_reason = column.reason
     elif column.kind == "date":
-        drop_reason = _CONSTANT if len(pc.unique(cells)) == 1 else None
+        drop_reason = CONSTANT if len(pc.unique(cells)) == 1 else None
         column = column if legacy else with_century(column, cells)
     else:
         # Use the default notation. Either reading of an ambiguous cell keeps distinct values
@@ -140,7 +140,7 @@ def _infer_column(
             drop_reason = drop_reason or _INDEX
         may_identify = may_be_personal(values)
         column = column if legacy else with_sizes(column, cells, values)
-    if may_identify and drop_reason != _CONSTANT and not (forced or is_time or legacy):
+    if may_identify and drop_reason != CONSTANT and not (forced or is_time or legacy):
         drop_reason = personal_kind(name, cells) or drop_reason
     return LeftOut(name=name, reason=drop_reason) if drop_reason else column
 
@@ -173,8 +173,8 @@ def _as_text(column: Column, levels: pa.Array) -> Column | None:
 
 def _reason_to_drop_values(values: Floats) -> str | None:
     if np.isnan(values).all():
-        return "empty"
-    return _CONSTANT if (values == values[0]).all() else None
+        return EMPTY
+    return CONSTANT if (values == values[0]).all() else None
 
 
 def _is_index(name: str, values: Floats, rows: Rows) -> bool:
@@ -202,7 +202,7 @@ def _reason_to_drop_levels(
 ) -> str | None:
     names = levels.dictionary
     if len(names) == 1:
-        return _CONSTANT if names[0].as_py() else "empty"
+        return CONSTANT if names[0].as_py() else EMPTY
     filled = pc.binary_length(names).to_numpy() > 0
     sizes = np.bincount(levels.indices.to_numpy())[filled]
     cells = rows.kept_count * sizes.sum() / len(levels)

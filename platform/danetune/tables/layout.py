@@ -12,6 +12,7 @@ from danetune.tables.dataset import FOLD, TEST, TRAIN, TableInfo
 from danetune.tables.goals import check_goals, with_objective
 from danetune.tables.inference import infer_schema, left_out_cautions, schema_notices
 from danetune.tables.input_file import InputFile
+from danetune.tables.monotone import check_target, constraint_notices, with_directions
 from danetune.tables.names import match_columns, require_columns, split_names
 from danetune.tables.notation import Notation
 from danetune.tables.outliers import drop_outliers
@@ -67,7 +68,7 @@ def read_features(settings: TableSettings, *, legacy: bool = False) -> tuple[Row
     categorical = split_names(settings.categorical, source.columns)
     ignored = split_names(settings.ignore, source.columns)
     text = split_names(settings.text, source.columns)
-    for name in (*roles, *categorical, *text, *ignored):
+    for name in (*roles, *categorical, *text, *ignored, *settings.monotone):
         require_columns(source.name, source.columns, [name])
     _check_roles(settings, categorical, ignored, text)
     excluded = dict.fromkeys(ignored, "named by --ignore")
@@ -78,7 +79,8 @@ def read_features(settings: TableSettings, *, legacy: bool = False) -> tuple[Row
     if not names:
         raise InputError(f"--ignore names every column of {source.name}.")
     rows = _read_rows(source, names, settings, legacy)
-    return rows, infer_schema(rows, settings, set(categorical), excluded, legacy=legacy, text=text)
+    schema = infer_schema(rows, settings, set(categorical), excluded, legacy=legacy, text=text)
+    return rows, with_directions(schema, settings)
 
 
 def build_layout(
@@ -100,6 +102,7 @@ def build_layout(
     target = find_target(main, columns.target, notation, settings, hint, legacy=legacy)
     notices = [*source.notices, *schema_notices(schema)]
     check_goals(settings, target)
+    check_target(settings, target)
     if all(column.exposure for column in schema.columns):
         raise InputError(f"{source.name} has no column to learn from. {' '.join(notices)}".strip())
     roles, role_notices = read_roles(main, target, columns, notation)
@@ -140,7 +143,10 @@ def build_layout(
     cautions += shift_cautions(files, schema, target, settings)
     notices += [*split_notices, *(caution.message for caution in cautions)]
     cautions += left_out_cautions(schema)
-    return Layout(schema, target, files, notices, cautions, fold_columns)
+    layout = Layout(schema, target, files, notices, cautions, fold_columns)
+    if settings.monotone:
+        layout.notices.extend(constraint_notices(layout.sample(), schema, target, settings))
+    return layout
 
 
 def _split_rows(

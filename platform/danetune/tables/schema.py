@@ -25,6 +25,7 @@ class Column(Frozen):
     `kind` is the type of a cell, and of a graph's input. `text` marks strings read word by word.
     `codes` marks a category of numbers, in which a word such as NA is missing and not a level.
     `exposure` marks the number that multiplies a prediction. It is an input, but no feature.
+    `monotone` is the only direction in which a prediction may move as the column rises.
     A year of two digits is read as one of the hundred years that end with `last_year`.
 
     `syntax` 1 is that of format 1, with no units, clock times, months, quarters or weeks.
@@ -41,6 +42,7 @@ class Column(Frozen):
     codes: bool = False
     text: bool = False
     exposure: bool = False
+    monotone: Literal["+", "-"] | None = None
     last_year: int = Field(default=LAST_YEAR, ge=1100, le=8999)
     syntax: Literal[1, 2] = 1
     unit: str | None = None
@@ -85,6 +87,11 @@ class Schema(Frozen):
     @property
     def exposure(self) -> Column | None:
         return next((column for column in self.columns if column.exposure), None)
+
+    @property
+    def constrained(self) -> list[str]:
+        """The features that have a `monotone` direction."""
+        return [column.name for column in self.columns if column.monotone]
 
     def names(self, *kinds: ReadAs) -> list[str]:
         """The features of the given kinds, or all of them."""

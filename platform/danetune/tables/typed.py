@@ -108,7 +108,7 @@ def type_columns(
 
 
 def limits(kind: Kind) -> tuple[float, float]:
-    """A value outside these is taken as missing."""
+    """A value outside these is taken as missing, or as the limit if its column is constrained."""
     return (EARLIEST, LATEST) if kind == "date" else (-LARGEST, LARGEST)
 
 
@@ -132,10 +132,12 @@ def read_values(
             counts.rescaled[column.name] += rescaled
         if column.name in notation.guessed:
             counts.guessed[column.name] = 1
+    if unreadable:
+        counts.unreadable[column.name] += unreadable
+    if column.monotone:
+        return values.clip(low, high)
     outside = (values < low) | (values > high)
     if beyond := int(np.count_nonzero(outside)):
         values[outside] = np.nan
         counts.out_of_range[column.name] += beyond
-    if unreadable:
-        counts.unreadable[column.name] += unreadable
     return values

@@ -47,6 +47,7 @@ def booster_family(
         scale_budget=params.scale_budget,
         refits=True,
         trains_on=any_objective,
+        monotone_on=("cpu", "gpu"),
     )
 
 

@@ -11,6 +11,15 @@ def code_sizes(encoder: Encoder) -> np.ndarray:
     return np.concatenate([block.sizes or (0,) * block.width for block in encoder.blocks])
 
 
+def constraint_signs(encoder: Encoder, sizes: np.ndarray, *, one_hot: bool) -> list[int]:
+    """For each column of the library's matrix, 1 if the margins must rise with it, or else 0.
+
+    `sizes` may have derived columns too. They come last, and read no constrained column.
+    """
+    signs = np.pad(encoder.constrained, (0, len(sizes) - encoder.width)).astype(int)
+    return [int(sign) for sign in signs.repeat(np.maximum(sizes, 1) if one_hot else 1)]
+
+
 def to_library_matrix(
     matrix: np.ndarray, sizes: np.ndarray, *, one_hot: bool
 ) -> np.ndarray | csr_matrix:

@@ -62,5 +62,7 @@ def _has_one_output(objective: Objective) -> bool:
 
 
 FAMILY = replace(
-    booster_family("catboost", CatBoostParams, gpu_cells=1_000_000), trains_on=_has_one_output
+    booster_family("catboost", CatBoostParams, gpu_cells=1_000_000),
+    trains_on=_has_one_output,
+    monotone_on=("cpu",),
 )

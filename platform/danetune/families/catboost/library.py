@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from danetune.families.boosting.gpu_memory import gpu_memory
+from danetune.families.boosting.layout import constraint_signs
 from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.params import MAX_ROUNDS
 from danetune.families.boosting.rows import Rows, outputs
@@ -59,6 +60,18 @@ def _regression_loss(objective: Objective) -> str:
     return "Poisson" if power == 1 else f"Tweedie:variance_power={power}"
 
 
+def _constrained_options(signs: list[int], objective: Objective) -> dict[str, Any]:
+    return {
+        "monotone_constraints": signs,
+        # A combination may hold a split of a number, which then escapes its constraint.
+        "max_ctr_complexity": 1,
+        # Under constraints it would shrink the earlier trees at every round, after their scoring.
+        "model_shrink_rate": 0.0,
+        # It cannot constrain the exact leaves that it gives an absolute error.
+        **({"leaf_estimation_method": "Gradient"} if objective.is_median else {}),
+    }
+
+
 class _CatBoostLearner(Learner):
     def __init__(self, job: FitJob, params: CatBoostParams, rows: Rows, encoder: Encoder) -> None:
         target = job.fold.info.target
@@ -81,6 +94,8 @@ class _CatBoostLearner(Learner):
         }
         if not job.fold.keep_rare_levels:
             self._options["max_ctr_complexity"] = 1
+        if any(signs := constraint_signs(encoder, rows.sizes, one_hot=False)):
+            self._options |= _constrained_options(signs, encoder.objective)
         if params.bagging_temperature is not None:
             self._options["bootstrap_type"] = "Bayesian"
             del self._options["subsample"]
@@ -184,7 +199,9 @@ def gpu_options(job: FitJob) -> dict[str, Any]:
 
 
 def learner(job: FitJob, params: CatBoostParams, rows: Rows, encoder: Encoder) -> Learner:
-    return (CpuLearner if job.device == "cpu" else GpuLearner)(job, params, rows, encoder)
+    """CatBoost has constraints only on a CPU."""
+    on_cpu = job.device == "cpu" or encoder.constrained.any()
+    return (CpuLearner if on_cpu else GpuLearner)(job, params, rows, encoder)
 
 
 def load(saved: bytes, sizes: np.ndarray, threads: int) -> Margins:

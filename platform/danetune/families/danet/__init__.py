@@ -5,6 +5,7 @@ from functools import partial
 from danetune.danet.cost import operations
 from danetune.danet.ghost import FOLDED_PASS_ROWS
 from danetune.families.contract import Family, FitJob, OnStep, Params, any_objective
+from danetune.families.danet.monotone_head import EXTRA_OUTPUTS
 from danetune.families.danet.params import DANetParams
 from danetune.families.danet.predictor import DANetPredictor, graph
 from danetune.tables.dataset import TableInfo
@@ -28,7 +29,8 @@ def _cost(config: Params, info: TableInfo) -> float:
 def _weight_bytes(config: Params, info: TableInfo) -> int:
     """Before pruning, which usually removes most of the abstract layers' weights."""
     params = DANetParams.model_validate(config)
-    net = params.architecture(params.inputs(info), info.target.outputs)
+    outputs = info.target.outputs + EXTRA_OUTPUTS * bool(info.features.constrained)
+    net = params.architecture(params.inputs(info), outputs)
     layers = sum(bank.layers * bank.outputs * bank.inputs for bank in net.banks.values())
     return 4 * (2 * params.width * layers + sum(inputs * outputs for inputs, outputs in net.head))
 
@@ -66,4 +68,5 @@ FAMILY = Family(
     refits=True,
     net=True,
     trains_on=any_objective,
+    monotone_on=("cpu", "gpu"),
 )

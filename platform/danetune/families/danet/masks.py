@@ -22,7 +22,8 @@ def column_masks(banks: Mapping[Role, np.ndarray], encoder: Encoder) -> list[Mas
     }
     heaviest = np.concatenate(list(layers.values())).max(axis=0)
     traced = np.argsort(-heaviest)[: min(_TRACED_INPUTS, np.count_nonzero(heaviest))]
-    encoder = replace(encoder, trend=None)
+    free = tuple(block for block in encoder.blocks if block.role != "monotone")
+    encoder = replace(encoder, blocks=free, trend=None)
     sources = [sorted(encoder.pruned(index[None]).columns) for index in traced]
     return [
         Mask(layer=layer, group=group, shares=_shares(weights[traced], sources))

@@ -13,6 +13,7 @@ from danetune.danet.compressed import CompressedDANet
 from danetune.danet.graph import network_graph
 from danetune.danet.inference import Runner
 from danetune.families.contract import Files
+from danetune.families.danet.monotone_head import MonotoneHead
 from danetune.families.neural.outputs import predict_in_pieces, predictions_graph
 from danetune.features.encoder import Encoder, json_tensor, tensor_json
 from danetune.features.graph import Symbol
@@ -25,10 +26,11 @@ _NETWORK = "network."
 
 @dataclass(frozen=True)
 class DANetPredictor:
-    """The encoder gives only what the network reads."""
+    """The encoder gives the inputs of the `monotone` head, and then what the network reads."""
 
     encoder: Encoder
     network: CompressedDANet
+    monotone: MonotoneHead | None = None
     threads: int = 1
 
     @cached_property
@@ -36,11 +38,17 @@ class DANetPredictor:
         return Runner(self.network, self.threads)
 
     def __call__(self, rows: pa.Table) -> np.ndarray:
-        return predict_in_pieces(self._runner, self.encoder, rows)
+        return predict_in_pieces(self._outputs, self.encoder, rows)
+
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        if not (head := self.monotone):
+            return self._runner(x)
+        return head(x[:, : head.inputs], self._runner(np.ascontiguousarray(x[:, head.inputs :])))
 
     def files(self) -> Files:
         tensors = {_NETWORK + name: tensor for name, tensor in self.network.tensors().items()}
         tensors["architecture"] = json_tensor(self.network.architecture.model_dump())
+        tensors |= self.monotone.tensors() if self.monotone else {}
         return {_FILE: safetensors.numpy.save(tensors | self.encoder.tensors())}
 
     @classmethod
@@ -49,13 +57,17 @@ class DANetPredictor:
 
 
 def graph(files: Files, inputs: Inputs) -> Symbol:
-    encoder, network = _read(files)
-    outputs = network_graph(network, encoder.onnx(inputs))
-    predicted = predictions_graph(outputs, network.architecture.outputs, encoder)
-    return encoder.add_offsets_onnx(predicted, inputs)
+    encoder, network, head = _read(files)
+    x = encoder.onnx(inputs)
+    if head:
+        constrained, free = x.split([head.inputs, len(network.reads)])
+        outputs, width = head.onnx(constrained, network_graph(network, free)), head.outputs
+    else:
+        outputs, width = network_graph(network, x), network.architecture.outputs
+    return encoder.add_offsets_onnx(predictions_graph(outputs, width, encoder), inputs)
 
 
-def _read(files: Files) -> tuple[Encoder, CompressedDANet]:
+def _read(files: Files) -> tuple[Encoder, CompressedDANet, MonotoneHead | None]:
     tensors = safetensors.numpy.load(files[_FILE])
     architecture = Architecture.model_validate(tensor_json(tensors["architecture"]))
     weights = {
@@ -63,4 +75,5 @@ def _read(files: Files) -> tuple[Encoder, CompressedDANet]:
         for name, tensor in tensors.items()
         if name.startswith(_NETWORK)
     }
-    return Encoder.from_tensors(tensors), CompressedDANet.from_tensors(architecture, weights)
+    network = CompressedDANet.from_tensors(architecture, weights)
+    return Encoder.from_tensors(tensors), network, MonotoneHead.from_tensors(tensors)

@@ -14,8 +14,11 @@ from danetune.danet.ghost import passes
 from danetune.danet.network import DANet
 from danetune.families.contract import FitJob, Fitted, OnStep, TrainingPath
 from danetune.families.danet.masks import column_masks
+from danetune.families.danet.monotone import MonotoneDANet, K
+from danetune.families.danet.monotone_head import EXTRA_OUTPUTS
 from danetune.families.danet.params import DANetParams
 from danetune.families.danet.predictor import DANetPredictor
+from danetune.families.neural.embeddings import constrained_inputs
 from danetune.families.neural.muon import Matrices, one_matrix
 from danetune.families.neural.step import PLAIN
 from danetune.families.neural.trainer import Net, train
@@ -30,17 +33,37 @@ _TOLERANCE = 1e-3
 def fit(job: FitJob, on_step: OnStep) -> None:
     params = DANetParams.model_validate(job.params)
     net = Net(
-        build=lambda inputs, outputs: DANet(params.architecture(inputs, outputs)),
+        build=partial(_build, job, params),
         export=partial(export, job),
-        rates=lambda network: {network.stack.mask_logits: params.mask_rate},
+        rates=partial(_rates, params),
         ghost_batch=params.ghost_batch,
         passes=lambda rows: passes(rows, params.ghost_batch, job.threads),
         matrices=_matrices,
-        mark_learned=lambda network, learned: np.copyto(network.stack.learned_inputs, learned),
+        mark_learned=_mark_learned,
         start=lambda network, x: network.start_norms(x[: params.ghost_batch]),
         cpu_path=_cpu_path,
     )
     train(job, on_step, params, net)
+
+
+def _build(job: FitJob, params: DANetParams, inputs: int, outputs: int) -> DANet:
+    info, constrained = job.fold.info, 0
+    if info.features.constrained:
+        constrained = constrained_inputs(job.fold.encoded(params.encoding).encoder)
+    if not constrained:
+        return DANet(params.architecture(inputs, outputs))
+    architecture = params.architecture(inputs - constrained, outputs + EXTRA_OUTPUTS)
+    return MonotoneDANet(architecture, constrained, logits=bool(info.target.classes))
+
+
+def _rates(params: DANetParams, network: DANet) -> dict[nn.Parameter, float]:
+    head = network.monotone.parameters() if isinstance(network, MonotoneDANet) and K("rate", 1) else ()
+    return {network.stack.mask_logits: params.mask_rate} | dict.fromkeys(head, K("rate", 1))
+
+
+def _mark_learned(network: DANet, learned: np.ndarray) -> None:
+    """Any constrained inputs come first, and do not reach the stack."""
+    np.copyto(network.stack.learned_inputs, learned[-network.architecture.inputs :])
 
 
 def _cpu_path() -> TrainingPath:
@@ -71,8 +94,11 @@ def _first_rows(pieces: Iterable[pa.Table]) -> pa.Table:
 def export(job: FitJob, network: DANet, encoder: Encoder, valid: np.ndarray) -> Fitted:
     """The check starts from the saved bytes and typed rows, so it covers the encoder too."""
     compressed = compress(network)
-    reduced = deduplicate_lookups(merge_lookups(encoder).pruned(compressed.reads))
-    files = DANetPredictor(reduced, compressed).files()
+    head = network.monotone.compiled() if isinstance(network, MonotoneDANet) else None
+    constrained = head.inputs if head else 0
+    reads = np.concatenate([np.arange(constrained), constrained + compressed.reads])
+    reduced = deduplicate_lookups(merge_lookups(encoder).pruned(reads))
+    files = DANetPredictor(reduced, compressed, head).files()
     rows = _first_rows(job.fold.valid_rows())
     served = DANetPredictor.load(files, job.fold.info.target, job.threads)(rows)
     trained = valid[: len(rows)]
@@ -94,6 +120,7 @@ def export(job: FitJob, network: DANet, encoder: Encoder, valid: np.ndarray) -> 
         "bytes_before": sum(tensor.nbytes for tensor in network.state_dict().values()),
         "bytes_after": sum(tensor.nbytes for tensor in compressed.tensors().values()),
     }
-    facts: dict[str, object] = {"flops": after, "compression": compression}
+    flops = after + (head.operations if head else 0)
+    facts: dict[str, object] = {"flops": flops, "compression": compression}
     banks = {role: bank.detach().cpu().numpy() for role, bank in network.stack.masks().items()}
     return Fitted(files, valid, facts, partial(column_masks, banks, encoder))

@@ -6,7 +6,7 @@ import lightgbm
 import numpy as np
 
 from danetune.families.boosting.gradients import Gradients
-from danetune.families.boosting.layout import to_library_matrix
+from danetune.families.boosting.layout import constraint_signs, to_library_matrix
 from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.params import CodedParams
 from danetune.families.boosting.rows import Rows, outputs
@@ -36,6 +36,9 @@ class LightGBMLearner(Learner):
             # By default it picks a histogram layout by timing both, and they round differently.
             "force_row_wise": True,
         }
+        if any(signs := constraint_signs(encoder, rows.sizes, one_hot=one_hot)):
+            # Its `advanced` method is known to break constraints (LightGBM issues 5358 and 6155).
+            options |= {"monotone_constraints": signs, "monotone_constraints_method": "basic"}
         train = lightgbm.Dataset(
             to_library_matrix(rows.train, rows.sizes, one_hot=one_hot),
             rows.labels,

@@ -24,6 +24,8 @@ _FIRST_PIECES, _CURVE_DEVIATION = 8, 0.5
 _MIN_KNOT_GAP = 3e-4
 # Beyond any scaled number.
 _OUTER_KNOT = 2e4
+# A constrained number's curves, and their range, at which an even spread has a deviation of 1.
+_RISING_CURVES, _RISE = 3, math.sqrt(12)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -105,15 +107,22 @@ class _Curves(_Identity):
 
         return FusedCurves(self.tents)
 
+    def _values(self) -> Tensor:
+        """At the knots: [n, curves, pieces + 1]."""
+        return self.heights @ self.tents
+
+    def _by_cpu_kernels(self, x: Tensor) -> Tensor:
+        return self._fused(x, self.knots, self.heights)
+
     def forward(self, x: Tensor) -> Tensor:
         """[rows, n] to [rows, n * (1 + curves)]."""
         if kernels_in_use():
             from danetune.families.neural.gpu.lookups import Curves
 
-            return cast(Tensor, Curves.apply(x, self.knots, self.heights @ self.tents))  # type: ignore[no-untyped-call]
+            return cast(Tensor, Curves.apply(x, self.knots, self._values()))  # type: ignore[no-untyped-call]
         if suits_kernels(x, self.heights):
-            return self._fused(x, self.knots, self.heights)
-        x, values = x.T.contiguous(), self.heights @ self.tents
+            return self._by_cpu_kernels(x)
+        x, values = x.T.contiguous(), self._values()
         above = torch.searchsorted(self.knots, x).clamp_(1, self.knots.shape[1] - 1)
         low, high = self.knots.gather(1, above - 1), self.knots.gather(1, above)
         share = ((x - low) / (high - low)).clamp_(0, 1)[:, None]
@@ -128,11 +137,40 @@ class _Curves(_Identity):
         """The number itself becomes an identity curve, extended to two distant outer knots."""
         knots = np.pad(_array(self.knots), ((0, 0), (1, 1)), constant_values=_OUTER_KNOT)
         knots[:, 0] *= -1
-        curves = np.pad(_array(self.heights @ self.tents), ((0, 0), (0, 0), (1, 1)), "edge")
+        curves = np.pad(_array(self._values()), ((0, 0), (0, 0), (1, 1)), "edge")
         values = np.concatenate([knots[:, None], curves], axis=1)
         columns = np.arange(self.block.width).repeat(values.shape[1])
         steps = Pick(columns), Interpolate(knots[columns], values.reshape(len(columns), -1))
         return Block(self.block.columns, (*self.block.steps, *steps), "plain", len(columns))
+
+
+class _RisingCurves(_Curves):
+    """Curves that never fall. The tents give the logarithm of each piece's share of the rise."""
+
+    def _values(self) -> Tensor:
+        shares = (self.k * super()._values()[..., 1:]).softmax(2)
+        return _RISE * (nn.functional.pad(shares.cumsum(2), (1, 0)) - 0.5)
+
+    @cached_property
+    def k(self):
+        import os
+        return float(os.environ.get("K_curve", 2))
+
+    @cached_property
+    def _fused(self) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+        from danetune.families.neural.kernels.curves import FusedCurves
+
+        return FusedCurves(torch.eye(self.knots.shape[1]))
+
+    def _by_cpu_kernels(self, x: Tensor) -> Tensor:
+        return self._fused(x, self.knots, self._values())
+
+    def compiled(self) -> Block:
+        """A GPU sums in parallel, where rounding can put a value below the one before it."""
+        *steps, curves = (block := super().compiled()).steps
+        assert isinstance(curves, Interpolate)
+        rising = replace(curves, values=np.maximum.accumulate(curves.values, axis=1))
+        return replace(block, steps=(*steps, rising), role="monotone")
 
 
 def place_knots(column: np.ndarray, pieces: int) -> np.ndarray:
@@ -184,7 +222,7 @@ class _LevelEmbedding(_Identity):
 
 
 class Embeddings(nn.Module):
-    """From an encoder's outputs to a net's inputs."""
+    """From an encoder's outputs to a net's inputs, of which the constrained ones come first."""
 
     def __init__(self, encoder: Encoder, params: NetParams) -> None:
         super().__init__()
@@ -192,9 +230,13 @@ class Embeddings(nn.Module):
         self._layers = [self._layer(block, params) for block in encoder.blocks]
         self._widths = [block.width for block in encoder.blocks]
         self.layers = nn.ModuleList(self._layers)
+        blocks = encoder.blocks
+        self._order = sorted(range(len(blocks)), key=lambda b: blocks[b].role != "monotone")
 
     @staticmethod
     def _layer(block: Block, params: NetParams) -> _Identity:
+        if block.role == "monotone":
+            return _RisingCurves(block, _RISING_CURVES, params.pieces)
         if block.role == "code":
             return _LevelEmbedding(block, params.embedding)
         if block.role == "number" and params.periodic:
@@ -210,13 +252,17 @@ class Embeddings(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         parts = x.split_with_sizes(self._widths, dim=1)
-        pairs = zip(self._layers, parts, strict=True)
-        return torch.cat([layer.forward(part) for layer, part in pairs], dim=1)
+        return torch.cat([self._layers[b].forward(parts[b]) for b in self._order], dim=1)
 
     def learned(self) -> np.ndarray:
         """For each output, whether it depends on a parameter."""
-        return np.concatenate([layer.learned() for layer in self._layers])
+        return np.concatenate([self._layers[b].learned() for b in self._order])
 
     def compiled(self) -> Encoder:
         """An encoder that gives what `forward` does, with no torch."""
-        return replace(self._encoder, blocks=tuple(layer.compiled() for layer in self._layers))
+        return replace(self._encoder, blocks=tuple(self._layers[b].compiled() for b in self._order))
+
+
+def constrained_inputs(encoder: Encoder) -> int:
+    """How many of a net's inputs come from the encoder's `monotone` outputs."""
+    return (1 + _RISING_CURVES) * int(encoder.constrained.sum())

@@ -8,7 +8,7 @@ import xgboost
 
 from danetune.families.boosting.gpu_memory import gpu_memory
 from danetune.families.boosting.gradients import Gradients
-from danetune.families.boosting.layout import to_library_matrix
+from danetune.families.boosting.layout import constraint_signs, to_library_matrix
 from danetune.families.boosting.library import TREES, Learner, Margins
 from danetune.families.boosting.rows import Rows, outputs
 from danetune.families.contract import CONTEXT_BYTES, FitJob
@@ -74,6 +74,8 @@ class XGBoostLearner(Learner):
             # Cutting or loading any model reseeds the generator that the whole thread shares.
             "seed_per_iteration": True,
         }
+        if any(signs := constraint_signs(encoder, rows.sizes, one_hot=one_hot)):
+            options["monotone_constraints"] = f"({','.join(map(str, signs))})"
         self._gradients = None if encoder.objective.is_plain else Gradients(encoder, rows)
         if self._gradients:
             options |= {"base_score": 0.0, "num_target": target.outputs}

@@ -7,6 +7,7 @@ from danetune.report.chapters.subject import Subject
 from danetune.report.pages.blocks import Block, Chapter, Item, Notes, Table
 from danetune.report.summary import describe_target
 from danetune.tables.dataset import TableInfo
+from danetune.tables.monotone import describe_reading
 from danetune.tables.target import Target
 from danetune.tables.wording import counted, listed
 
@@ -68,7 +69,7 @@ def _schema(subject: Subject) -> Table:
     rows += [
         [
             Item(c.name, badge="unused by DANet" * (c.name in unread)),
-            Item(c.read_as),
+            Item(describe_reading(c)),
             Item(c.reason),
         ]
         for c in schema.columns[:_MOST_LISTED]

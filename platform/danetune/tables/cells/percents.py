@@ -5,6 +5,7 @@ from bisect import bisect_left
 import numpy as np
 import pyarrow as pa
 
+from danetune.errors import InputError
 from danetune.tables.cells.numbers import LARGEST
 from danetune.tables.cells.text import Floats, Mask, holds_any, is_text, matches
 from danetune.tables.schema import Column
@@ -41,6 +42,7 @@ def rescale(values: Floats, cells: pa.Array, column: Column) -> int:
     """Change the values that fit the column only with a percent sign added or removed.
 
     Returns their count. A cell that is written as the training cells were is never changed.
+    In a constrained column such a value is refused, since changing only some breaks their order.
     """
     if column.sizes is None:
         return 0
@@ -56,5 +58,12 @@ def rescale(values: Floats, cells: pa.Array, column: Column) -> int:
         # A column from 0 to 100 holds 0.135 too, but 13.5% there is 13.5.
         fits[:] = False
     rows &= other_fits & ~fits & (values != 0)
+    if column.monotone and rows.any():
+        change, form = ("added", "with") if column.unit == "%" else ("removed", "without")
+        raise InputError(
+            f"Column {column.name!r} has {cells[int(rows.argmax())].as_py()!r}, which fits the "
+            f"training rows only with a percent sign {change}. A guess could break --monotone, so "
+            f"write its cells {form} the sign."
+        )
     values[rows] = other[rows]
     return int(rows.sum())
