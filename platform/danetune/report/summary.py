@@ -17,6 +17,7 @@ from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.selection.entries import Ensemble, Leader
 from danetune.selection.leaderboard import Leaderboard
+from danetune.tables.monotone import describe_constraints
 from danetune.tables.target import Target
 from danetune.tables.wording import counted, listed
 
@@ -137,6 +138,7 @@ def _primary_against_ensemble(board: Leaderboard, entries: Sequence[Leader | Ens
 
 
 def caveats(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> Iterator[str]:
+    yield from describe_constraints(board.journal.table.features, board.journal.table.target)
     for entry in entries:
         yield from _caveats_of(board, entry)
     if sampled := {e.name: e.fit.rows for e in entries if isinstance(e, Leader) and e.fit.rows}:

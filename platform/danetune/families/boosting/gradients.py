@@ -15,9 +15,12 @@ _SMALLEST_MARGIN = -30.0
 _TINY = 1e-12
 
 
-def with_offsets_added(margins: np.ndarray) -> np.ndarray:
-    """A quantile's trees learn its distance from the point, which all rows help to find."""
-    if margins.ndim == 1:
+def with_offsets_added(margins: np.ndarray, encoder: Encoder) -> np.ndarray:
+    """A quantile's trees learn its distance from the point, which all rows help to find.
+
+    Not under constraints, where no quantile could then rise more slowly than the point.
+    """
+    if margins.ndim == 1 or encoder.constrained.any():
         return margins
     return np.hstack([margins[:, :1], margins[:, :1] + margins[:, 1:]])
 
@@ -30,11 +33,11 @@ class Gradients:
     """
 
     def __init__(self, encoder: Encoder, rows: Rows) -> None:
-        self._objective, self._link = encoder.objective, encoder.link
+        self._encoder, self._objective, self._link = encoder, encoder.objective, encoder.link
         self._y, self._weights = rows.labels, rows.weights
 
     def __call__(self, margins: np.ndarray, _: object = None) -> tuple[np.ndarray, np.ndarray]:
-        outputs = with_offsets_added(margins).reshape(len(margins), -1)
+        outputs = with_offsets_added(margins, self._encoder).reshape(len(margins), -1)
         point, *quantiles = np.ascontiguousarray(outputs.T, np.float32)
         pairs = [self._of_point(point), *map(self._pinball, quantiles, self._objective.quantiles)]
         gradients, hessians = (np.stack(own) * self._weights for own in zip(*pairs, strict=True))

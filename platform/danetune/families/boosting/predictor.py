@@ -17,7 +17,7 @@ ENCODER_FILE = "encoder.safetensors"
 
 def predictions(margins: np.ndarray, encoder: Encoder, target: Target) -> np.ndarray:
     if target.task == "regression":
-        return encoder.restore_target(with_offsets_added(margins))
+        return encoder.restore_target(with_offsets_added(margins, encoder))
     margins = margins.astype(np.float64)
     if target.task == "binary":
         return np.asarray(expit(np.stack([-margins, margins], axis=1)))
