@@ -1,5 +1,6 @@
 """No delivered model breaks a constraint, for any row and any value, in Python or in ONNX."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +14,9 @@ from danetune.errors import InputError
 from danetune.families import all_families, find_family
 from danetune.features.encoding import Encoding
 from danetune.features.trend import Trend
+from danetune.settings import ReadOptions
 from danetune.tables.readers import open_table
 from danetune.tables.typed import convert
-from danetune.settings import ReadOptions
 from support.fits import by_noise, even_steps, run_fit, shipped_space
 from support.goals import fold_of
 from support.gpus import traced_step
@@ -82,7 +83,8 @@ def test_an_exported_trial_and_a_refitted_one_keep_them(run, tmp_path, capfd):
 
 
 def test_the_bundle_and_the_reports_state_them(run):
-    assert danetune.load(run / "models/danet").monotone_ == DIRECTIONS
+    columns = json.loads((run / "models/best/manifest.json").read_text())["features"]["columns"]
+    assert {c["name"]: c["monotone"] for c in columns if c["monotone"]} == DIRECTIONS
     for page in ("report.html", "leaderboard.md"):
         assert "never falls with a rise in" in (run / page).read_text()
 

@@ -11,7 +11,9 @@ from danetune.tables.dataset import TableInfo
 from danetune.tables.monotone import rises_with
 
 
-def oriented(blocks: Iterable[Block], x: np.ndarray, names: list[str], info: TableInfo) -> list[Block]:
+def oriented(
+    blocks: Iterable[Block], x: np.ndarray, names: list[str], info: TableInfo
+) -> list[Block]:
     """From the `number_blocks` of constrained columns, whose training values are x.
 
     A column's sign is flipped if need be, so that a model must rise with each output. Blanks have

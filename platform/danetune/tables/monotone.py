@@ -94,7 +94,9 @@ def constraint_notices(
     if unread := [repr(name) for name in settings.monotone if name not in features]:
         yield f"No model reads {listed(unread)}, so no prediction can break that constraint."
     rows = sample.filter(pc.field(FOLD) >= TRAIN)
-    if opposed := [repr(c.name) for c in schema.columns if c.monotone and _opposes(rows, c, target)]:
+    if opposed := [
+        repr(c.name) for c in schema.columns if c.monotone and _opposes(rows, c, target)
+    ]:
         yield (
             f"In the training rows, the {_subject(target)} would move with {listed(opposed)} in "
             "the other direction than --monotone allows. Check the signs: a model is flat where "

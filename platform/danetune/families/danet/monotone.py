@@ -1,7 +1,5 @@
 """A trainable DANet that is monotone by construction. `monotone_head` has the formula."""
 
-import os
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -10,9 +8,10 @@ from danetune.danet.architecture import Architecture
 from danetune.danet.network import DANet
 from danetune.families.danet.monotone_head import EXTRA_OUTPUTS, UNITS, MonotoneHead, unit_bounds
 
-
-def K(name, default):
-    return float(os.environ.get("K_" + name, default))
+# The head's learning rate, as a multiple of the network's. Its weights do not decay.
+HEAD_RATE = 4.0
+# A hidden unit is scaled by this over the number of units: weights of one sign do not cancel.
+_UNIT_GAIN = 6.0
 
 
 class _Head(nn.Module):
@@ -26,19 +25,18 @@ class _Head(nn.Module):
         self._unmoved = int(logits)
         moved = outputs - self._unmoved
         # A heavy tail gives each unit a few inputs of its own, where they would all be one mean.
-        self.first = nn.Parameter(K("first", 0.3) * torch.randn(inputs, UNITS) ** 3)
+        self.first = nn.Parameter(0.3 * torch.randn(inputs, UNITS) ** 3)
         self.second = nn.Parameter(0.3 * torch.randn(UNITS, UNITS) ** 3)
         self.bias = nn.Parameter(0.5 * torch.randn(UNITS))
-        self.last = nn.Parameter(torch.full((UNITS, moved), K("last", 0.2)))
+        self.last = nn.Parameter(torch.full((UNITS, moved), 0.2))
         self.direct = nn.Parameter(torch.full((inputs, moved), 0.05))
         bounds = torch.tensor(unit_bounds(UNITS), dtype=torch.float32)
         self.register_buffer("bounds", bounds, persistent=False)
-        self.k = K("scale", 3)
 
     def _weights(self) -> list[Tensor]:
-        """Positive weights do not cancel, so a sum grows with their number and not its root."""
+        """The fields of a `MonotoneHead`."""
         first, direct = (w.abs() * len(w) ** -0.5 for w in (self.first, self.direct))
-        second, last = (w.abs() * (self.k / len(w)) for w in (self.second, self.last))
+        second, last = (w.abs() * (_UNIT_GAIN / UNITS) for w in (self.second, self.last))
         if self._unmoved:
             last, direct = (functional.pad(w, (self._unmoved, 0)) for w in (last, direct))
         return [first, second, self.bias, last, direct]
@@ -56,7 +54,7 @@ class _Head(nn.Module):
 
 
 class MonotoneDANet(DANet):
-    """Its first `constrained` inputs go to the monotone head. `architecture` is that of the rest."""
+    """Its first `constrained` inputs go to the head. `architecture` describes the rest."""
 
     def __init__(self, architecture: Architecture, constrained: int, *, logits: bool) -> None:
         super().__init__(architecture)

@@ -14,7 +14,7 @@ from danetune.danet.ghost import passes
 from danetune.danet.network import DANet
 from danetune.families.contract import FitJob, Fitted, OnStep, TrainingPath
 from danetune.families.danet.masks import column_masks
-from danetune.families.danet.monotone import MonotoneDANet, K
+from danetune.families.danet.monotone import HEAD_RATE, MonotoneDANet
 from danetune.families.danet.monotone_head import EXTRA_OUTPUTS
 from danetune.families.danet.params import DANetParams
 from danetune.families.danet.predictor import DANetPredictor
@@ -57,8 +57,8 @@ def _build(job: FitJob, params: DANetParams, inputs: int, outputs: int) -> DANet
 
 
 def _rates(params: DANetParams, network: DANet) -> dict[nn.Parameter, float]:
-    head = network.monotone.parameters() if isinstance(network, MonotoneDANet) and K("rate", 1) else ()
-    return {network.stack.mask_logits: params.mask_rate} | dict.fromkeys(head, K("rate", 1))
+    head = network.monotone.parameters() if isinstance(network, MonotoneDANet) else ()
+    return {network.stack.mask_logits: params.mask_rate} | dict.fromkeys(head, HEAD_RATE)
 
 
 def _mark_learned(network: DANet, learned: np.ndarray) -> None:

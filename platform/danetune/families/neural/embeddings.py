@@ -148,13 +148,8 @@ class _RisingCurves(_Curves):
     """Curves that never fall. The tents give the logarithm of each piece's share of the rise."""
 
     def _values(self) -> Tensor:
-        shares = (self.k * super()._values()[..., 1:]).softmax(2)
+        shares = (2 * super()._values()[..., 1:]).softmax(2)
         return _RISE * (nn.functional.pad(shares.cumsum(2), (1, 0)) - 0.5)
-
-    @cached_property
-    def k(self):
-        import os
-        return float(os.environ.get("K_curve", 2))
 
     @cached_property
     def _fused(self) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
