@@ -124,17 +124,7 @@ def fit_encoding(
     scale = fit_scale(rows[LABEL].to_numpy(), info.target, encoding.link)
     rows = for_statistics(rows, info.target)
     blocks = list(text.encoder.blocks) if text else []
-    fit_numbers = partial(
-        number_blocks, scaling=encoding.numbers, min_rows=min_rows, ranks=ranks, times=times
-    )
-    constrained = schema.constrained
-    for names, dates in ((schema.names("number", "boolean"), False), (schema.names("date"), True)):
-        if free := [name for name in names if name not in constrained]:
-            blocks += fit_numbers(free, _numbers(rows, free), dates=dates)
-    if constrained:
-        # A constrained date is only its seconds, since its month or its weekday would wrap around.
-        x = _numbers(rows, constrained)
-        blocks += oriented(fit_numbers(constrained, x, dates=False), x, constrained, info)
+    blocks += _ordered_blocks(rows, info, encoding.numbers, times, min_rows=min_rows, ranks=ranks)
     blocks += _level_blocks(values, sizes, encoding)
     training_blocks, statistics = list(blocks), None
     if sizes and (encoding.counts or encoding.statistics != "none"):
@@ -162,7 +152,7 @@ def fit_encoding(
             )
         raise InputError(message)
     if encoding.numbers != "raw" and all(block.role == "monotone" for block in blocks):
-        blocks = training_blocks = [*blocks, zero_block(constrained[0])]
+        blocks = training_blocks = [*blocks, zero_block(blocks[0].columns[0])]
     exposure = schema.exposure.name if schema.exposure else None
     encoder = Encoder(
         levels, tuple(blocks), trend=trend, texts=texts, exposure=exposure, **scale._asdict()
@@ -171,8 +161,26 @@ def fit_encoding(
     return TrainingEncoder(encoder, training, statistics, text)
 
 
-def _numbers(rows: pa.Table, names: list[str]) -> np.ndarray:
-    return stack_columns(names, column_values(rows, names, {}))
+def _ordered_blocks(
+    rows: pa.Table,
+    info: TableInfo,
+    scaling: Scaling,
+    times: np.ndarray | None,
+    *,
+    min_rows: int,
+    ranks: bool,
+) -> list[Block]:
+    """Those of the numbers, booleans and dates."""
+    schema, constrained, blocks = info.features, info.features.constrained, []
+    fit = partial(number_blocks, scaling=scaling, min_rows=min_rows, ranks=ranks, times=times)
+    for names, dates in ((schema.names("number", "boolean"), False), (schema.names("date"), True)):
+        if free := [name for name in names if name not in constrained]:
+            blocks += fit(free, stack_columns(free, column_values(rows, free, {})), dates=dates)
+    if constrained:
+        # A constrained date is only its seconds, since its month or its weekday would wrap around.
+        x = stack_columns(constrained, column_values(rows, constrained, {}))
+        blocks += oriented(fit(constrained, x, dates=False), x, constrained, info)
+    return blocks
 
 
 def _fitted_text(rows: pa.Table, info: TableInfo) -> FittedText | None:

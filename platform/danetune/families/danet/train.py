@@ -122,5 +122,7 @@ def export(job: FitJob, network: DANet, encoder: Encoder, valid: np.ndarray) -> 
     }
     flops = after + (head.operations if head else 0)
     facts: dict[str, object] = {"flops": flops, "compression": compression}
+    if job.fold.info.features.names() == job.fold.info.features.constrained:
+        return Fitted(files, valid, facts)
     banks = {role: bank.detach().cpu().numpy() for role, bank in network.stack.masks().items()}
     return Fitted(files, valid, facts, partial(column_masks, banks, encoder))
