@@ -19,7 +19,7 @@ from danetune.tables.readers import open_table
 from danetune.tables.typed import convert
 from support.fits import by_noise, even_steps, run_fit, shipped_space
 from support.goals import fold_of
-from support.gpus import traced_step
+from support.gpus import DEVICE, ON_EITHER, simulate_graphs, traced_step
 from support.monotone import DIRECTIONS, ROUNDING, in_onnx, in_python, wavy, worst_break
 from support.runs import command, make_run
 
@@ -194,3 +194,14 @@ def test_no_gpu_step_reads_a_value_on_the_host_or_sends_one(tmp_path, monkeypatc
     counts = traced_step("danet", shipped_space(DANET, fold).portfolio[0], fold, monkeypatch)
     assert counts["cumsum"]
     assert not counts.keys() & {"_local_scalar_dense", "nonzero", "copy from the host"}
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings(*ON_EITHER[1].args)
+def test_the_fast_step_of_a_gpu_agrees_with_the_plain_one(tmp_path, monkeypatch):
+    pytest.importorskip("triton")
+    simulate_graphs(monkeypatch)
+    fold = fold_of(tmp_path, AMOUNTS[["up", "free", "y"]].head(200), monotone={"up": "+"})
+    tiny = {"width": 1, "hidden": 4, "features": 4, "head_first": 8, "head_second": 0, "curves": 0}
+    outcome = run_fit(DANET, fold, tiny, device=DEVICE, work=2, steps=even_steps(2))
+    assert outcome.steps[-1].path == ("CUDA graph", "")

@@ -26,6 +26,8 @@ class _Head(nn.Module):
         moved = outputs - self._unmoved
         # A heavy tail gives each unit a few inputs of its own, where they would all be one mean.
         self.first = nn.Parameter(0.3 * torch.randn(inputs, UNITS) ** 3)
+        # One for all of an input's weights, so that a useless input is quickly turned off.
+        self.log_scales = nn.Parameter(torch.zeros(inputs, 1))
         self.second = nn.Parameter(0.3 * torch.randn(UNITS, UNITS) ** 3)
         self.bias = nn.Parameter(0.5 * torch.randn(UNITS))
         self.last = nn.Parameter(torch.full((UNITS, moved), 0.2))
@@ -35,7 +37,8 @@ class _Head(nn.Module):
 
     def _weights(self) -> list[Tensor]:
         """The fields of a `MonotoneHead`."""
-        first, direct = (w.abs() * len(w) ** -0.5 for w in (self.first, self.direct))
+        scales = self.log_scales.exp() * len(self.first) ** -0.5
+        first, direct = (w.abs() * scales for w in (self.first, self.direct))
         second, last = (w.abs() * (_UNIT_GAIN / UNITS) for w in (self.second, self.last))
         if self._unmoved:
             last, direct = (functional.pad(w, (self._unmoved, 0)) for w in (last, direct))
