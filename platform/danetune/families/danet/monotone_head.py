@@ -22,11 +22,13 @@ UNITS = 32
 # The network's outputs beyond the bases.
 EXTRA_OUTPUTS = 2 * UNITS
 _PREFIX = "monotone."
+# Finite, so that a GPU's step can be compared with the plain one by subtracting their tensors.
+_FAR = 1e9
 
 
 def unit_bounds(units: int) -> np.ndarray:
     """[2, units]: each unit's floor and ceiling."""
-    kinds = np.array([(0, np.inf), (-np.inf, 0), (-1, 1)])
+    kinds = np.array([(0, _FAR), (-_FAR, 0), (-1, 1)])
     return np.ascontiguousarray(kinds[np.arange(units) % len(kinds)].T)
 
 
