@@ -214,21 +214,19 @@ class Fold:
         training = fit_encoding(
             sample, info, encoding, min_rows=self.min_rows, ranks=self.rank_large_numbers, text=text
         )
-        encoder = training.encoder
-
-        def loss_weights(rows: pa.Table) -> np.ndarray:
-            """So that the loss is still that of the target in its own units."""
-            factors = encoder.error_factors(rows) ** info.target.objective.degree
-            return np.asarray(Labels.of(rows, None).weights * factors)
-
-        mean_weight = loss_weights(sample).mean()
+        encoder, degree = training.encoder, info.target.objective.degree
+        # A trend's factor is about 1 on average, but an exposure may have any size.
+        exposures = sample[EXPOSURE].to_numpy() if encoder.exposure else 1.0
+        mean_weight = (Labels.of(sample, None).weights * exposures**degree).mean()
         del sample
         (folder / "encoder").write_bytes(encoder.to_bytes())
         count = 0
         with (folder / "train").open("wb") as file:
             for rows in self.train_rows():
                 y = encoder.standardise_target(rows[LABEL].to_numpy(), rows)
-                parts = [training(rows), y[:, None], loss_weights(rows)[:, None] / mean_weight]
+                # So that the loss is still that of the target in its own units.
+                weights = Labels.of(rows, None).weights * encoder.error_factors(rows) ** degree
+                parts = [training(rows), y[:, None], weights[:, None] / mean_weight]
                 matrix = np.hstack(parts, dtype=np.float32)
                 file.write(np.ascontiguousarray(matrix).data)
                 count += len(rows)
