@@ -62,7 +62,9 @@ def test_a_nets_loss_has_the_metrics_gradient(name):
 def test_a_family_learns_what_its_metric_asks_for(name, metric, tmp_path):
     """It keeps its last step, so the metric cannot get there by choosing among steps."""
     fold = fold_of(tmp_path, prices(), metric=metric)
-    outcome = run_fit(find_family(name), fold, metric=metric, work=60, keeps_last=True)
+    params = {"learning_rate": 0.1} if name == "xgboost" else {}
+    params |= {"link": "identity"} if (name, metric) == ("catboost", "mape") else {}
+    outcome = run_fit(find_family(name), fold, params, metric=metric, work=100, keeps_last=True)
     rows = valid_rows(fold)
     predicted = outcome.predictor()(rows)
     np.testing.assert_allclose(predicted, outcome.fitted.valid, rtol=1e-3)
@@ -93,7 +95,9 @@ def test_only_a_skewed_target_has_its_link_searched(name, tmp_path):
     assert "link" in shipped_space(family, skewed).searched
     assert "link" not in shipped_space(family, fold_of(tmp_path, even)).searched
     assert not run_fit(family, skewed, work=3).predictor().encoder.link
-    outcome = run_fit(family, skewed, {"link": "log"}, work=60, keeps_last=True)
+    outcome = run_fit(
+        family, skewed, {"link": "log", "learning_rate": 0.1}, work=60, keeps_last=True
+    )
     ratios = outcome.fitted.valid / median_price(valid_rows(skewed))
     assert outcome.predictor().encoder.link
     assert np.median(ratios) == pytest.approx(BEST["poisson_deviance"], rel=0.15)

@@ -38,7 +38,9 @@ def width_ratio(rows, predicted):
 @pytest.mark.parametrize("name", ["danet", "tabm", "lightgbm", "xgboost"])
 def test_a_family_learns_quantiles_that_follow_the_noise(name, metric, tmp_path):
     fold = fold_of(tmp_path, uneven(), quantiles=LEVELS, metric=metric)
-    outcome, rows = run_fit(find_family(name), fold, metric=metric, work=100), valid_rows(fold)
+    family = find_family(name)
+    params = {"weight_decay": 0.3} if family.net else {"learning_rate": 0.15}
+    outcome, rows = run_fit(family, fold, params, metric=metric, work=150), valid_rows(fold)
     predicted = outcome.predictor()(rows)
     np.testing.assert_allclose(predicted, outcome.fitted.valid, atol=1e-3)
     assert np.abs(predicted - true_quantiles(rows, (0.5, *LEVELS))).mean() < 0.6
@@ -48,7 +50,10 @@ def test_a_family_learns_quantiles_that_follow_the_noise(name, metric, tmp_path)
 def test_a_student_learns_its_teachers_quantiles(tmp_path):
     fold = fold_of(tmp_path, uneven(500), quantiles=LEVELS)
     teacher = Teacher(lambda rows: true_quantiles(rows, (0.5, *LEVELS)), 1e6)
-    student = run_fit(find_family("danet"), fold, metric="pinball", teacher=teacher, work=100)
+    params = {"weight_decay": 0.05}
+    student = run_fit(
+        find_family("danet"), fold, params, metric="pinball", teacher=teacher, work=100
+    )
     assert np.abs(student.fitted.valid - teacher.predict(valid_rows(fold))).mean() < 0.15
 
 

@@ -27,7 +27,7 @@ class TargetScale(NamedTuple):
 
 
 def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice) -> TargetScale:
-    """`labels` have no trend or exposure. Under a log link they become at least 0, with mean 1."""
+    """`labels` have no trend or exposure. Under a log link they become at least 0, and about 1."""
     if target.classes:
         return TargetScale()
     objective = target.objective
@@ -51,9 +51,12 @@ def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice) -> TargetS
             own = with_loss("absolute") if is_relative else objective
             return _of_logarithms(labels, _shift(labels), own)
         if choice == "log" or (choice == "auto" and target.non_negative and is_skewed(scaled)):
+            if is_relative:
+                # A model starts at 1. At the mean, its relative error on small labels would be huge.
+                spread = float(np.exp(np.log(labels).mean()))
             # The Poisson deviance is least at the mean too, and suits the link.
             own = with_loss("tweedie") if objective.loss == "squared" else objective
-            return TargetScale(floor, spread, LogLink.of(scaled), objective=own)
+            return TargetScale(floor, spread, LogLink.of((labels - floor) / spread), objective=own)
     if is_relative:
         return TargetScale(0.0, float(np.abs(labels).mean()), objective=objective)
     return TargetScale(float(labels.mean()), float(labels.std()) or 1.0, objective=objective)

@@ -20,6 +20,8 @@ _SMOOTHING, _SAMPLE_ROWS = 1.0, 2048
 # A row's deviation follows its own range's width by this share. The pinball loss is rounded off
 # within this multiple of it.
 _OWN_SHARE, _BANDWIDTH = 0.7, 1.0
+# Offsets learn at this share of the rate, or they would race the point to each row's location.
+_OFFSET_RATE = 0.3
 _NORMAL = NormalDist()
 _SMALLEST_MARGIN = -30.0
 _TINY = 1e-12
@@ -51,6 +53,7 @@ class Gradients:
         outputs = np.ascontiguousarray(outputs.T, np.float32)
         pairs = [self._of_point(outputs[0]), *self._of_quantiles(outputs)]
         gradients, hessians = (np.stack(own) * self._weights for own in zip(*pairs, strict=True))
+        gradients[1:] *= 1 if self._encoder.constrained.any() else _OFFSET_RATE
         scale = np.maximum(hessians.mean(axis=1, keepdims=True), _TINY)
         return (
             (gradients / scale).T.reshape(margins.shape),

@@ -31,8 +31,9 @@ class BoosterParams(Frozen):
     link: LinkChoice = "auto"
 
     def link_for(self, target: Target) -> LinkChoice:
-        """Under the squared error, trees need no link by default."""
-        return "identity" if self.link == "auto" and target.objective.is_plain else self.link
+        """Trees gain nothing from a link under the squared error, and lose by it for quantiles."""
+        needs_none = target.objective.loss == "squared" or target.objective.quantiles
+        return "identity" if self.link == "auto" and needs_none else self.link
 
     @property
     def planned(self) -> int:

@@ -9,7 +9,7 @@ from danetune.objective import Objective
 
 # Of a label whose mean size is 1.
 _SMALLEST_LABEL = 1e-5
-# Limits 1 / mean in a gamma or Tweedie deviance.
+# The logarithm of the largest 1 / mean.
 _INVERSE_CAP = 12.0
 
 
@@ -37,7 +37,7 @@ def point_losses(
     outputs: Tensor, labels: Tensor, link: LogLink | None, objective: Objective
 ) -> Tensor:
     """As `Objective.point_losses`, but a deviance is less a constant."""
-    means = _exp(outputs, link.cap) if link else outputs
+    means = _values(outputs, link)
     if objective.loss == "squared":
         return (means - labels).square()
     if objective.loss == "relative":
@@ -58,7 +58,7 @@ def _with_quantiles(
     """A teacher's quantile is itself the answer, so it is learned as a median."""
     taught = labels.ndim == outputs.ndim
     point = labels[:, 0] if taught else labels
-    values = _exp(outputs, link.cap) if link else outputs
+    values = _values(outputs, link)
     total = objective.point_weight * point_losses(outputs[:, 0], point, link, objective)
     for column, level in enumerate(objective.quantiles, 1):
         errors = (labels[:, column] if taught else labels) - values[:, column]
@@ -67,7 +67,12 @@ def _with_quantiles(
     return total
 
 
-def _exp(outputs: Tensor, cap: float) -> Tensor:
-    """Above the cap it goes on as its tangent: it cannot overflow, and still pulls outputs down."""
-    capped = outputs.clamp(max=cap)
+def _values(outputs: Tensor, link: LogLink | None) -> Tensor:
+    """Without the floor, a net that overshot towards 0 would have no gradient to come back by."""
+    return _exp(outputs, link.cap, -_INVERSE_CAP) if link else outputs
+
+
+def _exp(outputs: Tensor, cap: float, floor: float | None = None) -> Tensor:
+    """Beyond its limits it goes on as its tangent: it cannot overflow, and still pulls outputs."""
+    capped = outputs.clamp(min=floor, max=cap)
     return torch.exp(capped) * (1 + outputs - capped)
