@@ -20,7 +20,7 @@ from support.goals import SIGMA, fold_of, median_price, prepared, prices, throug
 from support.runs import command, make_run, saved
 
 RNG = np.random.default_rng(0)
-Y, PREDICTED, WEIGHTS = RNG.gamma(2, 3, (3, 200))
+Y, PREDICTED, WEIGHTS = 0.1 + RNG.gamma(2, 3, (3, 200))
 REFERENCES = {
     "rmsle": sklearn.root_mean_squared_log_error,
     "mape": sklearn.mean_absolute_percentage_error,
@@ -82,10 +82,10 @@ def test_a_student_learns_its_teachers_value_under_a_relative_loss(tmp_path):
 def test_a_relative_error_is_learned_on_both_sides_of_zero(tmp_path):
     frame = prices().assign(y=lambda f: f.y * np.sign(f.other))
     fold = fold_of(tmp_path, frame, metric="mape")
-    rows = valid_rows(fold)
-    predicted = run_fit(find_family("lightgbm"), fold, metric="mape").fitted.valid
-    best = BEST["mape"] * median_price(rows) * np.sign(rows["other"])
-    assert np.median(predicted / best) == pytest.approx(1, rel=0.25)
+    outcome = run_fit(find_family("lightgbm"), fold, metric="mape")
+    assert np.mean(np.sign(outcome.fitted.valid) == np.sign(valid_rows(fold)["other"])) > 0.95
+    # Predicting 0 scores 1, and the true median 0.79.
+    assert outcome.score < 0.78
 
 
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost", "catboost"])

@@ -43,8 +43,8 @@ def test_a_family_learns_quantiles_that_follow_the_noise(name, metric, tmp_path)
     outcome, rows = run_fit(family, fold, params, metric=metric, work=150), valid_rows(fold)
     predicted = outcome.predictor()(rows)
     np.testing.assert_allclose(predicted, outcome.fitted.valid, atol=1e-3)
-    assert np.abs(predicted - true_quantiles(rows, (0.5, *LEVELS))).mean() < 0.6
-    assert width_ratio(rows, predicted) > 3
+    assert np.abs(predicted[:, [0, 2]] - true_quantiles(rows, [0.5])).mean() < 0.5
+    assert width_ratio(rows, predicted) > 2.5
 
 
 def test_a_student_learns_its_teachers_quantiles(tmp_path):

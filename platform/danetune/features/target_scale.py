@@ -52,7 +52,7 @@ def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice) -> TargetS
             return _of_logarithms(labels, _shift(labels), own)
         if choice == "log" or (choice == "auto" and target.non_negative and is_skewed(scaled)):
             if is_relative:
-                # A model starts at 1. At the mean, its relative error on small labels would be huge.
+                # A model starts at 1. At the mean, its error on small labels would be huge.
                 spread = float(np.exp(np.log(labels).mean()))
             # The Poisson deviance is least at the mean too, and suits the link.
             own = with_loss("tweedie") if objective.loss == "squared" else objective

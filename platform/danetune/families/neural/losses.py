@@ -7,8 +7,8 @@ from torch.nn import functional
 from danetune.features.link import LogLink
 from danetune.objective import Objective
 
-# Of a label whose mean size is 1.
-_SMALLEST_LABEL = 1e-5
+# For labels whose usual size is 1.
+_SMALLEST_LABEL, _SMALLEST_SLOPE = 1e-5, 0.1
 # The logarithm of the largest 1 / mean.
 _INVERSE_CAP = 12.0
 
@@ -41,6 +41,10 @@ def point_losses(
     if objective.loss == "squared":
         return (means - labels).square()
     if objective.loss == "relative":
+        if link:
+            # Near 0 the loss is flat, and a net that overshot would have no gradient to return by.
+            lacking = (_SMALLEST_SLOPE - means.detach()).clamp(min=0)
+            means = means + lacking * (outputs - outputs.detach())
         return (means - labels).abs() / labels.abs().clamp(min=_SMALLEST_LABEL)
     if objective.is_median:
         return (means - labels).abs() / (2 if objective.loss == "pinball" else 1)
@@ -68,11 +72,10 @@ def _with_quantiles(
 
 
 def _values(outputs: Tensor, link: LogLink | None) -> Tensor:
-    """Without the floor, a net that overshot towards 0 would have no gradient to come back by."""
-    return _exp(outputs, link.cap, -_INVERSE_CAP) if link else outputs
+    return _exp(outputs, link.cap) if link else outputs
 
 
-def _exp(outputs: Tensor, cap: float, floor: float | None = None) -> Tensor:
-    """Beyond its limits it goes on as its tangent: it cannot overflow, and still pulls outputs."""
-    capped = outputs.clamp(min=floor, max=cap)
+def _exp(outputs: Tensor, cap: float) -> Tensor:
+    """Above the cap it goes on as its tangent: it cannot overflow, and still pulls outputs down."""
+    capped = outputs.clamp(max=cap)
     return torch.exp(capped) * (1 + outputs - capped)
