@@ -20,12 +20,12 @@ SIGNATURES = {
     "tune": lambda table=None, target=None, **settings: ...,
     "sweep": lambda table=None, target=None, **settings: ...,
     "resume": lambda run, *, budget=None, trials=None, depth=None, width=None, shortcut=None,
-        seeds=None, teacher=None, address=None, quiet=False: ...,
+        seeds=None, teacher=None, metric=None, address=None, quiet=False: ...,
     "load": lambda path: ...,
     "Run": lambda path, teacher=None: ...,
     "Run.load": lambda self, name="best": ...,
     "Run.refit": lambda self, trial, table=None, valid=None, test=None: ...,
-    "Model.predict": lambda self, table, **reading: ...,
+    "Model.predict": lambda self, table, *, threshold=None, positive=None, **reading: ...,
     "Model.predict_proba": lambda self, table, **reading: ...,
     "Model.predict_quantiles": lambda self, table, **reading: ...,
     "Model.explain": lambda self, table, **reading: ...,
@@ -55,16 +55,16 @@ GRID = "depth width shortcut"
 COMMANDS = {
     "tune": ("TABLE", f"{TABLE} {JOB} config month_first no_asha no_refine"),
     "sweep": ("TABLE", f"{TABLE} {JOB} {GRID} config month_first no_asha"),
-    "resume": ("RUN", f"budget trials address teacher seeds {GRID}"),
+    "resume": ("RUN", f"budget trials address teacher metric seeds {GRID}"),
     "export": ("RUN", "trial out table valid test"),
-    "predict": ("MODEL TABLE", f"{READING} month_first id explain out"),
-    "evaluate": ("MODEL TABLE", f"{READING} month_first by csv"),
+    "predict": ("MODEL TABLE", f"{READING} month_first id explain out adverse threshold positive"),
+    "evaluate": ("MODEL TABLE", f"{READING} month_first by csv metric threshold positive costs"),
     "inspect": ("TABLE", f"{TABLE} month_first seed"),
     "report": ("RUN", ""),
 }
 FAMILIES = """danet xgboost catboost lightgbm tabnet node netdnf fcnn fcnn_l1 gcforest tabm
     neighbours kernel crosses"""
-METRICS = "auc log_loss brier accuracy balanced_accuracy f1 rmse mse mae r2 ndcg@10"
+METRICS = "auc log_loss brier accuracy balanced_accuracy f1 mcc cost rmse mse mae r2 ndcg@10"
 
 COLUMNS = {
     "a/trials.csv": "trial family status cause valid seconds node gpus device seed name",
@@ -158,5 +158,7 @@ def test_commands_keep_their_columns(job, table, capfd):
         "id prediction p_churned p_stayed explained baseline reason_1 effect_1 effect_rest",
         predicted,
     )
-    scores = command(capfd, "evaluate", job / "a", table, "--csv").frame()
+    scores = command(capfd, "evaluate", job / "a", table, "--csv", "--by", "colour").frame()
     assert not absent("slice rows auc low high log_loss brier accuracy", scores)
+    for rate in ("positive_rate", "tpr", "fpr"):
+        assert not absent(f"{rate} {rate}_low {rate}_high {rate}_ratio", scores)

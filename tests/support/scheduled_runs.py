@@ -50,6 +50,7 @@ def scheduled_run(out, table, *, fits=None, sweep=False, seconds=None, policy=No
     with claim(Folder.at(out), resume=True) as job, tempfile.TemporaryDirectory() as scratch:
         job.open(settings, [(dataset, problem.metric.name)])
         (journal,) = job.journals
+        journal.score_with(problem.metric_source)
         options = search_options(settings, journal.info.format_version)
         artifacts = ArtifactCache(job.files)
         now = 0.0

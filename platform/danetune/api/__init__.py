@@ -36,17 +36,18 @@ def resume(
     shortcut: str | Sequence[str] | None = None,
     seeds: int | None = None,
     teacher: object = None,
+    metric: object = None,
     address: str | None = None,
     quiet: bool = False,
 ) -> Run:
     """Go on with a run: for the rest of its budget, for `budget` more, or to `trials` in all.
 
     `depth`, `width` and `shortcut` add to a sweep's grid, and `seeds` is its new total.
-    A run that had a `teacher` must be given it again.
+    A run that had a `teacher`, or a `metric` of the user's own, must be given it again.
     """
     grid = {"depth": depth, "width": width, "shortcut": shortcut, "seeds": seeds}
     changes = {"budget": budget, "trials": trials, "teacher": teacher, "address": address}
-    return resume_run(time.monotonic(), run, changes | grid, quiet)
+    return resume_run(time.monotonic(), run, changes | grid | {"metric": metric}, quiet)
 
 
 def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:

@@ -140,7 +140,7 @@ def _prepare(job: _Job, meanwhile: Callable[[], object]) -> list[PreparedTable]:
     job.run.verify(settings, _with_metrics(tables))
     for table in tables:
         metric = table.problem.metric.name
-        job.terminal.inferred(table.dataset.info, metric, chosen=bool(table.settings.metric))
+        job.terminal.inferred(table.dataset.info, metric, chosen=bool(table.settings.asked_metric))
         job.terminal.say(*table.notices, style="yellow")
     return tables
 
@@ -247,6 +247,8 @@ def _open(job: _Job, tables: list[PreparedTable]) -> Recorder:
     """From here on there are records to publish, so a signal only asks the run to stop."""
     job.interrupts.defer()
     job.run.open(job.settings, _with_metrics(tables))
+    for journal, table in zip(job.run.journals, tables, strict=True):
+        journal.score_with(table.problem.metric_source)
     families = [[space.family.name for space in table.problem.spaces] for table in tables]
     return Recorder(job.run, families, job.clock, job.terminal)
 

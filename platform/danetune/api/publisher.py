@@ -63,6 +63,7 @@ class Publisher:
         with self._one_thread():
             for table in self._stale:
                 self.boards[table].entries()
+                self.boards[table].journal.commit_scores()
 
     def export(self) -> None:
         with self._one_thread():
@@ -79,6 +80,7 @@ class Publisher:
                 changed = table in self._new_models or teachers != self._teachers.get(table, [])
                 write_table_results(self.boards[table], models_changed=changed)
                 self._teachers[table] = teachers
+                self.boards[table].journal.commit_scores()
         write_job_results(self._root, self.boards)
         self._stale.clear()
         self._new_models.clear()

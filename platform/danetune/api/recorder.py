@@ -118,6 +118,8 @@ class Recorder:
         """An error in the page must not fail the run. `danetune report` shows it in full."""
         try:
             self._reporter.write()
+            for journal in self._run.journals:
+                journal.commit_scores()
         except Exception as error:
             self._terminal.say(
                 f"The report was not written. {describe_error(error)}", style="yellow"

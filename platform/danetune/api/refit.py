@@ -10,6 +10,8 @@ from danetune.export.bundler import run_manifest
 from danetune.families.contract import Files
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
+from danetune.metrics import task_hint
+from danetune.metrics.recorded import RecordedScores, table_metric
 from danetune.runs.folder import require_same_data
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
@@ -42,14 +44,16 @@ def refit_trial(
                 f"The run's {name} was given in Python. Pass it again as {name}= to `Run.refit`, "
                 "whose model can be saved."
             )
-    hint = journal.metric.needs if own.asked_metric else None
+    hint = task_hint(own.asked_metric)
     legacy = journal.info.format_version == 1
     dataset = prepare(own, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=journal.table)
     require_same_data(journal.info, dataset, journal.folder)
     keep_rare = Shipping.of(settings, journal.info.format_version).keeps_rare_levels(fit.family)
     with TemporaryDirectory() as cache:
         fold = Fold(dataset.info, dataset.shards, Cache(Path(cache)), keep_rare_levels=keep_rare)
-        fitted = refit(fit, fold, journal.metric)
+        # A user's own metric is not imported: the trial's recorded scores choose the same step.
+        scores = RecordedScores(fit.scores, nearest=True)
+        fitted = refit(fit, fold, table_metric(journal.metric.name, journal.table, scores))
         labels = fold.labels(fold.valid_rows())
     output = Output()
     if calibrated or not journal.table.target.classes:

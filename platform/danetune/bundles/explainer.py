@@ -43,8 +43,13 @@ class Explainer:
         effects = self._shapley(rows, outputs, predicted[np.arange(len(rows)), outputs])
         return Explanation(outputs, self._shapley.baselines[outputs], effects)
 
-    def columns(self, rows: pa.Table, predicted: np.ndarray, count: int) -> dict[str, pa.Array]:
-        """Each row's `count` largest effects, with the baseline and the sum of the others."""
+    def columns(
+        self, rows: pa.Table, predicted: np.ndarray, count: int, *, adverse: bool = False
+    ) -> dict[str, pa.Array]:
+        """Each row's `count` largest effects, with the baseline and the sum of the others.
+
+        With `adverse`, only effects that raise the output are listed.
+        """
         explanation, manifest = self(rows, predicted), self._scorer.manifest
         explained = [f"p_{label}" for label in manifest.target.labels] or ["prediction"]
         columns = {
@@ -54,10 +59,13 @@ class Explainer:
         # Every model of a table gives the same columns, whichever features it reads.
         count = min(count, len(manifest.features.columns))
         effects = np.pad(explanation.effects, [(0, 0), (0, max(count - rows.num_columns, 0))])
+        unlisted = np.minimum(effects, 0) if adverse else np.zeros_like(effects)
+        effects = effects - unlisted
         order = np.argsort(-np.abs(effects), axis=1, kind="stable")
         effects, names = np.take_along_axis(effects, order, 1), pa.array(self._scorer.needed)
         for rank in range(count):
             indices = pa.array(order[:, rank], mask=effects[:, rank] == 0)
             columns[f"reason_{rank + 1}"] = names.take(indices)
             columns[f"effect_{rank + 1}"] = pa.array(effects[:, rank])
-        return columns | {"effect_rest": pa.array(effects[:, count:].sum(axis=1))}
+        rest = effects[:, count:].sum(axis=1) + unlisted.sum(axis=1)
+        return columns | {"effect_rest": pa.array(rest)}

@@ -8,7 +8,7 @@ import pyarrow as pa
 from danetune.bundles.manifest import Manifest
 from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.errors import InputError
-from danetune.metrics import Labels, find_metric
+from danetune.metrics import Labels
 from danetune.settings import ReadOptions
 from danetune.tables.dataset import LABEL
 from danetune.tables.notation import Notation
@@ -29,12 +29,19 @@ class Labelled:
     notices: list[str]
 
 
-def read_labelled(scorer: Scorer, table: object, options: ReadOptions, by: str | None) -> Labelled:
+def read_labelled(
+    scorer: Scorer,
+    table: object,
+    options: ReadOptions,
+    by: str | None,
+    needing_groups: str | None = None,
+) -> Labelled:
+    """`needing_groups` is a metric that cannot be scored without the run's groups."""
     manifest, input_warnings = scorer.manifest, PredictionWarnings()
     features, target = manifest.features, manifest.target
     required = [target.name, *filter(None, [by])]
     source = scorer.open(table, options, required, keep_blank=False)
-    weight, group, notices = _weight_and_group(manifest, source)
+    weight, group, notices = _weight_and_group(manifest, source, needing_groups)
     columns = RoleColumns(Column(name=target.name, kind="number"), weight, None, features.exposure)
     named = [column.name for column in (weight, features.exposure) if column]
     rows = Rows(source, list(dict.fromkeys([*required, *named, *filter(None, [group])])))
@@ -54,7 +61,7 @@ def read_labelled(scorer: Scorer, table: object, options: ReadOptions, by: str |
 
 
 def _weight_and_group(
-    manifest: Manifest, source: Source
+    manifest: Manifest, source: Source, needing_groups: str | None
 ) -> tuple[Column | None, str | None, list[str]]:
     """The run's weight and group columns if the table has them, and a notice for each it lacks."""
     weight, group, notices = manifest.features.weight, manifest.features.group, []
@@ -64,10 +71,12 @@ def _weight_and_group(
             "so here all rows have equal weight."
         )
         weight = None
+    if needing_groups and not group:
+        raise InputError(f"{needing_groups} scores each query's rows, and the run had no --group.")
     if group and group not in source.columns:
         lacking = f"The run grouped its rows by {group!r}, which {source.name} lacks"
-        if find_metric(manifest.metric).needs_groups:
-            raise InputError(f"{lacking}, and {manifest.metric} cannot be scored without it.")
+        if needing_groups:
+            raise InputError(f"{lacking}, and {needing_groups} cannot be scored without it.")
         notices.append(f"{lacking}, so the intervals may be too narrow.")
         group = None
     return weight, group, notices

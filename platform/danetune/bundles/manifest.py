@@ -18,7 +18,7 @@ from danetune.families import all_families
 from danetune.families.contract import Files
 from danetune.frozen import Frozen
 from danetune.metrics import find_metric
-from danetune.settings import Value
+from danetune.settings import Value, is_custom
 from danetune.storage import Folder
 from danetune.tables.schema import Schema
 from danetune.tables.target import Target
@@ -92,7 +92,7 @@ class Manifest(Frozen):
             raise ValueError("its ranges do not suit its quantiles")
         if ranges and (ranges.median or 0) >= levels:
             raise ValueError("its median is none of its quantiles")
-        if not find_metric(self.metric).suits(target.task):
+        if not is_custom(self.metric) and not find_metric(self.metric).suits(target.task):
             raise ValueError(f"the metric {self.metric} does not suit the task {target.task}")
         if len(set(self.features.names())) < len(self.features.columns):
             raise ValueError("two features have one name")

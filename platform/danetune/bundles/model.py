@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from danetune.bundles.decision import with_decision
 from danetune.bundles.explainer import Explainer
 from danetune.bundles.manifest import Manifest
 from danetune.bundles.onnx_export import save_or_warn
 from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.errors import InputError
 from danetune.families.contract import Files
-from danetune.settings import ReadOptions, validated
+from danetune.settings import Decision, ReadOptions, Value, validated
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,11 +41,25 @@ class Model:
         """The levels of `predict_quantiles`. Empty if the run asked for none."""
         return np.array(self._target.objective.quantiles)
 
-    def predict(self, table: object, **reading: Any) -> np.ndarray:
-        """One prediction a row, in the target's own values."""
-        chosen = self._scorer.manifest.output.choose(
-            self._predict_all(table, reading), self._target
-        )
+    def predict(
+        self,
+        table: object,
+        *,
+        threshold: float | None = None,
+        positive: Value | None = None,
+        **reading: Any,
+    ) -> np.ndarray:
+        """One prediction a row, in the target's own values.
+
+        With a `threshold`, the positive class is predicted where its probability is at least that.
+        `positive` names that class, in place of the run's.
+        """
+        manifest = self._scorer.manifest
+        if threshold is not None or positive is not None:
+            label = positive.item() if isinstance(positive, np.generic) else positive
+            decision = validated(Decision, {"threshold": threshold, "positive": label})
+            manifest = with_decision(manifest, decision)
+        chosen = manifest.output.choose(self._predict_all(table, reading), manifest.target)
         return np.array(chosen.to_numpy(zero_copy_only=False))
 
     def predict_proba(self, table: object, **reading: Any) -> np.ndarray:

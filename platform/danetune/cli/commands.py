@@ -3,7 +3,7 @@
 import io
 import sys
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,8 @@ from danetune import __version__
 from danetune.cli.examples import examples
 from danetune.cli.flags import (
     CLUSTER,
+    COSTS,
+    DECISION,
     GRID,
     MOVED,
     READING,
@@ -21,6 +23,10 @@ from danetune.cli.flags import (
     with_flags,
 )
 from danetune.errors import Stopped
+
+if TYPE_CHECKING:
+    from danetune.bundles.scorer import Scorer
+    from danetune.settings import ReadOptions
 
 app = typer.Typer(
     help="AutoML for tables: search DANet and its rivals, and keep one small model.",
@@ -44,6 +50,21 @@ def _notify(notices: list[str]) -> None:
 
     for notice in notices:
         typer.echo(printable(notice), err=True)
+
+
+def _open_model(model: str, flags: dict[str, Any]) -> "tuple[Scorer, ReadOptions]":
+    """The model, with the decision that the flags ask for, and how to read its table."""
+    from danetune.api.run import find_bundle
+    from danetune.bundles.decision import with_decision
+    from danetune.bundles.scorer import Scorer
+    from danetune.settings import Decision, ReadOptions, validated
+
+    flags = _without_unset(flags)
+    decision = validated(Decision, {key: flags.pop(key, None) for key in Decision.model_fields})
+    options, scorer = validated(ReadOptions, flags), Scorer(*find_bundle(model))
+    # Its members are loaded first, as they were saved.
+    scorer.manifest = with_decision(scorer.manifest, decision)
+    return scorer, options
 
 
 def _print_version(asked: bool) -> None:
@@ -91,7 +112,7 @@ def resume(context: typer.Context, run: Annotated[str, _RUN], **flags: Any) -> N
     from danetune.api import resume_run
 
     with suppress(Stopped):
-        resume_run(context.obj, run, flags)
+        resume_run(context.obj, run, _without_unset(flags))
 
 
 @app.command(epilog=examples("export"))
@@ -109,7 +130,7 @@ def export(
 
 
 @app.command(epilog=examples("predict"))
-@with_flags(Reading=READING)
+@with_flags(Decision=DECISION, Reading=READING)
 def predict(
     model: Annotated[str, _MODEL],
     table: Annotated[str, _TABLE],
@@ -119,62 +140,68 @@ def predict(
     explain: Annotated[
         int | None, typer.Option(metavar="N", help="Add each row's N strongest reasons.")
     ] = None,
+    adverse: Annotated[
+        bool, typer.Option("--adverse", help="Only reasons that push towards the positive class.")
+    ] = False,
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="CSV or Parquet. Default: standard output.")
     ] = None,
     **flags: Any,
 ) -> None:
     """Predict for each row of a table."""
-    from danetune.api.run import find_bundle
     from danetune.bundles.prediction_writer import write_predictions
     from danetune.bundles.predictions import prediction_tables
-    from danetune.bundles.scorer import PredictionWarnings, Scorer
-    from danetune.settings import ReadOptions, validated
+    from danetune.bundles.scorer import PredictionWarnings
 
-    options, input_warnings = validated(ReadOptions, _without_unset(flags)), PredictionWarnings()
-    scorer, columns = Scorer(*find_bundle(model)), [id_column.strip()] if id_column else []
-    tables = prediction_tables(scorer, table, options, input_warnings, columns, explain)
+    (scorer, options), input_warnings = _open_model(model, flags), PredictionWarnings()
+    columns = [id_column.strip()] if id_column else []
+    tables = prediction_tables(
+        scorer, table, options, input_warnings, columns, explain, adverse=adverse
+    )
     write_predictions(tables, out, source=table)
     _notify(input_warnings.notices())
 
 
 @app.command(epilog=examples("evaluate"))
-@with_flags(Reading=READING)
+@with_flags(Decision=DECISION + COSTS, Reading=READING)
 def evaluate(
     model: Annotated[str, _MODEL],
     table: Annotated[str, _TABLE],
     by: Annotated[
         str | None, typer.Option(metavar="COL", help="Also score each value of this column.")
     ] = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Score by this too, or by MODULE:FUNCTION.")
+    ] = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with every digit.")] = False,
     **flags: Any,
 ) -> None:
     """Score a model on labelled rows."""
-    from danetune.api.run import find_bundle
     from danetune.bundles.labelled import read_labelled
-    from danetune.bundles.scorer import Scorer
-    from danetune.report.sheets import Sheet
-    from danetune.selection.evaluation import score_slices
-    from danetune.settings import ReadOptions, validated
+    from danetune.report.evaluation import rates_caption, rates_sheet, scores_sheet, whole_sheet
+    from danetune.selection.evaluation import Evaluator
 
-    options, scorer = validated(ReadOptions, _without_unset(flags)), Scorer(*find_bundle(model))
-    labelled = read_labelled(scorer, table, options, by.strip() if by else None)
-    rows, notices = score_slices(scorer.manifest, labelled)
-    sheet = Sheet(list(rows[0]), rows)
+    scorer, options = _open_model(model, flags)
+    evaluator, column = Evaluator(scorer.manifest, metric), by.strip() if by else None
+    labelled = read_labelled(scorer, table, options, column, evaluator.needing_groups)
+    evaluation = evaluator(labelled)
     if as_csv:
-        typer.echo(sheet.csv(), nl=False)
+        typer.echo(whole_sheet(evaluation).csv(), nl=False)
     else:
         from danetune.report.terminal import Terminal
 
-        Terminal().show(sheet)
-    _notify([*labelled.notices, *notices])
+        (terminal := Terminal()).show(scores_sheet(evaluation))
+        if evaluation.rates:
+            terminal.say("", rates_caption(evaluation, scorer.manifest.target))
+            terminal.show(rates_sheet(evaluation))
+    _notify([*labelled.notices, *evaluation.notices])
 
 
 @app.command(epilog=examples("inspect"))
 @with_flags(Table=TABLE, Reading=READING)
 def inspect(table: Annotated[str, _TABLE], **flags: Any) -> None:
     """Show how a table would be read, and warn of leaks and other problems."""
-    from danetune.metrics import find_metric
+    from danetune.metrics import task_hint
     from danetune.report.inspection import show_inspection
     from danetune.report.terminal import Terminal
     from danetune.settings import make_settings
@@ -182,7 +209,7 @@ def inspect(table: Annotated[str, _TABLE], **flags: Any) -> None:
 
     settings = make_settings({"table": table, "target": "", **_without_unset(flags)})
     (table_settings,) = settings.tables
-    hint = find_metric(asked).needs if (asked := table_settings.asked_metric) else None
+    hint = task_hint(table_settings.asked_metric)
     show_inspection(inspect_table(table_settings, seed=settings.seed, task_hint=hint), Terminal())
 
 

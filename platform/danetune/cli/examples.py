@@ -11,6 +11,7 @@ EXAMPLES = {
     "tune": {
         "Search for ten minutes": "tune churn.csv --target churn --budget 10m --out runs/churn",
         "Validate on the latest rows": "tune sales.parquet --target units --time week --metric mae",
+        "Choose a threshold by cost": "tune loans.csv --target default --costs fn=5,fp=1",
         "Fix a parameter": "tune churn.csv --target churn --set danet.depth=8",
         "Distil your own estimator": "tune churn.csv --target churn --teacher my_models:forest",
         "Run a job of several tables on a cluster": "tune --config job.yaml --address auto",
@@ -32,6 +33,7 @@ EXAMPLES = {
         "Use its DANet, with three reasons a row": (
             "predict runs/churn/models/danet new.csv --explain 3"
         ),
+        "Give the reasons for a refusal": "predict runs/loans new.csv --explain 3 --adverse",
     },
     "evaluate": {
         "Score a later month": "evaluate runs/churn march.csv",

@@ -51,7 +51,7 @@ TABLE = (
     Flag("data", "FOLDER", "The base folder for relative paths of tables."),
     Flag("target", "COL", "The column to predict."),
     Flag("task", "TASK", "binary, multiclass or regression. Guessed if not given."),
-    Flag("metric", "NAME", "Such as auc, log_loss, f1, rmse, mae, mape or poisson_deviance."),
+    Flag("metric", "NAME", "Such as auc, log_loss, f1, rmse, mae or mape, or MODULE:FUNCTION."),
     Flag("valid", "FILE", "Validation rows, in place of a fifth of the table."),
     Flag("test", "FILE", "Test rows for the final scores, in place of a holdout."),
     Flag("holdout", "FRACTION", "The share of rows to test on. Default: 0.1. 0 for none."),
@@ -113,6 +113,7 @@ RESUME = (
     Flag("budget", "MORE", "Time for this command, in place of what the run has left."),
     Flag("trials", "TOTAL", "How many trials the run should have in all."),
     Flag("teacher", "MODULE:CLASS", "The run's teacher, which must be named again."),
+    Flag("metric", "MODULE:FUNCTION", "A metric of your own, which must be named again.", True),
     ADDRESS,
 )
 WIDEN = (
@@ -121,6 +122,11 @@ WIDEN = (
     Flag("shortcut", "raw,none", "Shortcuts to add to the grid."),
     Flag("seeds", "TOTAL", "How many seeds each cell should have in all."),
 )
+DECISION = (
+    Flag("threshold", "P", "Predict the positive class from this probability up, for this call."),
+    Flag("positive", "LABEL", "The positive class, in place of the run's."),
+)
+COSTS = (Flag("costs", "fn=5,fp=1", "Score by these costs of errors. The threshold stays."),)
 MOVED = tuple(
     Flag(name, "FILE", f"The run's {rows}, if they have moved and the trial is fitted again.")
     for name, rows in {"table": "rows", "valid": "validation rows", "test": "test rows"}.items()

@@ -1,10 +1,14 @@
 """The metrics of classes. Predictions are probabilities of [rows, classes]."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from danetune.metrics.labels import Labels, Weighted, mean_of, ratio
 from danetune.metrics.metric import Metric, log_loss, of_true_class
 from danetune.metrics.thresholds import threshold_counts
+from danetune.tables.target import Costs, Target
 
 
 def _average(values: np.ndarray) -> float:
@@ -65,6 +69,38 @@ def _f1(labels: Labels, classes: np.ndarray) -> Weighted:
     return score
 
 
+def _mcc(labels: Labels, classes: np.ndarray) -> Weighted:
+    """0 if one class is always predicted, and undefined if the rows have only one."""
+
+    def score(weights: np.ndarray) -> float:
+        correct, actual, predicted_as = _class_totals(labels, classes, weights / weights.sum())
+        if np.count_nonzero(actual) < 2:
+            return float("nan")
+        if np.count_nonzero(predicted_as) < 2:
+            return 0.0
+        spreads = (1 - actual @ actual) * (1 - predicted_as @ predicted_as)
+        return ratio(correct.sum() - actual @ predicted_as, np.sqrt(max(spreads, 0)))
+
+    return score
+
+
+def _mcc_by_threshold(tp: np.ndarray, fp: np.ndarray) -> np.ndarray:
+    """Up to a constant factor."""
+    spreads = (tp + fp) * (tp[-1] - tp + fp[-1] - fp)
+    return np.asarray((tp * fp[-1] - fp * tp[-1]) / np.sqrt(np.where(spreads > 0, spreads, np.inf)))
+
+
+def _cost(costs: Costs, labels: Labels, classes: np.ndarray) -> Weighted:
+    return mean_of(
+        np.where(labels.y == labels.positive, costs.fn, costs.fp) * (labels.y != classes)
+    )
+
+
+def _with_costs(metric: Metric, target: Target) -> Metric:
+    assert target.costs
+    return replace(metric, formula=partial(_cost, target.costs))
+
+
 METRICS = [
     Metric("auc", "binary", True, _auc, by_class=True),
     Metric("average_precision", "binary", True, _average_precision, by_class=True),
@@ -94,5 +130,23 @@ METRICS = [
         uses_hard_labels=True,
         by_class=True,
         threshold_objective=lambda tp, fp: tp / np.maximum(tp + fp + tp[-1], 1e-300),
+    ),
+    Metric(
+        "mcc",
+        "classes",
+        True,
+        _mcc,
+        uses_hard_labels=True,
+        by_class=True,
+        threshold_objective=_mcc_by_threshold,
+    ),
+    Metric(
+        "cost",
+        "binary",
+        False,
+        partial(_cost, Costs(fn=1, fp=1)),
+        uses_hard_labels=True,
+        bind=_with_costs,
+        selects_by_loss=True,
     ),
 ]

@@ -14,7 +14,7 @@ import numpy as np
 from danetune.metrics.labels import Labels, Weighted, mean_of
 from danetune.metrics.thresholds import predict_classes, threshold_counts
 from danetune.objective import Objective, points
-from danetune.settings import Task
+from danetune.settings import Task, is_custom
 from danetune.tables.target import Target
 
 _SMALLEST_PROBABILITY = 1e-15
@@ -29,6 +29,10 @@ class Metric:
     With `by_class`, a rare class counts as much as a common one, so its rows limit the precision.
     `objective` is the loss that a regression's metric asks for, and `is_root` marks the square root
     of a mean. `bind` completes a metric that depends on its target, as on its quantiles.
+    `fixed_threshold` is that of the target's costs, which no metric then tunes.
+    With `selects_by_loss`, steps and trials are selected by `smooth_loss`, as on a tiny holdout.
+    A user's own metric has about the score `perfect` for a perfect model, and under a budget may
+    be resampled for `resampling_seconds`.
     """
 
     name: str
@@ -42,6 +46,14 @@ class Metric:
     objective: Objective = field(default_factory=Objective)
     is_root: bool = False
     bind: Callable[["Metric", Target], "Metric"] | None = None
+    fixed_threshold: float | None = None
+    selects_by_loss: bool = False
+    perfect: float | None = None
+    resampling_seconds: float = math.inf
+
+    @property
+    def is_custom(self) -> bool:
+        return is_custom(self.name)
 
     def __call__(self, labels: Labels, predicted: np.ndarray) -> float:
         """The score at the best threshold for these rows. NaN if a prediction is not finite."""
@@ -55,6 +67,8 @@ class Metric:
         return self.formula(labels, predicted.astype(np.float64))
 
     def threshold(self, labels: Labels, probabilities: np.ndarray) -> float | None:
+        if self.fixed_threshold is not None:
+            return self.fixed_threshold
         if self.threshold_objective is None or labels.positive is None:
             return None
         scores, counts = threshold_counts(labels, probabilities)
@@ -68,6 +82,8 @@ class Metric:
         metric = self.bind(self, target) if self.bind else self
         objective = self.objective.model_copy(update={"quantiles": target.objective.quantiles})
         metric, formula = replace(metric, objective=objective, bind=None), metric.formula
+        if target.costs:
+            return replace(metric, fixed_threshold=target.costs.threshold)
         if not target.non_negative:
             return metric
         return replace(metric, formula=lambda labels, p: formula(labels, np.maximum(p, 0.0)))
@@ -88,7 +104,9 @@ class Metric:
         return -score if self.higher_is_better else score
 
     def error(self, score: float) -> float:
-        """0 for a perfect model, and its own inverse. Where higher is better, the best is 1."""
+        """0 for a perfect model. For a built-in metric it is its own inverse."""
+        if self.perfect is not None:
+            return abs(score - self.perfect)
         return 1 - score if self.higher_is_better else score
 
     def suits(self, task: Task) -> bool:

@@ -24,6 +24,7 @@ _LEADERBOARD = (
     *("flops", "trial", "kind", "refitted", "members", "ships"),
 )
 _RANGES = ("valid_coverage", "test_coverage", "valid_width", "test_width")
+_COSTS = ("valid_cost", "test_cost")
 _SWEEP = (
     *(*AXES, "seed", "status", "epochs", "best_epoch"),
     *("valid", "test", "seconds", "flops", "trial"),
@@ -105,8 +106,9 @@ def leaderboard_sheet(board: Leaderboard) -> Sheet:
             row["members"] = " + ".join(shares)
         row |= {"metric": board.journal.metric.name, "ships": entry.ships}
         rows.append({"refitted": False} | row)
-    ranges = _RANGES if board.journal.table.target.objective.quantiles else ()
-    return Sheet([*_LEADERBOARD, *ranges], rows)
+    target = board.journal.table.target
+    ranges = _RANGES if target.objective.quantiles else ()
+    return Sheet([*_LEADERBOARD, *ranges, *(_COSTS if target.costs else ())], rows)
 
 
 def members_sheet(ensemble: Ensemble, fits: Mapping[int, Fit]) -> Sheet:

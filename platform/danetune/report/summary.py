@@ -1,5 +1,6 @@
 """A run's result as headings, sentences and sheets, shared by the Markdown and the terminal."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ def table_sections(board: Leaderboard) -> list[Section]:
     rows = list(map(_readable_row, leaderboard_sheet(board).rows))
     other_metrics = [
         f"{'test' if table.test_rows else 'valid'}_{name}"
-        for name in ("log_loss", "brier", "coverage", "width")
+        for name in ("cost", "log_loss", "brier", "coverage", "width")
         if name != metric.name
     ]
     sheet = Sheet([], rows).only(
@@ -159,6 +160,8 @@ def _caveats_of(board: Leaderboard, entry: Leader | Ensemble) -> Iterator[str]:
         )
     if isinstance(entry, Leader) and (refusal := onnx_refusal(board.journal, entry)):
         yield f"{entry.name} has no model.onnx: {refusal}"
+    if board.journal.lacks_function and math.isnan(entry.scores["valid"]):
+        yield f"The run has not scored the {entry.name} yet. `resume` with --metric will."
     if table.test_rows and "test" not in entry.scores:
         yield f"{entry.name} was stopped before it could score the test rows."
 
@@ -171,7 +174,10 @@ def describe_target(target: Target) -> str:
         sentence += f" They predict the quantiles {listed(f'{level:g}' for level in levels)}."
     if target.positive is None:
         return sentence
-    return f"{sentence} The positive class is {target.labels[target.positive]!r}."
+    sentence += f" The positive class is {target.labels[target.positive]!r}."
+    if costs := target.costs:
+        sentence += f" A false negative costs {costs.fn:g}, and a false positive {costs.fp:g}."
+    return sentence
 
 
 def outcome(fit: Fit) -> str:

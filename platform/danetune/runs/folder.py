@@ -17,7 +17,7 @@ from danetune.runs.journal import RUN, Journal, read_info, write_info
 from danetune.runs.locks import LOCK, Check, sole_writer
 from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, RunStatus, Stored
 from danetune.runs.versions import library_versions
-from danetune.settings import IN_MEMORY, ImportName, Settings, validated
+from danetune.settings import IN_MEMORY, ImportName, Settings, is_custom, metric_name, validated
 from danetune.storage import Folder
 from danetune.tables.dataset import Dataset
 
@@ -76,6 +76,7 @@ def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
     if earlier.teacher or "teacher" in given:
         require_same_teacher(info, given.get("teacher"), run)
     keys = earlier.model_dump() | {"out": run, "resume": True, "warm_start": None}
+    keys["tables"] = _with_named_metrics(folder, info, given.pop("metric", ()), run)
     if (own := [key for key in (*AXES, "seeds") if key in given]) and not earlier.grid:
         raise InputError(f"--{own[0]} extends a sweep, and {run} is not one.")
     if info.status == "finished" and {"budget", "trials", "seeds", *AXES} & given.keys():
@@ -89,6 +90,28 @@ def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
     if "budget" in given and settings.budget:
         return settings.model_copy(update={"budget": seconds_spent(folder, info) + settings.budget})
     return settings
+
+
+def _with_named_metrics(
+    folder: Folder, info: RunInfo, given: Any, run: str
+) -> list[dict[str, Any]]:
+    """The tables' settings, with any metric of the user's own as the user has named it again."""
+    named = {metric_name(m): m for m in (given if isinstance(given, list | tuple) else [given])}
+    tables = [table.model_dump() for table in info.settings.tables]
+    for table in tables:
+        if is_custom(name := table["metric"] or ""):
+            if name not in named:
+                in_python = name.startswith(("<", "__main__:"))
+                how = "to danetune.resume as metric=" if in_python else f"as --metric {name}"
+                raise InputError(
+                    f"{run} was run with the metric {name}, which is imported only when you name "
+                    f"it. If you trust that code, give it again, {how}"
+                )
+            table["metric"] = named[name]
+    used = [read_info(own).metric for own in info.table_folders(folder)] if named else []
+    if other := named.keys() - set(used):
+        raise InputError(f"{run} was scored by {used[0]}, not {min(other)}, which cannot change.")
+    return tables
 
 
 def earlier_cells(settings: Settings, table: str) -> list[Fit]:
@@ -193,6 +216,12 @@ class RunFolder:
             require_same_data(info, dataset, self.folder)
             if info.metric != metric:
                 raise InputError(f"{where} was scored by {info.metric}, not {metric}.")
+            checked, again = info.table and info.table.metric_check, dataset.info.metric_check
+            if checked and again and not again.agrees_with(checked):
+                raise InputError(
+                    f"The metric {metric} no longer gives the scores that it gave when {where} was "
+                    "started. Undo the change, or start a new run."
+                )
 
     def _require_every_cell(self, earlier: RunInfo, settings: Settings) -> None:
         where, was, now = self.folder.location, earlier.settings.grid, settings.grid

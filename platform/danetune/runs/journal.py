@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,17 +16,23 @@ from safetensors import SafetensorError
 from danetune.bundles.manifest import damaged, read_versioned
 from danetune.errors import InputError
 from danetune.families.contract import Files
-from danetune.metrics import find_metric
+from danetune.metrics.custom import or_nan
+from danetune.metrics.recorded import RecordedScores, table_metric
+from danetune.metrics.user_function import UserFunction
 from danetune.runs.cells import complete_cells
 from danetune.runs.findings import Findings
 from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, Stored, StoredModel
 from danetune.runs.retention import kept_keys, kept_models
 from danetune.storage import Folder
+from danetune.user_code import Source
 
 RUN = "run.json"
 PREDICTIONS = "predictions.safetensors"
 FINDINGS = "findings.json"
 _HELD_OUT = "held_out.parquet"
+_SCORES = "scores.safetensors"
+# One bootstrap of a user's own metric may take this share of the budget.
+_RESAMPLING_SHARE = 0.005
 
 
 def read_info(folder: Folder) -> RunInfo:
@@ -56,8 +63,10 @@ class Journal:
         assert self.info.table
         assert self.info.metric
         self.table = self.info.table
-        self.metric = find_metric(self.info.metric).for_target(self.table.target)
         self._records, self._store = folder / "records", folder / "store"
+        self._scores = self._read_scores()
+        self._saved_scores = len(self._scores)
+        self.metric = table_metric(self.info.metric, self.table, self._scores)
         names = [name for name in self._records.names() if name[0].isdigit()]
         # Sorted names put a fit's end before its start, and the first of each number is read.
         latest = {name.split(".")[0]: name for name in reversed(names)}
@@ -69,6 +78,32 @@ class Journal:
         folder.write(f"records/{_HELD_OUT}", parquet_bytes(held_out))
         write_info(folder, info)
         return cls(folder)
+
+    def score_with(self, source: Source | None) -> None:
+        """Give a user's own metric its function. Until then, it has only the recorded answers."""
+        if source:
+            function = UserFunction(source.name, source.load(), self.table.target)
+            self._scores.function = or_nan(function)
+            if seconds := self.info.settings.seconds:
+                self.metric = replace(self.metric, resampling_seconds=_RESAMPLING_SHARE * seconds)
+
+    @property
+    def lacks_function(self) -> bool:
+        return self.metric.is_custom and self._scores.function is None
+
+    def commit_scores(self) -> None:
+        """Record the new answers of a user's own metric."""
+        if len(self._scores) > self._saved_scores:
+            rows = np.array(self._scores.rows)
+            self._records.write(_SCORES, safetensors.numpy.save({"rows": rows}))
+            self._saved_scores = len(rows)
+
+    def _read_scores(self) -> RecordedScores:
+        if not (self.table.metric_check and self._records.has(_SCORES)):
+            return RecordedScores()
+        with self._reading(f"records/{_SCORES}"):
+            content = self._records.read(_SCORES)
+            return RecordedScores(safetensors.numpy.load(content)["rows"].tolist())
 
     def _read(self, name: str) -> Fit:
         with self._reading(f"records/{name}"):

@@ -128,7 +128,8 @@ class Fit(FitSpec):
     `refused_bytes` is the memory that it would have needed, if no node had that much.
     `allowed` is the time limit that the policy fixed for it, over all its attempts.
     `enlarged` says that it ran out of memory once, and was retried with a larger request.
-    `smooth_loss` is set on a tiny holdout, where it ranks the fit and fills its `rungs`.
+    `smooth_loss` is set on a tiny holdout and under `cost`. It ranks the fit and fills its `rungs`.
+    `scores` has the answers of a user's own metric in a trial, so that it can be replayed.
     `peak_bytes` is the most host memory that it added to its worker's, as seen at its steps, and
     `peak_gpu_bytes` the most that a net's training held on a GPU.
     `training_path` says how a net's steps were computed, and `fallback` why not in the fastest way.
@@ -159,6 +160,7 @@ class Fit(FitSpec):
     smooth_loss: float | None = None
     curve: tuple[Point, ...] = ()
     rungs: tuple[float, ...] = ()
+    scores: tuple[tuple[float, ...], ...] = ()
     model: StoredModel | None = None
     checkpoint: Stored | None = None
 

@@ -333,6 +333,7 @@ class Scheduler:
             shares_rows=pooled and fit.kind != "refit",
             parent_score=model_of(parent).valid if parent else None,
             keep_rare_levels=table.shipping.keeps_rare_levels(fit.family),
+            metric_source=table.problem.metric_source,
         )
 
 

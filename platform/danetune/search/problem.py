@@ -10,6 +10,7 @@ from danetune.runs.records import FitSpec
 from danetune.search.spaces import Space
 from danetune.selection.shipping import Shipping
 from danetune.tables.dataset import TableInfo
+from danetune.user_code import Source
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Problem:
     held_out: the labels and folds of the validation and test rows.
     valid_given, time_ordered: whether the user gave `--valid`, and `--time`.
     gpu_spaces: what replaces the space of a searched family whose trials get a GPU.
+    metric_source: the function of a user's own metric, for the workers.
     """
 
     table: TableInfo
@@ -51,6 +53,7 @@ class Problem:
     valid_given: bool = False
     time_ordered: bool = False
     gpu_spaces: Mapping[str, Space] = field(default_factory=dict)
+    metric_source: Source | None = None
 
     @property
     def holds_out_valid(self) -> bool:

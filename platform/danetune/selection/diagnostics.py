@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from danetune.metrics import Labels
+from danetune.metrics.thresholds import threshold_counts
+from danetune.tables.target import Costs
 
 _CURVE_POINTS = 150
 _MOST_BINS, _ROWS_PER_BIN = 10, 25
@@ -29,6 +31,17 @@ def threshold_curve(labels: Labels, probabilities: np.ndarray, label: int) -> Th
     kept = np.unique(path.searchsorted(np.linspace(1e-12, 2, _CURVE_POINTS)))
     true, false = true[kept], false[kept]
     return ThresholdCurve(true / true[-1], false / false[-1], true / (true + false))
+
+
+def cost_curve(
+    labels: Labels, probabilities: np.ndarray, costs: Costs, thresholds: np.ndarray
+) -> np.ndarray:
+    """The cost per row of predicting the positive class at or above each threshold."""
+    scores, counts = threshold_counts(labels, probabilities)
+    tp, fp = (np.r_[0, own] for own in counts(labels.weights))
+    flagged = np.searchsorted(-scores, -thresholds, side="right")
+    totals = costs.fn * (tp[-1] - tp[flagged]) + costs.fp * fp[flagged]
+    return np.asarray(totals / labels.weights.sum())
 
 
 def recall_at_top(labels: Labels, probabilities: np.ndarray, label: int, fraction: float) -> float:

@@ -38,8 +38,11 @@ def gap(board: Leaderboard, entry: Entry, reference: Entry, split: str) -> Gap |
 def excess_error(metric: Metric, score: float, reference_score: float) -> float | None:
     """`error / reference_error - 1`. None if a score is NaN or the reference has no error.
 
-    Every metric for which higher is better has a maximum of 1, so its error is `1 - score`.
+    Every built-in metric for which higher is better has a maximum of 1, so its error is
+    `1 - score`. A user's own has no known best score on these rows, and gives None.
     """
+    if metric.is_custom:
+        return None
     error, reference_error = (metric.error(value) for value in (score, reference_score))
     if not (math.isfinite(error) and 0 < reference_error < math.inf):
         return None

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from time import monotonic
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -18,6 +19,8 @@ _RAREST = 1e-3
 _UNSEEN_RANGE = 4.0
 # With more effective rows than this, resamples of two models' scores vary enough by themselves.
 _FEW_ROWS = 40
+# A user's own function is called once for each resample, so it gets fewer, or no interval.
+_CUSTOM_RESAMPLES, _FEWEST_RESAMPLES = 50, 5
 
 
 def units(labels: Labels) -> tuple[np.ndarray, int]:
@@ -67,6 +70,8 @@ class Bootstrap:
         score, count = self.score, self.units
         if count < 2 or not np.isfinite(self.offsets).any():
             return math.nan, math.nan
+        if len(self.offsets) < _RESAMPLES:
+            return self._t_interval()
         # The expanded percentile interval: with few units, plain percentiles are too narrow, so
         # they are widened by the ratio of Student's t to the normal distribution.
         tail = ndtr(stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
@@ -78,11 +83,22 @@ class Bootstrap:
             return math.nan, math.nan
         return float(score + min(ends)), float(score + max(ends))
 
+    def _t_interval(self) -> tuple[float, float]:
+        """Too few resamples for their percentiles still give a standard error."""
+        offsets = self.offsets[np.isfinite(self.offsets)]
+        if len(offsets) < _FEWEST_RESAMPLES or not np.ptp(offsets):
+            return math.nan, math.nan
+        error = offsets.std(ddof=1) * math.sqrt(self.units / (self.units - 1))
+        half = float(stdtrit(min(len(offsets), self.units) - 1, 0.975) * error)
+        return self.score - half, self.score + half
+
 
 def bootstrap(
     metric: Metric, labels: Labels, predicted: np.ndarray, threshold: float | None
 ) -> Bootstrap:
     """A large table is subsampled, and the offsets are scaled by `sqrt(sampled / all rows)`."""
+    if metric.is_custom:
+        return _short_bootstrap(metric, labels, predicted, threshold)
     score = metric.weighted(labels, predicted, threshold)(labels.weights)
     rarest = 1.0
     if labels.positive is not None:
@@ -109,6 +125,21 @@ def bootstrap(
     mixed = (seen**power + unseen_share * (end**power - seen**power) for end in (worst, best))
     unseen = tuple(own ** (1 / power) - seen for own in mixed)
     return Bootstrap(score, offsets, count, effective, unseen)
+
+
+def _short_bootstrap(
+    metric: Metric, labels: Labels, predicted: np.ndarray, threshold: float | None
+) -> Bootstrap:
+    """A function may be a total, so no subsample stands for the rows. Untried resamples are NaN."""
+    weighted, (unit, count) = metric.weighted(labels, predicted, threshold), units(labels)
+    score, rng = weighted(labels.weights), np.random.default_rng(0)
+    offsets, ends_at = np.full(_CUSTOM_RESAMPLES, np.nan), monotonic() + metric.resampling_seconds
+    for place in range(_CUSTOM_RESAMPLES):
+        if math.isnan(score) or monotonic() > ends_at:
+            break
+        counts = np.bincount(rng.integers(count, size=count), minlength=count)
+        offsets[place] = weighted(labels.weights * counts[unit]) - score
+    return Bootstrap(score, offsets, count)
 
 
 def _effective_rows(metric: Metric, labels: Labels) -> float:

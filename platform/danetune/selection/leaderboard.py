@@ -1,5 +1,6 @@
 """Each family's best model and their ensemble, with scores. The test rows influence no choice."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -103,7 +104,8 @@ class Leaderboard:
         if (ensemble := self._ensemble[1]) is None:
             return None
         best_single, loss = self.leaders()[0], journal.metric.loss
-        if loss(ensemble.scores["valid"]) <= loss(best_single.scores["valid"]):
+        # A user's own metric may have given the ensemble no score.
+        if not loss(ensemble.scores["valid"]) > loss(best_single.scores["valid"]):
             return ensemble
         own, other = (self.resampled(entry, "valid") for entry in (ensemble, best_single))
         lead = own.lead_over(other) if journal.table.tiny_holdout else own - other
@@ -137,9 +139,9 @@ class Leaderboard:
         )
 
     def beats_constant(self) -> bool:
-        """Whether the best model has a better validation score than a constant prediction."""
+        """Whether the best model beats a constant on the validation rows, or either has no score."""
         best, loss = self.entries()[0], self.journal.metric.loss
-        return loss(best.scores["valid"]) < loss(self.constant.scores["valid"])
+        return not loss(best.scores["valid"]) >= loss(self.constant.scores["valid"])
 
     @cached_property
     def constant(self) -> Entry:
@@ -160,7 +162,13 @@ class Leaderboard:
 
     def leader(self, fit: Fit, refit: Fit | None = None) -> Leader:
         members = [(refit or fit, 1.0)]
-        return Leader(**vars(self._saved(fit.family, [(fit, 1.0)], members)), fit=fit)
+        leader = Leader(**vars(self._saved(fit.family, [(fit, 1.0)], members)), fit=fit)
+        if self.journal.metric.is_custom and math.isnan(leader.scores["valid"]):
+            # The function never saw its calibrated predictions, so the fit's own scores stand in.
+            leader.scores["valid"] = model_of(fit).valid
+            if leader.model.test is not None:
+                leader.scores["test"] = leader.model.test
+        return leader
 
     def _untrained(self) -> set[int]:
         return self._baseline.untrained(self.journal.fits.values(), self.shipping)
@@ -200,6 +208,11 @@ class Leaderboard:
             scores[split] = metric.weighted(labels, predicted, output.threshold)(labels.weights)
             for other in ("log_loss", "brier") if table.target.classes else ():
                 scores[f"{split}_{other}"] = find_metric(other)(labels, predicted)
+            if table.target.costs:
+                cost = find_metric("cost").for_target(table.target)
+                scores[f"{split}_cost"] = cost.weighted(labels, predicted, output.threshold)(
+                    labels.weights
+                )
             if output.ranges:
                 scores |= {f"{split}_{k}": v for k, v in coverage(labels, predicted).items()}
         entry = Entry(name, output, predictions, scores, {}, ships)

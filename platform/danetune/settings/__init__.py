@@ -1,12 +1,14 @@
 """One validated model of the settings, for the flags, a job's YAML and Python alike."""
 
 from danetune.settings.configs import merge_settings, read_config, read_yaml
-from danetune.settings.models import IN_MEMORY, Grid, ReadOptions, Settings, TableSettings
+from danetune.settings.metric_names import is_custom, is_scorer, metric_name, unwrapped
+from danetune.settings.models import IN_MEMORY, Decision, Grid, ReadOptions, Settings, TableSettings
 from danetune.settings.validation import make_settings, validated
 from danetune.settings.values import ImportName, Preset, Shortcut, Task, Tracker, Value
 
 __all__ = [
     "IN_MEMORY",
+    "Decision",
     "Grid",
     "ImportName",
     "Preset",
@@ -17,9 +19,13 @@ __all__ = [
     "Task",
     "Tracker",
     "Value",
+    "is_custom",
+    "is_scorer",
     "make_settings",
     "merge_settings",
+    "metric_name",
     "read_config",
     "read_yaml",
+    "unwrapped",
     "validated",
 ]

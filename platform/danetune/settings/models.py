@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,6 +19,7 @@ from pydantic import (
 
 from danetune.credentials import redact
 from danetune.frozen import Frozen
+from danetune.settings.metric_names import metric_name
 from danetune.settings.values import (
     COMMAS,
     Assignments,
@@ -64,6 +66,14 @@ class ReadOptions(Frozen):
     timezone: Zone | None = None
 
 
+class Decision(Frozen):
+    """What one call of a binary model may override."""
+
+    threshold: float | None = Field(default=None, ge=0, le=1, allow_inf_nan=False)
+    positive: Value | None = None
+    costs: Costs | None = None
+
+
 class TableSettings(ReadOptions):
     """One table and what to learn from it. Tables are paths, DataFrames or Arrow tables.
 
@@ -75,7 +85,7 @@ class TableSettings(ReadOptions):
     target: str
     name: str | None = None
     task: Task | None = None
-    metric: str | None = None
+    metric: str | Callable[..., Any] | None = None
     valid: Any = None
     test: Any = None
     holdout: float = Field(default=0.1, ge=0, lt=1)
@@ -103,13 +113,18 @@ class TableSettings(ReadOptions):
     def asked_metric(self) -> str | None:
         """The metric that is named, or that another setting implies."""
         implied = "pinball" if self.quantiles else "poisson_deviance" if self.exposure else None
-        return self.metric or implied
+        implied = implied or ("cost" if self.costs else None)
+        return metric_name(self.metric) if self.metric else implied
 
     @property
     def metric_flag(self) -> str:
         """The flag that `asked_metric` comes from."""
-        flags = ("metric", "quantiles", "exposure")
+        flags = ("metric", "quantiles", "exposure", "costs")
         return f"--{next((flag for flag in flags if getattr(self, flag)), 'metric')}"
+
+    @field_serializer("metric", when_used="json-unless-none")
+    def _metric_name(self, metric: object) -> str:
+        return metric_name(metric)
 
     @field_validator("table", "valid", "test")
     @classmethod

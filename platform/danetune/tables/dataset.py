@@ -1,5 +1,6 @@
 """A table made ready to fit: typed Arrow shards, with each row's split as a column."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -26,6 +27,22 @@ TRAIN = -1
 ALL_ROWS = -4
 
 Shard = Callable[[], pa.Table]
+
+
+class MetricCheck(Frozen):
+    """What the check of a user's own metric found, so that a run can be read without it.
+
+    `good` and `poor` are its scores for made-up predictions of the validation rows.
+    """
+
+    higher_is_better: bool = True
+    takes_classes: bool = False
+    good: float = 0.0
+    poor: float = 0.0
+
+    def agrees_with(self, other: "MetricCheck") -> bool:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return all(math.isclose(own, theirs, rel_tol=1e-6) for own, theirs in pairs)
 
 
 class TableInfo(Frozen):
@@ -55,6 +72,7 @@ class TableInfo(Frozen):
     repeats: int = 1
     tiny_holdout: bool = False
     fold_columns: tuple[tuple[int, ...], ...] = ()
+    metric_check: MetricCheck | None = None
 
     def of_fold(self, fold: int) -> "TableInfo":
         """With only the features that a model of this fold may read."""

@@ -8,7 +8,7 @@ from danetune.settings import TableSettings
 from danetune.tables.dataset import EXPOSURE, FOLD, LABEL, TRAIN, WEIGHT
 from danetune.tables.input_file import InputFile
 from danetune.tables.splits import UNUSED
-from danetune.tables.target import Target
+from danetune.tables.target import Costs, Target
 from danetune.tables.wording import counted
 
 # A skewed target has a long right tail, and a deviation of at least this share of its mean. One
@@ -29,13 +29,19 @@ def check_goals(settings: TableSettings, target: Target) -> None:
             raise InputError(f"--{flag} is for a regression, and {target.name!r} is {target.task}.")
         if getattr(settings, flag) and metric.startswith("ndcg"):
             raise InputError(f"--{flag} is for amounts, and {metric} scores only their order.")
-    if metric == "pinball" and not settings.quantiles:
-        raise InputError("pinball scores quantiles. Name them, as in --quantiles 0.1,0.5,0.9.")
+    check_metric_inputs(metric, settings.quantiles, target.costs)
     if metric == "rmsle" and settings.exposure:
         raise InputError(
             "The best prediction under rmsle is not proportional to an exposure. Leave out "
             "--exposure, or choose poisson_deviance, gamma_deviance or tweedie_deviance@1.5."
         )
+
+
+def check_metric_inputs(metric: str, quantiles: tuple[float, ...], costs: Costs | None) -> None:
+    if metric == "pinball" and not quantiles:
+        raise InputError("pinball scores quantiles. Tune with them, as in --quantiles 0.1,0.5,0.9.")
+    if metric == "cost" and not costs:
+        raise InputError("cost needs the cost of each kind of error, as in --costs fn=5,fp=1.")
 
 
 def with_objective(target: Target, files: dict[int, InputFile], settings: TableSettings) -> Target:

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import PositiveFloat
 
 from danetune.errors import InputError
 from danetune.frozen import Frozen
@@ -16,6 +17,18 @@ from danetune.tables.schema import Column, Mark
 
 # With a larger share, the rarer class may be the other one in next month's rows.
 _MAX_RARE_SHARE = 0.4
+
+
+class Costs(Frozen):
+    """What a false negative and a false positive cost."""
+
+    fn: PositiveFloat
+    fp: PositiveFloat
+
+    @property
+    def threshold(self) -> float:
+        """The probability of the positive class at which both predictions cost the same."""
+        return self.fp / (self.fp + self.fn)
 
 
 class Target(Frozen):
@@ -40,12 +53,28 @@ class Target(Frozen):
     objective: Objective = Objective()
     skewed: bool = False
     positive_given: bool = False
+    costs: Costs | None = None
+
+    def with_positive(self, label: Value, where: str) -> "Target":
+        """`where` names the target, for a message."""
+        if self.task != "binary":
+            raise InputError(f"--positive is for a binary task, and this one is {self.task}.")
+        if np.isnan(index := self.encode(pa.array([label]))[0]):
+            choices = " or ".join(map(repr, self.labels))
+            raise InputError(f"{where} has no class {label!r}. --positive can be {choices}.")
+        return self.model_copy(update={"positive": int(index), "positive_given": True})
+
+    @property
+    def positive_is_arbitrary(self) -> bool:
+        """Whether the user did not name the positive class, and neither class is rare."""
+        rare = min(self.counts, default=0) <= _MAX_RARE_SHARE * sum(self.counts)
+        return not (self.positive_given or rare)
 
     def require_positive(self, flag: str) -> int:
         """The positive class, for a flag whose meaning depends on it."""
         if self.positive is None:
             raise InputError(f"{flag} is for two classes, and {self.name!r} is {self.task}.")
-        if not self.positive_given and min(self.counts) > _MAX_RARE_SHARE * sum(self.counts):
+        if self.positive_is_arbitrary:
             first, second = map(repr, self.labels)
             raise InputError(
                 f"{flag} depends on which class is positive, and neither {first} nor {second} is "

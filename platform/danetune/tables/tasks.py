@@ -19,7 +19,7 @@ from danetune.tables.measures import MIXED_UNITS, commonest_stray, refined, with
 from danetune.tables.notation import Notation
 from danetune.tables.rows import Rows
 from danetune.tables.schema import Column
-from danetune.tables.target import Target
+from danetune.tables.target import Costs, Target
 from danetune.tables.wording import counted, listed
 
 TaskHint = Literal["binary", "classes", "regression"]
@@ -59,7 +59,7 @@ def find_target(
         # Classes such as 36 months and 60 months stay as they were written.
         if amounts.kind == "number" and (target := read_as(amounts)[0]).task == "regression":
             target = target.model_copy(update={"column": with_sizes(amounts, sample)})
-            return _with_positive(target, settings.positive, where)
+            return _with_positive(target, settings, where)
         if amounts.kind == "category" and is_text(sample):
             column = amounts
             if requested or (column.reason in (MIXED, MIXED_UNITS) and len(cells) > FEW_VALUES):
@@ -72,7 +72,7 @@ def find_target(
         classes = tuple(sorted(label_counts))
         counts = tuple(label_counts[value] for value in classes)
         target = target.model_copy(update={"classes": classes, "counts": counts})
-    return _with_positive(target, settings.positive, where)
+    return _with_positive(target, settings, where)
 
 
 def _count_labels(values: list[Value | None], sizes: list[int], where: str) -> Counter[Value]:
@@ -202,15 +202,12 @@ def _check_classes(label_counts: Counter[Value], task: Task, where: str) -> None
         )
 
 
-def _with_positive(target: Target, positive: Value | None, where: str) -> Target:
-    if target.task != "binary":
-        if positive is not None:
-            raise InputError(f"--positive is for a binary task, and this one is {target.task}.")
+def _with_positive(target: Target, settings: TableSettings, where: str) -> Target:
+    if settings.positive is not None:
+        target = target.with_positive(settings.positive, where)
+    elif target.task == "binary":
+        target = target.model_copy(update={"positive": int(target.counts[1] <= target.counts[0])})
+    if not settings.costs:
         return target
-    if positive is None:
-        return target.model_copy(update={"positive": int(target.counts[1] <= target.counts[0])})
-    index = target.encode(pa.array([positive]))[0]
-    if np.isnan(index):
-        choices = " or ".join(map(repr, target.labels))
-        raise InputError(f"{where} has no class {positive!r}. --positive can be {choices}.")
-    return target.model_copy(update={"positive": int(index), "positive_given": True})
+    target.require_positive("--costs")
+    return target.model_copy(update={"costs": Costs(**settings.costs)})

@@ -59,6 +59,7 @@ class FitCallback:
         self._shortened = self._refit_rejected = False
         self._fit = fit.replace(started=fit.started or time.time())
         self._exporter, self._tiny = ModelExporter(family, job), job.fold.info.tiny_holdout
+        self._by_loss = self._tiny or job.metric.selects_by_loss
 
     def send_update(self, trace: str = "") -> None:
         self._fit = self._fit.replace(seconds=self._earlier_seconds + self._elapsed())
@@ -117,12 +118,12 @@ class FitCallback:
     def _is_worse(self, step: Step, parent_score: float) -> bool:
         """Where a few rows decide the score, it must be worse by more than noise.
 
-        That is so on a tiny holdout, where it must also be worse by more than two rows, and where
-        a regression's errors have a heavy tail.
+        That is so where models are selected by a smooth loss, and it must then also be worse by
+        more than two rows. It is also so where a regression's errors have a heavy tail.
         """
         metric, fold, margin = self._job.metric, self._job.fold, 0.0
         excess = metric.loss(step.score) - metric.loss(parent_score)
-        if self._tiny:
+        if self._by_loss:
             rows = fold.info.valid_rows
             margin = noise_margin(metric.error(parent_score), rows)
             margin += 2 * metric.higher_is_better / rows
@@ -141,7 +142,7 @@ class FitCallback:
 
     def _rung_score(self, step: Step) -> float:
         """What ASHA compares. A smooth loss is given the sign of the metric's scores."""
-        smooth = self._tiny and self._fit.kind != "refit"
+        smooth = self._by_loss and self._fit.kind != "refit"
         return self._job.metric.loss(self._smooth_loss(step)) if smooth else step.best_score
 
     def _save_progress(self, step: Step, at_rung: bool) -> None:
@@ -192,7 +193,7 @@ class FitCallback:
             self._fit = self._fit.replace(model=None)
         loss, previous = self._job.metric.loss, self._fit.model
         own_loss, keep_threshold = loss(step.best_score), self._keep_threshold
-        if self._tiny:
+        if self._by_loss:
             own_loss = self._smooth_loss(step)
             if self._fit.kind != "refit":
                 self._fit = self._fit.replace(smooth_loss=own_loss)

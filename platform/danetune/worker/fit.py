@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 
+import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
@@ -24,8 +25,12 @@ from danetune.families.contract import (
 )
 from danetune.families.neural.labelling import labelled_rows
 from danetune.features.fold import Fold
-from danetune.metrics import find_metric
+from danetune.metrics import Labels
+from danetune.metrics.recorded import RecordedScores, table_metric
+from danetune.metrics.user_function import UserFunction
 from danetune.runs.records import Fit
+from danetune.tables.target import Target
+from danetune.user_code import Source
 from danetune.worker.callback import FitCallback
 from danetune.worker.memory import PeakMemory
 from danetune.worker.model_exporter import RANKS_MARKER
@@ -51,6 +56,7 @@ class FitTask:
     pool: the rows that other fits have labelled for its fold.
     shares_rows: whether it sends the rows that it labels, for that pool.
     keep_rare_levels: whether the model may store levels that few training rows have.
+    metric_source: the function of a user's own metric.
     """
 
     table: int
@@ -68,6 +74,7 @@ class FitTask:
     shares_rows: bool = False
     parent_score: float | None = None
     keep_rare_levels: bool = False
+    metric_source: Source | None = None
 
 
 @dataclass(frozen=True)
@@ -91,10 +98,12 @@ class _Sender:
         self._task, self._send, self._fit = task, send, task.fit
         self.memory, self.pool_bytes = PeakMemory(), task.fit.pool_bytes
         self._read: dict[int, int] = {}
+        self.scores = RecordedScores(task.fit.scores)
 
     def __call__(self, fit: Fit, files: Files, trace: str, *labelled: LabelledRows) -> None:
         pooled = {"pool_bytes": self.pool_bytes, "pool_rows": sum(self._read.values())}
-        self._fit = fit.replace(peak_bytes=self.memory.bytes, **pooled)
+        scores = self.scores.rows if fit.is_trial else ()
+        self._fit = fit.replace(peak_bytes=self.memory.bytes, scores=scores, **pooled)
         self._send(FitUpdate(self._task.table, self._fit, files, trace, labelled))
 
     def pool(self) -> list[PoolShard]:
@@ -201,10 +210,12 @@ def _make_job(task: FitTask, fold: Fold, device: str, sender: _Sender) -> FitJob
         keep_rare_levels=task.keep_rare_levels,
         rank_large_numbers=task.checkpoint is None or RANKS_MARKER in task.checkpoint,
     )
+    if task.metric_source:
+        sender.scores.function = partial(_call_metric, task.metric_source, fold.info.target)
     return FitJob(
         fit.params,
         fold,
-        find_metric(task.metric).for_target(fold.info.target),
+        table_metric(task.metric, fold.info, sender.scores),
         seed=fit.seed,
         device=device,
         threads=fit.cpus,
@@ -215,6 +226,11 @@ def _make_job(task: FitTask, fold: Fold, device: str, sender: _Sender) -> FitJob
         keeps_last=fit.kind == "refit",
         work=fit.work,
     )
+
+
+def _call_metric(source: Source, target: Target, labels: Labels, predicted: np.ndarray) -> float:
+    """It is loaded inside the fit, which then records a failure to import it as its cause."""
+    return UserFunction(source.name, source.load(), target)(labels, predicted)
 
 
 def _deadline(task: FitTask) -> Deadline | None:

@@ -9,6 +9,8 @@ import numpy as np
 import safetensors.numpy
 
 from danetune.families.contract import Family, Files, FitJob, Fitted, Predictor, Step
+from danetune.metrics import importance_metric
+from danetune.metrics.user_function import MetricError
 from danetune.runs.findings import Analysis, Findings
 from danetune.runs.journal import FINDINGS, PREDICTIONS
 from danetune.runs.records import Stored, StoredModel
@@ -144,11 +146,16 @@ class ModelExporter:
         if seconds > left + _MAX_OVERRUN_SECONDS:
             return
         rows = round(seconds * _ANALYSIS_EFFICIENCY * self._costs[-1].rows_per_second)
-        importance = measure_importance(predictor, self._job.fold, self._job.metric, rows)
+        metric = importance_metric(self._job.metric)
+        importance = measure_importance(predictor, self._job.fold, metric, rows)
         self.analysis = Analysis(work=work, importance=importance, masks=tuple(fitted.masks()))
 
     def _test_score(self, predictions: dict[str, np.ndarray]) -> float:
         fold, metric = self._job.fold, self._job.metric
         valid, test = fold.labels(fold.valid_rows()), fold.labels(fold.test_rows())
         threshold = metric.threshold(valid, predictions["valid"])
-        return metric.weighted(test, predictions["test"], threshold)(test.weights)
+        try:
+            return metric.weighted(test, predictions["test"], threshold)(test.weights)
+        except MetricError:
+            # To fail the fit would let the test rows choose among models.
+            return math.nan

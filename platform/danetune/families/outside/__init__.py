@@ -13,9 +13,10 @@ from danetune.families.contract import Family, Params
 from danetune.families.outside.estimator import capable_tasks
 from danetune.families.outside.model import MAX_CELLS, load
 from danetune.families.outside.params import TeacherParams
-from danetune.families.outside.source import Source, import_teacher
+from danetune.families.outside.source import import_teacher, install_teacher
 from danetune.families.outside.train import fit
 from danetune.tables.dataset import TableInfo
+from danetune.user_code import Source
 
 # What the estimator itself needs cannot be known. A fit that runs out of memory is retried.
 _BASE_BYTES, _CELL_BYTES = 2**30, 24
@@ -56,5 +57,5 @@ def teacher_family(name: str, seconds: float | None = None) -> Family:
 
 
 def _run(source: Source, function: Callable[..., Any], *arguments: Any) -> Any:
-    source.install()
+    install_teacher(source)
     return function(*arguments)

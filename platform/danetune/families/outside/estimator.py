@@ -9,10 +9,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from danetune.errors import InputError
-from danetune.families.outside.source import describe, factory_of
+from danetune.families.outside.source import factory_of
 from danetune.families.outside.temperature import MIN_PROBABILITY
 from danetune.settings import Task
 from danetune.threads import DaemonCall
+from danetune.user_code import describe
 
 _Result = TypeVar("_Result")
 

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 
 from danetune.families.contract import Mask
+from danetune.metrics import importance_metric
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures
@@ -125,16 +127,19 @@ def _importance(
     subject: Subject, model: str, importance: Importance, bars: int, width: Width
 ) -> Chart:
     top = dict(list(importance.losses.items())[:bars])
+    metric = importance_metric(subject.metric)
+    title, largest = formatting.metric_title(metric), max(map(abs, top.values()), default=0)
+    amount = partial(formatting.to_places, typical=largest) if subject.metric.is_custom else None
     texts = [
-        f"Shuffling {formatting.quoted(name)} makes {subject.metric_title} "
-        f"{'better' if loss < 0 else 'worse'} by {subject.score(abs(loss))}"
+        f"Shuffling {formatting.quoted(name)} makes {title} "
+        f"{'better' if loss < 0 else 'worse'} by {(amount or subject.score)(abs(loss))}"
         for name, loss in zip(figures.hover_names(list(top)), top.values(), strict=True)
     ]
     trace = {"type": "bar", "orientation": "h", "x": list(top.values()), "width": 0.7}
     trace |= {"marker": {"color": subject.colour(model)}} | figures.hover_text(texts)
-    worse = "Decrease" if subject.metric.higher_is_better else "Increase"
+    worse = "Decrease" if metric.higher_is_better else "Increase"
     layout = {
-        "xaxis": figures.axis(f"{worse} in {subject.metric_title}"),
+        "xaxis": figures.axis(f"{worse} in {title}"),
         "yaxis": figures.named_axis(list(top), range=[bars - 0.5, -0.5]),
     }
     caption = f"On {counted(importance.rows, 'validation row')}"

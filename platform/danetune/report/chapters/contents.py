@@ -9,6 +9,7 @@ from danetune.report.chapters import formatting, multi_table
 from danetune.report.chapters.classes import classes
 from danetune.report.chapters.columns import columns
 from danetune.report.chapters.compression import compression
+from danetune.report.chapters.costs import decisions
 from danetune.report.chapters.data import data
 from danetune.report.chapters.ensemble import members
 from danetune.report.chapters.leaderboard import leaderboard
@@ -39,6 +40,7 @@ def table_page(subject: Subject) -> Page:
         leaderboard(subject),
         members(subject),
         multi_table.methods([subject]),
+        decisions(subject),
         classes(subject) or residuals(subject),
         ranges(subject),
         columns(subject),

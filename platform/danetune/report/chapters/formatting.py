@@ -27,6 +27,8 @@ _METRICS = {
     "accuracy": ("accuracy", "the share of rows that get the right class"),
     "balanced_accuracy": ("balanced accuracy", "the mean of the classes' recalls"),
     "f1": ("F1", "the harmonic mean of precision and recall"),
+    "mcc": ("MCC", "the Matthews correlation of the predicted and the true classes"),
+    "cost": ("cost per row", "the mean cost of the false negatives and false positives"),
     "rmse": ("RMSE", "the root mean squared error"),
     "mse": ("MSE", "the mean squared error"),
     "mae": ("MAE", "the mean absolute error"),
@@ -49,11 +51,15 @@ def family_title(family: Family) -> str:
 
 
 def metric_title(metric: Metric) -> str:
+    if metric.is_custom:
+        return metric.name.partition(":")[2]
     name, at, depth = metric.name.partition("@")
     return _METRICS[name][0] + at + depth
 
 
 def metric_meaning(metric: Metric) -> str:
+    if metric.is_custom:
+        return f"the run's own metric, {metric.name}"
     return _METRICS[metric.name.partition("@")[0]][1]
 
 

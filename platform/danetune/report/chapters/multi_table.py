@@ -36,7 +36,7 @@ def _choice(subject: Subject, link: str) -> Choice:
             f"{folder}/models/{BEST}, and its size is {formatting.size(best.bytes)}."
         )
         if score := subject.score(best.scores[subject.split]):
-            constant = subject.score(subject.board.constant.scores[subject.split])
+            constant = subject.score(subject.board.constant.scores[subject.split]) or "nothing"
             detail += (
                 f" Its {subject.split_name} {subject.metric_title} is {score}, against {constant} "
                 "for a constant prediction."

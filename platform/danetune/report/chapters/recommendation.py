@@ -47,9 +47,10 @@ def _score_sentence(subject: Subject) -> str:
         return f"No {subject.metric_title} can be computed from {rows}."
     whose = "its" if is_recommended(subject) else "the best model's"
     interval = f", with a 95% interval of {ends}" if (ends := subject.interval(best)) else ""
+    constant = subject.score(subject.board.constant.scores[split]) or "nothing"
     return (
         f"On {rows}, {whose} {subject.metric_title} is {score}{interval}. A constant prediction "
-        f"scores {subject.score(subject.board.constant.scores[split])}, and {subject.direction}."
+        f"scores {constant}, and {subject.direction}."
     )
 
 
@@ -68,6 +69,14 @@ def _in_practice(subject: Subject) -> str:
             f"{formatting.to_places(median, median)} of the true value."
         )
     shares = np.bincount(labels.y.astype(int), weights, len(target.classes)) / weights.sum()
+    predicted_classes = predict_classes(predicted, labels.positive, best.output.threshold)
+    if target.costs and labels.positive is not None and shares[labels.positive]:
+        flagged, label = predicted_classes == labels.positive, target.labels[labels.positive]
+        recall = np.average(flagged, weights=weights * (labels.y == labels.positive))
+        return (
+            f"It predicts {formatting.quoted(label)} for {np.average(flagged, weights=weights):.1%} "
+            f"of rows, which hold {recall:.0%} of the true ones."
+        )
     # Accuracy says little of a rare class, which even a good model may never predict.
     if labels.positive is not None and 0 < shares[labels.positive] < _RARE:
         recall = recall_at_top(labels, predicted, labels.positive, 0.1)
@@ -75,7 +84,6 @@ def _in_practice(subject: Subject) -> str:
         return f"The top 10% of rows by predicted probability hold {recall:.0%} of all {label}."
     if subject.metric.name == "accuracy":
         return ""
-    predicted_classes = predict_classes(predicted, labels.positive, best.output.threshold)
     accuracy = np.average(predicted_classes == labels.y, weights=weights)
     return (
         f"The model's accuracy is {accuracy:.1%}, against {shares.max():.1%} for always "
