@@ -46,7 +46,8 @@ PROPERTIES = "Run.path Run.tables Run.leaderboard Run.trials Model.classes_ Mode
 
 READING = "encoding separator decimal header sheet day_first timezone"
 TABLE = f"""{READING} data target task metric valid test holdout holdout_last max_rows
-    max_valid_rows folds group time weight categorical ignore positive quantiles exposure costs monotone"""
+    max_valid_rows folds group time weight categorical ignore positive
+    quantiles exposure costs monotone"""
 JOB = """budget trials trials_per_family seeds asha refine families preset search_spaces set seed
     warm_start out resume log_to gpus_per_trial cpus_per_trial max_concurrent address
     keep_training_data teacher"""

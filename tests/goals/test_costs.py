@@ -57,7 +57,7 @@ def test_every_model_decides_and_is_ranked_by_cost(run):
     assert board.test.iloc[-1] == pytest.approx(min(always))
 
 
-def test_steps_and_trials_are_chosen_by_the_log_loss(run):
+def test_steps_and_trials_are_chosen_by_the_brier_score(run):
     journal = journal_of(run)
     assert not journal.table.tiny_holdout
     valid = pd.read_parquet(run / "scored.parquet").query("split == 'valid'")
@@ -66,7 +66,7 @@ def test_steps_and_trials_are_chosen_by_the_log_loss(run):
     assert {fit.kind for fit, _ in kept} == {"search", "student"}
     for fit, model in kept:
         predicted = journal.predictions(model)["valid"]
-        assert fit.smooth_loss == pytest.approx(find_metric("log_loss")(labels, predicted))
+        assert fit.smooth_loss == pytest.approx(find_metric("brier")(labels, predicted))
         assert model.valid == pytest.approx(journal.metric(labels, predicted))
 
 
@@ -86,6 +86,10 @@ def test_the_reports_curve_passes_through_the_listed_cost(run):
     line, dot, *_ = block(page_of(journal_of(run)), "Cost against threshold").traces
     assert (dot["x"][0], dot["y"][0]) == pytest.approx((0.2, danetune.Run(run).leaderboard.test[0]))
     assert min(line["y"][0], line["y"][-1]) > dot["y"][0]
+
+
+def test_the_report_spells_them_as_a_flag(run):
+    assert " --costs fn=4,fp=1 " in block(page_of(journal_of(run)), "The command").lines[0]
 
 
 def test_the_curve_counts_a_probability_at_the_threshold_as_positive():

@@ -1,6 +1,5 @@
 """A metric of the user's own: it selects, and is imported only when it is named."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -184,6 +183,7 @@ def test_an_error_during_a_fit_is_that_fits_cause(table, tmp_path, monkeypatch):
         ("support.own_metrics:squared_error", "binary", False, "brier", 1),
         (metrics.accuracy_score, "multiclass", True, "accuracy", 1),
         (partial(metrics.f1_score, average="macro"), "multiclass", True, "f1", 1),
+        (partial(metrics.brier_score_loss, pos_label="stayed"), "binary", False, "brier", 1),
         (metrics.mean_absolute_error, "regression", False, "mae", 1),
         (metrics.get_scorer("roc_auc"), "binary", True, "auc", 1),
         (metrics.get_scorer("balanced_accuracy"), "multiclass", True, "balanced_accuracy", 1),
@@ -215,8 +215,8 @@ def test_a_declared_direction_is_kept():
             r"raised an error \(ZeroDivisionError.*called as function\(y_true, y_pred\)",
         ),
         ("silent", {}, "returned None, and must return one number"),
-        ("each_row", {}, "returned a ndarray"),
-        ("rare_precision", {"task": "multiclass"}, "returned nan for constant predictions"),
+        ("each_row", {}, "returned a value of type ndarray"),
+        ("rare_precision", {}, "returned nan for constant predictions"),
         ("flat", {}, "Set its attribute greater_is_better"),
         ("flat", {"weight": "w"}, "sample_weight=weights"),
         ("squared_error", {}, "one class, 'churned' or 'stayed'. Name it with --positive"),
@@ -225,8 +225,7 @@ def test_a_declared_direction_is_kept():
     ],
 )
 def test_a_bad_function_gets_one_message_before_any_trial(metric, keys, message):
-    task = keys.get("task", "binary")
-    rows = mixed_frame(200, task).assign(w=2).sort_values("label")[:-15]
+    rows = mixed_frame(200).assign(w=2, label=["churned", "stayed", "stayed", "stayed"] * 50)
     with pytest.raises(danetune.InputError, match=message):
         prepared(f"support.own_metrics:{metric}", table=rows, **keys)
 
@@ -266,11 +265,9 @@ def test_a_worker_that_lacks_the_module_gets_a_copy(tmp_path, monkeypatch):
         "import house_rates\ndef f(a, b): return house_rates.MISS"
     )
     monkeypatch.syspath_prepend(home)
-    scorer = metrics.make_scorer(import_metric("house_metric:f")[0])
-    sent = cloudpickle.dumps(import_metric(scorer)[1])
+    scorer = metrics.make_scorer(import_metric("house_metric:f").load())
+    sent = cloudpickle.dumps(import_metric(scorer))
     shutil.rmtree(home)
     code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).load()._score_func(0, 0))"
-    ran = subprocess.run(
-        [sys.executable, "-c", code], input=sent, capture_output=True, env=os.environ
-    )
+    ran = subprocess.run([sys.executable, "-c", code], input=sent, capture_output=True)
     assert ran.stdout.strip() == b"7", ran.stderr

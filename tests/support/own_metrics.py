@@ -30,7 +30,7 @@ def each_row(y_true, y_pred):
 
 
 def rare_precision(y_true, y_pred):
-    return np.mean(y_true[y_pred == "paused"] == "paused")
+    return np.mean(y_true[y_pred == "churned"] == "churned")
 
 
 def flat(y_true, y_pred):

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from danetune.api.family_choice import able_to_train
+from danetune.api.metric_choice import check_metric, choose_metric, metric_notices
 from danetune.errors import InputError
 from danetune.families import all_families
 from danetune.families.contract import Family
 from danetune.families.outside import TEACHER
-from danetune.metrics import DEFAULTS, Labels, Metric, find_metric
-from danetune.metrics.custom import check_function, custom_metric, or_nan
-from danetune.metrics.user_function import UserFunction, import_metric
+from danetune.metrics import Metric, task_hint
 from danetune.runs.folder import durable_path, earlier_cells
 from danetune.runs.records import FORMAT_VERSION, Fit, FitSpec
 from danetune.search.fixed import fixed_trials, sweep_cells
@@ -21,11 +19,10 @@ from danetune.search.problem import Problem, SearchOptions
 from danetune.search.spaces import Space, load_space
 from danetune.search.warm_start import earlier_run, warm_started
 from danetune.selection.shipping import Shipping
-from danetune.settings import Settings, TableSettings, is_custom
+from danetune.settings import Settings, TableSettings
 from danetune.storage import Folder
-from danetune.tables.dataset import FOLD, Dataset, TableInfo
+from danetune.tables.dataset import Dataset, TableInfo
 from danetune.tables.prepare import prepare
-from danetune.tables.splits import VALID
 
 
 @dataclass(frozen=True)
@@ -46,26 +43,12 @@ def prepare_table(
 ) -> PreparedTable:
     """`legacy` is for a run of format 1, which keeps the schema and splits it began with.
 
-    `earlier` is the table as a resumed run recorded it. A metric of the user's own is imported, so
-    the settings must be the user's own too, and not a run's records.
+    `earlier` is the table as a resumed run recorded it.
     """
-    name, asked, function, source = table.asked_metric, None, None, None
-    if table.metric and name and is_custom(name):
-        function, source = import_metric(table.metric)
-    elif name:
-        asked = find_metric(name)
-    if asked and asked.needs_groups and not table.group:
-        raise InputError(f"{asked.name} scores each query's rows. Name their column with --group.")
-    hint = asked.needs if asked else None
+    source, hint = check_metric(table), task_hint(table.asked_metric)
     dataset = prepare(table, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=earlier)
-    target, task = dataset.info.target, dataset.info.target.task
-    if source:
-        dataset, metric = _checked(dataset, UserFunction(source.name, function, target))
-    elif (metric := asked or find_metric(DEFAULTS[task])).suits(task):
-        metric = metric.for_target(target)
-    else:
-        raise InputError(f"{metric.name} cannot score {target.name!r}, which is {task}.")
-    info = dataset.info
+    dataset, metric = choose_metric(table, dataset, source)
+    info, task = dataset.info, dataset.info.target.task
 
     able = [family for family in families if task in family.tasks]
     teaches = any(family.name == TEACHER.name for family in able)
@@ -79,25 +62,14 @@ def prepare_table(
         raise InputError(f"None of the chosen families can learn a {task} target.")
     notices = [f"{f.name} cannot do {task}, and is left out." for f in families if f not in able]
     able, left_out = able_to_train(able, info, settings)
-    notices += left_out
+    notices += [*left_out, *metric_notices(metric, info)]
     if teaches and not (settings.runs_follow_ups and any(family.primary for family in able)):
         notices.append("This run trains no student, so its teacher is only scored.")
     if settings.grid and settings.counts_trials:
         notices.append("A sweep's trials are its grid and its seeds, so it ignores a trial limit.")
     cells = earlier_cells(settings, info.name)
-    if source:
-        notices.append(f"By {name}, {'higher' if metric.higher_is_better else 'lower'} is better.")
     problem = make_problem(table, settings, able, info, dataset.held_out, metric, cells)
     return PreparedTable(table, dataset, replace(problem, metric_source=source), tuple(notices))
-
-
-def _checked(dataset: Dataset, function: UserFunction) -> tuple[Dataset, Metric]:
-    """Try a user's own metric on the validation rows, and record what it showed."""
-    target = dataset.info.target
-    labels = Labels.of(dataset.held_out.filter(pc.field(FOLD) == VALID), target.positive)
-    check = check_function(function, labels, target)
-    dataset = replace(dataset, info=dataset.info.model_copy(update={"metric_check": check}))
-    return dataset, custom_metric(function.name, target, check, or_nan(function))
 
 
 def make_problem(

@@ -28,6 +28,6 @@ def improvement(
     metric, tiny = job.metric, job.fold.info.tiny_holdout
     if math.isnan(best.score) or (tiny and best.work < min_work):
         return math.inf
-    if tiny or metric.selects_by_loss:
+    if tiny or metric.surrogate:
         return metric.smooth_loss(labels, best.valid) - metric.smooth_loss(labels, new.valid)
     return metric.loss(best.score) - metric.loss(new.score)

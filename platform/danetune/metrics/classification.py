@@ -147,6 +147,7 @@ METRICS = [
         partial(_cost, Costs(fn=1, fp=1)),
         uses_hard_labels=True,
         bind=_with_costs,
-        selects_by_loss=True,
+        # The Brier score is the mean cost over all ratios of fn to fp.
+        surrogate=_brier,
     ),
 ]

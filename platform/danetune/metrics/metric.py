@@ -30,7 +30,7 @@ class Metric:
     `objective` is the loss that a regression's metric asks for, and `is_root` marks the square root
     of a mean. `bind` completes a metric that depends on its target, as on its quantiles.
     `fixed_threshold` is that of the target's costs, which no metric then tunes.
-    With `selects_by_loss`, steps and trials are selected by `smooth_loss`, as on a tiny holdout.
+    `surrogate` is a smooth loss that selects steps and trials in the metric's place.
     A user's own metric has about the score `perfect` for a perfect model, and under a budget may
     be resampled for `resampling_seconds`.
     """
@@ -47,7 +47,7 @@ class Metric:
     is_root: bool = False
     bind: Callable[["Metric", Target], "Metric"] | None = None
     fixed_threshold: float | None = None
-    selects_by_loss: bool = False
+    surrogate: Callable[[Labels, np.ndarray], Weighted] | None = None
     perfect: float | None = None
     resampling_seconds: float = math.inf
 
@@ -89,12 +89,14 @@ class Metric:
         return replace(metric, formula=lambda labels, p: formula(labels, np.maximum(p, 0.0)))
 
     def smooth_loss(self, labels: Labels, predicted: np.ndarray) -> float:
-        """The log loss, the RMSE, or a metric that is a loss. It selects on a tiny holdout.
+        """The surrogate, the log loss, the RMSE, or a metric that is a loss, for a tiny holdout.
 
         On a few rows, a ranking or a count takes few values, and random weights often win it.
         """
         if self.needs != "regression":
-            return log_loss(labels, predicted.astype(np.float64))(labels.weights)
+            return (self.surrogate or log_loss)(labels, predicted.astype(np.float64))(
+                labels.weights
+            )
         if self.objective.loss != "squared":
             return self(labels, predicted)
         return math.sqrt(mean_of((points(predicted) - labels.y) ** 2)(labels.weights))

@@ -1,10 +1,13 @@
 """Call a user's metric, a function or a scikit-learn scorer, with the target's own labels."""
 
 import inspect
+import re
 import sys
 import warnings
 from collections.abc import Callable
 from functools import cache
+from numbers import Real
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,31 +19,33 @@ from danetune.settings import is_scorer, metric_name, unwrapped
 from danetune.tables.target import Target
 from danetune.user_code import Source, describe, import_named
 
-# A function whose second parameter has one of these names, as in scikit-learn, gets probabilities.
-_PROBABILITIES = ("y_proba", "y_prob", "y_score")
+# A function whose second parameter has such a name, as y_proba and y_score, gets probabilities.
+_PROBABILITIES = re.compile("prob|score")
 
 
 class MetricError(InputError):
     """A user's metric raised an error, or returned something other than a number."""
 
 
-def import_metric(given: str | Callable[..., Any]) -> tuple[Any, Source]:
-    """The function, and its form for a worker. `given` must be the user's own, not a record's."""
+def import_metric(given: str | Callable[..., Any]) -> Source:
+    """`given` must be the user's own, not a record's."""
     name = metric_name(given)
+    module: ModuleType | None
     if isinstance(given, str):
         function, module = import_named("metric", given)
     else:
         function, module = given, sys.modules.get(getattr(unwrapped(given), "__module__", ""))
     if not callable(function):
         raise InputError(f"The metric {name} must be a function or a scikit-learn scorer.")
-    return function, Source.of("metric", name, function, module)
+    return Source.of("metric", name, function, module)
 
 
 class UserFunction:
     """With `takes_classes`, it is called with each row's predicted class, as an index."""
 
-    def __init__(self, name: str, function: Any, target: Target) -> None:
-        self.name, self._function, self._target = name, function, target
+    def __init__(self, source: Source, target: Target) -> None:
+        self.name, self._target = source.name, target
+        self._function = function = source.load()
         self._classes, self._is_scorer = np.array(target.classes), is_scorer(function)
         try:
             self._parameters = list(inspect.signature(function).parameters)
@@ -49,7 +54,7 @@ class UserFunction:
         if self._is_scorer:
             wants_probabilities = function._response_method != "predict"
         else:
-            wants_probabilities = any(own in _PROBABILITIES for own in self._parameters[1:2])
+            wants_probabilities = any(map(_PROBABILITIES.search, self._parameters[1:2]))
         self.takes_classes = bool(target.classes) and not wants_probabilities
         self._is_scikit_learns = str(getattr(unwrapped(function), "__module__", "")).startswith(
             "sklearn."
@@ -92,8 +97,8 @@ class UserFunction:
                 f"The metric {self.name} raised an error ({describe(error)}). "
                 f"{self._usage(weighted=bool(weighted))}"
             ) from error
-        if np.ndim(result) or np.asarray(result).dtype.kind not in "fiu":
-            kind = "None" if result is None else f"a {type(result).__name__}"
+        if not isinstance(result := result[()] if isinstance(result, np.ndarray) else result, Real):
+            kind = "None" if result is None else f"a value of type {type(result).__name__}"
             raise MetricError(
                 f"The metric {self.name} returned {kind}, and must return one number."
             )
@@ -108,7 +113,10 @@ class UserFunction:
         if self._is_scorer:
             return self._function(_estimator_class()(self._classes), given, y, **keywords)
         if positive is not None and "pos_label" in self._parameters:
-            keywords["pos_label"] = self._target.classes[positive]
+            # A `functools.partial` may have fixed it.
+            fixed = getattr(self._function, "keywords", {})
+            keywords["pos_label"] = label = fixed.get("pos_label", self._target.classes[positive])
+            positive = int(label == self._target.classes[1])
         elif positive is not None and self._is_scikit_learns:
             positive = 1
         if positive is not None and not self.takes_classes:

@@ -14,6 +14,7 @@ def describe_bagging(table: TableInfo) -> str:
     """How the best configurations are cross-validated and ensembled after the search."""
     if table.tiny_holdout and table.folds > 1:
         loss = "log loss" if table.target.classes else "error"
+        loss = "probabilities" if table.target.costs else loss
         return f"{_bagging(table)} Each family's best is chosen by its {loss} over the folds."
     return _bagging(table)
 

@@ -82,8 +82,7 @@ class Journal:
     def score_with(self, source: Source | None) -> None:
         """Give a user's own metric its function. Until then, it has only the recorded answers."""
         if source:
-            function = UserFunction(source.name, source.load(), self.table.target)
-            self._scores.function = or_nan(function)
+            self._scores.function = or_nan(UserFunction(source, self.table.target))
             if seconds := self.info.settings.seconds:
                 self.metric = replace(self.metric, resampling_seconds=_RESAMPLING_SHARE * seconds)
 

@@ -52,7 +52,7 @@ class Evaluator:
         extra = ["pinball"] * bool(manifest.output.ranges) + ["cost"] * bool(target.costs)
         names = dict.fromkeys(filter(None, [asked, own, *extra, *_STANDARD_METRICS[target.task]]))
         if asked and is_custom(asked):
-            self._function = UserFunction(asked, import_metric(asked)[0], target)
+            self._function = UserFunction(import_metric(asked), target)
             self._function.require_clear_positive()
         self._metrics = [self._metric(name, target) for name in names]
         self._lacks_own = not (own or asked)

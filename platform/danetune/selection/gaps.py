@@ -26,6 +26,8 @@ def gap(board: Leaderboard, entry: Entry, reference: Entry, split: str) -> Gap |
     if not all(math.isfinite(model.scores.get(split, math.nan)) for model in (entry, reference)):
         return None
     paired = board.resampled(entry, split).lead_over(board.resampled(reference, split))
+    if math.isnan(paired.score):
+        return None
     low, high = paired.interval()
     verdict: Verdict = "better" if board.journal.metric.loss(paired.score) < 0 else "worse"
     if math.isnan(low):

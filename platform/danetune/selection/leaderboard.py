@@ -139,7 +139,7 @@ class Leaderboard:
         )
 
     def beats_constant(self) -> bool:
-        """Whether the best model beats a constant on the validation rows, or either has no score."""
+        """False if the best model's validation score is no better than a constant prediction's."""
         best, loss = self.entries()[0], self.journal.metric.loss
         return not loss(best.scores["valid"]) >= loss(self.constant.scores["valid"])
 

@@ -29,7 +29,7 @@ def rates_by_slice(
 
 
 def _rates(labels: Labels, flagged: np.ndarray) -> dict[str, float]:
-    positive, columns = labels.y == labels.positive, {}
+    positive, columns = labels.y == labels.positive, dict[str, float]()
     for name, among in zip(RATES, (np.ones_like(positive), positive, ~positive), strict=True):
         values = proportion(labels[among], flagged[among])
         columns |= dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))

@@ -59,7 +59,7 @@ class FitCallback:
         self._shortened = self._refit_rejected = False
         self._fit = fit.replace(started=fit.started or time.time())
         self._exporter, self._tiny = ModelExporter(family, job), job.fold.info.tiny_holdout
-        self._by_loss = self._tiny or job.metric.selects_by_loss
+        self._by_loss = self._tiny or job.metric.surrogate is not None
 
     def send_update(self, trace: str = "") -> None:
         self._fit = self._fit.replace(seconds=self._earlier_seconds + self._elapsed())

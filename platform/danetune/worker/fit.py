@@ -230,7 +230,7 @@ def _make_job(task: FitTask, fold: Fold, device: str, sender: _Sender) -> FitJob
 
 def _call_metric(source: Source, target: Target, labels: Labels, predicted: np.ndarray) -> float:
     """It is loaded inside the fit, which then records a failure to import it as its cause."""
-    return UserFunction(source.name, source.load(), target)(labels, predicted)
+    return UserFunction(source, target)(labels, predicted)
 
 
 def _deadline(task: FitTask) -> Deadline | None:

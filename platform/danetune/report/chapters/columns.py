@@ -1,7 +1,7 @@
 """Which of the user's columns the models depend on, and how DANet's masks group them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -129,10 +129,11 @@ def _importance(
     top = dict(list(importance.losses.items())[:bars])
     metric = importance_metric(subject.metric)
     title, largest = formatting.metric_title(metric), max(map(abs, top.values()), default=0)
-    amount = partial(formatting.to_places, typical=largest) if subject.metric.is_custom else None
+    own_scale = partial(formatting.to_places, typical=largest)
+    amount: Callable[[float], str] = own_scale if subject.metric.is_custom else subject.score
     texts = [
         f"Shuffling {formatting.quoted(name)} makes {title} "
-        f"{'better' if loss < 0 else 'worse'} by {(amount or subject.score)(abs(loss))}"
+        f"{'better' if loss < 0 else 'worse'} by {amount(abs(loss))}"
         for name, loss in zip(figures.hover_names(list(top)), top.values(), strict=True)
     ]
     trace = {"type": "bar", "orientation": "h", "x": list(top.values()), "width": 0.7}

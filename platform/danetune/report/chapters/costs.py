@@ -6,13 +6,13 @@ from danetune.metrics import Labels, predict_classes
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures
-from danetune.report.pages.blocks import Chapter, Chart, Item, Table
+from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Table
 from danetune.selection.diagnostics import cost_curve
 from danetune.selection.entries import Entry, Saved
 from danetune.tables.target import Costs
 
 _POINTS = 100
-# Beyond these thresholds, the axis is logarithmic or is cut.
+# For a threshold this near to 0 the axis is logarithmic, and this near to 1 it shows only that end.
 _LOW_THRESHOLD = 0.03
 
 
@@ -21,7 +21,7 @@ def decisions(subject: Subject) -> Chapter | None:
     if not (target.costs and subject.entries):
         return None
     costs, labels = target.costs, subject.board.labels[subject.split]
-    shown = [entry for entry in subject.featured if subject.split in entry.predictions]
+    shown: list[Saved] = [e for e in subject.featured if subject.split in e.predictions]
     label = formatting.quoted(target.labels[target.positive or 0])
     lead = [
         f"Missing a {label} row costs {costs.fn:g}, and predicting {label} wrongly costs "
@@ -29,8 +29,8 @@ def decisions(subject: Subject) -> Chapter | None:
         f"The figures are for the {len(labels.y):,} {subject.split_name} rows. A curve's lowest "
         "point is partly luck, and would not be as low on new rows.",
     ]
-    blocks = [_chart(subject, shown, labels, costs), _table(subject, shown, labels, costs)]
-    return Chapter("Costs", "The cost of decisions", lead, [*blocks])
+    blocks: list[Block] = [_chart(subject, shown, labels, costs), _table(subject, shown, labels)]
+    return Chapter("Costs", "The cost of decisions", lead, blocks)
 
 
 def _chart(subject: Subject, shown: list[Saved], labels: Labels, costs: Costs) -> Chart:
@@ -58,7 +58,7 @@ def _chart(subject: Subject, shown: list[Saved], labels: Labels, costs: Costs) -
     return Chart("Cost against threshold", caption, traces, layout, "half", 310)
 
 
-def _table(subject: Subject, shown: list[Saved], labels: Labels, costs: Costs) -> Table:
+def _table(subject: Subject, shown: list[Saved], labels: Labels) -> Table:
     def row(name: Item, entry: Entry) -> list[Item]:
         predicted = entry.predictions[subject.split]
         flagged = predict_classes(predicted, labels.positive, entry.output.threshold)

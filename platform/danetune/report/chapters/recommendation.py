@@ -72,10 +72,11 @@ def _in_practice(subject: Subject) -> str:
     predicted_classes = predict_classes(predicted, labels.positive, best.output.threshold)
     if target.costs and labels.positive is not None and shares[labels.positive]:
         flagged, label = predicted_classes == labels.positive, target.labels[labels.positive]
+        share = np.average(flagged, weights=weights)
         recall = np.average(flagged, weights=weights * (labels.y == labels.positive))
         return (
-            f"It predicts {formatting.quoted(label)} for {np.average(flagged, weights=weights):.1%} "
-            f"of rows, which hold {recall:.0%} of the true ones."
+            f"It predicts {formatting.quoted(label)} for {share:.1%} of rows, which hold "
+            f"{recall:.0%} of the true ones."
         )
     # Accuracy says little of a rare class, which even a good model may never predict.
     if labels.positive is not None and 0 < shares[labels.positive] < _RARE:

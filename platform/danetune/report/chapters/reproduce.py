@@ -16,6 +16,8 @@ from danetune.settings import IN_MEMORY, Settings
 
 # These say where a run happened, or what its table is called, and change no result.
 _INCIDENTAL = ("out", "resume", "address", "data", "source", "optional")
+# The mappings that a flag can spell.
+_PAIRS = ("set", "costs", "monotone")
 _SWITCHES = {
     ("asha", False): "--no-asha",
     ("refine", False): "--no-refine",
@@ -52,7 +54,7 @@ def commands(settings: Settings) -> list[Block]:
         arguments = [line.replace(repr(IN_MEMORY), "...") for line in keywords]
         caption = "The table was passed in Python. Put it in place of the dots."
         return [Code("The call", caption, [f"danetune.{verb}(", *arguments, ")"])]
-    if "tables" in keys or any(isinstance(v, dict) for k, v in keys.items() if k != "set"):
+    if "tables" in keys or any(isinstance(v, dict) for k, v in keys.items() if k not in _PAIRS):
         lines = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True).splitlines()
         command = Code("The command", "", [f"danetune {verb} --config job.yaml"])
         return [command, Code("job.yaml", "", lines)]
@@ -78,6 +80,9 @@ def _flags(key: str, value: Any) -> Iterator[str]:
         for name, setting in value.items():
             written = yaml.safe_dump([setting], default_flow_style=True, width=10**6).strip()[1:-1]
             yield from (flag, f"{name}={written}")
+    elif key in _PAIRS:
+        pairs = (f"{name}={setting}".removesuffix(".0") for name, setting in value.items())
+        yield from (flag, ",".join(pairs))
     elif key in ("categorical", "text", "ignore"):
         # One flag each, since a column's name may hold a comma.
         yield from (part for name in value for part in (flag, name))
