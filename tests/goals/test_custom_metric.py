@@ -79,6 +79,8 @@ def test_it_scores_and_ranks_the_models_with_the_users_labels_and_weights(run):
             score = own_metrics.profit(rows.target, rows[f"{column}.prediction"], rows.weight)
             assert board[split][name] == pytest.approx(score)
         assert board.test_low[name] < board.test[name] < board.test_high[name] < 0
+    flagged = scored["best.prediction"] == "churned"
+    assert flagged[scored["best.p_churned"] > 0.35].all()
     assert board.valid[1:].is_monotonic_decreasing
     best = opened.trials.groupby("family").valid.max()
     trials = opened.trials.set_index("trial").valid
@@ -198,6 +200,23 @@ def test_functions_and_scorers_agree_with_the_built_in_metrics(given, task, high
     score = metric(labels, predicted)
     assert score == pytest.approx(sign * prepared(same, task, **keys)[0](labels, predicted))
     assert metric.error(score) > 0
+
+
+@pytest.mark.parametrize("positive", ["churned", "stayed"])
+@pytest.mark.parametrize(
+    ("function", "threshold"),
+    [
+        (own_metrics.profit, 0.25),
+        (metrics.balanced_accuracy_score, 0.1),
+        (metrics.accuracy_score, None),
+        (metrics.make_scorer(metrics.recall_score, pos_label="churned"), None),
+    ],
+)
+def test_a_function_of_classes_gets_the_threshold_that_theory_gives(function, threshold, positive):
+    rows = pd.DataFrame({"x": np.arange(5000) / 7, "label": (["churned"] + ["stayed"] * 9) * 500})
+    found = prepared(function, table=rows, positive=positive)[0].fixed_threshold
+    found = found and (found if positive == "churned" else 1 - found)
+    assert found == (threshold and pytest.approx(threshold, abs=0.04))
 
 
 def test_a_declared_direction_is_kept():

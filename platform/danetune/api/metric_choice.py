@@ -50,8 +50,11 @@ def metric_notices(metric: Metric, table: TableInfo) -> list[str]:
         return []
     given = "probabilities" if table.target.classes else "the predicted numbers"
     if metric.uses_hard_labels:
+        threshold = metric.fixed_threshold
         given = (
-            "the classes that --costs chooses" if table.target.costs else "the likeliest classes"
+            f"the classes at a threshold of {threshold:.3g}"
+            if threshold
+            else "the likeliest classes"
         )
     direction = "higher" if metric.higher_is_better else "lower"
     return [f"The metric {metric.name} is given {given}, and {direction} is taken to be better."]

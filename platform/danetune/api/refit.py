@@ -55,7 +55,7 @@ def refit_trial(
         scores = RecordedScores(fit.scores, nearest=True)
         fitted = refit(fit, fold, table_metric(journal.metric.name, journal.table, scores))
         labels = fold.labels(fold.valid_rows())
-    output = Output()
+    output = Output(threshold=journal.metric.fixed_threshold)
     if calibrated or not journal.table.target.classes:
         output = fit_output(labels, fitted.valid, journal.metric, journal.table)
     files, facts = checksums(fitted.files), dict(fitted.facts)

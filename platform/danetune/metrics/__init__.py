@@ -41,7 +41,6 @@ _OTHER_NAMES = {
     "poisson": "poisson_deviance",
     "gamma": "gamma_deviance",
     "quantile": "pinball",
-    "ndcg": "ndcg@10",
 }
 # Shorter names that differ by a letter are other metrics, as smape and mase are.
 _MIN_MISSPELLED = 6
@@ -77,6 +76,7 @@ def _suggestion(name: str) -> str:
     known = [*_KNOWN, *regression.EXAMPLES]
     names, given = {plain(own): own for own in known} | _OTHER_NAMES, plain(name)
     near = [own for own in names if sorted(own) == sorted(given)]
+    near += ["ndcg10"] * given.startswith("ndcg")
     if len(given) >= _MIN_MISSPELLED:
         near += get_close_matches(given, [n for n in names if len(n) >= _MIN_MISSPELLED], 1, 0.9)
     if near:

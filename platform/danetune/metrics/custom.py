@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from danetune.errors import InputError
+from danetune.metrics.custom_threshold import simulated_threshold
 from danetune.metrics.labels import Labels, Weighted
 from danetune.metrics.metric import Metric
 from danetune.metrics.user_function import MetricError, UserFunction
@@ -28,6 +29,7 @@ def custom_metric(name: str, target: Target, check: MetricCheck, score: Score) -
         check.higher_is_better,
         partial(_repeating_rows, score),
         uses_hard_labels=check.takes_classes,
+        fixed_threshold=check.threshold,
     )
     return replace(metric.for_target(target), perfect=check.good)
 
@@ -74,9 +76,14 @@ def check_function(function: UserFunction, labels: Labels, target: Target) -> Me
             f"The metric {function.name} gives {good:g} for both good and poor predictions, so "
             "its direction is unknown. Set its attribute greater_is_better to True or False."
         )
+    higher, threshold = good > poor if higher is None else higher, None
+    if function.takes_classes and labels.positive is not None and not target.costs:
+        sign, score = -1 if higher else 1, or_nan(function)
+        threshold = simulated_threshold(lambda own: sign * score(labels, own), labels, sign * good)
     return MetricCheck(
-        higher_is_better=good > poor if higher is None else higher,
+        higher_is_better=higher,
         takes_classes=function.takes_classes,
+        threshold=threshold,
         good=good,
         poor=poor,
     )

@@ -29,7 +29,7 @@ class Metric:
     With `by_class`, a rare class counts as much as a common one, so its rows limit the precision.
     `objective` is the loss that a regression's metric asks for, and `is_root` marks the square root
     of a mean. `bind` completes a metric that depends on its target, as on its quantiles.
-    `fixed_threshold` is that of the target's costs, which no metric then tunes.
+    `fixed_threshold` is that of the target's costs or of a user's own metric, and is never tuned.
     `surrogate` is a smooth loss that selects steps and trials in the metric's place.
     A user's own metric has about the score `perfect` for a perfect model, and under a budget may
     be resampled for `resampling_seconds`.

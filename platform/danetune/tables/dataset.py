@@ -37,12 +37,13 @@ class MetricCheck(Frozen):
 
     higher_is_better: bool = True
     takes_classes: bool = False
+    threshold: float | None = None
     good: float = 0.0
     poor: float = 0.0
 
     def agrees_with(self, other: "MetricCheck") -> bool:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return all(math.isclose(own, theirs, rel_tol=1e-6) for own, theirs in pairs)
+        return all(math.isclose(own or 0, theirs or 0, rel_tol=1e-6) for own, theirs in pairs)
 
 
 class TableInfo(Frozen):

@@ -121,7 +121,7 @@ class _Sender:
 
 def run_fit(task: FitTask, fold: Fold, device: str, send: Callable[[FitUpdate], None]) -> None:
     """The last update has the fit's final status. `send` may raise SystemExit to stop it early."""
-    _import_library(task.family)
+    _import_libraries(task)
     sender, trace = _Sender(task, send), ""
     job = _make_job(task, fold, device, sender)
     if task.fit.kind == "labels":
@@ -188,14 +188,17 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}"
 
 
-def _import_library(family: Family) -> None:
+def _import_libraries(task: FitTask) -> None:
     """Import before the clock starts, so that the time is not counted in a worker's first fit.
 
     An import error is ignored here: the fit raises it again, and records it as its cause.
     """
-    if family.package:
+    if task.metric_source:
         with suppress(Exception):
-            import_module(family.package)
+            task.metric_source.load()
+    if task.family.package:
+        with suppress(Exception):
+            import_module(task.family.package)
 
 
 def _make_job(task: FitTask, fold: Fold, device: str, sender: _Sender) -> FitJob:
@@ -229,7 +232,7 @@ def _make_job(task: FitTask, fold: Fold, device: str, sender: _Sender) -> FitJob
 
 
 def _call_metric(source: Source, target: Target, labels: Labels, predicted: np.ndarray) -> float:
-    """It is loaded inside the fit, which then records a failure to import it as its cause."""
+    """If it could not be loaded before the fit, the fit fails here, with the cause."""
     return UserFunction(source, target)(labels, predicted)
 
 
