@@ -198,6 +198,7 @@ class Forest(my_parts.Base):
 
 table, out, address = sys.argv[1:]
 keys = {"families": "lightgbm", "trials": 2, "refine": False, "set": {"lightgbm.rounds": 5}}
+keys["metric"] = lambda y_true, y_pred: my_parts.OFFSET + (y_true == y_pred).mean()
 danetune.tune(table, "label", teacher=Forest, out=out, address=address, max_concurrent=1, **keys)
 """
 
@@ -205,7 +206,7 @@ danetune.tune(table, "label", teacher=Forest, out=out, address=address, max_conc
 @pytest.mark.ray
 def test_a_scripts_own_class_and_module_reach_a_clusters_workers(table, tmp_path):
     (tmp_path / "my_parts.py").write_text(
-        "from sklearn.ensemble import ExtraTreesClassifier as T\nclass Base(T): ..."
+        "from sklearn.ensemble import ExtraTreesClassifier as T\nclass Base(T): ...\nOFFSET = -10"
     )
     (tmp_path / "script.py").write_text(SCRIPT)
     with simulated_cluster() as cluster:
@@ -213,6 +214,7 @@ def test_a_scripts_own_class_and_module_reach_a_clusters_workers(table, tmp_path
         arguments = [tmp_path / "script.py", table, tmp_path / "run", cluster.address]
         run([sys.executable, *arguments], cluster.environment)
     trials = {row["family"]: row for row in rows_of(tmp_path / "run/trials.csv")}
+    assert all(-9.5 < float(row["valid"]) <= -9 for row in trials.values())
     assert (trials["teacher"]["status"], trials["teacher"]["estimator"]) == (
         "complete",
         "__main__:Forest",

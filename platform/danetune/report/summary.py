@@ -138,6 +138,13 @@ def _primary_against_ensemble(board: Leaderboard, entries: Sequence[Leader | Ens
 
 
 def caveats(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> Iterator[str]:
+    target = board.journal.table.target
+    for threshold in dict.fromkeys(entry.output.threshold for entry in entries):
+        if threshold is not None:
+            names = [entry.name for entry in entries if entry.output.threshold == threshold]
+            who = f"{names[0]} predicts" if len(names) == 1 else f"{listed(names, 20)} predict"
+            label = target.labels[target.positive or 0]
+            yield f"{who} {label!r} when its probability is at least {threshold:.3g}."
     for entry in entries:
         yield from _caveats_of(board, entry)
     if sampled := {e.name: e.fit.rows for e in entries if isinstance(e, Leader) and e.fit.rows}:
@@ -148,9 +155,6 @@ def caveats(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> Iterato
 
 def _caveats_of(board: Leaderboard, entry: Leader | Ensemble) -> Iterator[str]:
     table, loss = board.journal.table, board.journal.metric.loss
-    if entry.output.threshold is not None:
-        label, threshold = table.target.labels[table.target.positive or 0], entry.output.threshold
-        yield f"{entry.name} predicts {label!r} when its probability is at least {threshold:.3g}."
     if isinstance(entry, Leader):
         yield from (f"{entry.name}: {note}" for note in entry.model.facts.get("notes", ()))
     elif loss((best_single := board.leaders()[0]).scores["valid"]) < loss(entry.scores["valid"]):
