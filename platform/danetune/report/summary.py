@@ -18,6 +18,7 @@ from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.selection.entries import Ensemble, Leader
 from danetune.selection.leaderboard import Leaderboard
+from danetune.tables.monotone import describe_constraints
 from danetune.tables.target import Target
 from danetune.tables.wording import counted, listed
 
@@ -145,6 +146,7 @@ def caveats(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> Iterato
             who = f"{names[0]} predicts" if len(names) == 1 else f"{listed(names, 20)} predict"
             label = target.labels[target.positive or 0]
             yield f"{who} {label!r} when its probability is at least {threshold:.3g}."
+    yield from describe_constraints(board.journal.table.features, target)
     for entry in entries:
         yield from _caveats_of(board, entry)
     if sampled := {e.name: e.fit.rows for e in entries if isinstance(e, Leader) and e.fit.rows}:
