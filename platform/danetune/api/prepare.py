@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from danetune.api.family_choice import able_to_train
+from danetune.api.metric_choice import check_metric, choose_metric, metric_notices
 from danetune.errors import InputError
 from danetune.families import all_families
 from danetune.families.contract import Family
 from danetune.families.outside import TEACHER
-from danetune.metrics import DEFAULTS, Metric, find_metric
+from danetune.metrics import Metric, task_hint
 from danetune.runs.folder import durable_path, earlier_cells
 from danetune.runs.records import FORMAT_VERSION, Fit, FitSpec
 from danetune.search.fixed import fixed_trials, sweep_cells
@@ -44,15 +45,10 @@ def prepare_table(
 
     `earlier` is the table as a resumed run recorded it.
     """
-    asked = find_metric(table.asked_metric) if table.asked_metric else None
-    if asked and asked.needs_groups and not table.group:
-        raise InputError(f"{asked.name} scores each query's rows. Name their column with --group.")
-    hint = asked.needs if asked else None
+    source, hint = check_metric(table), task_hint(table.asked_metric)
     dataset = prepare(table, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=earlier)
+    dataset, metric = choose_metric(table, dataset, source)
     info, task = dataset.info, dataset.info.target.task
-    metric = asked or find_metric(DEFAULTS[task])
-    if not metric.suits(task):
-        raise InputError(f"{metric.name} cannot score {info.target.name!r}, which is {task}.")
 
     able = [family for family in families if task in family.tasks]
     teaches = any(family.name == TEACHER.name for family in able)
@@ -66,16 +62,14 @@ def prepare_table(
         raise InputError(f"None of the chosen families can learn a {task} target.")
     notices = [f"{f.name} cannot do {task}, and is left out." for f in families if f not in able]
     able, left_out = able_to_train(able, info, settings)
-    notices += left_out
+    notices += [*left_out, *metric_notices(metric, info)]
     if teaches and not (settings.runs_follow_ups and any(family.primary for family in able)):
         notices.append("This run trains no student, so its teacher is only scored.")
     if settings.grid and settings.counts_trials:
         notices.append("A sweep's trials are its grid and its seeds, so it ignores a trial limit.")
     cells = earlier_cells(settings, info.name)
-    problem = make_problem(
-        table, settings, able, info, dataset.held_out, metric.for_target(info.target), cells
-    )
-    return PreparedTable(table, dataset, problem, tuple(notices))
+    problem = make_problem(table, settings, able, info, dataset.held_out, metric, cells)
+    return PreparedTable(table, dataset, replace(problem, metric_source=source), tuple(notices))
 
 
 def make_problem(

@@ -1,5 +1,6 @@
 """A run's result as headings, sentences and sheets, shared by the Markdown and the terminal."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ def table_sections(board: Leaderboard) -> list[Section]:
     rows = list(map(_readable_row, leaderboard_sheet(board).rows))
     other_metrics = [
         f"{'test' if table.test_rows else 'valid'}_{name}"
-        for name in ("log_loss", "brier", "coverage", "width")
+        for name in ("cost", "log_loss", "brier", "coverage", "width")
         if name != metric.name
     ]
     sheet = Sheet([], rows).only(
@@ -138,7 +139,14 @@ def _primary_against_ensemble(board: Leaderboard, entries: Sequence[Leader | Ens
 
 
 def caveats(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> Iterator[str]:
-    yield from describe_constraints(board.journal.table.features, board.journal.table.target)
+    target = board.journal.table.target
+    for threshold in dict.fromkeys(entry.output.threshold for entry in entries):
+        if threshold is not None:
+            names = [entry.name for entry in entries if entry.output.threshold == threshold]
+            who = f"{names[0]} predicts" if len(names) == 1 else f"{listed(names, 20)} predict"
+            label = target.labels[target.positive or 0]
+            yield f"{who} {label!r} when its probability is at least {threshold:.3g}."
+    yield from describe_constraints(board.journal.table.features, target)
     for entry in entries:
         yield from _caveats_of(board, entry)
     if sampled := {e.name: e.fit.rows for e in entries if isinstance(e, Leader) and e.fit.rows}:
@@ -149,9 +157,6 @@ def caveats(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> Iterato
 
 def _caveats_of(board: Leaderboard, entry: Leader | Ensemble) -> Iterator[str]:
     table, loss = board.journal.table, board.journal.metric.loss
-    if entry.output.threshold is not None:
-        label, threshold = table.target.labels[table.target.positive or 0], entry.output.threshold
-        yield f"{entry.name} predicts {label!r} when its probability is at least {threshold:.3g}."
     if isinstance(entry, Leader):
         yield from (f"{entry.name}: {note}" for note in entry.model.facts.get("notes", ()))
     elif loss((best_single := board.leaders()[0]).scores["valid"]) < loss(entry.scores["valid"]):
@@ -161,6 +166,8 @@ def _caveats_of(board: Leaderboard, entry: Leader | Ensemble) -> Iterator[str]:
         )
     if isinstance(entry, Leader) and (refusal := onnx_refusal(board.journal, entry)):
         yield f"{entry.name} has no model.onnx: {refusal}"
+    if board.journal.lacks_function and math.isnan(entry.scores["valid"]):
+        yield f"The run has not scored the {entry.name} yet. `resume` with --metric will."
     if table.test_rows and "test" not in entry.scores:
         yield f"{entry.name} was stopped before it could score the test rows."
 
@@ -173,7 +180,10 @@ def describe_target(target: Target) -> str:
         sentence += f" They predict the quantiles {listed(f'{level:g}' for level in levels)}."
     if target.positive is None:
         return sentence
-    return f"{sentence} The positive class is {target.labels[target.positive]!r}."
+    sentence += f" The positive class is {target.labels[target.positive]!r}."
+    if costs := target.costs:
+        sentence += f" A false negative costs {costs.fn:g}, and a false positive {costs.fp:g}."
+    return sentence
 
 
 def outcome(fit: Fit) -> str:
