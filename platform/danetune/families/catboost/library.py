@@ -92,6 +92,9 @@ class _CatBoostLearner(Learner):
             "logging_level": "Silent",
             "allow_const_label": True,
         }
+        if encoder.objective.is_median and np.ptp(weights):
+            # Its default, each leaf's exact median, ignores the weights.
+            self._options["leaf_estimation_method"] = "Gradient"
         if not job.fold.keep_rare_levels:
             self._options["max_ctr_complexity"] = 1
         if any(signs := constraint_signs(encoder, rows.sizes, one_hot=False)):
