@@ -203,6 +203,8 @@ class PolicyConfig:
     promotion_share: float = 0.1
     # Other configurations may join the delivered full fit until it has used this share of its time.
     rival_start_share: float = 0.3
+    # Training for longer has paid if it lowered the error by this share: a few times the noise.
+    min_length_gain: float = 0.03
     # A net that has time for this many times its family's usual epochs is widened too.
     min_scale_to_widen: float = 2.0
 

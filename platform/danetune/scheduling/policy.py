@@ -12,7 +12,7 @@ from danetune.scheduling import cost, devices, sizing, teaching
 from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Capacity, admits
-from danetune.scheduling.promotions import early_promotions, full_fits, rival_full_fits
+from danetune.scheduling.promotions import early_promotions, full_fits, longer_fits, rival_full_fits
 from danetune.scheduling.state import RunState
 from danetune.scheduling.students import StudentSearch
 
@@ -104,7 +104,7 @@ def _trials(table: Candidates) -> Iterator[Candidate]:
 
 def _follow_ups(table: Candidates) -> list[Candidate]:
     """All that follows from the results so far, whether or not it is time for it."""
-    full = [*full_fits(table), *rival_full_fits(table)]
+    full = [*full_fits(table), *rival_full_fits(table), *longer_fits(table)]
     waits = teaching.awaits_teachers(table, full_fits_due=bool(full))
     students = () if waits else teaching.students_and_labels(table)
     return [*full, *students, *table.refits(), *table.folds(), *table.portfolio_trials()]

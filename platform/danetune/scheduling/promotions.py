@@ -1,11 +1,12 @@
-"""The candidates that fit a configuration on more rows than the sample that it was searched on."""
+"""The candidates that fit a configuration on more rows, or for longer, than the search did."""
 
 from collections.abc import Iterator
 
 from danetune.runs.records import Fit
-from danetune.scheduling import fidelity
+from danetune.scheduling import cost, fidelity
 from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
 from danetune.scheduling.state import FamilySearch
+from danetune.selection.bags import model_of
 
 
 def full_fits(table: Candidates) -> Iterator[Candidate]:
@@ -15,8 +16,10 @@ def full_fits(table: Candidates) -> Iterator[Candidate]:
     for name, fit in _best_direct_fits(table).items() if table.state.sampled else ():
         family = (search := table.searches[name]).family
         if family.primary:
-            # With no student to follow, it trains for longer even if it has had all the rows.
-            wanted = bool(fit.rows) or not (table.student_seconds or table.state.rounds)
+            # Even if it has had all the rows, it trains for longer if that delays no student.
+            spare, longer = table.left - table.student_seconds, config.min_row_ratio * fit.seconds
+            has_time = not table.student_seconds or spare > longer
+            wanted = bool(fit.rows) or (has_time and not table.state.rounds)
         else:
             wanted = bool(fit.rows) and name in members and table.is_of_use(search)
         if wanted and _is_due(table, search):
@@ -54,6 +57,25 @@ def rival_full_fits(table: Candidates) -> Iterator[Candidate]:
             # It may be slower than the first, but must have its rows to be compared with it.
             seconds = fidelity.promoted_seconds(state, parent, first.rows)
             yield Candidate(search, "full", gain, seconds, parent, rows=first.rows)
+
+
+def longer_fits(table: Candidates) -> Iterator[Candidate]:
+    """Beside the students, the primary family trains for all the time left, if longer has paid.
+
+    Where the real rows hold more than a net has had time to learn, it can beat any student.
+    """
+    state, config, metric = table.state, table.config, table.state.problem.metric
+    for name, last in state.milestones.items() if table.timed and state.rounds else ():
+        search = table.searches[name]
+        own = [f for f in table.models.bases if f.family == name and not (f.teachers or f.rows)]
+        if not (search.family.primary and own and own[0].number == last.number):
+            continue
+        best, seconds = own[0], cost.training_seconds(own[0])
+        shorter = [fit for fit in own if config.min_row_ratio * fit.seconds < best.seconds]
+        errors = [metric.error(model_of(fit).valid) for fit in (best, *shorter[:1])]
+        if shorter and errors[0] < (1 - config.min_length_gain) * errors[1]:
+            gain = config.full_fit_gain * table.models.shares[name]
+            yield Candidate(search, "full", gain, seconds, best)
 
 
 def early_promotions(table: Candidates) -> Iterator[Candidate]:

@@ -92,10 +92,10 @@ def _full_fit(table: Candidates, candidate: Candidate, parent: Fit) -> tuple[Fit
     seconds = config.full_fit_slack * candidate.seconds + config.min_seconds
     if candidate.round:
         seconds = min(seconds, config.promotion_share * table.run.budget)
-    elif table.student_seconds:
+    elif table.student_seconds and not (family.primary and table.state.rounds):
         seconds = min(seconds, max(table.left - table.student_seconds, candidate.seconds))
     elif family.primary and table.trials:
-        # No student will follow, so this is the model that is delivered.
+        # No student waits for it, so it may be the model that is delivered.
         refitted = table.state.can_refit and table.gains_by_refit(candidate.rows)
         seconds = table.left / (1 + config.refit_share * refitted)
     seconds = min(seconds, table.left)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from danetune.metrics import Labels, find_metric
 from danetune.runs.journal import Journal
-from danetune.runs.records import Fit, ranked
+from danetune.runs.records import KEPT_PER_FAMILY, Fit, ranked
 from danetune.selection.bags import find_bags, model_of
 from danetune.selection.baseline import Baseline
 from danetune.selection.blending import Blend, Blender
@@ -28,6 +28,9 @@ from danetune.selection.shipping import Shipping
 from danetune.tables.dataset import FOLD, TEST
 from danetune.tables.splits import VALID
 
+# The metrics that calibration changes, and that a family's trials are ranked by without it.
+_OF_PROBABILITIES = ("log_loss", "brier")
+
 
 class Leaderboard:
     """A live view of a journal. A model is calibrated and scored once, on becoming a leader."""
@@ -36,6 +39,7 @@ class Leaderboard:
         self.journal = journal
         self.shipping = Shipping.of(journal.info.settings, journal.info.format_version)
         self._leaders: dict[str, Leader] = {}
+        self._calibrated_scores: dict[str, float] = {}
         self._cheapest: Leader | None = None
         self._ensemble: tuple[list[int], Ensemble | None] = [], None
         held_out, table = journal.held_out, journal.table
@@ -73,6 +77,10 @@ class Leaderboard:
         for fit in [bag.base for bag in bags if journal.table.tiny_holdout] + fits:
             if fit.number not in untrained and (fit.number in kept or not fit.ended):
                 leading.setdefault(fit.family, fit)
+        usable = [f for f in fits if f.number in kept and f.number not in untrained]
+        for name, fit in leading.items():
+            if not fit.is_trial and fit.number not in refits:
+                leading[name] = self._after_calibration(fit, usable)
         cached, self._leaders = self._leaders, {}
         for fit in leading.values():
             key = model_of((refit := refits.get(fit.number)) or fit).key
@@ -162,6 +170,25 @@ class Leaderboard:
         members = [(refit or fit, 1.0)]
         return Leader(**vars(self._saved(fit.family, [(fit, 1.0)], members)), fit=fit)
 
+    def _after_calibration(self, leading: Fit, fits: list[Fit]) -> Fit:
+        """That student or full fit, unless one of the best full fits beats it once calibrated.
+
+        The longer a net trains on the labels, the more overconfident it is. A student is not.
+        """
+        journal, metric = self.journal, self.journal.metric
+        full = [fit for fit in fits if (fit.family, fit.kind) == (leading.family, "full")]
+        if not (full and metric.name in _OF_PROBABILITIES and journal.info.format_version > 1):
+            return leading
+
+        def loss(fit: Fit) -> float:
+            if (model := model_of(fit)).key not in self._calibrated_scores:
+                labels, predicted = self.labels["valid"], journal.predictions(model)["valid"]
+                output = fit_output(labels, predicted, metric)
+                self._calibrated_scores[model.key] = metric(labels, output(predicted))
+            return (1 - fit.discount) * self._calibrated_scores[model.key]
+
+        return min([leading, *full[:KEPT_PER_FAMILY]], key=loss)
+
     def _untrained(self) -> set[int]:
         return self._baseline.untrained(self.journal.fits.values(), self.shipping)
 
@@ -204,7 +231,7 @@ class Leaderboard:
         for split, predicted in predictions.items():
             labels = self.labels[split]
             scores[split] = metric.weighted(labels, predicted, output.threshold)(labels.weights)
-            for other in ("log_loss", "brier") if predicted.ndim == 2 else ():
+            for other in _OF_PROBABILITIES if predicted.ndim == 2 else ():
                 scores[f"{split}_{other}"] = find_metric(other)(labels, predicted)
         entry = Entry(name, output, predictions, scores, {}, ships)
         if "test" in predictions:
