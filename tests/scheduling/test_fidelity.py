@@ -8,6 +8,7 @@ from danetune.scheduling.config import CostPrior
 from danetune.scheduling.cost import CostModel
 from danetune.scheduling.placement import Request
 from danetune.scheduling.scheduler import Scheduler
+from danetune.scheduling.simulator.scaling import ScalingLaw
 from danetune.search.spaces import load_space
 from support.scheduling import made_info
 from support.simulations import node, of, simulated
@@ -133,6 +134,20 @@ def test_with_no_student_free_slots_fit_other_danets_on_the_same_rows(cpus):
     assert {fit.rows for fit in rivals} == {first.rows}
     assert all(fit.seconds > 0.7 * first.seconds for fit in rivals)
     assert len({(fit.seed, str(fit.params)) for fit in (first, *rivals)}) == cpus
+
+
+@pytest.mark.parametrize(("excess", "longer_fits"), [(3.0, 1), (1e-3, 0)])
+def test_the_danet_trains_on_beside_the_student_only_if_longer_has_paid(excess, longer_fits):
+    law = ScalingLaw(row_exponent=0.5, usual_excess=excess, usual_effort=2.5e-5)
+    table, errors = {"train_rows": 2_000_000, "valid_rows": 20_000}, {"danet": 1, "lightgbm": 1.2}
+    fits = fits_of(1200, law=law, table=table, errors=errors, seconds_a_row=2.5e-5)
+    (student,) = of(fits, "student")
+    teacher, rival, *later = (fit for fit in final(fits) if fit.family == "danet")
+    assert rival.number < student.number
+    assert rival.params != teacher.params
+    assert teacher.seconds > 1.5 * fits[teacher.parent].seconds
+    assert len(later) == longer_fits
+    assert all(fit.allowed > 0.8 * student.allowed > 2 * teacher.allowed for fit in later)
 
 
 def test_a_rival_that_is_refused_is_not_tried_again(monkeypatch):

@@ -5,9 +5,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 from sklearn import metrics
 
 import danetune
+from danetune.runs.records import TeacherSpec, ranked
+from danetune.selection.leaderboard import Leaderboard
+from support.records import journal_of, modelled_fit
 from support.runs import FAMILIES, make_run, mixed_frame, saved
 
 CASES = {
@@ -167,3 +171,28 @@ def test_without_test_rows_no_test_score_is_listed(tmp_path):
     assert leaderboard(run).filter(like="test").isna().all(axis=None)
     assert set(pd.read_parquet(run / "scored.parquet").split) == {"valid"}
     assert "With no test rows" in (run / "leaderboard.md").read_text()
+
+
+@pytest.mark.parametrize(("metric", "delivered"), [("log_loss", "full"), ("accuracy", "student")])
+def test_an_overconfident_full_fit_beats_a_student_once_calibrated(metric, delivered, tmp_path):
+    frame = mixed_frame(3000, "multiclass")
+    journal = journal_of(make_run(tmp_path / "run", frame, metric=metric, holdout=0))
+    (trial,) = journal.fits.values()
+    right, labels = journal.predictions(trial.model)["valid"], Leaderboard(journal).labels["valid"]
+    journal.fits.clear()
+    sharp = right**12 / (right**12).sum(axis=1, keepdims=True)
+    blurred = 0.7 * right + 0.3 * np.roll(right, 1, axis=0)
+    taught = {
+        "teachers": (TeacherSpec(weight=1, fits=(0,)),),
+        "discount": 0.5 * (metric == "accuracy"),
+    }
+    for number, (kind, predicted, fields) in enumerate(
+        [("full", sharp, {}), ("student", blurred, taught)]
+    ):
+        fit = modelled_fit(
+            number, journal.metric(labels, predicted), kind=kind, test=None, **fields
+        )
+        content = safetensors.numpy.save({"valid": predicted})
+        journal.commit(fit, {f"{number}/predictions.safetensors": content})
+    assert ranked(journal.fits.values(), journal.metric)[0][0].kind == "student"
+    assert Leaderboard(journal).leaders()[0].fit.kind == delivered

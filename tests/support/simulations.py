@@ -10,6 +10,7 @@ from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Node
 from danetune.scheduling.simulator.engine import Simulator
 from danetune.scheduling.simulator.nodes import SimulatedNode
+from danetune.scheduling.simulator.scaling import ScalingLaw
 from danetune.scheduling.simulator.workload import ROWS, Assumptions, Profile, Workload
 from danetune.selection.shipping import Shipping
 from danetune.settings import make_settings
@@ -34,6 +35,7 @@ def simulated(
     errors=ERRORS,
     rates=None,
     teacher_only=(),
+    law=None,
     assumptions=NO_OVERHEAD,
     **keys,
 ):
@@ -57,6 +59,7 @@ def simulated(
             errors=(1.5 * errors[name], errors[name]),
             row_errors=np.random.default_rng(place).normal(size=ROWS),
             rows_per_second=(rates or {}).get(name, 1.0),
+            law=law or ScalingLaw(),
         )
         for place, space in enumerate(problem.spaces)
     ]

@@ -203,7 +203,11 @@ class PolicyConfig:
     promotion_share: float = 0.1
     # Other configurations may join the delivered full fit until it has used this share of its time.
     rival_start_share: float = 0.3
-    # Training for longer has paid if it lowered the error by this share: a few times the noise.
+    # If students follow, at most so many run at once. A further teacher would only slow labelling.
+    teaching_full_fits: int = 3
+    # A fit is repeated on the same rows only for this many times as long. That has paid if it
+    # lowers the error by this share, which is a few times the noise.
+    min_length_ratio: float = 1.5
     min_length_gain: float = 0.03
     # A net that has time for this many times its family's usual epochs is widened too.
     min_scale_to_widen: float = 2.0

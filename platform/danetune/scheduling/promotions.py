@@ -1,5 +1,6 @@
 """The candidates that fit a configuration on more rows, or for longer, than the search did."""
 
+import math
 from collections.abc import Iterator
 
 from danetune.runs.records import Fit
@@ -17,8 +18,8 @@ def full_fits(table: Candidates) -> Iterator[Candidate]:
         family = (search := table.searches[name]).family
         if family.primary:
             # Even if it has had all the rows, it trains for longer if that delays no student.
-            spare, longer = table.left - table.student_seconds, config.min_row_ratio * fit.seconds
-            has_time = not table.student_seconds or spare > longer
+            spare = table.left - table.student_seconds
+            has_time = not table.student_seconds or spare > config.min_length_ratio * fit.seconds
             wanted = bool(fit.rows) or (has_time and not table.state.rounds)
         else:
             wanted = bool(fit.rows) and name in members and table.is_of_use(search)
@@ -30,15 +31,18 @@ def full_fits(table: Candidates) -> Iterator[Candidate]:
 
 
 def rival_full_fits(table: Candidates) -> Iterator[Candidate]:
-    """With no student to follow, free slots fit the primary family's next best configurations too.
+    """Free slots fit the primary family's next best configurations too, or a few as teachers.
 
-    A sample cannot tell which is best on all the rows, and the ensemble gains from every one.
+    A short trial cannot tell which is best in a long fit, and the ensemble gains from every one.
     """
     state, config = table.state, table.config
-    if not (table.timed and state.milestones) or table.student_seconds or state.rounds:
+    if not (table.timed and state.milestones) or state.rounds:
         return
     for search in (search for search in table.searches.values() if search.family.primary):
-        if not 0 < len(running := state.running_full_fits(search.name)) < table.slots[search]:
+        most = min(
+            table.slots[search], config.teaching_full_fits if table.student_seconds else math.inf
+        )
+        if not 0 < len(running := state.running_full_fits(search.name)) < most:
             continue
         first, nth = running[0], len(running) + 1
         if first.seconds > config.rival_start_share * (first.allowed or 0):
@@ -66,16 +70,16 @@ def longer_fits(table: Candidates) -> Iterator[Candidate]:
     """
     state, config, metric = table.state, table.config, table.state.problem.metric
     for name, last in state.milestones.items() if table.timed and state.rounds else ():
-        search = table.searches[name]
-        own = [f for f in table.models.bases if f.family == name and not (f.teachers or f.rows)]
-        if not (search.family.primary and own and own[0].number == last.number):
+        search, best = table.searches[name], _best_direct_fits(table).get(name)
+        started = last.number > state.students[0]
+        if started or not (search.family.primary and best and best.kind == "full"):
             continue
-        best, seconds = own[0], cost.training_seconds(own[0])
-        shorter = [fit for fit in own if config.min_row_ratio * fit.seconds < best.seconds]
-        errors = [metric.error(model_of(fit).valid) for fit in (best, *shorter[:1])]
-        if shorter and errors[0] < (1 - config.min_length_gain) * errors[1]:
+        assert best.parent is not None
+        parent = state.fits[best.parent]
+        gained = 1 - metric.error(model_of(best).valid) / (metric.error(parent.valid or 0) or 1)
+        if parent.rows == best.rows and gained > config.min_length_gain:
             gain = config.full_fit_gain * table.models.shares[name]
-            yield Candidate(search, "full", gain, seconds, best)
+            yield Candidate(search, "full", gain, cost.training_seconds(best), best, rows=best.rows)
 
 
 def early_promotions(table: Candidates) -> Iterator[Candidate]:
