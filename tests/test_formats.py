@@ -85,6 +85,14 @@ def test_from_version_2_the_danets_have_every_encoder_step_and_a_trend(kept):
     np.testing.assert_allclose(predicted, pd.read_csv(kept / "trend.csv").predicted, rtol=1e-4)
 
 
+@pytest.mark.parametrize("kept", ARCHIVES[1:], ids=lambda path: path.name[:12], indirect=True)
+@pytest.mark.parametrize("name", ["danet", "lightgbm", "xgboost"])
+def test_from_version_2_a_bundle_may_have_quantiles_an_exposure_and_a_constraint(kept, name):
+    predicted = danetune.load(kept / "ranges" / name).predict_quantiles(kept / "ranges.csv")
+    written = pd.read_csv(kept / "ranges.csv").filter(like=f"{name}_")
+    np.testing.assert_allclose(predicted, written, rtol=1e-3, atol=1e-4)
+
+
 def test_the_onnx_file_predicts_as_the_manual_says(kept, expected, monkeypatch):
     monkeypatch.chdir(kept)
     shutil.copytree("run", "runs/churn")

@@ -56,8 +56,9 @@ def test_the_first_run_and_the_readme_run_as_written(tmp_path, environment):
 
 
 @pytest.mark.ray
-def test_the_demand_forecast_runs_as_written(tmp_path, environment):
-    printed = run_pages(tmp_path, environment, "docs/guides/demand-forecast.md")
+def test_the_demand_forecast_and_the_credit_score_run_as_written(tmp_path, environment):
+    pages = "docs/guides/demand-forecast.md", "docs/guides/credit-score.md"
+    printed = run_pages(tmp_path, environment, *pages)
     forecast, sold = (
         pd.read_csv(tmp_path / "forecast.csv"),
         pd.read_csv(tmp_path / "later.csv").units,
@@ -66,6 +67,13 @@ def test_the_demand_forecast_runs_as_written(tmp_path, environment):
     assert 0.65 < sold.between(forecast["q_0.1"], forecast["q_0.9"]).mean() < 0.92
     expected, low, high = map(int, re.findall(r"Expect (\d+) .* (\d+) to (\d+) ", printed)[0])
     assert low < expected < high
+
+    decisions = pd.read_csv(tmp_path / "decisions.csv")
+    assert (decisions.prediction == "default").equals(decisions.p_default >= 1 / 6)
+    defaulted = pd.read_csv(tmp_path / "applicants.csv").outcome == "default"
+    assert (decisions.prediction == "default")[defaulted].mean() > 0.7
+    assert (decisions[["effect_1", "effect_2"]].fillna(0) >= 0).all(axis=None)
+    assert "['default', 'repaid']" in printed
 
 
 def test_the_networks_example_runs():

@@ -21,6 +21,7 @@ from danetune.bundles import manifest
 from danetune.runs import records
 from danetune.runs.journal import Journal
 from danetune.storage import Folder
+from support.goals import claims
 from support.runs import make_run, mixed_frame, saved
 
 FIXTURES = Path(__file__).parents[1] / "formats"
@@ -89,6 +90,21 @@ def write_trend():
     saved(rows.assign(predicted=danetune.load("trend").predict(rows)), Path("trend.csv"))
 
 
+def write_ranges():
+    """Models with quantiles, an exposure, a constraint and a log scale."""
+    sizes = {key: value for key, value in SMALL.items() if key.startswith("danet.")}
+    goals = {"quantiles": "0.1,0.5,0.9", "exposure": "years", "monotone": "x=+"}
+    overrides = sizes | {"danet.link": "log_target", "lightgbm.link": "log"}
+    families = "danet,lightgbm,xgboost"
+    make_run("claims", claims(600), "y", families=families, set=overrides, **goals)
+    rows = claims(12, 1)
+    for name in families.split(","):
+        Path("ranges").mkdir(exist_ok=True)
+        model = danetune.load(Path("claims/models", name).rename(Path("ranges", name)))
+        rows[[f"{name}_{level}" for level in model.quantiles_]] = model.predict_quantiles(rows)
+    saved(rows, Path("ranges.csv"))
+
+
 def anonymous(entry):
     bare = entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
     return None if entry.name in LEFT_OUT else bare
@@ -101,8 +117,17 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         write_files()
         write_trend()
+        write_ranges()
         with tarfile.open(path, "x:xz") as archive:
-            for own in ("run", "rows.csv", "expected.json", "trend", "trend.csv"):
+            for own in (
+                "run",
+                "rows.csv",
+                "expected.json",
+                "trend",
+                "trend.csv",
+                "ranges",
+                "ranges.csv",
+            ):
                 archive.add(own, filter=anonymous)
     print(f"{path}: {path.stat().st_size:,} bytes")
 
