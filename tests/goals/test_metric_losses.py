@@ -148,6 +148,13 @@ def test_a_family_without_the_loss_is_left_out_unless_it_is_named():
     assert "only be scored by it" in " ".join(named.notices)
 
 
+@pytest.mark.parametrize("name", ["kernel", "neighbours", "crosses"])
+def test_a_named_family_without_a_deviance_still_predicts_the_mean(name, tmp_path):
+    fold = fold_of(tmp_path, prices(400), metric="poisson_deviance")
+    predicted = run_fit(find_family(name), fold, metric="poisson_deviance").fitted.valid
+    assert predicted.mean() == pytest.approx(fold.labels(fold.train_rows()).y.mean(), rel=0.3)
+
+
 @pytest.mark.parametrize("metric", ["mape", "rmsle", "poisson_deviance"])
 def test_a_trend_goes_on_and_keeps_predictions_positive(metric, tmp_path):
     frame = prices(3000).assign(day=np.arange(3000.0))

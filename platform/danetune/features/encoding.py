@@ -35,7 +35,8 @@ class Encoding(Frozen):
     Each other category gives its target `statistics`, its log `counts` and its integer `codes`, as
     chosen. Levels seen under `min_count` times share code 0 with those never seen. Up to `pairs`
     pairs of categories give statistics and counts too. A `link` of `auto` is the log link if the
-    target is skewed and never negative. A deviance or a logarithmic loss has its own link.
+    target is skewed and never negative. A deviance or a logarithmic loss has its own link. With no
+    `link`, the target is scaled for a learner that knows only the squared error.
     """
 
     numbers: Scaling = "raw"
@@ -47,7 +48,7 @@ class Encoding(Frozen):
     codes: bool = False
     min_count: PositiveInt = 1
     pairs: NonNegativeInt = 0
-    link: LinkChoice = "identity"
+    link: LinkChoice | None = None
 
     def history_cells(self, info: TableInfo) -> int:
         """An upper bound on the floats that target statistics store for each training row."""

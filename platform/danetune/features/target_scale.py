@@ -26,7 +26,7 @@ class TargetScale(NamedTuple):
     objective: Objective = Objective()
 
 
-def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice) -> TargetScale:
+def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice | None) -> TargetScale:
     """`labels` have no trend or exposure. Under a log link they become at least 0, and about 1."""
     if target.classes:
         return TargetScale()
@@ -37,6 +37,8 @@ def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice) -> TargetS
 
     if objective.loss == "logarithmic":
         return _of_logarithms(labels, 1.0, with_loss("squared"))
+    if choice is None:
+        objective = with_loss("squared")
     # Removing a trend can make some labels negative.
     floor = min(float(labels.min()), 0.0)
     spread = float(labels.mean()) - floor
