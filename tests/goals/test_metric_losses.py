@@ -148,6 +148,11 @@ def test_a_family_without_the_loss_is_left_out_unless_it_is_named():
     assert "only be scored by it" in " ".join(named.notices)
 
 
+def test_an_outside_teacher_is_said_to_keep_its_own_loss_under_rmsle():
+    table = prepared(prices(200), metric="rmsle", teacher="sklearn.linear_model:LinearRegression")
+    assert "teacher cannot train on the squared logarithmic error" in " ".join(table.notices)
+
+
 @pytest.mark.parametrize("name", ["kernel", "neighbours", "crosses"])
 def test_a_named_family_without_a_deviance_still_predicts_the_mean(name, tmp_path):
     fold = fold_of(tmp_path, prices(400), metric="poisson_deviance")

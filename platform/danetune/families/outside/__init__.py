@@ -6,6 +6,7 @@ It is not among `all_families`, so no bundle can name it, and only a run that is
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from danetune.errors import InputError
@@ -37,6 +38,8 @@ TEACHER = Family(
     time_weight=1.5,
     refits=True,
     holds_training_rows=True,
+    # It is given the labels as they are, and never their logarithms.
+    trains_on=attrgetter("is_plain"),
 )
 
 
