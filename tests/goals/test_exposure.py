@@ -26,6 +26,13 @@ def run(tmp_path_factory):
     return make_run(folder / "run", table, "y", families=families, exposure="years", refined=True)
 
 
+@pytest.mark.parametrize(("flag", "value"), [("exposure", "years"), ("quantiles", 0.9)])
+def test_small_counts_are_a_regression_beside_a_users_own_metric(flag, value):
+    frame = claims(300).assign(y=lambda f: f.y.clip(0, 3))
+    table = prepared(frame, metric="sklearn.metrics:mean_absolute_error", **{flag: value})
+    assert table.dataset.info.target.reason == f"set by --{flag}"
+
+
 def test_it_implies_a_regression_by_poisson_deviance_and_is_no_feature():
     table = prepared(claims(300).assign(y=lambda f: f.y.clip(0, 3)), exposure="years")
     info = table.dataset.info

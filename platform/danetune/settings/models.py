@@ -19,7 +19,7 @@ from pydantic import (
 
 from danetune.credentials import redact
 from danetune.frozen import Frozen
-from danetune.settings.metric_names import metric_name
+from danetune.settings.metric_names import is_custom, metric_name
 from danetune.settings.values import (
     COMMAS,
     Assignments,
@@ -118,8 +118,9 @@ class TableSettings(ReadOptions):
 
     @property
     def metric_flag(self) -> str:
-        """The flag that `asked_metric` comes from."""
-        flags = ("metric", "quantiles", "exposure", "costs")
+        """The flag that implies the task. A user's own metric implies none."""
+        is_own = is_custom(self.asked_metric or "")
+        flags = ("metric", "quantiles", "exposure", "costs")[is_own:]
         return f"--{next((flag for flag in flags if getattr(self, flag)), 'metric')}"
 
     @field_serializer("metric", when_used="json-unless-none")

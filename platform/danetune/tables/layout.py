@@ -97,6 +97,8 @@ def build_layout(
     require_columns(source.name, source.columns, [settings.target])
     columns = replace(find_role_columns(main, settings, legacy=legacy), exposure=schema.exposure)
     notation = Notation(source, settings, [*schema.columns, *columns])
+    if settings.quantiles or settings.exposure:
+        hint = hint or "regression"
     if settings.target in split_names(settings.categorical, source.columns):
         hint = hint or "classes"
     target = find_target(main, columns.target, notation, settings, hint, legacy=legacy)
