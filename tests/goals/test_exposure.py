@@ -82,6 +82,15 @@ def test_predictions_are_proportional_to_it_in_python_and_in_onnx(run):
     assert np.isnan(through_onnx(run / "models/danet", new.assign(years=-1.0))["prediction"]).all()
 
 
+def test_a_row_of_no_exposure_has_quantiles_of_zero(tmp_path):
+    keys = {"exposure": "years", "quantiles": "0.1,0.5,0.9", "monotone": "x=+"}
+    frame, new = claims(400).assign(y=lambda f: f.y + 9 * f.years), claims(9).assign(years=0.0)
+    bundle = make_run(tmp_path / "run", frame, "y", families="danet", **keys) / "models/danet"
+    assert not danetune.load(bundle).predict_quantiles(new).any()
+    assert not any(output.any() for output in through_onnx(bundle, new).values())
+    assert np.isnan(through_onnx(bundle, new.assign(years=np.nan))["quantiles"]).all()
+
+
 def test_the_constant_is_a_constant_rate(run):
     board = pd.read_csv(run / "leaderboard.csv").set_index("model")
     rows = pd.read_parquet(run / "scored.parquet").query("split == 'valid'")

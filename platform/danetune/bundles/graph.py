@@ -23,6 +23,8 @@ def bundle_graph(manifest: Manifest, members: Sequence[tuple[GraphOf, Files]]) -
     blend = reduce(add, parts)
     if count := len(target.objective.quantiles):
         values = manifest.output.onnx_values(blend)
+        if exposure := manifest.features.exposure:
+            values = values * inputs.numbers([exposure.name]).above(0.0).astype(np.float64)
         point, quantiles = values.take(np.array(0)), values.between(1, axis=1)
         return serialise(graph, {"prediction": (point, []), "quantiles": (quantiles, [count])})
     if not target.classes:

@@ -183,7 +183,11 @@ class Scorer:
         """Typed rows to calibrated probabilities or values, of the target's `shape`."""
         if not len(rows):
             return np.empty(self.manifest.target.shape(0))
-        return self.manifest.output(fork_safe(partial(self._blend, rows)))
+        predicted = self.manifest.output(fork_safe(partial(self._blend, rows)))
+        if self.manifest.output.ranges and (exposure := self.manifest.features.exposure):
+            # Calibration moves even the quantiles of a row with no exposure.
+            predicted[rows[exposure.name].to_numpy() == 0] = 0
+        return predicted
 
     @sharing_bags()
     def _blend(self, rows: pa.Table) -> np.ndarray:
