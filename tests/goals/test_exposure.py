@@ -91,6 +91,15 @@ def test_a_row_of_no_exposure_has_quantiles_of_zero(tmp_path):
     assert np.isnan(through_onnx(bundle, new.assign(years=np.nan))["quantiles"]).all()
 
 
+def test_a_percentage_that_has_lost_its_sign_is_not_a_hundred_times_the_exposure(tmp_path):
+    frame = claims(300).assign(years=np.arange(300) % 80 + 20)
+    signed = frame.assign(years=frame.years.astype(str) + "%")
+    table = saved(signed, tmp_path / "t.csv")
+    model = danetune.load(make_run(tmp_path / "run", table, "y", exposure="years"))
+    with pytest.warns(UserWarning, match="'years'"):
+        np.testing.assert_allclose(model.predict(frame), model.predict(signed))
+
+
 def test_the_constant_is_a_constant_rate(run):
     board = pd.read_csv(run / "leaderboard.csv").set_index("model")
     rows = pd.read_parquet(run / "scored.parquet").query("split == 'valid'")

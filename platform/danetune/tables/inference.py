@@ -156,7 +156,8 @@ def _exposure_column(rows: Rows, name: str, settings: TableSettings) -> Column:
             f"--exposure needs numbers, but column {name!r} of {rows.source.name} holds "
             f"{column.reason}."
         )
-    return column.model_copy(update={"exposure": True, "reason": "named by --exposure"})
+    changes = {"exposure": True, "reason": "named by --exposure"}
+    return with_sizes(column, cells).model_copy(update=changes)
 
 
 def _as_text(column: Column, levels: pa.Array) -> Column | None:
