@@ -123,6 +123,12 @@ def test_a_row_without_one_is_refused_at_fit_and_at_predict(cell, run, tmp_path,
         prepared(table, exposure="years")
 
 
+def test_an_empty_row_of_a_spreadsheet_gets_a_blank_prediction(run, tmp_path, capfd):
+    table = saved(claims(5).reindex([0, 1, 9, 2, 3]), tmp_path / "t.csv")
+    rows = command(capfd, "predict", run, table, "--explain", 1).frame()
+    assert list(pd.to_numeric(rows.prediction, "coerce").isna()) == [n == 2 for n in range(5)]
+
+
 def test_rows_of_no_exposure_are_left_out_and_may_have_no_count():
     frame = claims(200)
     frame.loc[:2, ["years", "y"]] = 0

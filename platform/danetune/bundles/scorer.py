@@ -145,7 +145,12 @@ class Scorer:
             rows, counts = convert(wanted, self.manifest.features, source, options, self._unread)
             if exposure := self.manifest.features.exposure:
                 where = f"column {exposure.name!r} of {source.name}"
-                require_exposures(rows[exposure.name].to_numpy(), where, seen)
+                exposures = rows[exposure.name].to_numpy()
+                if np.isnan(exposures).any():
+                    # A spreadsheet's empty row keeps its place, and gets a blank prediction.
+                    blanks = [_is_blank(cells) for cells in rows.columns]
+                    exposures = np.where(np.all(blanks, axis=0), 0, exposures)
+                require_exposures(exposures, where, seen)
             input_warnings.cells += counts
             self._count_unseen(rows, input_warnings)
             seen += len(rows)
