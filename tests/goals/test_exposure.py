@@ -140,6 +140,16 @@ def test_rows_of_no_exposure_are_left_out_and_may_have_no_count():
         prepared(frame, exposure="years")
 
 
+def test_a_very_wide_table_is_screened_by_its_rates():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(200, 1200))).add_prefix("c")
+    frame["years"] = rng.lognormal(size=200)
+    frame["y"] = rng.poisson(1e5 * frame.years * np.exp(0.02 * frame.c700))
+    info = prepared(frame, exposure="years").dataset.info
+    assert info.features.screened_out
+    assert all("c700" in info.of_fold(fold).features.names() for fold in range(info.folds))
+
+
 def test_a_large_count_of_a_large_exposure_is_no_outlier():
     frame = claims(1000).assign(y=lambda f: f.y + 20 * f.years)
     frame.loc[:2, ["years", "y"]] *= 1e5

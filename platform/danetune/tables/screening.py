@@ -11,7 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from danetune.settings import TableSettings
-from danetune.tables.dataset import FOLD, GROUP, LABEL, REFOLD, ROW, TRAIN, WEIGHT, TableInfo
+from danetune.tables.dataset import (
+    EXPOSURE,
+    FOLD,
+    GROUP,
+    LABEL,
+    REFOLD,
+    ROW,
+    TRAIN,
+    WEIGHT,
+    TableInfo,
+)
 from danetune.tables.folds import FoldScheme, assign_folds
 from danetune.tables.input_file import InputFile
 from danetune.tables.names import is_key_name
@@ -105,6 +115,8 @@ def screen(
 
     design, names, exempt = Design.of(typed), schema.names(), _exempt(schema, time)
     weights, units = roles.get(WEIGHT, np.ones(len(typed))), roles.get(GROUP, roles[ROW])
+    exposures = roles.get(EXPOSURE, 1)
+    labels, weights = roles[LABEL] / exposures, weights * exposures
     trains = [
         roles[FOLD if fold < scheme.folds else REFOLD] != fold
         for fold in range(scheme.folds * scheme.repeats)
@@ -113,7 +125,7 @@ def screen(
     for rows in (*trains, np.ones(len(typed), bool)):
         kept = relevant_columns(
             design.take(rows),
-            roles[LABEL][rows],
+            labels[rows],
             weights[rows],
             units[rows],
             classes=bool(target.classes),
