@@ -19,6 +19,7 @@ from danetune.api.prepare import prepare_table
 from danetune.metrics import Labels
 from danetune.metrics.recorded import RecordedScores
 from danetune.metrics.user_function import import_metric
+from danetune.report.chapters.reproduce import commands
 from danetune.runs.folder import resumed_settings
 from danetune.selection import intervals
 from danetune.settings import make_settings
@@ -290,3 +291,9 @@ def test_a_worker_that_lacks_the_module_gets_a_copy(tmp_path, monkeypatch):
     code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).load()._score_func(0, 0))"
     ran = subprocess.run([sys.executable, "-c", code], input=sent, capture_output=True)
     assert ran.stdout.strip() == b"7", ran.stderr
+
+
+def test_a_run_whose_metric_has_no_importable_name_is_reproduced_in_python():
+    settings = make_settings({"table": "t.csv", "target": "y", "metric": lambda y, p: 0.0})
+    (call,) = commands(settings)
+    assert {"danetune.tune(", "    table='t.csv',", "    metric=...,"} <= set(call.lines)

@@ -17,7 +17,15 @@ from danetune.runs.journal import RUN, Journal, read_info, write_info
 from danetune.runs.locks import LOCK, Check, sole_writer
 from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, RunStatus, Stored
 from danetune.runs.versions import library_versions
-from danetune.settings import IN_MEMORY, ImportName, Settings, is_custom, metric_name, validated
+from danetune.settings import (
+    IN_MEMORY,
+    ImportName,
+    Settings,
+    is_custom,
+    metric_name,
+    needs_python,
+    validated,
+)
 from danetune.storage import Folder
 from danetune.tables.dataset import Dataset
 
@@ -101,7 +109,7 @@ def _with_named_metrics(
     for table in tables:
         if is_custom(name := table["metric"] or ""):
             if name not in named:
-                in_python = name.startswith(("<", "__main__:"))
+                in_python = needs_python(name)
                 how = "to danetune.resume as metric=" if in_python else f"as --metric {name}"
                 raise InputError(
                     f"{run} was run with the metric {name}, which is imported only when you name "

@@ -7,6 +7,11 @@ def is_custom(name: str) -> bool:
     return ":" in name
 
 
+def needs_python(name: str) -> bool:
+    """Whether no command could import the metric by this name."""
+    return name.startswith(("<", "__main__:"))
+
+
 def is_scorer(function: object) -> bool:
     """Whether scikit-learn's `make_scorer` or `get_scorer` made it."""
     return hasattr(function, "_score_func")

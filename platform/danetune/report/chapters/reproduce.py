@@ -12,7 +12,7 @@ from danetune.report.chapters.subject import Subject
 from danetune.report.pages.blocks import Block, Chapter, Code, Item, Table
 from danetune.report.results import trial_of
 from danetune.runs.records import RunInfo
-from danetune.settings import IN_MEMORY, Settings
+from danetune.settings import IN_MEMORY, Settings, needs_python
 
 # These say where a run happened, or what its table is called, and change no result.
 _INCIDENTAL = ("out", "resume", "address", "data", "source", "optional")
@@ -49,10 +49,15 @@ def commands(settings: Settings) -> list[Block]:
         keys.pop("name", None)
     else:
         keys["tables"] = tables
-    if any(IN_MEMORY in table.values() for table in tables):
-        keywords = (f"    {key}={value!r}," for key, value in keys.items())
-        arguments = [line.replace(repr(IN_MEMORY), "...") for line in keywords]
-        caption = "The table was passed in Python. Put it in place of the dots."
+    passed = {IN_MEMORY: "table" for table in tables if IN_MEMORY in table.values()}
+    metrics = (table.get("metric", "") for table in tables)
+    passed |= {name: "metric" for name in metrics if needs_python(name)}
+    if passed:
+        arguments = [f"    {key}={value!r}," for key, value in keys.items()]
+        for name in passed:
+            arguments = [line.replace(repr(name), "...") for line in arguments]
+        what = " and the ".join(dict.fromkeys(passed.values()))
+        caption = f"Put the {what}, as passed in Python, in place of the dots."
         return [Code("The call", caption, [f"danetune.{verb}(", *arguments, ")"])]
     if "tables" in keys or any(isinstance(v, dict) for k, v in keys.items() if k not in _PAIRS):
         lines = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True).splitlines()
