@@ -37,8 +37,7 @@ def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice | None) -> 
 
     if objective.loss == "logarithmic":
         return _of_logarithms(labels, 1.0, with_loss("squared"))
-    if choice is None:
-        objective = with_loss("squared")
+    objective = objective if choice else with_loss("squared")
     # Removing a trend can make some labels negative.
     floor = min(float(labels.min()), 0.0)
     spread = float(labels.mean()) - floor

@@ -49,7 +49,7 @@ def commands(settings: Settings) -> list[Block]:
         keys.pop("name", None)
     else:
         keys["tables"] = tables
-    passed = {IN_MEMORY: "table" for table in tables if IN_MEMORY in table.values()}
+    passed = {IN_MEMORY: "table"} if any(IN_MEMORY in own.values() for own in tables) else {}
     metrics = (table.get("metric", "") for table in tables)
     passed |= {name: "metric" for name in metrics if needs_python(name)}
     if passed:
