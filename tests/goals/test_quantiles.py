@@ -73,6 +73,17 @@ def test_calibration_covers_new_rows_whatever_the_model_gave(rows):
     assert 0.785 < np.mean(covered) < 0.81 + 2 / rows
 
 
+def test_narrow_ranges_that_miss_by_far_do_not_blow_up_the_others():
+    """A fifth of the rows are of products that sold nothing in training."""
+    objective = Objective(loss="pinball", quantiles=LEVELS)
+    info = made_info(target=Target(name="y", task="regression", objective=objective))
+    labels = Labels(np.random.default_rng(0).normal(20, 4, 1000), np.ones(1000))
+    predicted = np.where(np.arange(1000)[:, None] < 200, 0.0, [20, 15, 20, 25])
+    calibrated = fit_ranges(labels, predicted, info)(predicted)
+    assert coverage(labels, calibrated)["coverage"] == pytest.approx(0.8, abs=0.01)
+    assert calibrated.max() < 50
+
+
 @pytest.mark.parametrize("name", ["best", "danet"])
 def test_a_delivered_model_covers_new_rows_and_never_crosses(run, name):
     model = danetune.load(run / "models" / name)

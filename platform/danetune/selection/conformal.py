@@ -1,6 +1,7 @@
 """Conformalised quantile regression (Romano et al., 2019), and the coverage that it gives."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -11,13 +12,16 @@ from danetune.tables.dataset import TableInfo
 
 # The least width of a row, as a share of the mean absolute error.
 _MIN_WIDTH_SHARE = 1e-3
+# Moves in proportion to the widths may raise the pinball loss by this factor.
+_MAX_HARM = 1.05
 
 
 def fit_ranges(labels: Labels, predicted: np.ndarray, table: TableInfo) -> Ranges:
     """Move each quantile until its share of these rows lies below it. They trained no model.
 
     Each row moves in proportion to its own width, so that a narrow range stays narrow. Under
-    constraints all rows move alike, since a width may fall as a constrained column rises.
+    constraints all rows move alike, since a width may fall as a constrained column rises. So they
+    do if many narrow ranges miss by far, since a multiple that reached them would ruin the others.
     """
     objective = table.target.objective
     levels, errors = objective.quantiles, labels.y[:, None] - predicted[:, 1:]
@@ -29,11 +33,21 @@ def fit_ranges(labels: Labels, predicted: np.ndarray, table: TableInfo) -> Range
     )
     by_unit = np.bincount(units(labels)[0], labels.weights)
     count = round(by_unit.sum() ** 2 / (by_unit @ by_unit))
-    offsets = (
-        np.quantile(scores, _corrected(level, count), weights=labels.weights, method="inverted_cdf")
-        for level, scores in zip(levels, (errors / ranges.widths(predicted)).T, strict=True)
-    )
-    return ranges.model_copy(update={"offsets": tuple(map(float, offsets))})
+    quantile = partial(np.quantile, weights=labels.weights, method="inverted_cdf")
+
+    def fitted(form: Ranges) -> Ranges:
+        scores = zip(levels, (errors / form.widths(predicted)).T, strict=True)
+        offsets = tuple(float(quantile(own, _corrected(level, count))) for level, own in scores)
+        return form.model_copy(update={"offsets": offsets})
+
+    def loss(own: Ranges) -> float:
+        return float(objective.pinball_losses(labels.y, own(predicted)) @ labels.weights)
+
+    calibrated = fitted(ranges)
+    if loss(calibrated) > _MAX_HARM * loss(ranges):
+        alike = fitted(ranges.model_copy(update={"scaled": False}))
+        return alike if loss(calibrated) > _MAX_HARM * loss(alike) else calibrated
+    return calibrated
 
 
 def _corrected(level: float, count: int) -> float:
