@@ -296,4 +296,4 @@ def test_a_worker_that_lacks_the_module_gets_a_copy(tmp_path, monkeypatch):
 def test_a_run_whose_metric_has_no_importable_name_is_reproduced_in_python():
     settings = make_settings({"table": "t.csv", "target": "y", "metric": lambda y, p: 0.0})
     (call,) = commands(settings)
-    assert {"danetune.tune(", "    table='t.csv',", "    metric=...,"} <= set(call.lines)
+    assert {"danetune.tune(", "    target='y',", "    metric=...,"} <= set(call.lines)

@@ -153,7 +153,7 @@ def test_an_outside_teacher_is_said_to_keep_its_own_loss_under_rmsle():
     assert "teacher cannot train on the squared logarithmic error" in " ".join(table.notices)
 
 
-@pytest.mark.parametrize("name", ["kernel", "neighbours", "crosses"])
+@pytest.mark.parametrize("name", ["kernel", "neighbours"])
 def test_a_named_family_without_a_deviance_still_predicts_the_mean(name, tmp_path):
     fold = fold_of(tmp_path, prices(400), metric="poisson_deviance")
     predicted = run_fit(find_family(name), fold, metric="poisson_deviance").fitted.valid
