@@ -79,6 +79,11 @@ def test_a_student_learns_its_teachers_value_under_a_relative_loss(tmp_path):
     assert np.median(np.abs(errors)) < 0.05
 
 
+def test_lightgbm_trains_on_rows_too_few_to_split(tmp_path):
+    fold = fold_of(tmp_path, prices(12), metric="mae")
+    assert np.isfinite(run_fit(find_family("lightgbm"), fold, metric="mae", work=20).loaded_score())
+
+
 def test_a_relative_error_is_learned_on_both_sides_of_zero(tmp_path):
     frame = prices().assign(y=lambda f: f.y * np.sign(f.other))
     fold = fold_of(tmp_path, frame, metric="mape")

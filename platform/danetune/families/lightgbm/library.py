@@ -36,6 +36,9 @@ class LightGBMLearner(Learner):
             # By default it picks a histogram layout by timing both, and they round differently.
             "force_row_wise": True,
         }
+        if self._gradients:
+            # With our gradients it fails if it has dropped every column, as on a few rows.
+            options["feature_pre_filter"] = False
         if any(signs := constraint_signs(encoder, rows.sizes, one_hot=one_hot)):
             # Its `advanced` method is known to break constraints (LightGBM issues 5358 and 6155).
             options |= {"monotone_constraints": signs, "monotone_constraints_method": "basic"}
