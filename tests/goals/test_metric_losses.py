@@ -84,6 +84,14 @@ def test_lightgbm_trains_on_rows_too_few_to_split(tmp_path):
     assert np.isfinite(run_fit(find_family("lightgbm"), fold, metric="mae", work=20).loaded_score())
 
 
+@pytest.mark.parametrize("name", ["danet", "lightgbm", "catboost"])
+def test_a_relative_error_is_learned_far_from_zero(name, tmp_path):
+    frame = prices(400).assign(y=lambda f: 1000 + 4 * f.x)
+    fold = fold_of(tmp_path, frame, metric="mape")
+    # A constant scores 0.003.
+    assert run_fit(find_family(name), fold, metric="mape", work=100).score < 0.001
+
+
 def test_a_relative_error_is_learned_on_both_sides_of_zero(tmp_path):
     frame = prices().assign(y=lambda f: f.y * np.sign(f.other))
     fold = fold_of(tmp_path, frame, metric="mape")

@@ -19,6 +19,7 @@ from danetune.features.rare import MIN_ROWS
 from danetune.features.target_scale import as_rates, for_statistics
 from danetune.features.text.fitting import FittedText, fit_text
 from danetune.metrics import Labels
+from danetune.objective import Objective
 from danetune.tables.dataset import (
     ALL_ROWS,
     EXPOSURE,
@@ -217,7 +218,8 @@ class Fold:
         encoder, degree = training.encoder, info.target.objective.degree
         # A trend's factor is about 1 on average, but an exposure may have any size.
         exposures = sample[EXPOSURE].to_numpy() if encoder.exposure else 1.0
-        mean_weight = (Labels.of(sample, None).weights * exposures**degree).mean()
+        row_weights = partial(_row_weights, encoder, info.target.objective)
+        mean_weight = (row_weights(sample) * exposures**degree).mean()
         del sample
         (folder / "encoder").write_bytes(encoder.to_bytes())
         count = 0
@@ -225,7 +227,7 @@ class Fold:
             for rows in self.train_rows():
                 y = encoder.standardise_target(rows[LABEL].to_numpy(), rows)
                 # So that the loss is still that of the target in its own units.
-                weights = Labels.of(rows, None).weights * encoder.error_factors(rows) ** degree
+                weights = row_weights(rows) * encoder.error_factors(rows) ** degree
                 parts = [training(rows), y[:, None], weights[:, None] / mean_weight]
                 matrix = np.hstack(parts, dtype=np.float32)
                 file.write(np.ascontiguousarray(matrix).data)
@@ -235,6 +237,14 @@ class Fold:
             for rows in self.valid_rows():
                 file.write(encoder(rows).data)
         safetensors.numpy.save_file(_roles(self.valid_rows()), folder / "roles")
+
+
+def _row_weights(encoder: Encoder, objective: Objective, rows: pa.Table) -> np.ndarray:
+    """With no logarithm, a relative error is learned as an absolute one, weighted by 1 / |y|."""
+    labels = Labels.of(rows, None)
+    if (objective.loss, encoder.objective.loss) != ("relative", "absolute") or encoder.log_target:
+        return labels.weights
+    return np.asarray(labels.weights * encoder.error_factors(rows) / np.abs(labels.y))
 
 
 def _is_test(rows: pa.Table) -> np.ndarray:

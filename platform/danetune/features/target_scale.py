@@ -58,9 +58,9 @@ def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice | None) -> 
             # The Poisson deviance is least at the mean too, and suits the link.
             own = with_loss("tweedie") if objective.loss == "squared" else objective
             return TargetScale(floor, spread, LogLink.of((labels - floor) / spread), objective=own)
-    if is_relative:
-        return TargetScale(0.0, float(np.abs(labels).mean()), objective=objective)
-    return TargetScale(float(labels.mean()), float(labels.std()) or 1.0, objective=objective)
+    # A standardised label has lost its size, so `Fold` puts that into the row's weight.
+    own = with_loss("absolute") if is_relative else objective
+    return TargetScale(float(labels.mean()), float(labels.std()) or 1.0, objective=own)
 
 
 def _of_logarithms(labels: np.ndarray, shift: float, objective: Objective) -> TargetScale:

@@ -78,10 +78,7 @@ class _CatBoostLearner(Learner):
         self._job, self._planned = job, params.planned
         labels = rows.labels.astype(np.int32) if target.classes else rows.labels
         _absorb_rare_codes(rows, job.fold.min_rows)
-        weights = rows.weights
-        if encoder.objective.loss == "relative":
-            weights = weights / np.abs(labels)
-        self._train = _pool(rows.train, rows.sizes, job.threads, label=labels, weight=weights)
+        self._train = _pool(rows.train, rows.sizes, job.threads, label=labels, weight=rows.weights)
         self._valid = _pool(rows.valid, rows.sizes, job.threads)
         ours = {"rounds", "derived", "link"}
         self._options = params.model_dump(exclude=ours, exclude_none=True) | {
@@ -92,7 +89,7 @@ class _CatBoostLearner(Learner):
             "logging_level": "Silent",
             "allow_const_label": True,
         }
-        if encoder.objective.is_median and np.ptp(weights):
+        if encoder.objective.is_median and np.ptp(rows.weights):
             # Its default, each leaf's exact median, ignores the weights.
             self._options["leaf_estimation_method"] = "Gradient"
         if not job.fold.keep_rare_levels:
