@@ -152,6 +152,12 @@ def test_a_metric_that_cannot_score_the_labels_is_refused(metric, label, message
         prepared(frame, metric=metric)
 
 
+def test_wape_is_refused_if_no_validation_row_sold_anything():
+    frame = prices(200).assign(day=np.arange(200.0), y=lambda f: f.y.where(f.day < 100, 0))
+    with pytest.raises(InputError, match="0 in every validation row"):
+        prepared(frame, metric="wape", time="day")
+
+
 def test_a_family_without_the_loss_is_left_out_unless_it_is_named():
     table = prepared(prices(1500), metric="poisson_deviance")
     assert not {"kernel", "neighbours"} & {space.family.name for space in table.problem.spaces}

@@ -7,7 +7,7 @@ from danetune.objective import Objective
 from danetune.settings import TableSettings
 from danetune.tables.dataset import EXPOSURE, FOLD, LABEL, TRAIN, WEIGHT
 from danetune.tables.input_file import InputFile
-from danetune.tables.splits import UNUSED
+from danetune.tables.splits import UNUSED, VALID
 from danetune.tables.target import Costs, Target
 from danetune.tables.wording import counted
 
@@ -52,6 +52,12 @@ def with_objective(target: Target, files: dict[int, InputFile], settings: TableS
         roles = file.roles
         trained = (roles[FOLD] >= TRAIN) & (roles.get(WEIGHT, 1) > 0)
         parts.append(roles[LABEL][trained] / (roles[EXPOSURE][trained] if settings.exposure else 1))
+    valid = files.get(VALID, files[TRAIN]).roles
+    if settings.asked_metric == "wape" and not valid[LABEL][valid[FOLD] == VALID].any():
+        raise InputError(
+            f"wape divides by the total of {target.name!r}, which is 0 in every validation row. "
+            "Choose --metric mae, which trains the same models."
+        )
     labels = np.concatenate(parts)
     non_negative = bool(labels.min() >= 0)
     skewed = non_negative and labels.any() and is_skewed(labels / labels.mean())
