@@ -9,12 +9,13 @@ import danetune
 from danetune.errors import InputError
 from danetune.families import find_family
 from danetune.families.contract import Teacher
+from danetune.features.encoding import Encoding
 from danetune.metrics import Labels
 from danetune.objective import Objective
 from danetune.selection.conformal import coverage, fit_ranges
 from danetune.tables.target import Target
 from support.fits import run_fit, valid_rows
-from support.goals import claims, fold_of, prepared, through_onnx, true_quantiles, uneven
+from support.goals import claims, fold_of, prepared, prices, through_onnx, true_quantiles, uneven
 from support.runs import command, make_run, saved
 from support.scheduling import made_info
 
@@ -46,6 +47,11 @@ def test_a_family_learns_quantiles_that_follow_the_noise(name, metric, tmp_path)
     assert np.abs(predicted[:, [0, 2]] - true_quantiles(rows, [0.5])).mean() < 0.5
     # The truth is 6, and equal widths give 1. The point's metric may stop a fit before they settle.
     assert width_ratio(rows, predicted) > (2.5 if metric == "pinball" else 1.5)
+
+
+def test_a_relative_error_does_not_weight_the_quantiles(tmp_path):
+    fold = fold_of(tmp_path, prices(200), quantiles=LEVELS, metric="mape")
+    assert not np.ptp(fold.encoded(Encoding(link="identity")).train[:, -1])
 
 
 def test_a_student_learns_its_teachers_quantiles(tmp_path):

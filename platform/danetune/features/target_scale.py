@@ -58,9 +58,20 @@ def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice | None) -> 
             # The Poisson deviance is least at the mean too, and suits the link.
             own = with_loss("tweedie") if objective.loss == "squared" else objective
             return TargetScale(floor, spread, LogLink.of((labels - floor) / spread), objective=own)
-    # A standardised label has lost its size, so `Fold` puts that into the row's weight.
-    own = with_loss("absolute") if is_relative else objective
-    return TargetScale(float(labels.mean()), float(labels.std()) or 1.0, objective=own)
+    if is_relative:
+        return _for_relative_error(labels, objective)
+    return TargetScale(float(labels.mean()), float(labels.std()) or 1.0, objective=objective)
+
+
+def _for_relative_error(labels: np.ndarray, objective: Objective) -> TargetScale:
+    """A standardised label has lost its size, so `Fold` puts that into the row's weight.
+
+    Such weights would bias any quantiles, so with them the labels are not centred.
+    """
+    if objective.quantiles:
+        return TargetScale(0.0, float(np.abs(labels).mean()), objective=objective)
+    centre = float(np.average(labels, weights=1 / np.abs(labels)))
+    return TargetScale(centre, float(labels.std()) or 1.0, objective=Objective(loss="absolute"))
 
 
 def _of_logarithms(labels: np.ndarray, shift: float, objective: Objective) -> TargetScale:

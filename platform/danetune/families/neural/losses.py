@@ -41,9 +41,10 @@ def point_losses(
     if objective.loss == "squared":
         return (means - labels).square()
     if objective.loss == "relative":
-        # Near 0 the loss is flat, and a net that overshot would have no gradient to return by.
-        lacking = (_SMALLEST_SLOPE - means.detach()).clamp(min=0)
-        means = means + lacking * (outputs - outputs.detach())
+        if link:
+            # Near 0 the loss is flat, and a net that overshot would have no gradient to return by.
+            lacking = (_SMALLEST_SLOPE - means.detach()).clamp(min=0)
+            means = means + lacking * (outputs - outputs.detach())
         return (means - labels).abs() / labels.abs().clamp(min=_SMALLEST_LABEL)
     if objective.is_median:
         return (means - labels).abs() / (2 if objective.loss == "pinball" else 1)
