@@ -26,6 +26,13 @@ def run(tmp_path_factory):
     return make_run(folder / "run", table, "y", families=families, exposure="years", refined=True)
 
 
+@pytest.mark.parametrize(("flag", "value"), [("exposure", "years"), ("quantiles", 0.9)])
+def test_small_counts_are_a_regression_beside_a_users_own_metric(flag, value):
+    frame = claims(300).assign(y=lambda f: f.y.clip(0, 3))
+    table = prepared(frame, metric="sklearn.metrics:mean_absolute_error", **{flag: value})
+    assert table.dataset.info.target.reason == f"set by --{flag}"
+
+
 def test_it_implies_a_regression_by_poisson_deviance_and_is_no_feature():
     table = prepared(claims(300).assign(y=lambda f: f.y.clip(0, 3)), exposure="years")
     info = table.dataset.info
@@ -75,6 +82,24 @@ def test_predictions_are_proportional_to_it_in_python_and_in_onnx(run):
     assert np.isnan(through_onnx(run / "models/danet", new.assign(years=-1.0))["prediction"]).all()
 
 
+def test_a_row_of_no_exposure_has_quantiles_of_zero(tmp_path):
+    keys = {"exposure": "years", "quantiles": "0.1,0.5,0.9", "monotone": "x=+"}
+    frame, new = claims(400).assign(y=lambda f: f.y + 9 * f.years), claims(9).assign(years=0.0)
+    bundle = make_run(tmp_path / "run", frame, "y", families="danet", **keys) / "models/danet"
+    assert not danetune.load(bundle).predict_quantiles(new).any()
+    assert not any(output.any() for output in through_onnx(bundle, new).values())
+    assert np.isnan(through_onnx(bundle, new.assign(years=np.nan))["quantiles"]).all()
+
+
+def test_a_percentage_that_has_lost_its_sign_is_not_a_hundred_times_the_exposure(tmp_path):
+    frame = claims(300).assign(years=np.arange(300) % 80 + 20)
+    signed = frame.assign(years=frame.years.astype(str) + "%")
+    table = saved(signed, tmp_path / "t.csv")
+    model = danetune.load(make_run(tmp_path / "run", table, "y", exposure="years"))
+    with pytest.warns(UserWarning, match="'years'"):
+        np.testing.assert_allclose(model.predict(frame), model.predict(signed))
+
+
 def test_the_constant_is_a_constant_rate(run):
     board = pd.read_csv(run / "leaderboard.csv").set_index("model")
     rows = pd.read_parquet(run / "scored.parquet").query("split == 'valid'")
@@ -98,6 +123,12 @@ def test_a_row_without_one_is_refused_at_fit_and_at_predict(cell, run, tmp_path,
         prepared(table, exposure="years")
 
 
+def test_an_empty_row_of_a_spreadsheet_gets_a_blank_prediction(run, tmp_path, capfd):
+    table = saved(claims(5).reindex([0, 1, 9, 2, 3]), tmp_path / "t.csv")
+    rows = command(capfd, "predict", run, table, "--explain", 1).frame()
+    assert list(pd.to_numeric(rows.prediction, "coerce").isna()) == [n == 2 for n in range(5)]
+
+
 def test_rows_of_no_exposure_are_left_out_and_may_have_no_count():
     frame = claims(200)
     frame.loc[:2, ["years", "y"]] = 0
@@ -107,6 +138,16 @@ def test_rows_of_no_exposure_are_left_out_and_may_have_no_count():
     frame.loc[1, "y"] = 2
     with pytest.raises(InputError, match=r"no exposure.*row 2 "):
         prepared(frame, exposure="years")
+
+
+def test_a_very_wide_table_is_screened_by_its_rates():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(200, 1200))).add_prefix("c")
+    frame["years"] = rng.lognormal(size=200)
+    frame["y"] = rng.poisson(1e5 * frame.years * np.exp(0.02 * frame.c700))
+    info = prepared(frame, exposure="years").dataset.info
+    assert info.features.screened_out
+    assert all("c700" in info.of_fold(fold).features.names() for fold in range(info.folds))
 
 
 def test_a_large_count_of_a_large_exposure_is_no_outlier():

@@ -79,6 +79,19 @@ def test_a_student_learns_its_teachers_value_under_a_relative_loss(tmp_path):
     assert np.median(np.abs(errors)) < 0.05
 
 
+def test_lightgbm_trains_on_rows_too_few_to_split(tmp_path):
+    fold = fold_of(tmp_path, prices(12), metric="mae")
+    assert np.isfinite(run_fit(find_family("lightgbm"), fold, metric="mae", work=20).loaded_score())
+
+
+@pytest.mark.parametrize("name", ["danet", "lightgbm", "catboost"])
+def test_a_relative_error_is_learned_far_from_zero(name, tmp_path):
+    frame = prices(400).assign(y=lambda f: 1000 + 4 * f.x)
+    fold = fold_of(tmp_path, frame, metric="mape")
+    # A constant scores 0.003.
+    assert run_fit(find_family(name), fold, metric="mape", work=100).score < 0.001
+
+
 def test_a_relative_error_is_learned_on_both_sides_of_zero(tmp_path):
     frame = prices().assign(y=lambda f: f.y * np.sign(f.other))
     fold = fold_of(tmp_path, frame, metric="mape")
@@ -139,6 +152,12 @@ def test_a_metric_that_cannot_score_the_labels_is_refused(metric, label, message
         prepared(frame, metric=metric)
 
 
+def test_wape_is_refused_if_no_validation_row_sold_anything():
+    frame = prices(200).assign(day=np.arange(200.0), y=lambda f: f.y.where(f.day < 100, 0))
+    with pytest.raises(InputError, match="0 in every validation row"):
+        prepared(frame, metric="wape", time="day")
+
+
 def test_a_family_without_the_loss_is_left_out_unless_it_is_named():
     table = prepared(prices(1500), metric="poisson_deviance")
     assert not {"kernel", "neighbours"} & {space.family.name for space in table.problem.spaces}
@@ -146,6 +165,18 @@ def test_a_family_without_the_loss_is_left_out_unless_it_is_named():
     named = prepared(prices(200), metric="mae", families="gcforest")
     assert [space.family.name for space in named.problem.spaces] == ["gcforest"]
     assert "only be scored by it" in " ".join(named.notices)
+
+
+def test_an_outside_teacher_is_said_to_keep_its_own_loss_under_rmsle():
+    table = prepared(prices(200), metric="rmsle", teacher="sklearn.linear_model:LinearRegression")
+    assert "teacher cannot train on the squared logarithmic error" in " ".join(table.notices)
+
+
+@pytest.mark.parametrize("name", ["kernel", "neighbours"])
+def test_a_named_family_without_a_deviance_still_predicts_the_mean(name, tmp_path):
+    fold = fold_of(tmp_path, prices(400), metric="poisson_deviance")
+    predicted = run_fit(find_family(name), fold, metric="poisson_deviance").fitted.valid
+    assert predicted.mean() == pytest.approx(fold.labels(fold.train_rows()).y.mean(), rel=0.3)
 
 
 @pytest.mark.parametrize("metric", ["mape", "rmsle", "poisson_deviance"])

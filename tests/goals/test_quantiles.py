@@ -9,12 +9,13 @@ import danetune
 from danetune.errors import InputError
 from danetune.families import find_family
 from danetune.families.contract import Teacher
+from danetune.features.encoding import Encoding
 from danetune.metrics import Labels
 from danetune.objective import Objective
 from danetune.selection.conformal import coverage, fit_ranges
 from danetune.tables.target import Target
 from support.fits import run_fit, valid_rows
-from support.goals import claims, fold_of, prepared, through_onnx, true_quantiles, uneven
+from support.goals import claims, fold_of, prepared, prices, through_onnx, true_quantiles, uneven
 from support.runs import command, make_run, saved
 from support.scheduling import made_info
 
@@ -48,6 +49,11 @@ def test_a_family_learns_quantiles_that_follow_the_noise(name, metric, tmp_path)
     assert width_ratio(rows, predicted) > (2.5 if metric == "pinball" else 1.5)
 
 
+def test_a_relative_error_does_not_weight_the_quantiles(tmp_path):
+    fold = fold_of(tmp_path, prices(200), quantiles=LEVELS, metric="mape")
+    assert not np.ptp(fold.encoded(Encoding(link="identity")).train[:, -1])
+
+
 def test_a_student_learns_its_teachers_quantiles(tmp_path):
     fold = fold_of(tmp_path, uneven(500), quantiles=LEVELS)
     teacher = Teacher(lambda rows: true_quantiles(rows, (0.5, *LEVELS)), 1e6)
@@ -71,6 +77,17 @@ def test_calibration_covers_new_rows_whatever_the_model_gave(rows):
         ranges = fit_ranges(labels[seen], too_narrow[seen], info)
         covered.append(coverage(labels[new], ranges(too_narrow[new]))["coverage"])
     assert 0.785 < np.mean(covered) < 0.81 + 2 / rows
+
+
+def test_narrow_ranges_that_miss_by_far_do_not_blow_up_the_others():
+    """A fifth of the rows are of products that sold nothing in training."""
+    objective = Objective(loss="pinball", quantiles=LEVELS)
+    info = made_info(target=Target(name="y", task="regression", objective=objective))
+    labels = Labels(np.random.default_rng(0).normal(20, 4, 1000), np.ones(1000))
+    predicted = np.where(np.arange(1000)[:, None] < 200, 0.0, [20, 15, 20, 25])
+    calibrated = fit_ranges(labels, predicted, info)(predicted)
+    assert coverage(labels, calibrated)["coverage"] == pytest.approx(0.8, abs=0.01)
+    assert calibrated.max() < 50
 
 
 @pytest.mark.parametrize("name", ["best", "danet"])

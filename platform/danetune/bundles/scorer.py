@@ -145,7 +145,12 @@ class Scorer:
             rows, counts = convert(wanted, self.manifest.features, source, options, self._unread)
             if exposure := self.manifest.features.exposure:
                 where = f"column {exposure.name!r} of {source.name}"
-                require_exposures(rows[exposure.name].to_numpy(), where, seen)
+                exposures = rows[exposure.name].to_numpy()
+                if np.isnan(exposures).any():
+                    # A spreadsheet's empty row keeps its place, and gets a blank prediction.
+                    blanks = [_is_blank(cells) for cells in rows.columns]
+                    exposures = np.where(np.all(blanks, axis=0), 0, exposures)
+                require_exposures(exposures, where, seen)
             input_warnings.cells += counts
             self._count_unseen(rows, input_warnings)
             seen += len(rows)
@@ -183,7 +188,11 @@ class Scorer:
         """Typed rows to calibrated probabilities or values, of the target's `shape`."""
         if not len(rows):
             return np.empty(self.manifest.target.shape(0))
-        return self.manifest.output(fork_safe(partial(self._blend, rows)))
+        predicted = self.manifest.output(fork_safe(partial(self._blend, rows)))
+        if self.manifest.output.ranges and (exposure := self.manifest.features.exposure):
+            # Calibration moves even the quantiles of a row with no exposure.
+            predicted[rows[exposure.name].to_numpy() == 0] = 0
+        return predicted
 
     @sharing_bags()
     def _blend(self, rows: pa.Table) -> np.ndarray:

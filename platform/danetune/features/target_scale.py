@@ -26,7 +26,7 @@ class TargetScale(NamedTuple):
     objective: Objective = Objective()
 
 
-def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice) -> TargetScale:
+def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice | None) -> TargetScale:
     """`labels` have no trend or exposure. Under a log link they become at least 0, and about 1."""
     if target.classes:
         return TargetScale()
@@ -37,6 +37,7 @@ def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice) -> TargetS
 
     if objective.loss == "logarithmic":
         return _of_logarithms(labels, 1.0, with_loss("squared"))
+    objective = objective if choice else with_loss("squared")
     # Removing a trend can make some labels negative.
     floor = min(float(labels.min()), 0.0)
     spread = float(labels.mean()) - floor
@@ -58,8 +59,19 @@ def fit_scale(labels: np.ndarray, target: Target, choice: LinkChoice) -> TargetS
             own = with_loss("tweedie") if objective.loss == "squared" else objective
             return TargetScale(floor, spread, LogLink.of((labels - floor) / spread), objective=own)
     if is_relative:
-        return TargetScale(0.0, float(np.abs(labels).mean()), objective=objective)
+        return _for_relative_error(labels, objective)
     return TargetScale(float(labels.mean()), float(labels.std()) or 1.0, objective=objective)
+
+
+def _for_relative_error(labels: np.ndarray, objective: Objective) -> TargetScale:
+    """A standardised label has lost its size, so `Fold` puts that into the row's weight.
+
+    Such weights would bias any quantiles, so with them the labels are not centred.
+    """
+    if objective.quantiles:
+        return TargetScale(0.0, float(np.abs(labels).mean()), objective=objective)
+    centre = float(np.average(labels, weights=1 / np.abs(labels)))
+    return TargetScale(centre, float(labels.std()) or 1.0, objective=Objective(loss="absolute"))
 
 
 def _of_logarithms(labels: np.ndarray, shift: float, objective: Objective) -> TargetScale:
