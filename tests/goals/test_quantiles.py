@@ -13,9 +13,12 @@ from danetune.features.encoding import Encoding
 from danetune.metrics import Labels
 from danetune.objective import Objective
 from danetune.selection.conformal import coverage, fit_ranges
+from danetune.selection.leaderboard import Leaderboard
+from danetune.tables.folds import validation_mask
 from danetune.tables.target import Target
 from support.fits import run_fit, valid_rows
 from support.goals import claims, fold_of, prepared, prices, through_onnx, true_quantiles, uneven
+from support.records import journal_of
 from support.runs import command, make_run, saved
 from support.scheduling import made_info
 
@@ -101,6 +104,21 @@ def test_a_delivered_model_covers_new_rows_and_never_crosses(run, name):
     far = NEW[:500].assign(x=NEW.x[:500] * 10.0 ** (np.arange(500) % 30))
     assert (np.diff(model.predict_quantiles(far), axis=1) >= 0).all()
     assert model.predict_quantiles(NEW[:0]).shape == (0, 3)
+
+
+def test_a_bagged_ensemble_is_calibrated_on_all_its_folds(tmp_path):
+    frame, keys = uneven(700), {"quantiles": LEVELS, "refined": True, "holdout": 0}
+    board = Leaderboard(
+        journal_of(make_run(tmp_path / "run", frame, "y", families="xgboost", **keys))
+    )
+    ensemble, journal = board.ensemble(), board.journal
+    ((bag, _),), covered = ensemble.blend, []
+    for fold, fit in bag.folds.items():
+        rows = journal.held_out.filter(validation_mask(journal.held_out, journal.table, fold))
+        predicted = ensemble.output(journal.predictions(fit.model)["valid"])
+        covered.append(coverage(Labels.of(rows, None), predicted)["coverage"])
+    assert len(covered) == 5
+    assert np.mean(covered) == pytest.approx(0.8, abs=0.006)
 
 
 def test_onnx_has_them_too(run):

@@ -19,6 +19,7 @@ Blend = list[tuple[Bag, float]]
 _MAX_ROWS = 50_000
 _MAX_BAGS, _MIN_WEIGHT = 10, 0.025
 _ENOUGH_BAGS = 3
+_MIN_PREDICTED_WEIGHT = 0.75
 _MIN_PROBABILITY = 1e-7
 
 
@@ -74,6 +75,16 @@ class Blender:
         return _trimmed(
             bags, self._weights([self._reduced_of(bag.base) for bag in bags], self._rows[0])
         )
+
+    def out_of_fold(self, blend: Blend) -> tuple[Labels, np.ndarray]:
+        """A regression's blend on each row that most of its weight has predicted out of fold."""
+        y, totals, shares = self._labels.y, [], np.zeros(len(self._labels.y))
+        for bag, weight in blend:
+            totals.append(weight * self._out_of_fold(bag))
+            shares[np.concatenate([self._rows[fold] for fold in bag.folds])] += weight
+        rows = np.flatnonzero(shares >= _MIN_PREDICTED_WEIGHT)
+        errors = np.sum(totals, axis=0)[rows].T / shares[rows]
+        return self._labels[rows], (y[rows] + self._unit * errors).T
 
     def _weights(self, candidates: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
         labels = self._labels[rows]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
+from danetune.bundles.output import Output
 from danetune.metrics import Labels, find_metric
 from danetune.runs.journal import Journal
 from danetune.runs.records import KEPT_PER_FAMILY, Fit, ranked
@@ -207,10 +208,18 @@ class Leaderboard:
         if (cached := self._ensemble[1]) and cached.key == members_key(members):
             return cached
         validated = [(bag.base, weight) for bag, weight in blend]
-        return Ensemble(**vars(self._saved(ENSEMBLE, validated, members)), blend=blend)
+        output, journal = None, self.journal
+        if journal.table.target.objective.quantiles:
+            # One fold of a small table has too few rows for a tail, and shows no gain from bagging.
+            output = fit_output(*self._blender.out_of_fold(blend), journal.metric, journal.table)
+        return Ensemble(**vars(self._saved(ENSEMBLE, validated, members, output)), blend=blend)
 
     def _saved(
-        self, name: str, validated: list[tuple[Fit, float]], members: list[tuple[Fit, float]]
+        self,
+        name: str,
+        validated: list[tuple[Fit, float]],
+        members: list[tuple[Fit, float]],
+        output: Output | None = None,
     ) -> Saved:
         """The validation rows are predicted by fits that did not train on them."""
         splits = {"valid": validated}
@@ -223,11 +232,13 @@ class Leaderboard:
             for split, fits in splits.items()
         }
         ships = all(self.shipping.ships(fit.family) for fit, _ in members)
-        return Saved(**vars(self._entry(name, raw, ships=ships)), members=members)
+        return Saved(**vars(self._entry(name, raw, output, ships=ships)), members=members)
 
-    def _entry(self, name: str, raw: dict[str, np.ndarray], *, ships: bool) -> Entry:
+    def _entry(
+        self, name: str, raw: dict[str, np.ndarray], output: Output | None = None, *, ships: bool
+    ) -> Entry:
         metric, table = self.journal.metric, self.journal.table
-        output = fit_output(self.labels["valid"], raw["valid"], metric, table)
+        output = output or fit_output(self.labels["valid"], raw["valid"], metric, table)
         predictions = {split: output(predicted) for split, predicted in raw.items()}
         scores = {}
         for split, predicted in predictions.items():
