@@ -25,7 +25,15 @@ def run(tmp_path_factory):
 
 def test_the_public_surface(run):
     names = [name for name in dir(danetune.load(run)) if not name.startswith("_")]
-    assert names == ["classes_", "explain", "predict", "predict_proba", "save"]
+    assert names == [
+        "classes_",
+        "explain",
+        "predict",
+        "predict_proba",
+        "predict_quantiles",
+        "quantiles_",
+        "save",
+    ]
 
 
 def test_a_path_a_frame_and_an_arrow_table_give_the_same(run, tmp_path):

@@ -96,7 +96,11 @@ def test_error_is_one_minus_the_score_where_higher_is_better(metric, score, ense
     ],
 )
 def test_the_cross_validation_is_described(folds, repeats, expected):
-    given = {"folds": folds, "repeats": repeats, "target": SimpleNamespace(classes=(0, 1))}
+    given = {
+        "folds": folds,
+        "repeats": repeats,
+        "target": SimpleNamespace(classes=(0, 1), costs=None),
+    }
     usual, tiny = (
         describe_bagging(SimpleNamespace(**given, tiny_holdout=t)) for t in (False, True)
     )

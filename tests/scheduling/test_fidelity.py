@@ -147,7 +147,7 @@ def test_the_danet_trains_on_beside_the_student_only_if_longer_has_paid(excess, 
     assert rival.params != teacher.params
     assert teacher.seconds > 1.5 * fits[teacher.parent].seconds
     assert len(later) == longer_fits
-    assert all(fit.allowed > 2 * teacher.allowed for fit in later)
+    assert all(fit.started + fit.allowed == pytest.approx(1200, abs=2) for fit in later)
 
 
 def test_a_rival_that_is_refused_is_not_tried_again(monkeypatch):
