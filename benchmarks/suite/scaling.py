@@ -78,7 +78,7 @@ def plot(errors: pd.DataFrame, path: Path) -> None:
         axes.set_xticks(budgets, [f"{budget / 60:g}" for budget in budgets])
         axes.xaxis.set_minor_locator(NullLocator())
     panels[0].set_ylabel("test error")
-    panels[0].legend()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(path, dpi=110)
 
 
