@@ -191,3 +191,10 @@ def test_another_net_with_time_for_many_epochs_keeps_its_own_parameters():
     fits = fits_of(200, errors={"danet": 1.2, "tabm": 1.0}, seconds_a_row=5e-5)
     full = next(fit for fit in final(fits) if fit.family == "tabm")
     assert full.params.keys() == fits[full.parent].params.keys()
+
+
+def test_a_long_fit_ends_early_enough_for_a_last_export_that_proves_longer():
+    fits = fits_of(600, table={"train_rows": 10_000, "valid_rows": 2500}, seconds_a_row=3e-4)
+    (refit,) = of(fits, "refit", "danet")
+    assert refit.seconds > 150
+    assert 580 < refit.started + refit.seconds < 597

@@ -43,7 +43,8 @@ def test_many_short_students_are_followed_by_longer_ones_and_a_longer_refit(sear
     assert len(rounds[2]) > len(rounds[1]) > 2
     assert 3 * rounds[2][0].seconds < rounds[1][0].seconds < refit.seconds / 2
     assert searched[refit.parent].kind == "student"
-    assert refit.started + refit.seconds == pytest.approx(400, abs=1)
+    # Less the margin for a longer last export.
+    assert refit.started + refit.seconds == pytest.approx(398, abs=1)
 
 
 def test_they_differ_and_asha_prunes_some_but_never_a_rounds_first(searched):

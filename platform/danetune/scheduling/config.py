@@ -107,6 +107,12 @@ class PolicyConfig:
     start_seconds: float = 0.1
     # A trial that would take this share of the time left gets all of it. The rest is too short.
     last_trial_share: float = 0.8
+    # A fit plans to end this share of the time left before the run does, or these seconds if less.
+    # Otherwise a longer estimate for the last export would kill a refit just before its only model.
+    deadline_margin: float = 0.02
+    max_deadline_margin: float = 30.0
+    # That estimate hardly moves in the last seconds, so they do not count.
+    steady_end_seconds: float = 60.0
     # Portfolios list their cheap entries first: each is expected to take this times the last.
     portfolio_cost_growth: float = 1.5
     # A fold may take this times its parent's seconds, since boosters stop at different rounds.

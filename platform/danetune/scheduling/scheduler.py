@@ -300,6 +300,14 @@ class Scheduler:
         self.state.waiting.add(key)
         return fit
 
+    def _deadline(self) -> float | None:
+        """The run's end moves earlier as its ensemble grows, which a running fit is not told."""
+        if self.ends_at is None:
+            return None
+        config, left = self._config, self.ends_at - self._clock()
+        margin = config.deadline_margin * max(left - config.steady_end_seconds, 0)
+        return self.ends_at - min(margin, config.max_deadline_margin)
+
     def _task(self, table: TableState, fit: Fit, time_limit: float) -> FitTask:
         search, files = table.searches[fit.family], partial(self.artifacts.files, table.index)
         teachers = []
@@ -323,7 +331,7 @@ class Scheduler:
             keep_threshold=kept[-1] if len(kept) == KEPT_PER_FAMILY else math.inf,
             best_loss=best_loss if fit.competes else -math.inf,
             seconds=None if self.ends_at is None else time_limit,
-            ends_at=self.ends_at,
+            ends_at=self._deadline(),
             save_seconds=self._config.checkpoint_seconds,
             checkpoint=files(fit.checkpoint) if fit.checkpoint else None,
             teachers=tuple(teachers),
