@@ -37,6 +37,9 @@ def point_losses(
     outputs: Tensor, labels: Tensor, link: LogLink | None, objective: Objective
 ) -> Tensor:
     """As `Objective.point_losses`, but a deviance is less a constant."""
+    if objective.loss == "tweedie":
+        assert link
+        return _deviances(outputs, labels, link, objective.power)
     means = _values(outputs, link)
     if objective.loss == "squared":
         return (means - labels).square()
@@ -46,11 +49,12 @@ def point_losses(
             lacking = (_SMALLEST_SLOPE - means.detach()).clamp(min=0)
             means = means + lacking * (outputs - outputs.detach())
         return (means - labels).abs() / labels.abs().clamp(min=_SMALLEST_LABEL)
-    if objective.is_median:
-        return (means - labels).abs() / (2 if objective.loss == "pinball" else 1)
-    assert link
+    return (means - labels).abs() / (2 if objective.loss == "pinball" else 1)
+
+
+def _deviances(outputs: Tensor, labels: Tensor, link: LogLink, power: float) -> Tensor:
     # A teacher may predict below 0, where the loss would have no minimum.
-    labels, a, b = labels.clamp(min=0), 1 - objective.power, 2 - objective.power
+    labels, a, b = labels.clamp(min=0), 1 - power, 2 - power
     first = _exp(b * outputs, b * link.cap) / b if b else outputs
     second = _exp(a * outputs, _INVERSE_CAP) / a if a else outputs
     return 2 * (first - labels * second)
