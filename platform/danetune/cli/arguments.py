@@ -1,0 +1,43 @@
+"""The arguments that several commands share, and what is done with them."""
+
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from danetune.bundles.scorer import Scorer
+    from danetune.settings import ReadOptions
+
+TABLE_ARGUMENT = typer.Argument(
+    metavar="TABLE", help="CSV, Parquet, Excel and more.", show_default=False
+)
+MODEL_ARGUMENT = typer.Argument(
+    metavar="MODEL", help="A model bundle, or a run for its best model."
+)
+RUN_ARGUMENT = typer.Argument(metavar="RUN", help="A run folder.", show_default=False)
+
+
+def without_unset(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, [])}
+
+
+def notify(notices: list[str]) -> None:
+    from danetune.report.sheets import printable
+
+    for notice in notices:
+        typer.echo(printable(notice), err=True)
+
+
+def open_model(model: str, flags: dict[str, Any]) -> "tuple[Scorer, ReadOptions]":
+    """The model, with the decision that the flags ask for, and how to read its table."""
+    from danetune.api.run import find_bundle
+    from danetune.bundles.decision import with_decision
+    from danetune.bundles.scorer import Scorer
+    from danetune.settings import Decision, ReadOptions, validated
+
+    flags = without_unset(flags)
+    decision = validated(Decision, {key: flags.pop(key, None) for key in Decision.model_fields})
+    options, scorer = validated(ReadOptions, flags), Scorer(*find_bundle(model))
+    # Its members are loaded first, as they were saved.
+    scorer.manifest = with_decision(scorer.manifest, decision)
+    return scorer, options
