@@ -80,17 +80,18 @@ def test_no_quarter_starts_while_a_larger_retry_waits_in_ray(schedule):
     assert {task.fit.gpus for task in all_tasks(scheduler)} == {0.25}
 
 
-def test_nothing_starts_while_the_delivered_fit_waits_unless_it_waits_too_long(schedule, clock):
+def test_only_free_cores_are_used_while_the_delivered_fit_waits(schedule, clock):
     scheduler = schedule(trials=100, budget=1000, capacity=Capacity((Node("a", 8, 1),)))
     first, *others = all_tasks(scheduler)
     for task in others:
         scheduler.stop(0, task.fit.number)
     scheduler.state.claims[0, first.fit.number] = clock.now + 45
     assert not scheduler.preempted()
-    assert not all_tasks(scheduler)
+    beside = all_tasks(scheduler)
+    assert [(task.fit.gpus, task.fit.cpus) for task in beside] == [(0, 1)] * 7
     clock.now += 46
     assert not scheduler.preempted()
-    assert all_tasks(scheduler)
+    assert any(task.fit.gpus for task in all_tasks(scheduler))
 
 
 def test_a_run_too_short_for_a_new_worker_keeps_its_share():

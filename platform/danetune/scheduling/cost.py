@@ -62,7 +62,8 @@ class CostModel:
     """
 
     def __init__(self, table: TableInfo, prior: CostPrior) -> None:
-        self._table, self._prior = table, prior
+        self._table, self._prior, self._width = table, prior, table.features.width
+        self._costs: dict[tuple[str, frozenset[tuple[str, object]]], float] = {}
         self._corrections = defaultdict[tuple[str, str, bool], _Correction](_Correction)
         # By family and rows, the slowest. Later fits find those rows encoded already.
         self._setups = defaultdict[str, dict[int | None, float]](dict)
@@ -124,16 +125,22 @@ class CostModel:
     def _prior_training(
         self, space: Space, params: Params, rows: int | None, request: Request
     ) -> float:
-        table, prior, cost = self._table, self._prior, space.family.cost
+        table, prior, family = self._table, self._prior, space.family
         outputs = math.sqrt(max(len(table.target.counts) - 1, 1))
-        cells = prior.row_overhead_cells + table.features.width * outputs
-        size = cost(params, table) / cost(space.portfolio[0], table) if cost else 1
+        cells = prior.row_overhead_cells + self._width * outputs
+        size = self._cost(family, params) / self._cost(family, space.portfolio[0])
         rate = prior.learned_cells_per_second * self.speed(request)
         return size * cells * (rows or table.train_rows) / rate
 
+    def _cost(self, family: Family, params: Params) -> float:
+        """Cached, since each decision asks many times, and an answer scans the table's columns."""
+        if (key := (family.name, frozenset(params.items()))) not in self._costs:
+            self._costs[key] = family.cost(params, self._table) if family.cost else 1.0
+        return self._costs[key]
+
     def _prior_setup(self, rows: int | None) -> float:
         table, prior = self._table, self._prior
-        cells = (prior.row_overhead_cells + table.features.width) * (rows or table.train_rows)
+        cells = (prior.row_overhead_cells + self._width) * (rows or table.train_rows)
         return cells / prior.encoded_cells_per_second
 
     def _prior_bytes(self, family: Family, params: Params, rows: int | None, *, gpu: bool) -> int:

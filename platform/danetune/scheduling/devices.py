@@ -49,7 +49,7 @@ def preempted(state: RunState, capacity: Capacity, config: PolicyConfig) -> list
 
     They are those of the GPUs where the least is lost. A student that is nearly done may end.
     """
-    if not (waiting := len((state.claims.keys() & state.placed.keys()) - state.reported)):
+    if not (waiting := len(state.waiting_claims)):
         return []
     by_gpu = defaultdict(list)
     for key in sorted(state.reported):
@@ -71,20 +71,17 @@ def _is_ending(fit: Fit, config: PolicyConfig) -> bool:
     return fit.kind == "student" and fit.seconds >= config.spared_share * (fit.allowed or 0)
 
 
-def held_devices(state: RunState) -> set[bool]:
-    """Whether GPUs (True) and CPUs (False) are held for a fit that waits in Ray for a large share.
+def holds_gpus(state: RunState) -> bool:
+    """Whether GPUs are held for a fit that waits in Ray for a large share.
 
     Ray serves whatever fits first, so smaller requests would take its room again and again.
     """
-    held = set()
     for key in state.placed.keys() - state.reported:
         fit = state.fit(key)
-        if key in state.claims:
-            return {True, False}
         usual = state.tables[key[0]].searches[fit.family].request.gpus
-        if 0 < usual < fit.gpus:
-            held.add(True)
-    return held
+        if key in state.claims or 0 < usual < fit.gpus:
+            return True
+    return False
 
 
 def _whole_gpus(table: Candidates, request: Request) -> int:

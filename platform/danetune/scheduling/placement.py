@@ -245,6 +245,14 @@ def admits(
     return after[request] <= backlog and (not displaces or bool(request.gpus and on_cpus))
 
 
+def has_free_cores(capacity: Capacity, taken: Counter[Request], request: Request) -> bool:
+    """Whether it could start at once, and leave their cores to the fits that are queued."""
+    cores = Counter([Request(0.0, request.cpus)])
+    for size, count in taken.items():
+        cores[Request(0.0, size.cpus)] += count
+    return not capacity.overflow(cores)
+
+
 def refused_if_too_large(fit: Fit, need: int, capacity: Capacity) -> Fit:
     """The fit as it is or, if no device has the memory for it, ended with that cause."""
     if need <= (most := capacity.max_bytes(gpu=bool(fit.gpus))):

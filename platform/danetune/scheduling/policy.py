@@ -11,7 +11,7 @@ from danetune.runs.records import Fit
 from danetune.scheduling import cost, devices, sizing, teaching
 from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
 from danetune.scheduling.config import PolicyConfig
-from danetune.scheduling.placement import Capacity, admits
+from danetune.scheduling.placement import Capacity, admits, has_free_cores
 from danetune.scheduling.promotions import early_promotions, full_fits, longer_fits, rival_full_fits
 from danetune.scheduling.state import RunState
 from danetune.scheduling.students import StudentSearch
@@ -40,12 +40,15 @@ def next_fits(
     sizes = {search.request for search in searches}
     sizes |= {s.cpu_request for s in searches if s.space.students or state.budget < math.inf}
     has_room = cache(partial(admits, capacity, state.taken, config, len(sizes) > 1))
+    if state.waiting_claims:
+        # A fit that queued could take the core that is freed with the GPU.
+        has_room = cache(partial(has_free_cores, capacity, state.taken))
     at_limit = len(state.placed) == state.options.max_concurrent
     if at_limit or not (state.waiting or any(map(has_room, sizes))):
         return
     tables = [Candidates(state, t.index, capacity, time_left, config) for t in state.tables]
     # Whether GPUs (True) or CPUs (False) are held for a better candidate that has no room yet.
-    held = devices.held_devices(state)
+    held = {True} if devices.holds_gpus(state) else set()
     for priority, table, candidate in ranked(tables):
         retried = candidate.source if candidate.kind == "retry" else None
         request = candidate.request

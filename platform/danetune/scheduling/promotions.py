@@ -71,7 +71,7 @@ def longer_fits(table: Candidates) -> Iterator[Candidate]:
     state, config, metric = table.state, table.config, table.state.problem.metric
     for name, last in state.milestones.items() if table.timed and state.rounds else ():
         search, best = table.searches[name], _best_direct_fits(table).get(name)
-        started = last.number > state.students[0]
+        started = last.number > min(numbers[0] for numbers in state.rounds.values())
         if started or not (search.family.primary and best and best.kind == "full"):
             continue
         assert best.parent is not None

@@ -280,6 +280,10 @@ class RunState:
     reported: set[FitKey] = field(default_factory=set)
     claims: dict[FitKey, float] = field(default_factory=dict)
 
+    @property
+    def waiting_claims(self) -> set[FitKey]:
+        return (self.claims.keys() & self.placed.keys()) - self.reported
+
     def fit(self, key: FitKey) -> Fit:
         return self.tables[key[0]].fits[key[1]]
 

@@ -125,6 +125,8 @@ class Simulator:
             if worker := next(filter(None, workers), None):
                 self._queued.remove(task)
                 self._start(task, worker)
+                # Tune asks all the time, and others may have been held back for this fit.
+                self._at(self._driver_free_at, self._ask)
 
     def _start(self, task: FitTask, worker: Worker) -> None:
         fit, assumed = task.fit, self._assumptions
