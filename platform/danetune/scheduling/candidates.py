@@ -99,6 +99,8 @@ class Candidates:
             # A fit that failed before its first update took no time that is known.
             seconds = spent / ended if ended and spent > 1e-6 else self.trial_timeout(search)
             used = spent + max(search.running_seconds, search.running * seconds)
+            # While the driver starts one fit it refills no other slot, so brief fits cost more.
+            used = max(used, search.started * config.start_seconds * len(self.run.placed))
         gain = config.trial_gain * seconds / (max(used, 0.01) / self.weights[search])
         if not search.started:
             # A small table has time for every family's first trial, and a named family gets one.

@@ -103,7 +103,8 @@ class PolicyConfig:
     trial_timeout_share: float = 0.3
     trial_timeout_factor: float = 1.2
     # The driver takes about this long to start a fit. With n fits running, ASHA stops no trial
-    # before n times this, since its slot would only wait for the driver.
+    # before n times this, since its slot would only wait for the driver. A family's share of the
+    # time counts each of its fits as at least that long.
     start_seconds: float = 0.1
     # A trial that would take this share of the time left gets all of it. The rest is too short.
     last_trial_share: float = 0.8
