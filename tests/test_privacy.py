@@ -1,5 +1,6 @@
 """Rare cells of the training rows are in no file that a user would share."""
 
+import gzip
 import json
 import re
 from base64 import b64decode
@@ -63,6 +64,8 @@ def decoded(path):
         ]
     elif path.name in ("model.cbm", "model.ubj", "model.txt"):
         arrays = [thresholds(path.name, content)]
+    elif path.suffix == ".gz":
+        content = gzip.decompress(content)
     elif path.suffix == ".parquet":
         content, *arrays = cells_of(content)
     elif path.name == "run.json":
@@ -111,6 +114,7 @@ def test_a_default_run_shares_no_planted_value(tmp_path):
     ]
     # The search would find a word: a common one is there.
     assert b"awful" in decoded(tmp_path / "models/danet/weights.safetensors")[0]
+    assert b'"phone"' in decoded(tmp_path / "models/danet/summaries.json.gz")[0]
 
 
 def test_nor_do_the_defaults_of_a_long_binary_table(tmp_path):

@@ -112,7 +112,7 @@ def test_each_member_is_written_once_and_none_is_left_behind(run, monkeypatch):
         manifest, _ = read_bundle(Folder.at(best))
         named = {own.path(name) for own in manifest.members for name in own.files}
         found = {str(path.relative_to(best)) for path in best.rglob("*") if path.is_file()}
-        assert found == {*named, "manifest.json", "background.parquet"}
+        assert found == {*named, "manifest.json", "background.parquet", "summaries.json.gz"}
     journal = publisher.boards[0].journal
     for gone in ({"xgboost"}, {"xgboost", "fold"}):
         journal.fits = {n: f for n, f in journal.fits.items() if not {f.family, f.kind} & gone}

@@ -21,8 +21,12 @@ from danetune.tables.slices import find_slices
 
 @dataclass(frozen=True)
 class Labelled:
-    """The rows with a usable label and a weight above 0. `slices` has each one's rows, by title."""
+    """The `rows` of a table that have a usable label and a weight above 0.
 
+    `slices` has each slice's places among them, by title.
+    """
+
+    rows: np.ndarray
     labels: Labels
     predicted: np.ndarray
     slices: dict[str, np.ndarray]
@@ -57,7 +61,8 @@ def read_labelled(
     slices = find_slices(rows, by, used) if by else {}
     batches = scorer.typed_batches(source, options, input_warnings, kept=usable)
     predicted = np.concatenate([scorer.predict(typed) for _, typed in batches])
-    return Labelled(labels, predicted, slices, [*input_warnings.notices(), *left_out, *notices])
+    notices = [*input_warnings.notices(), *left_out, *notices]
+    return Labelled(used, labels, predicted, slices, notices)
 
 
 def _weight_and_group(

@@ -27,6 +27,7 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
 BACKGROUND = "background.parquet"
+SUMMARIES = "summaries.json.gz"
 # No separator and no leading dot, so that a manifest can name nothing outside its folder.
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
@@ -59,7 +60,7 @@ class Export(Frozen):
 
 
 class Manifest(Frozen):
-    """On disk the background rows are a separate file, which a user can inspect or remove.
+    """On disk the background rows and the `summaries` are files that a user can inspect or remove.
 
     `withheld` is why a model that only teaches may not be saved.
     """
@@ -72,6 +73,8 @@ class Manifest(Frozen):
     output: Output = Output()
     onnx: Export | None = None
     background_sha256: str | None = None
+    summaries_sha256: str | None = None
+    summaries: bytes | None = Field(default=None, exclude=True, repr=False)
     withheld: str | None = Field(default=None, exclude=True)
 
     @model_validator(mode="after")
@@ -102,7 +105,11 @@ class Manifest(Frozen):
 
     def paths(self) -> set[str]:
         """Every file of the bundle."""
-        optional = {GRAPH: self.onnx and self.onnx.sha256, BACKGROUND: self.background_sha256}
+        optional = {
+            GRAPH: self.onnx and self.onnx.sha256,
+            BACKGROUND: self.background_sha256,
+            SUMMARIES: self.summaries_sha256,
+        }
         members = (member.path(name) for member in self.members for name in member.files)
         return {MANIFEST, *members, *(name for name, sha256 in optional.items() if sha256)}
 
@@ -159,7 +166,7 @@ def read_bundle(folder: Folder) -> Bundle:
         }
         for member in manifest.members
     ]
-    # Prediction needs neither of these two files, so they may be absent, but not corrupt.
+    # Prediction needs none of these three files, so they may be absent, but not corrupt.
     if manifest.onnx and manifest.onnx.sha256 and folder.has(GRAPH):
         graph = _read(folder, GRAPH, manifest.onnx.sha256)
         _require_agreement(folder, manifest, manifest.onnx.output_sha256, graph)
@@ -167,6 +174,9 @@ def read_bundle(folder: Folder) -> Bundle:
         rows = b64encode(_read(folder, BACKGROUND, manifest.background_sha256)).decode()
         features = manifest.features.model_copy(update={"background": rows})
         manifest = manifest.model_copy(update={"features": features})
+    if manifest.summaries_sha256 and folder.has(SUMMARIES):
+        summaries = _read(folder, SUMMARIES, manifest.summaries_sha256)
+        manifest = manifest.model_copy(update={"summaries": summaries})
     return manifest, files
 
 

@@ -15,7 +15,15 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from danetune.bundles.manifest import BACKGROUND, GRAPH, MANIFEST, Manifest, checksum, read_manifest
+from danetune.bundles.manifest import (
+    BACKGROUND,
+    GRAPH,
+    MANIFEST,
+    SUMMARIES,
+    Manifest,
+    checksum,
+    read_manifest,
+)
 from danetune.errors import InputError
 from danetune.storage import Folder
 
@@ -58,6 +66,10 @@ def write_bundle(
     if manifest.features.background:
         files = {**files, BACKGROUND: b64decode(manifest.features.background)}
         manifest = manifest.model_copy(update={"background_sha256": checksum(files[BACKGROUND])})
+    if manifest.summaries:
+        files = {**files, SUMMARIES: manifest.summaries}
+    sha256 = checksum(manifest.summaries) if manifest.summaries else None
+    manifest = manifest.model_copy(update={"summaries_sha256": sha256})
     earlier = {*own_paths(folder), *known}
     # `model.onnx` is used without the manifest, so an old one must not outlive its model's files.
     if GRAPH in earlier:

@@ -19,11 +19,14 @@ from danetune.tables.copies import copy_units
 from danetune.tables.dataset import FOLD, LABEL, ROW, TRAIN, WEIGHT, Dataset, TableInfo
 from danetune.tables.folds import FoldScheme
 from danetune.tables.outliers import name_rows, wild_values
+from danetune.tables.rows import sample_size
 from danetune.tables.sampling import by_class, with_copies
 from danetune.tables.schema import Schema
 from danetune.tables.screening import is_very_wide, screen, screening_sample
 from danetune.tables.shards import ReadyShard, join_columns, role_table
 from danetune.tables.splits import VALID, is_tiny
+from danetune.tables.summaries.columns import summarise
+from danetune.tables.summaries.dependence import Structure
 from danetune.tables.target import Target
 from danetune.tables.wording import counted
 
@@ -99,7 +102,9 @@ def to_dataset(rows: pa.Table, schema: Schema, examples: Examples, options: Opti
         fingerprint="",
         tiny_holdout=is_tiny(examples.labels[valid], target),
     )
-    return Dataset(info, shards, held_out=roles)
+    sampled = np.sort(rng.permutation(np.flatnonzero(pool))[: sample_size(len(schema.columns))])
+    summaries = summarise(rows.take(sampled), schema, Structure())
+    return Dataset(info, shards, held_out=roles, summaries=summaries)
 
 
 def _screened(rows: pa.Table, schema: Schema, examples: Examples, train: np.ndarray) -> Schema:

@@ -23,6 +23,7 @@ from danetune.metrics import find_metric
 from danetune.selection.calibration import fit_output
 from danetune.settings import ReadOptions
 from danetune.tables.dataset import Dataset
+from danetune.tables.summaries.predictions import summarise_predictions, with_model
 
 
 @dataclass
@@ -80,14 +81,18 @@ def train(dataset: Dataset, params: Params, options: Options, names: tuple[str, 
     member = Member(
         predictor=FAMILY.name, files=checksums(fitted.files), params=params, facts=fitted.facts
     )
-    output = Output(non_negative=info.target.non_negative)
+    output, predictions = Output(non_negative=info.target.non_negative), None
     if validation_mask:
         output = fit_output(labels, fitted.valid, metric, info)
+        predictions = summarise_predictions(output(fitted.valid), dataset.held_out, info.target)
+    assert dataset.summaries
+    summaries = with_model(dataset.summaries, dict(zip(names, shares, strict=True)), predictions)
     manifest = Manifest(
         features=info.features,
         target=info.target,
         metric=metric.name,
         members=(member,),
         output=output,
+        summaries=summaries.to_bytes(),
     )
     return Trained(manifest, dict(fitted.files), names, shares, fitted.facts["best_epoch"])

@@ -23,7 +23,7 @@ from danetune.tables.wording import listed
 Scores = dict[str, str | int | float]
 
 # Reported after the metric that the model was selected by.
-_STANDARD_METRICS: dict[Task, tuple[str, ...]] = {
+STANDARD_METRICS: dict[Task, tuple[str, ...]] = {
     "binary": ("auc", "log_loss", "brier", "accuracy"),
     "multiclass": ("log_loss", "brier", "accuracy"),
     "regression": ("rmse", "mae", "r2"),
@@ -50,7 +50,7 @@ class Evaluator:
         self._manifest, self._function, target = manifest, None, manifest.target
         own = None if is_custom(manifest.metric) else manifest.metric
         extra = ["pinball"] * bool(manifest.output.ranges) + ["cost"] * bool(target.costs)
-        names = dict.fromkeys(filter(None, [asked, own, *extra, *_STANDARD_METRICS[target.task]]))
+        names = dict.fromkeys(filter(None, [asked, own, *extra, *STANDARD_METRICS[target.task]]))
         if asked and is_custom(asked):
             self._function = UserFunction(import_metric(asked), target)
             self._function.require_clear_positive()
@@ -66,10 +66,7 @@ class Evaluator:
             # Nothing is selected here, so its direction and scale do not matter.
             check = MetricCheck(takes_classes=self._function.takes_classes)
             return custom_metric(name, target, check, or_nan(self._function))
-        if not (metric := find_metric(name)).suits(target.task):
-            raise InputError(f"{name} cannot score {target.name!r}, which is {target.task}.")
-        check_metric_inputs(name, target.objective.quantiles, target.costs)
-        return metric.for_target(target)
+        return built_in_metric(name, target)
 
     def __call__(self, labelled: Labelled) -> Evaluation:
         """Uses the model's threshold: tuning one on these rows would give an optimistic score."""
@@ -113,7 +110,7 @@ class Evaluator:
             undefined = dict[str, list[str]]()
             for metric in self._metrics:
                 if math.isnan(scores[metric.name]):
-                    undefined.setdefault(_why_undefined(labels, metric), []).append(metric.name)
+                    undefined.setdefault(why_undefined(labels, metric), []).append(metric.name)
             for why, names in undefined.items():
                 blanks.setdefault((listed(names), why), []).append(repr(title))
         return table, [
@@ -122,7 +119,14 @@ class Evaluator:
         ]
 
 
-def _why_undefined(labels: Labels, metric: Metric) -> str:
+def built_in_metric(name: str, target: Target) -> Metric:
+    if not (metric := find_metric(name)).suits(target.task):
+        raise InputError(f"{name} cannot score {target.name!r}, which is {target.task}.")
+    check_metric_inputs(name, target.objective.quantiles, target.costs)
+    return metric.for_target(target)
+
+
+def why_undefined(labels: Labels, metric: Metric) -> str:
     if metric.is_custom:
         return "the function gave no finite number"
     if np.isnan(metric.objective.point_losses(labels.y, labels.y)).any():

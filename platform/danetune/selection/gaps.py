@@ -6,6 +6,7 @@ from typing import Literal
 
 from danetune.metrics import Metric
 from danetune.selection.entries import Entry
+from danetune.selection.intervals import Bootstrap
 from danetune.selection.leaderboard import Leaderboard
 
 Verdict = Literal["better", "worse", "within noise", "unknown"]
@@ -25,11 +26,17 @@ def gap(board: Leaderboard, entry: Entry, reference: Entry, split: str) -> Gap |
     """None if either has no score on those rows."""
     if not all(math.isfinite(model.scores.get(split, math.nan)) for model in (entry, reference)):
         return None
-    paired = board.resampled(entry, split).lead_over(board.resampled(reference, split))
+    own, other = (board.resampled(model, split) for model in (entry, reference))
+    return paired_gap(board.journal.metric, own, other)
+
+
+def paired_gap(metric: Metric, own: Bootstrap, reference: Bootstrap) -> Gap | None:
+    """From two bootstraps of the same rows. None if either has no score."""
+    paired = own.lead_over(reference)
     if math.isnan(paired.score):
         return None
     low, high = paired.interval()
-    verdict: Verdict = "better" if board.journal.metric.loss(paired.score) < 0 else "worse"
+    verdict: Verdict = "better" if metric.loss(paired.score) < 0 else "worse"
     if math.isnan(low):
         verdict = "unknown"
     elif low <= 0 <= high:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from danetune.frozen import Frozen
 from danetune.tables.cautions import Caution
 from danetune.tables.schema import Schema
+from danetune.tables.summaries import Summaries
 from danetune.tables.target import Target
 
 # Users' column names are trimmed, so a name that starts with a space cannot collide with one.
@@ -93,6 +94,7 @@ class Dataset:
     shards' order.
     `lazy` shards are small to pickle and read their own part of a Parquet input when called; the
     others hold their rows. `local` is true if lazy shards read this machine's disk.
+    `summaries` describes the features of the training and validation rows.
     """
 
     info: TableInfo
@@ -100,3 +102,4 @@ class Dataset:
     held_out: pa.Table
     lazy: bool = False
     local: bool = False
+    summaries: Summaries | None = None

@@ -12,9 +12,9 @@ from danetune.tables.input_file import InputFile
 from danetune.tables.schema import Schema
 from danetune.tables.splits import VALID
 from danetune.tables.target import Target
-from danetune.tables.wording import listed
+from danetune.tables.two_samples import SIGNIFICANCE, evidence, noise
+from danetune.tables.wording import listed, percent
 
-_SIGNIFICANCE = 1e-3
 # Classes have shifted if this share of the rows changed class, or a class's share by this factor.
 _CLASS_DISTANCE, _CLASS_FACTOR = 0.1, 2.0
 # The Kolmogorov-Smirnov distances from which a target, and a feature, have shifted.
@@ -80,11 +80,8 @@ def _class_shift(trained: _Side, held_out: _Side, target: Target) -> list[str]:
     before, after = (
         np.bincount(s.labels.astype(int), s.shares, count) for s in (trained, held_out)
     )
-    sizes = np.array([trained.effective_size, held_out.effective_size])
-    # Chernoff's bound on a G-test for each class, which holds for rare classes too.
-    pooled = (sizes[0] * before + sizes[1] * after) / sizes.sum()
-    evidence = sizes[0] * _divergence(before, pooled) + sizes[1] * _divergence(after, pooled)
-    significant = evidence > np.log(count / _SIGNIFICANCE)
+    strength = evidence(before, trained.effective_size, after, held_out.effective_size)
+    significant = strength > np.log(count / SIGNIFICANCE)
     change = np.abs(after - before)
     large = np.maximum(before, after) >= _CLASS_FACTOR * np.minimum(before, after)
     shifted = significant & (large | (change.sum() / 2 >= _CLASS_DISTANCE))
@@ -92,24 +89,14 @@ def _class_shift(trained: _Side, held_out: _Side, target: Target) -> list[str]:
         return []
     named = int((change * shifted).argmax()) if target.positive is None else target.positive
     return [
-        f"class {target.labels[named]!r} is {_percent(before[named])} of the training rows "
-        f"and {_percent(after[named])} of these"
+        f"class {target.labels[named]!r} is {percent(before[named])} of the training rows "
+        f"and {percent(after[named])} of these"
     ]
-
-
-def _divergence(shares: np.ndarray, reference: Floats) -> Floats:
-    """The Kullback-Leibler divergence of Bernoulli distributions."""
-    p, q = (np.clip(values, 1e-12, 1 - 1e-12) for values in (shares, reference))
-    return np.asarray(p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q)))
-
-
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.02 else f"{100 * share:.2g}%"
 
 
 def _value_shift(trained: _Side, held_out: _Side, target: Target) -> list[str]:
     distance = _distance(trained.labels, trained.shares, held_out.labels, held_out.shares)
-    if distance < max(_TARGET_DISTANCE, _noise(trained.effective_size, held_out.effective_size)):
+    if distance < max(_TARGET_DISTANCE, noise(trained.effective_size, held_out.effective_size)):
         return []
     before, after = (_describe(side) for side in (trained, held_out))
     return [f"{target.name!r} has {before} in training, and {after} in these"]
@@ -131,7 +118,7 @@ def _feature_shift(main: InputFile, other: InputFile, side: int, schema: Schema)
         sides.append(_Side.of(file, file.rows.sampled[chosen]))
         samples.append(file.sample.filter(chosen))
     limit = max(
-        _FEATURE_DISTANCE, _noise(sides[0].effective_size, sides[1].effective_size, len(names))
+        _FEATURE_DISTANCE, noise(sides[0].effective_size, sides[1].effective_size, len(names))
     )
 
     def differs(name: str) -> bool:
@@ -147,10 +134,3 @@ def _distance(first: Floats, first_shares: Floats, second: Floats, second_shares
     _, codes = np.unique(np.concatenate([first, second]), return_inverse=True)
     gaps = np.bincount(codes, np.concatenate([first_shares, -second_shares])).cumsum()
     return float(np.abs(gaps).max())
-
-
-def _noise(first_size: float, second_size: float, tests: int = 1) -> float:
-    """The distance that two samples of one distribution exceed with probability _SIGNIFICANCE."""
-    return float(
-        np.sqrt(np.log(2 * tests / _SIGNIFICANCE) / 2 * (1 / first_size + 1 / second_size))
-    )

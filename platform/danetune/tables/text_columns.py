@@ -25,7 +25,7 @@ _MIN_SHARED_WORDS, _MIN_SHARING_LEVELS = 5, 1 / 3
 _PLAIN_WORD = r"^\pP*\pL[\pL\pM\pP]*$"
 _WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0dff])+")
 _TWO_LETTERS = re.compile(r"\D\D")
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+UNSPACED_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 # Names of people and places are shorter than the first, and sentences longer than the second.
 _UNSPACED_LENGTH, _UNSPACED_SENTENCE = 5, 15
 
@@ -53,7 +53,7 @@ def text_reason(levels: pa.Array) -> str | None:
     if pc.all(pc.ascii_is_alnum(probe)).as_py():
         return None
     words = matches(pc.utf8_split_whitespace(probe).flatten(), _PLAIN_WORD).sum() / len(probe)
-    unspaced = pc.mean(pc.count_substring_regex(probe, _UNSPACED)).as_py()
+    unspaced = pc.mean(pc.count_substring_regex(probe, UNSPACED_LETTER)).as_py()
     if words >= _SENTENCE_WORDS or unspaced >= _UNSPACED_SENTENCE:
         return SENTENCES
     if len(filled) < _MIN_LEVELS:
