@@ -7,6 +7,7 @@ from danetune.bundles.manifest import Manifest, Member, checksums
 from danetune.bundles.output import Output
 from danetune.errors import InputError
 from danetune.export.bundler import run_manifest
+from danetune.export.summaries import model_summaries
 from danetune.families.contract import Files
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
@@ -60,4 +61,5 @@ def refit_trial(
         output = fit_output(labels, fitted.valid, journal.metric, journal.table)
     files, facts = checksums(fitted.files), dict(fitted.facts)
     member = Member(predictor=fit.family, files=files, params=fit.params, facts=facts)
-    return run_manifest(journal, [member], output), fitted.files
+    summaries = model_summaries(journal, output(fitted.valid))
+    return run_manifest(journal, [member], output, summaries), fitted.files

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from danetune.bundles.manifest import Manifest, Member, checksums, damaged
 from danetune.bundles.onnx_export import with_graph
 from danetune.bundles.output import Output
+from danetune.export.summaries import entry_summaries
 from danetune.families.contract import Files
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
@@ -13,7 +14,9 @@ from danetune.selection.entries import Leader, Saved
 from danetune.selection.shipping import Shipping
 
 
-def run_manifest(journal: Journal, members: Sequence[Member], output: Output) -> Manifest:
+def run_manifest(
+    journal: Journal, members: Sequence[Member], output: Output, summaries: bytes | None = None
+) -> Manifest:
     """The manifest of a model of this run."""
     shipping = Shipping.of(journal.info.settings, journal.info.format_version)
     refusals = (shipping.refusal(member.predictor) for member in members)
@@ -23,6 +26,7 @@ def run_manifest(journal: Journal, members: Sequence[Member], output: Output) ->
         metric=journal.metric.name,
         members=tuple(members),
         output=output,
+        summaries=summaries,
         withheld=next(filter(None, refusals), None),
     )
 
@@ -51,7 +55,8 @@ class Bundler:
                 )
             )
             files |= {members[-1].path(name): content for name, content in own.items()}
-        return run_manifest(self._journal, members, entry.output), files
+        summaries = entry_summaries(self._journal, entry)
+        return run_manifest(self._journal, members, entry.output, summaries), files
 
     def with_onnx(self, entry: Leader) -> tuple[Manifest, Files]:
         """The bundle, with `model.onnx` if its family supports one."""

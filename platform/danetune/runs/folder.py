@@ -267,7 +267,9 @@ class RunFolder:
                 "table": dataset.info,
             }
             self.journals.append(
-                Journal.start(folder, info.model_copy(update=own), dataset.held_out)
+                Journal.start(
+                    folder, info.model_copy(update=own), dataset.held_out, dataset.summaries
+                )
             )
         if several:
             write_info(self.folder, info.model_copy(update={"folders": tuple(names)}))

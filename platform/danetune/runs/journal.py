@@ -13,7 +13,7 @@ import safetensors.numpy
 from pyarrow import parquet
 from safetensors import SafetensorError
 
-from danetune.bundles.manifest import damaged, read_versioned
+from danetune.bundles.manifest import SUMMARIES, damaged, read_versioned
 from danetune.errors import InputError
 from danetune.families.contract import Files
 from danetune.metrics.custom import or_nan
@@ -24,6 +24,7 @@ from danetune.runs.findings import Findings
 from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, Stored, StoredModel
 from danetune.runs.retention import kept_keys, kept_models
 from danetune.storage import Folder
+from danetune.tables.summaries import Summaries
 from danetune.user_code import Source
 
 RUN = "run.json"
@@ -74,7 +75,11 @@ class Journal:
             self.fits = {fit.number: fit for fit in pool.map(self._read, sorted(latest.values()))}
 
     @classmethod
-    def start(cls, folder: Folder, info: RunInfo, held_out: pa.Table) -> "Journal":
+    def start(
+        cls, folder: Folder, info: RunInfo, held_out: pa.Table, summaries: Summaries | None = None
+    ) -> "Journal":
+        if summaries:
+            folder.write(f"records/{SUMMARIES}", summaries.to_bytes())
         folder.write(f"records/{_HELD_OUT}", parquet_bytes(held_out))
         write_info(folder, info)
         return cls(folder)
@@ -119,6 +124,14 @@ class Journal:
     def held_out(self) -> pa.Table:
         with self._reading(f"records/{_HELD_OUT}"):
             return parquet.ParquetFile(pa.BufferReader(self._records.read(_HELD_OUT))).read()
+
+    @cached_property
+    def summaries(self) -> Summaries | None:
+        """Those of the table's features. A run of format 1 recorded none."""
+        if not self._records.has(SUMMARIES):
+            return None
+        with self._reading(f"records/{SUMMARIES}"):
+            return Summaries.from_bytes(self._records.read(SUMMARIES))
 
     @property
     def trials(self) -> list[Fit]:

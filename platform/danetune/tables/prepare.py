@@ -20,6 +20,7 @@ from danetune.tables.roles import Roles
 from danetune.tables.schema import Schema
 from danetune.tables.shards import cut_shards, load_shards, role_table
 from danetune.tables.splits import COPY_OF, UNUSED, VALID, count_rows, describe_split, is_tiny
+from danetune.tables.summaries.columns import summarise_file
 from danetune.tables.tasks import TaskHint
 
 _MANY_COPIES = 0.25
@@ -48,6 +49,7 @@ def prepare(
     counts = [count_rows(roles, side) for side in (TRAIN, VALID, TEST)]
     scheme = assign_folds(roles, target, settings, seed)
     _group_copies(roles)
+    summaries = summarise_file(files[TRAIN], schema, settings)
     fingerprint = hashlib.sha256(
         repr((schema.names(), target.name, target.classes, target.positive)).encode()
     )
@@ -86,7 +88,7 @@ def prepare(
         role_table(file_roles, scored_rows(file_roles)) for file_roles in roles.values()
     )
     local = any(file.system.type_name == "local" for file in lazy_files)
-    return Dataset(info, shards, held_out.combine_chunks(), lazy=bool(lazy_files), local=local)
+    return Dataset(info, shards, held_out.combine_chunks(), bool(lazy_files), local, summaries)
 
 
 def _group_copies(files: dict[int, Roles]) -> None:

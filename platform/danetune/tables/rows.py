@@ -90,10 +90,10 @@ class Rows:
             part_count = min(part_count, max(3, _SAMPLE_BYTES // part_bytes))
         chosen = np.linspace(0, len(sizes) - 1, part_count).round().astype(int)
         ends = sizes[chosen].cumsum()
-        sample_size = np.clip(_SAMPLE_CELLS // len(self.names), SAMPLE_ROWS // 10, SAMPLE_ROWS)
+        size = min(sample_size(len(self.names)), ends[-1])
         # The schema must not depend on the run's seed.
         rng = np.random.default_rng(0)
-        indices = np.sort(rng.choice(ends[-1], min(sample_size, ends[-1]), replace=False))
+        indices = np.sort(rng.choice(ends[-1], size, replace=False))
         skipped = sizes.cumsum()[chosen] - ends
         return np.asarray(indices + skipped[np.searchsorted(ends, indices, side="right")])
 
@@ -125,6 +125,11 @@ class Rows:
                 if len(others := part_cells.filter(pc.invert(pc.is_in(part_cells, seen)))):
                     return pa.concat_arrays([cells, others[:SAMPLE_ROWS]])
         return cells
+
+
+def sample_size(columns: int) -> int:
+    """How many rows to sample from a table of this width."""
+    return int(np.clip(_SAMPLE_CELLS // columns, SAMPLE_ROWS // 10, SAMPLE_ROWS))
 
 
 def blocks(part: Part, columns: Sequence[_Column]) -> Iterator[Sequence[_Column]]:
