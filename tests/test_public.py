@@ -22,6 +22,9 @@ SIGNATURES = {
     "resume": lambda run, *, budget=None, trials=None, depth=None, width=None, shortcut=None,
         seeds=None, teacher=None, metric=None, address=None, quiet=False: ...,
     "load": lambda path: ...,
+    "drift": lambda model, table, **reading: ...,
+    "compare": lambda first, second, table, *, metric=None, positive=None, costs=None,
+        **reading: ...,
     "Run": lambda path, teacher=None: ...,
     "Run.load": lambda self, name="best": ...,
     "Run.refit": lambda self, trial, table=None, valid=None, test=None: ...,
@@ -60,6 +63,8 @@ COMMANDS = {
     "export": ("RUN", "trial out table valid test"),
     "predict": ("MODEL TABLE", f"{READING} month_first id explain out adverse threshold positive"),
     "evaluate": ("MODEL TABLE", f"{READING} month_first by csv metric threshold positive costs"),
+    "drift": ("MODEL TABLE", f"{READING} month_first csv check"),
+    "compare": ("MODEL MODEL TABLE", f"{READING} month_first csv metric positive costs"),
     "inspect": ("TABLE", f"{TABLE} month_first seed"),
     "report": ("RUN", ""),
 }

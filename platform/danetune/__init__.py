@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from danetune.api import InputError, Model, Run, RunError, load, resume, sweep, tune
+    from danetune.api.monitoring import compare, drift
     from danetune.estimators import DANetClassifier, DANetRegressor
 
 __version__ = "0.1.0"
@@ -15,6 +16,8 @@ __all__ = [
     "Model",
     "Run",
     "RunError",
+    "compare",
+    "drift",
     "load",
     "resume",
     "sweep",

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from danetune.api.monitoring import compare, drift
 from danetune.api.run import Run, load
 from danetune.bundles.model import Model
 from danetune.errors import InputError, RunError
 from danetune.settings import make_settings, merge_settings, read_config
 
 __all__ = ["InputError", "Model", "Run", "RunError", "load", "resume", "sweep", "tune"]
+__all__ += ["compare", "drift"]
 
 
 def tune(table: object = None, target: str | None = None, **settings: Any) -> Run:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from danetune import __version__
-from danetune.cli import model_commands, run_commands
+from danetune.cli import model_commands, monitor_commands, run_commands
 from danetune.cli.examples import examples
 
 app = typer.Typer(
@@ -42,6 +42,8 @@ for _command in (
     run_commands.export,
     model_commands.predict,
     model_commands.evaluate,
+    monitor_commands.drift,
+    monitor_commands.compare,
     run_commands.inspect,
     run_commands.report,
 ):

@@ -39,6 +39,14 @@ EXAMPLES = {
         "Score a later month": "evaluate runs/churn march.csv",
         "Score each region too": "evaluate runs/churn march.csv --by region",
     },
+    "drift": {
+        "Check this month's rows": "drift runs/churn march.csv",
+        "Fail a scheduled job on drift": "drift runs/churn march.csv --csv --check",
+    },
+    "compare": {
+        "See whether a new model is better": "compare runs/churn runs/churn-march april.csv",
+        "Decide by another metric": "compare runs/churn runs/churn-march april.csv --metric f1",
+    },
     "inspect": {
         "See the columns, the task and the split": "inspect churn.csv --target churn",
         "Read a sheet whose header is its third row": "inspect book.xlsx --sheet 2026 --header 3",
