@@ -227,6 +227,7 @@ def test_the_sample_is_bounded_and_uniform(watched, monkeypatch):
 def test_a_sorted_file_of_which_few_parts_are_sampled_is_quiet(tmp_path, monkeypatch):
     monkeypatch.setattr(table_rows, "LAZY_BYTES", 0)
     monkeypatch.setattr(table_rows, "_SAMPLE_BYTES", 0)
+    monkeypatch.setattr("danetune.tables.readers.parquet.PART_BYTES", 1)
     rows = fresh(6000, 0)[["height", "children", "label"]].sort_values("height")
     (folder := tmp_path / "parts").mkdir()
     for n in range(12):

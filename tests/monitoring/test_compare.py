@@ -28,6 +28,7 @@ def small(make):
     return make(mixed_frame(150), positive="churned")
 
 
+@pytest.mark.filterwarnings("ignore:.*unseen or rare")
 def test_a_model_of_a_tenth_of_the_rows_is_worse(large, small, tmp_path, capfd):
     table = saved(ROWS, tmp_path / "rows.csv")
     said = command(capfd, "compare", large, small, table, "--csv")

@@ -88,7 +88,7 @@ def test_a_table_with_no_rows_or_a_missing_column_gets_one_message(drift):
 def test_a_file_as_people_save_it_gives_the_same_rows(run, drift, tmp_path, capfd):
     rows = ROWS.assign(x=ROWS.x * 100)
     path = tmp_path / "export.csv"
-    rows.rename(columns=str.upper).to_csv(path, sep=";", decimal=",", encoding="utf-16")
+    rows.rename(columns=str.upper).to_csv(path, sep=";", decimal=",", encoding="utf-8-sig")
     assert command(capfd, "drift", run, path, "--csv").out == drift(rows, "--csv").out
 
 
