@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from danetune.api import InputError, Model, Run, RunError, load, resume, sweep, tune
+    from danetune.api import InputError, Model, Run, RunError, load, resume, retrain, sweep, tune
     from danetune.estimators import DANetClassifier, DANetRegressor
 
 __version__ = "0.1.0"
@@ -17,6 +17,7 @@ __all__ = [
     "RunError",
     "load",
     "resume",
+    "retrain",
     "sweep",
     "tune",
 ]

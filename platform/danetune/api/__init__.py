@@ -1,5 +1,6 @@
 """danetune from Python. Settings are the flags' names with underscores, as in a job's YAML."""
 
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from danetune.bundles.model import Model
 from danetune.errors import InputError, RunError
 from danetune.settings import make_settings, merge_settings, read_config
 
-__all__ = ["InputError", "Model", "Run", "RunError", "load", "resume", "sweep", "tune"]
+__all__ = ["InputError", "Model", "Run", "RunError", "load", "resume", "retrain", "sweep", "tune"]
 
 
 def tune(table: object = None, target: str | None = None, **settings: Any) -> Run:
@@ -50,6 +51,15 @@ def resume(
     return resume_run(time.monotonic(), run, changes | grid | {"metric": metric}, quiet)
 
 
+def retrain(run: str | Path | Run, table: object, **settings: Any) -> Run:
+    """Fit the configurations that a run delivered on a new table, with no search, as a new run.
+
+    It keeps the run's settings and columns, but not its `valid`, `test` or ways of reading a file.
+    A run that had a `teacher`, or a `metric` of the user's own, must be given it again.
+    """
+    return retrain_run(time.monotonic(), os.fspath(run), table, settings)
+
+
 def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:
     """`began` is when the budget started to run, on `time.monotonic`'s clock."""
     given = {key: value for key, value in keys.items() if value is not None}
@@ -68,3 +78,12 @@ def resume_run(began: float, run: str | Path, changes: dict[str, Any], quiet: bo
     from danetune.runs.folder import resumed_settings
 
     return run_job(resumed_settings(str(run), changes), began, quiet=quiet)
+
+
+def retrain_run(began: float, run: str, table: object, keys: dict[str, Any]) -> Run:
+    from danetune.api.flow import run_job
+    from danetune.api.retraining import retraining
+
+    quiet = keys.pop("quiet", False)
+    settings, origin = retraining(run, table, keys)
+    return run_job(settings, began, quiet=quiet, origin=origin)

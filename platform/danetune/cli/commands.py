@@ -39,6 +39,7 @@ for _command in (
     run_commands.tune,
     run_commands.sweep,
     run_commands.resume,
+    run_commands.retrain,
     run_commands.export,
     model_commands.predict,
     model_commands.evaluate,

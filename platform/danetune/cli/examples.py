@@ -27,6 +27,12 @@ EXAMPLES = {
         "Search for half an hour more": "resume runs/churn --budget 30m",
         "Add a depth to a sweep, and have five seeds": "resume runs/grid --depth 32 --seeds 5",
     },
+    "retrain": {
+        "Fit a run's models on newer rows": "retrain runs/march all.csv --out runs/april",
+        "Test on rows that no search has seen, within ten minutes": (
+            "retrain runs/march all.csv --test april.csv --budget 10m --out runs/april"
+        ),
+    },
     "export": {"Make a bundle of one trial": "export runs/churn --trial 12 --out bundles/churn"},
     "predict": {
         "Use a run's best model": "predict runs/churn new.csv --id customer --out scores.csv",

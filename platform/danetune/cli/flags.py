@@ -116,6 +116,14 @@ RESUME = (
     Flag("metric", "MODULE:FUNCTION", "A metric of your own, which must be named again.", True),
     ADDRESS,
 )
+RETRAIN = (
+    *(flag for flag in SEARCH if flag.name in ("out", "resume", "keep_training_data", "log_to")),
+    *(flag for flag in TABLE if flag.name in ("valid", "test")),
+    Flag("holdout", "FRACTION", "The share of rows to test on. Default: the run's."),
+    Flag("seed", "N", "Seeds the splits and the fits. Default: the run's."),
+    Flag("budget", "90s|10m|2h", "A limit on the wall-clock time. Default: none."),
+    *(flag for flag in RESUME if flag.name in ("teacher", "metric")),
+)
 WIDEN = (
     Flag("depth", "20,32", "Depths to add to the grid."),
     Flag("width", "5,8", "Widths to add to the grid."),

@@ -107,12 +107,14 @@ class Teacher:
 
     pool: rows that earlier fits have labelled, the newest first.
     share: takes the rows that this fit labels, for later ones.
+    rows: how many rows to label, to repeat a fit in which the clock decided that.
     """
 
     predict: Callable[[pa.Table], np.ndarray]
     rows_per_second: float
     pool: Sequence[PoolShard] = ()
     share: Callable[[LabelledRows], None] = lambda _: None
+    rows: int | None = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,12 @@ from danetune.families import find_family
 from danetune.report.cautions import find_cautions
 from danetune.report.chapters.formatting import cost_phrase, error_sentence, size
 from danetune.report.omissions import omissions
-from danetune.report.provenance import student_or_direct, validation_notes
+from danetune.report.provenance import (
+    describe_origin,
+    may_reuse_test_rows,
+    student_or_direct,
+    validation_notes,
+)
 from danetune.report.results import cells_sheet, leaderboard_sheet, members_sheet, ranking_sheet
 from danetune.report.sheets import Cell, Sheet, escape, shown
 from danetune.report.sweeps import sweep_sentences
@@ -104,13 +109,15 @@ def _about_models(board: Leaderboard) -> list[str]:
     if not (entries := board.entries()):
         return list(omissions(board)) or ["There is no model yet."]
     table = board.journal.table
+    whose = "this run's " * may_reuse_test_rows(table)
     sentences = [
+        describe_origin(board.journal),
         f"{_chosen(board, entries[0])} "
         + (
-            f"The {counted(table.test_rows, 'test row')} played no part in model selection."
+            f"The {counted(table.test_rows, 'test row')} played no part in {whose}model selection."
             if table.test_rows
             else "With no test rows, expect new rows to score a little worse."
-        )
+        ),
     ]
     sentences.append(_primary_against_ensemble(board, entries))
     sentences += [

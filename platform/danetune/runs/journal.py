@@ -21,6 +21,7 @@ from danetune.metrics.recorded import RecordedScores, table_metric
 from danetune.metrics.user_function import UserFunction
 from danetune.runs.cells import complete_cells
 from danetune.runs.findings import Findings
+from danetune.runs.origin import Origin, read_origin
 from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, Stored, StoredModel
 from danetune.runs.retention import kept_keys, kept_models
 from danetune.storage import Folder
@@ -119,6 +120,11 @@ class Journal:
     def held_out(self) -> pa.Table:
         with self._reading(f"records/{_HELD_OUT}"):
             return parquet.ParquetFile(pa.BufferReader(self._records.read(_HELD_OUT))).read()
+
+    @cached_property
+    def origin(self) -> Origin | None:
+        """Where a retrained run has its configurations from."""
+        return read_origin(self.folder) if self.info.settings.retrained_from else None
 
     @property
     def trials(self) -> list[Fit]:

@@ -88,6 +88,8 @@ class FitSpec(Frozen):
     `round` counts the longer rounds that were to follow a student or a full fit.
     `discount` is the share of its validation error that is left out when fits are ranked, for what
     a score cannot show. A refit's is added to its parent's.
+    `repeats` is set in a retrained run, to the number of the search's fit that this one repeats.
+    `augmented` is how many rows a student is to label, if the clock does not decide that.
     """
 
     kind: Kind = "search"
@@ -102,6 +104,8 @@ class FitSpec(Frozen):
     teachers: tuple[TeacherSpec, ...] = ()
     round: int = 0
     discount: float = 0.0
+    repeats: int | None = None
+    augmented: int | None = None
 
     @property
     def is_trial(self) -> bool:

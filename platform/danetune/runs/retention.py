@@ -14,9 +14,10 @@ def kept_models(fits: Collection[Fit], metric: Metric) -> dict[int, tuple[Fit, S
     """The ended fold-0 fits whose models are kept, by number, best first.
 
     These are the best KEPT_PER_FAMILY of each family's trials and of each round's students, all
-    full fits, the parents of folds and refits, and the teachers of running fits.
+    full fits and planned fits, the parents of folds and refits, and the teachers of running fits.
     """
     needed = {fit.parent for fit in fits if fit.kind in ("fold", "refit")}
+    needed |= {fit.number for fit in fits if fit.repeats is not None}
     teachers = (teacher for fit in fits if not fit.ended for teacher in fit.teachers)
     needed |= {number for teacher in teachers for number in teacher.fits}
     kept, ranks = {}, Counter[tuple[str, bool, int]]()

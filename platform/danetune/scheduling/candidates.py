@@ -23,9 +23,10 @@ REQUIRED = math.inf
 
 
 class Candidate(NamedTuple):
-    """`kind` is a record's kind, or `retry`. `source` is the fit that it repeats or is timed by.
+    """`kind` is a record's kind, `retry` or `planned`. `source` is the fit that it repeats or is
+    timed by.
 
-    `placed` is set where `devices.py` has chosen its request.
+    `placed` is set where `devices.py` has chosen its request. `limit` is a planned fit's seconds.
     """
 
     search: FamilySearch
@@ -38,6 +39,7 @@ class Candidate(NamedTuple):
     rows: int | None = None
     round: int = 0
     placed: Request | None = None
+    limit: float | None = None
 
     @property
     def request(self) -> Request:

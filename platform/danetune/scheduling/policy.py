@@ -13,6 +13,7 @@ from danetune.scheduling.candidates import REQUIRED, Candidate, Candidates
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Capacity, admits
 from danetune.scheduling.promotions import early_promotions, full_fits, longer_fits, rival_full_fits
+from danetune.scheduling.retraining import planned_fits
 from danetune.scheduling.state import RunState
 from danetune.scheduling.students import StudentSearch
 
@@ -112,6 +113,8 @@ def _follow_ups(table: Candidates) -> list[Candidate]:
 
 def _ready_follow_ups(table: Candidates) -> list[Candidate]:
     """They wait for the search to end, or until they need the rest of the budget."""
+    if table.state.problem.plan:
+        return list(planned_fits(table))
     config, running = table.config, any(search.running_trials for search in table.weights)
     if not table.options.follow_ups or (running and not table.trials):
         return []

@@ -351,6 +351,7 @@ def _explanation(chosen: Decision, runner_up: Decision | None, time_left: float)
     def describe(decision: Decision) -> str:
         candidate, fit = decision.candidate, decision.fit
         kind = f"fold {fit.fold}" if candidate.kind == "fold" else candidate.kind
+        kind = f"planned {fit.kind}" if kind == "planned" else kind
         if kind == "search" and candidate.source:
             kind = "portfolio entry"
         elif kind == "search":

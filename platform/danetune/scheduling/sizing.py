@@ -17,7 +17,7 @@ def new_fit(table: Candidates, candidate: Candidate) -> Fit:
     if candidate.source:
         spec, seconds = _SIZERS[candidate.kind](table, candidate, candidate.source)
     else:
-        spec, seconds = candidate.spec or _trial(table, candidate.search), None
+        spec, seconds = candidate.spec or _trial(table, candidate.search), candidate.limit
     allowed = min(seconds, table.left) if table.timed and seconds else None
     gpus, cpus = candidate.request
     return spec.numbered(table.state.next_number, allowed=allowed, gpus=gpus, cpus=cpus)

@@ -185,7 +185,9 @@ class Leaderboard:
         The longer a net trains on the labels, the more overconfident it is. A student is not.
         """
         journal, metric = self.journal, self.journal.metric
-        full = [fit for fit in fits if (fit.family, fit.kind) == (leading.family, "full")]
+        # A retrained run repeats a full fit as a fixed trial.
+        own = (fit for fit in fits if fit.family == leading.family and not fit.teachers)
+        full = [fit for fit in own if fit.kind == "full" or fit.repeats is not None]
         if not (full and metric.name in _OF_PROBABILITIES and journal.info.format_version > 1):
             return leading
 

@@ -66,6 +66,14 @@ class ReadOptions(Frozen):
     timezone: Zone | None = None
 
 
+# The settings that `retrain` takes.
+RETRAIN_KEYS = (
+    *("out", "resume", "valid", "test", "holdout", "seed", "budget", "metric", "teacher"),
+    *("keep_training_data", "log_to", *ReadOptions.model_fields),
+    *("gpus_per_trial", "cpus_per_trial", "max_concurrent", "address"),
+)
+
+
 class Decision(Frozen):
     """What one call of a binary model may override."""
 
@@ -169,6 +177,7 @@ class Settings(Frozen):
     """A job: its tables, what to search, and where.
 
     `fixed` is by family, then by a configuration's name, then by parameter.
+    `retrained_from` is set by `retrain` alone, and only records which run that was given.
     """
 
     tables: tuple[TableSettings, ...] = Field(min_length=1)
@@ -195,6 +204,7 @@ class Settings(Frozen):
     resume: bool = False
     warm_start: Location | None = None
     log_to: Annotated[tuple[Tracker, ...], COMMAS] = ()
+    retrained_from: str | None = None
 
     @field_serializer("search_spaces", when_used="json-unless-none")
     def _absolute(self, folder: str) -> str:
@@ -250,6 +260,6 @@ class Settings(Frozen):
     @property
     def seconds(self) -> float | None:
         """The effective time budget. None means that no decision may depend on a clock."""
-        if self.grid:
+        if self.grid or self.retrained_from:
             return self.budget
         return self.budget or (None if self.counts_trials or self.all_fixed else DEFAULT_BUDGET)

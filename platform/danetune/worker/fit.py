@@ -205,7 +205,7 @@ def _make_job(task: FitTask, fold: Fold, device: str, sender: _Sender) -> FitJob
     fit, teacher = task.fit, None
     if task.teachers:
         teacher = make_teacher(task.teachers, fold.info.target, fit.cpus)
-        teacher = replace(teacher, pool=sender.pool(), share=sender.share)
+        teacher = replace(teacher, pool=sender.pool(), share=sender.share, rows=fit.augmented)
     fold = replace(
         fold,
         number=fit.fold,
