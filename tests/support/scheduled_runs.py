@@ -6,9 +6,10 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from danetune.api.family_choice import choose_families
+from danetune.api.family_choice import choose_families, planned_families
 from danetune.api.prepare import prepare_table, search_options
 from danetune.api.publisher import Publisher
+from danetune.api.retraining import retraining
 from danetune.features.cache import Cache
 from danetune.features.fold import Fold
 from danetune.runs.folder import claim
@@ -45,9 +46,22 @@ def scheduled_run(out, table, *, fits=None, sweep=False, seconds=None, policy=No
     """
     given = {"table": table, "target": "label", "families": "danet,lightgbm", "out": out}
     settings = make_settings(given | {"trials": 2, "folds": 3, "set": SMALL} | keys, sweep=sweep)
-    prepared = prepare_table(settings.tables[0], settings, choose_families(settings))
+    return _run(out, settings, choose_families(settings), None, fits, seconds, policy)
+
+
+def scheduled_retrain(run, table, out, *, fits=None, **keys):
+    """The same for `retrain`."""
+    settings, origin = retraining(str(run), table, keys | {"out": out})
+    return _run(out, settings, planned_families(settings, origin), origin, fits)
+
+
+def _run(out, settings, families, origin, fits, seconds=None, policy=None):
+    prepared = prepare_table(settings.tables[0], settings, families, origin=origin)
     dataset, problem = prepared.dataset, prepared.problem
-    with claim(Folder.at(out), resume=True) as job, tempfile.TemporaryDirectory() as scratch:
+    with (
+        claim(Folder.at(out), resume=True, origin=origin) as job,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         job.open(settings, [(dataset, problem.metric.name)])
         (journal,) = job.journals
         journal.score_with(problem.metric_source)

@@ -9,6 +9,7 @@ from danetune.errors import InputError
 from danetune.families import all_families, find_family
 from danetune.families.contract import Family
 from danetune.families.outside import TEACHER, teacher_family
+from danetune.runs.origin import Origin
 from danetune.search.spaces import prefixed
 from danetune.settings import Settings
 from danetune.tables.dataset import TableInfo
@@ -30,6 +31,16 @@ def choose_families(settings: Settings) -> list[Family]:
         chosen = [f for f in known.values() if f.default or f.name in settings.fixed]
     check_families(settings, [*chosen, TEACHER] if settings.teacher else chosen)
     if settings.teacher:
+        chosen.append(teacher_family(settings.teacher, settings.seconds))
+    return chosen
+
+
+def planned_families(settings: Settings, origin: Origin) -> list[Family]:
+    """For `retrain`. A teacher is imported as the settings name it, and never as the plan does."""
+    names = dict.fromkeys(planned.spec.family for planned in origin.search.plan)
+    chosen = [find_family(name) for name in names if name != TEACHER.name]
+    check_families(settings, chosen)
+    if settings.teacher and TEACHER.name in names:
         chosen.append(teacher_family(settings.teacher, settings.seconds))
     return chosen
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from danetune.api.clock import MAX_PAUSE_SECONDS, Clock
-from danetune.api.family_choice import choose_families
+from danetune.api.family_choice import choose_families, planned_families
 from danetune.api.interrupts import Interrupts, handling_interrupts
 from danetune.api.libraries import MissingLibraries, packages, start_probe, uses_gpus
 from danetune.api.optional_tables import with_present_tables
@@ -25,6 +25,7 @@ from danetune.families.probe import PATIENCE_SECONDS, Probe
 from danetune.report.terminal import Terminal
 from danetune.runs.folder import RunFolder, choose_folder, claim
 from danetune.runs.journal import read_info
+from danetune.runs.origin import Origin
 from danetune.scheduling.artifact_cache import ArtifactCache
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.pools import Pools
@@ -65,10 +66,11 @@ class _Cluster:
     probe: Probe
 
 
-def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
+def run_job(settings: Settings, began: float, *, quiet: bool, origin: Origin | None = None) -> Run:
+    """`origin` is for a new run of `retrain`."""
     with (
         handling_interrupts() as interrupts,
-        _claimed(settings, began, Terminal(quiet=quiet), interrupts) as job,
+        _claimed(settings, began, Terminal(quiet=quiet), interrupts, origin) as job,
     ):
         connect = cache(partial(_connect, job))
         with interrupts.aborting():
@@ -83,18 +85,23 @@ def run_job(settings: Settings, began: float, *, quiet: bool) -> Run:
     if interrupts.requested():
         raise Stopped(f"The run so far is in {job.run.folder.location}")
     if not searched:
-        job.terminal.say("This run is over. To extend it, resume it with --budget or --trials.")
+        advice = "" if job.run.origin else " To extend it, resume it with --budget or --trials."
+        job.terminal.say(f"This run is over.{advice}")
     return Run(job.run.folder.uri)
 
 
 @contextmanager
 def _claimed(
-    settings: Settings, began: float, terminal: Terminal, interrupts: Interrupts
+    settings: Settings,
+    began: float,
+    terminal: Terminal,
+    interrupts: Interrupts,
+    origin: Origin | None,
 ) -> Iterator[_Job]:
     """Check what needs no data, and lock the run folder."""
     # Arrow ignores a container's limit, and Ray tells a job's driver to use one thread.
     pa.set_cpu_count(joblib.cpu_count())
-    families = choose_families(settings)
+    families = [] if settings.retrained_from else choose_families(settings)
     settings, skipped = with_present_tables(settings)
     terminal.say(*skipped, style="yellow")
     folder = choose_folder(settings)
@@ -102,7 +109,10 @@ def _claimed(
         from danetune.cluster.tracking import check_trackers
 
         check_trackers(settings.log_to, folder)
-    with claim(folder, resume=settings.resume) as run, ExitStack() as stack:
+    with claim(folder, resume=settings.resume, origin=origin) as run, ExitStack() as stack:
+        run.require_same_origin(settings)
+        if run.origin:
+            families = planned_families(settings, run.origin)
         budget = None if settings.seconds is None else settings.seconds - run.spent
         clock = Clock(began, budget)
         stack.enter_context(run.counting_seconds(clock.elapsed))
@@ -131,7 +141,12 @@ def _prepare(job: _Job, meanwhile: Callable[[], object]) -> list[PreparedTable]:
             "reading",
             lambda: [
                 prepare_table(
-                    table, settings, job.families, legacy=legacy, earlier=recorded.get(place)
+                    table,
+                    settings,
+                    job.families,
+                    legacy=legacy,
+                    earlier=recorded.get(place),
+                    origin=job.run.origin,
                 )
                 for place, table in enumerate(settings.tables)
             ],

@@ -51,6 +51,7 @@ class MissingLibraries:
         """The tables without those families, and the notices. Refuses if the run needs one."""
         errors, notices = self._errors(nodes), []
         needed = {*settings.families, *settings.fixed, *_fitted_earlier(run)} if errors else set()
+        needed |= {planned.spec.family for table in tables for planned in table.problem.plan}
         remaining = list(tables)
         for package, error in errors.items():
             names = [family.name for family in self._families if family.package == package]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from danetune.api.family_choice import able_to_train
 from danetune.api.metric_choice import check_metric, choose_metric, metric_notices
@@ -13,15 +14,18 @@ from danetune.families.contract import Family
 from danetune.families.outside import TEACHER
 from danetune.metrics import Metric, task_hint
 from danetune.runs.folder import durable_path, earlier_cells
+from danetune.runs.origin import Origin, Search
 from danetune.runs.records import FORMAT_VERSION, Fit, FitSpec
 from danetune.search.fixed import fixed_trials, sweep_cells
+from danetune.search.plan import plan_for
 from danetune.search.problem import Problem, SearchOptions
 from danetune.search.spaces import Space, load_space
 from danetune.search.warm_start import earlier_run, warm_started
 from danetune.selection.shipping import Shipping
 from danetune.settings import Settings, TableSettings
 from danetune.storage import Folder
-from danetune.tables.dataset import Dataset, TableInfo
+from danetune.tables.cautions import REUSED_ROWS, Caution
+from danetune.tables.dataset import FOLD, TEST, TIME, Dataset, TableInfo
 from danetune.tables.prepare import prepare
 
 
@@ -40,19 +44,25 @@ def prepare_table(
     *,
     legacy: bool = False,
     earlier: TableInfo | None = None,
+    origin: Origin | None = None,
 ) -> PreparedTable:
     """`legacy` is for a run of format 1, which keeps the schema and splits it began with.
 
-    `earlier` is the table as a resumed run recorded it.
+    `earlier` is the table as a resumed run recorded it. `origin` is for `retrain`.
     """
     source, hint = check_metric(table), task_hint(table.asked_metric)
-    dataset = prepare(table, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=earlier)
+    like = origin.table if origin else None
+    dataset = prepare(
+        table, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=earlier, like=like
+    )
+    if origin and table.test is None:
+        dataset = _with_reuse_caution(dataset, origin.search)
     dataset, metric = choose_metric(table, dataset, source)
     info, task = dataset.info, dataset.info.target.task
 
     able = [family for family in families if task in family.tasks]
     teaches = any(family.name == TEACHER.name for family in able)
-    if settings.teacher and not teaches and len(settings.tables) == 1:
+    if settings.teacher and not (teaches or origin) and len(settings.tables) == 1:
         needs = "a regressor" if task == "regression" else "a classifier with predict_proba"
         raise InputError(
             f"The teacher {settings.teacher} cannot learn {info.target.name!r}, which is {task}. "
@@ -67,9 +77,30 @@ def prepare_table(
         notices.append("This run trains no student, so its teacher is only scored.")
     if settings.grid and settings.counts_trials:
         notices.append("A sweep's trials are its grid and its seeds, so it ignores a trial limit.")
-    cells = earlier_cells(settings, info.name)
-    problem = make_problem(table, settings, able, info, dataset.held_out, metric, cells)
+    if origin:
+        plan, spaces = plan_for(origin.search, info, able, settings.seed)
+        given = table.valid is not None, bool(table.time)
+        problem = Problem(info, dataset.held_out, metric, spaces, {}, *given, plan=plan)
+    else:
+        cells = earlier_cells(settings, info.name)
+        problem = make_problem(table, settings, able, info, dataset.held_out, metric, cells)
     return PreparedTable(table, dataset, replace(problem, metric_source=source), tuple(notices))
+
+
+def _with_reuse_caution(dataset: Dataset, search: Search) -> Dataset:
+    """Unless the test rows are the search's own, or later than every row that it chose by."""
+    info, tested = dataset.info, dataset.held_out.filter(pc.field(FOLD) == TEST)
+    if not info.test_rows or info.fingerprint == search.fingerprint:
+        return dataset
+    if search.latest is not None and pc.min(tested[TIME]).as_py() > search.latest:
+        return dataset
+    message = (
+        "No model of this run was trained on a test row, but the configurations were chosen by an "
+        "earlier search. If this table includes that search's rows, some of them now test, and "
+        "the scores may be a little too good. For scores that cannot be, give new rows as --test."
+    )
+    cautions = (*info.cautions, Caution(code=REUSED_ROWS, message=message))
+    return replace(dataset, info=info.model_copy(update={"cautions": cautions}))
 
 
 def make_problem(
@@ -138,7 +169,7 @@ def search_options(settings: Settings, format_version: int = FORMAT_VERSION) -> 
         # A sweep's seeds are cells of its grid.
         seeds=1 if settings.grid else settings.seeds,
         max_concurrent=settings.max_concurrent,
-        asha=settings.asha,
+        asha=settings.asha and not settings.retrained_from,
         follow_ups=settings.runs_follow_ups,
         families_named=bool(settings.families),
         gpus_per_trial=settings.gpus_per_trial,

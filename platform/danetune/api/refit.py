@@ -46,7 +46,10 @@ def refit_trial(
             )
     hint = task_hint(own.asked_metric)
     legacy = journal.info.format_version == 1
-    dataset = prepare(own, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=journal.table)
+    like = journal.origin.table if journal.origin else None
+    dataset = prepare(
+        own, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=journal.table, like=like
+    )
     require_same_data(journal.info, dataset, journal.folder)
     keep_rare = Shipping.of(settings, journal.info.format_version).keeps_rare_levels(fit.family)
     with TemporaryDirectory() as cache:

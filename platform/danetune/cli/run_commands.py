@@ -12,6 +12,7 @@ from danetune.cli.flags import (
     MOVED,
     READING,
     RESUME,
+    RETRAIN,
     SEARCH,
     TABLE,
     WIDEN,
@@ -49,6 +50,20 @@ def resume(context: typer.Context, run: Annotated[str, RUN_ARGUMENT], **flags: A
 
     with suppress(Stopped):
         resume_run(context.obj, run, without_unset(flags))
+
+
+@with_flags(Options=RETRAIN, Cluster=CLUSTER, Reading=READING)
+def retrain(
+    context: typer.Context,
+    run: Annotated[str, RUN_ARGUMENT],
+    table: Annotated[str, TABLE_ARGUMENT],
+    **flags: Any,
+) -> None:
+    """Fit a run's delivered configurations on new rows, with no search, as a new run."""
+    from danetune.api import retrain_run
+
+    with suppress(Stopped):
+        retrain_run(context.obj, run, table, without_unset(flags))
 
 
 @with_flags(Options=MOVED)

@@ -10,14 +10,14 @@ from danetune.selection.gaps import gap
 from danetune.selection.intervals import units
 from danetune.selection.leaderboard import Leaderboard
 from danetune.storage import Folder
-from danetune.tables.cautions import Caution
+from danetune.tables.cautions import REUSED_ROWS, Caution
 from danetune.tables.dataset import TableInfo
 from danetune.tables.outliers import wild_values
 from danetune.tables.wording import counted, listed
 
 NO_SIGNAL = "no_signal"
 # These say what was done, or what the models hold. Any other code casts doubt on the scores.
-_NO_DOUBT = ("training_data", "outliers", "column_left_out", "dates")
+_NO_DOUBT = ("training_data", "outliers", "column_left_out", "dates", REUSED_ROWS)
 # With 40 rows, the 95% interval of an accuracy is up to 30 points wide. With 10 rows of a class,
 # or 10 groups, each one moves a recall or a mean by 10 points.
 _FEWEST_ROWS, _FEWEST_RARE, _FEWEST_GROUPS = 40, 10, 10

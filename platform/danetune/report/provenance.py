@@ -2,12 +2,32 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from danetune.runs.journal import Journal
 from danetune.runs.records import Fit, ranked
 from danetune.selection.bags import model_of
 from danetune.selection.entries import Ensemble, Leader
 from danetune.selection.leaderboard import Leaderboard
+from danetune.tables.cautions import REUSED_ROWS
 from danetune.tables.dataset import TableInfo
 from danetune.tables.wording import listed
+
+
+def describe_origin(journal: Journal) -> str:
+    """Empty unless the run was retrained."""
+    if not journal.origin:
+        return ""
+    search, source = journal.origin.search, journal.info.settings.retrained_from
+    through = "" if source == search.run else f" They were handed on by {source}."
+    return (
+        f"This run was retrained, with no search. Its configurations are those that {search.run} "
+        f"delivered, where they were chosen with {search.train_rows:,} training rows.{through} "
+        "The ensemble's weights, the calibration and all scores are this run's own."
+    )
+
+
+def may_reuse_test_rows(table: TableInfo) -> bool:
+    """Whether the search that a retrained run repeats may have seen them."""
+    return any(caution.code == REUSED_ROWS for caution in table.cautions)
 
 
 def describe_bagging(table: TableInfo) -> str:
@@ -37,7 +57,7 @@ def _bagging(table: TableInfo) -> str:
 
 def describe_sampling(table: TableInfo, fits: Iterable[Fit]) -> str:
     """Empty unless the trials train on a sample of the rows."""
-    if rows := next((fit.rows for fit in fits if fit.rows), None):
+    if rows := next((fit.rows for fit in fits if fit.rows and fit.repeats is None), None):
         return (
             f"The budget is short for {table.train_rows:,} training rows, so trials use a sample "
             f"of about {rows:,}. The best are then trained on as many rows as time allows."

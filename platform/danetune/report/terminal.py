@@ -103,7 +103,7 @@ class Terminal:
         self, settings: Settings, tables: Sequence[TableInfo], left: float | None, out: str
     ) -> None:
         self.say(f"{_plan(settings, left)}, into {out}")
-        if settings.runs_follow_ups:
+        if settings.runs_follow_ups and not settings.retrained_from:
             self.say(*(_named(table, describe_bagging(table), len(tables) > 1) for table in tables))
 
     @contextmanager
@@ -167,6 +167,9 @@ class Terminal:
 
 
 def _plan(settings: Settings, left: float | None) -> str:
+    if settings.retrained_from:
+        within = "" if left is None else f" for at most the {max(left, 0):.0f} s that are left"
+        return f"Retraining the configurations of {settings.retrained_from}{within}"
     if settings.grid:
         within = f"the grid seed by seed, for at most the {max(left or 0, 0):.0f} s that are left"
         return f"Running {'the whole grid' if left is None else within}"

@@ -15,6 +15,7 @@ from danetune.runs.cells import AXES, covers, widened
 from danetune.runs.heartbeat import HEARTBEAT, heartbeat, seconds_spent, write_heartbeat
 from danetune.runs.journal import RUN, Journal, read_info, write_info
 from danetune.runs.locks import LOCK, Check, sole_writer
+from danetune.runs.origin import Origin, read_origin, write_origin
 from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, RunStatus, Stored
 from danetune.runs.versions import library_versions
 from danetune.settings import (
@@ -81,10 +82,15 @@ def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
             f"{run} was given its table in Python, so only Python can resume it: make the same "
             "call again with resume=True."
         )
+    if earlier.retrained_from and "trials" in given:
+        raise InputError(
+            f"{run} was retrained, and has no search to extend. To search from its "
+            f"configurations, give `danetune tune` --warm-start {run}."
+        )
     if earlier.teacher or "teacher" in given:
         require_same_teacher(info, given.get("teacher"), run)
     keys = earlier.model_dump() | {"out": run, "resume": True, "warm_start": None}
-    keys["tables"] = _with_named_metrics(folder, info, given.pop("metric", ()), run)
+    keys["tables"] = with_named_metrics(folder, info, given.pop("metric", ()), run)
     if (own := [key for key in (*AXES, "seeds") if key in given]) and not earlier.grid:
         raise InputError(f"--{own[0]} extends a sweep, and {run} is not one.")
     if info.status == "finished" and {"budget", "trials", "seeds", *AXES} & given.keys():
@@ -100,8 +106,8 @@ def resumed_settings(run: str, changes: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def _with_named_metrics(
-    folder: Folder, info: RunInfo, given: Any, run: str
+def with_named_metrics(
+    folder: Folder, info: RunInfo, given: Any, run: str, verb: str = "resume"
 ) -> list[dict[str, Any]]:
     """The tables' settings, with any metric of the user's own as the user has named it again."""
     named = {metric_name(m): m for m in (given if isinstance(given, list | tuple) else [given])}
@@ -110,7 +116,7 @@ def _with_named_metrics(
         if is_custom(name := table["metric"] or ""):
             if name not in named:
                 in_python = needs_python(name)
-                how = "to danetune.resume as metric=" if in_python else f"as --metric {name}"
+                how = f"to danetune.{verb} as metric=" if in_python else f"as --metric {name}"
                 raise InputError(
                     f"{run} was run with the metric {name}, which is imported only when you name "
                     f"it. If you trust that code, give it again, {how}"
@@ -162,15 +168,18 @@ class RunFolder:
     """A locked run folder. `earlier` is what it held, and `journals` is filled by `open`.
 
     `spent` is the seconds that earlier commands took. A run keeps the `format_version` that it
-    began with, and so the rules of that format.
+    began with, and so the rules of that format. One that is retrained keeps its `origin` too.
     """
 
-    def __init__(self, folder: Folder, check: Check) -> None:
+    def __init__(self, folder: Folder, check: Check, origin: Origin | None = None) -> None:
         self.folder, self.check = folder, check
         self.earlier = read_info(folder) if folder.has(RUN) else None
         self.spent = seconds_spent(folder, self.earlier) if self.earlier else 0.0
         self.format_version = self.earlier.format_version if self.earlier else FORMAT_VERSION
         self.journals: list[Journal] = []
+        self.origin = origin
+        if self.earlier and self.earlier.settings.retrained_from:
+            self.origin = read_origin(folder)
 
     @contextmanager
     def counting_seconds(self, elapsed: Callable[[], float]) -> Iterator[None]:
@@ -198,6 +207,17 @@ class RunFolder:
             return False
         before = self.earlier.settings
         return all(getattr(before, limit) == getattr(settings, limit) for limit in _LIMITS)
+
+    def require_same_origin(self, settings: Settings) -> None:
+        """A search is never continued as a retrained run, nor the other way round."""
+        if (
+            self.earlier
+            and (before := self.earlier.settings).retrained_from != settings.retrained_from
+        ):
+            verb = "retrain" if before.retrained_from else "sweep" if before.grid else "tune"
+            raise InputError(
+                f"{self.folder.location} was run by `danetune {verb}`, which cannot change."
+            )
 
     def verify(self, settings: Settings, tables: Sequence[tuple[Dataset, str]]) -> None:
         """Refuse tables that would share a folder, and a resume with other data or settings."""
@@ -255,6 +275,8 @@ class RunFolder:
             versions=library_versions(),
             seconds=self.spent,
         )
+        if self.origin and not self.earlier:
+            write_origin(self.folder, self.origin)
         several = len(tables) > 1
         names = self.earlier.folders if self.earlier else _folder_names(tables)
         for place, (dataset, metric) in enumerate(tables):
@@ -284,7 +306,7 @@ class RunFolder:
 
 
 @contextmanager
-def claim(folder: Folder, *, resume: bool) -> Iterator[RunFolder]:
+def claim(folder: Folder, *, resume: bool, origin: Origin | None = None) -> Iterator[RunFolder]:
     """Lock the folder. If it is new and stays empty, as after bad input, it is removed again."""
     folder.require_atomic_writes()
     existed = folder.local and Path(folder.path).exists()
@@ -304,7 +326,7 @@ def claim(folder: Folder, *, resume: bool) -> Iterator[RunFolder]:
         raise InputError(f"{folder.location} is not empty. Choose another --out.")
     with sole_writer(folder) as check:
         try:
-            yield RunFolder(folder, check)
+            yield RunFolder(folder, check, origin)
         finally:
             if folder.local and not existed and folder.names() in ([], [LOCK]):
                 # Windows cannot remove the lock's file while it is open.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from danetune.metrics import Metric
+from danetune.runs.origin import PlannedFit
 from danetune.runs.records import FitSpec
 from danetune.search.spaces import Space
 from danetune.selection.shipping import Shipping
@@ -43,6 +44,7 @@ class Problem:
     valid_given, time_ordered: whether the user gave `--valid`, and `--time`.
     gpu_spaces: what replaces the space of a searched family whose trials get a GPU.
     metric_source: the function of a user's own metric, for the workers.
+    plan: the fits of `retrain`, which take the place of the search and of its follow-up fits.
     """
 
     table: TableInfo
@@ -54,6 +56,7 @@ class Problem:
     time_ordered: bool = False
     gpu_spaces: Mapping[str, Space] = field(default_factory=dict)
     metric_source: Source | None = None
+    plan: Sequence[PlannedFit] = ()
 
     @property
     def holds_out_valid(self) -> bool:

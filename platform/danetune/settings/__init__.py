@@ -8,12 +8,21 @@ from danetune.settings.metric_names import (
     needs_python,
     unwrapped,
 )
-from danetune.settings.models import IN_MEMORY, Decision, Grid, ReadOptions, Settings, TableSettings
+from danetune.settings.models import (
+    IN_MEMORY,
+    RETRAIN_KEYS,
+    Decision,
+    Grid,
+    ReadOptions,
+    Settings,
+    TableSettings,
+)
 from danetune.settings.validation import make_settings, validated
 from danetune.settings.values import ImportName, Preset, Shortcut, Task, Tracker, Value
 
 __all__ = [
     "IN_MEMORY",
+    "RETRAIN_KEYS",
     "Decision",
     "Grid",
     "ImportName",

@@ -21,7 +21,7 @@ def make_settings(keys: Mapping[str, Any], *, sweep: bool = False) -> Settings:
     """Validate flat keys. Those about a table are the defaults of each entry under `tables`."""
     keys = {key: value for key, value in keys.items() if value is not None}
     table_keys = TableSettings.model_fields
-    job_keys = [key for key in Settings.model_fields if key != "grid"]
+    job_keys = [key for key in Settings.model_fields if key not in ("grid", "retrained_from")]
     _refuse_unknown(keys, [*table_keys, *job_keys, *(Grid.model_fields if sweep else ())], "")
     entries = keys.get("tables", [{}])
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):

@@ -1,6 +1,7 @@
 """Opening a job's files, and deciding what each column and each row is for."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -11,6 +12,12 @@ from danetune.tables.copies import describe_copies, find_repeats
 from danetune.tables.dataset import FOLD, TEST, TRAIN, TableInfo
 from danetune.tables.goals import check_goals, with_objective
 from danetune.tables.inference import infer_schema, left_out_cautions, schema_notices
+from danetune.tables.inheritance import (
+    class_notices,
+    inherited_schema,
+    other_columns,
+    require_same_kinds,
+)
 from danetune.tables.input_file import InputFile
 from danetune.tables.monotone import check_target, constraint_notices, with_directions
 from danetune.tables.names import match_columns, require_columns, split_names
@@ -18,6 +25,7 @@ from danetune.tables.notation import Notation
 from danetune.tables.outliers import drop_outliers
 from danetune.tables.readers import Source, open_table
 from danetune.tables.roles import (
+    RoleColumns,
     add_groups,
     find_role_columns,
     read_roles,
@@ -31,7 +39,7 @@ from danetune.tables.shards import join_columns, role_table
 from danetune.tables.shift import shift_cautions
 from danetune.tables.splits import COPY_OF, UNUSED, VALID, split
 from danetune.tables.target import Target
-from danetune.tables.tasks import TaskHint, find_target
+from danetune.tables.tasks import TaskHint, find_target, find_target_like
 from danetune.tables.typed import type_columns
 
 
@@ -83,6 +91,51 @@ def read_features(settings: TableSettings, *, legacy: bool = False) -> tuple[Row
     return rows, with_directions(schema, settings)
 
 
+class _Main(NamedTuple):
+    """The main table, once it is known what each of its columns is."""
+
+    rows: Rows
+    schema: Schema
+    columns: RoleColumns
+    notation: Notation
+    target: Target
+    notices: list[str]
+
+
+def _read_main(settings: TableSettings, hint: TaskHint | None, *, legacy: bool) -> _Main:
+    rows, schema = read_features(settings, legacy=legacy)
+    source = rows.source
+    require_columns(source.name, source.columns, [settings.target])
+    columns = replace(find_role_columns(rows, settings, legacy=legacy), exposure=schema.exposure)
+    notation = Notation(source, settings, [*schema.columns, *columns])
+    if settings.quantiles or settings.exposure:
+        hint = hint or "regression"
+    if settings.target in split_names(settings.categorical, source.columns):
+        hint = hint or "classes"
+    target = find_target(rows, columns.target, notation, settings, hint, legacy=legacy)
+    return _Main(rows, schema, columns, notation, target, [])
+
+
+def _read_main_like(settings: TableSettings, like: TableInfo) -> _Main:
+    """Its features are matched and read as a model of that table would."""
+    features = like.features
+    names = list(dict.fromkeys([*features.names(), *role_names(settings)]))
+    source = open_table(settings.table, settings, expected=names)
+    source = match_columns(source, names, known=[column.name for column in features.left_out])
+    rows = _read_rows(source, names, settings, legacy=False)
+    categorical = split_names(settings.categorical, source.columns)
+    excluded = other_columns(source, features, settings)
+    inferred = infer_schema(rows, settings, categorical, excluded, text=features.names("text"))
+    schema, notices = inherited_schema(inferred, features)
+    columns = replace(find_role_columns(rows, settings), exposure=schema.exposure)
+    times = (c for c in schema.columns if c.name == settings.time and c.kind != "category")
+    columns = replace(columns, time=next(times, columns.time))
+    notation = Notation(source, settings, [*schema.columns, *columns], schema.separator)
+    target = find_target_like(rows, columns.target, notation, settings, like.target)
+    notices += class_notices(target, like.target)
+    return _Main(rows, schema, columns, notation, target, notices)
+
+
 def build_layout(
     settings: TableSettings,
     seed: int,
@@ -90,19 +143,13 @@ def build_layout(
     *,
     legacy: bool = False,
     earlier: TableInfo | None = None,
+    like: TableInfo | None = None,
 ) -> Layout:
-    """`legacy` and `earlier` are as for `prepare`."""
-    main, schema = read_features(settings, legacy=legacy)
+    """`legacy`, `earlier` and `like` are as for `prepare`."""
+    read = _read_main_like(settings, like) if like else _read_main(settings, hint, legacy=legacy)
+    main, schema, columns, notation, target, changes = read
     source = main.source
-    require_columns(source.name, source.columns, [settings.target])
-    columns = replace(find_role_columns(main, settings, legacy=legacy), exposure=schema.exposure)
-    notation = Notation(source, settings, [*schema.columns, *columns])
-    if settings.quantiles or settings.exposure:
-        hint = hint or "regression"
-    if settings.target in split_names(settings.categorical, source.columns):
-        hint = hint or "classes"
-    target = find_target(main, columns.target, notation, settings, hint, legacy=legacy)
-    notices = [*source.notices, *schema_notices(schema)]
+    notices = [*source.notices, *schema_notices(schema), *changes]
     check_goals(settings, target)
     check_target(settings, target)
     if all(column.exposure for column in schema.columns):
@@ -115,6 +162,8 @@ def build_layout(
             main, notation, roles, *type_columns(main.sample, schema.columns, notation)
         )
     }
+    if like:
+        require_same_kinds(files[TRAIN], schema)
     schema, columns = notation.resolved_schema(schema), columns.resolved(notation)
     schema = schema.model_copy(update={"weight": columns.weight, "group": settings.group})
     for side, table in ((VALID, settings.valid), (TEST, settings.test)):
@@ -137,7 +186,8 @@ def build_layout(
     split_notices, cautions = _split_rows(files, schema, target, settings, seed, legacy)
     if target.task == "regression" and not legacy:
         target = with_objective(target, files, settings)
-    screening = None if legacy else screen_files(files, schema, target, settings, seed, earlier)
+    screens = not (legacy or like)
+    screening = screen_files(files, schema, target, settings, seed, earlier) if screens else None
     schema, fold_columns = screening.apply(schema) if screening else (schema, ())
     if fold_columns:
         files = {side: file.narrowed(schema.names()) for side, file in files.items()}

@@ -13,6 +13,7 @@ from danetune.tables.data_checks import run_data_checks
 from danetune.tables.dataset import FOLD, GROUP, LABEL, TEST, TRAIN, Dataset, Shard, TableInfo
 from danetune.tables.fingerprints import digest, digest_footers
 from danetune.tables.folds import assign_folds, scored_rows
+from danetune.tables.inheritance import inherited_folds
 from danetune.tables.input_file import InputFile
 from danetune.tables.layout import build_layout
 from danetune.tables.readers.files import find_files
@@ -32,14 +33,16 @@ def prepare(
     task_hint: TaskHint | None = None,
     legacy: bool = False,
     earlier: TableInfo | None = None,
+    like: TableInfo | None = None,
 ) -> Dataset:
     """Read, type and split a table. `task_hint` is what the metric needs; --task overrides it.
 
     `legacy` gives the schema and splits of run format 1, which kept personal columns, rows of
     weight 0 and wild targets, split copies like any other rows, read no dates from declared text
     and screened no columns. `earlier` is the table as a run recorded it, whose screening is kept.
+    `like` is another table, whose features, task and positive class this one must have.
     """
-    layout = build_layout(settings, seed, task_hint, legacy=legacy, earlier=earlier)
+    layout = build_layout(settings, seed, task_hint, legacy=legacy, earlier=earlier, like=like)
     files, schema, target = layout.files, layout.schema, layout.target
     sample = layout.sample()
     warnings = run_data_checks(sample, schema, target, settings)
@@ -48,11 +51,14 @@ def prepare(
     counts = [count_rows(roles, side) for side in (TRAIN, VALID, TEST)]
     scheme = assign_folds(roles, target, settings, seed)
     _group_copies(roles)
+    fold_columns = layout.fold_columns
+    if like:
+        fold_columns = inherited_folds(like, schema, scheme.folds * scheme.repeats)
     fingerprint = hashlib.sha256(
         repr((schema.names(), target.name, target.classes, target.positive)).encode()
     )
-    if layout.fold_columns:
-        fingerprint.update(repr((layout.fold_columns, schema.screened_out)).encode())
+    if fold_columns:
+        fingerprint.update(repr((fold_columns, schema.screened_out)).encode())
     shards: list[Shard] = []
     notices = [*layout.notices, *scheme.notices]
     for file in files.values():
@@ -80,7 +86,7 @@ def prepare(
         folds=scheme.folds,
         repeats=scheme.repeats,
         tiny_holdout=not legacy and is_tiny(valid[LABEL][valid[FOLD] == VALID], target),
-        fold_columns=layout.fold_columns,
+        fold_columns=fold_columns,
     )
     held_out = pa.concat_tables(
         role_table(file_roles, scored_rows(file_roles)) for file_roles in roles.values()

@@ -14,6 +14,7 @@ from danetune.settings import TableSettings, Task, Value
 from danetune.tables.cells.amounts import read_amounts
 from danetune.tables.cells.numbers import LARGEST, read_numbers
 from danetune.tables.cells.text import is_missing, is_text, matches, plain, trimmed
+from danetune.tables.inheritance import inherited_labels
 from danetune.tables.kinds import MIXED, holds_numbers
 from danetune.tables.measures import MIXED_UNITS, commonest_stray, refined, with_sizes
 from danetune.tables.notation import Notation
@@ -38,8 +39,9 @@ def find_target(
     hint: TaskHint | None,
     *,
     legacy: bool = False,
+    like: Target | None = None,
 ) -> Target:
-    """`column` is the target's kind, as `find_kind` gives it."""
+    """`column` is the target's kind, as `find_kind` gives it. `like` spells the classes."""
     where = f"The target {column.name!r} of {rows.source.name}"
     requested = settings.task or hint
     cells, sizes = _distinct_cells(rows, column.name)
@@ -68,11 +70,24 @@ def find_target(
         raise InputError(f"{where} does not hold numbers, so it cannot be a regression.")
     target, label_counts = read_as(column)
     if target.task != "regression":
+        label_counts = inherited_labels(label_counts, like, where) if like else label_counts
         _check_classes(label_counts, target.task, where)
         classes = tuple(sorted(label_counts))
         counts = tuple(label_counts[value] for value in classes)
         target = target.model_copy(update={"classes": classes, "counts": counts})
     return _with_positive(target, settings, where)
+
+
+def find_target_like(
+    rows: Rows, column: Column, notation: Notation, settings: TableSettings, like: Target
+) -> Target:
+    """With the task, the positive class and the unit of an earlier table's, whatever the rows."""
+    positive = None if like.positive is None else like.classes[like.positive]
+    fixed = settings.model_copy(update={"task": like.task, "positive": positive})
+    target = find_target(rows, column, notation, fixed, None, like=like)
+    given = like.positive is not None and not like.positive_is_arbitrary
+    changes = {"column": like.column or target.column, "positive_given": given}
+    return target.model_copy(update=changes | {"reason": "as in the run that is retrained"})
 
 
 def _count_labels(values: list[Value | None], sizes: list[int], where: str) -> Counter[Value]:

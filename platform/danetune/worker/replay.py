@@ -39,6 +39,6 @@ def _replay(fit: Fit, fold: Fold, metric: Metric) -> Fitted:
     steps = tuple((point.work, point.cut_at or point.progress) for point in fit.curve)
     # The score of a fit that was killed is that of the last model that it exported.
     last = fit.model.work if fit.model and fit.model.valid == fit.valid else steps[-1][0]
-    job = FitJob(fit.params, fold, metric, fit.seed, threads=fit.cpus, steps=steps)
+    job = FitJob(fit.params, fold, metric, fit.seed, threads=fit.cpus, steps=steps, work=fit.work)
     with threadpool_limits(fit.cpus):
         return find_family(fit.family).fit_to_end(job, last)

@@ -48,7 +48,7 @@ def fit(job: FitJob, on_step: OnStep) -> None:
     notes = []
     if len(rows) < len(encoded.train):
         notes.append(f"Trained on a sample of {len(rows):,} of the {len(encoded.train):,} rows.")
-    schedule, kept = StepSchedule(job, _planned(params, width), [2 / 3]), ScoredStep()
+    schedule, kept = StepSchedule(job, job.work or _planned(params, width), [2 / 3]), ScoredStep()
 
     def best() -> Fitted:
         return Fitted(best_model.files(), kept.valid, {"best_work": kept.work, "notes": notes})

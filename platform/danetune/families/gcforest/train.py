@@ -58,7 +58,7 @@ class _CascadeTrainer:
         self._begin_segment(work, progress)
         milestones = [level / params.levels for level in range(1, params.levels)]
         self.schedule = StepSchedule(
-            job, params.levels * self._level_rounds(), milestones, work, progress
+            job, job.work or params.levels * self._level_rounds(), milestones, work, progress
         )
 
     def run(self, on_step: OnStep) -> None:

@@ -12,18 +12,16 @@ from torch.nn import functional
 
 from danetune.families.contract import Augmentation, FitJob, LabelledRows, PoolShard, Teacher
 from danetune.families.neural.batches import Batch, Batches, shuffled
-from danetune.families.neural.labelling import labelled_rows
+from danetune.families.neural.labelling import MIN_EPOCH_ROWS, labelled_rows, labelling_seconds
 from danetune.families.neural.params import NetParams
 from danetune.features.fold import Encoded
 
-# The share of a fit's time that labelling may take on a CPU, and on a GPU, which is idle meanwhile.
-_LABELLING_SHARE, _GPU_LABELLING_SHARE = 0.25, 0.1
 # A GPU trains on rows many times as fast as its one core encodes them, in this share of the time.
 _ENCODING_SHARE = 0.15
 # Each augmented row is used at least twice, which is nearly as good as labelling twice as many.
 _MIN_USES = 2
-# Augmented rows are unlimited, so a small table's epoch is lengthened to this.
-_MIN_EPOCH_ROWS = 16_384
+# A student that repeats another may label the rows of this many windows, as a pool would have held.
+_MAX_WINDOWS = 4
 # A real row is sampled as often as an augmented one, up to this share of a batch. With three times
 # as often, a long fit memorises the real rows' labels.
 _MAX_REAL_SHARE = 0.75
@@ -45,7 +43,7 @@ class DistillationBatches:
         # Quantiles are followed by a flag of the real rows, as `row_losses` describes.
         self._label_width = target.outputs + self._has_quantiles
         rows, size = len(encoded.train), params.batch_size
-        self.epoch_batches = -(-max(rows, _MIN_EPOCH_ROWS) // size)
+        self.epoch_batches = -(-max(rows, MIN_EPOCH_ROWS) // size)
         planned = job.work or params.epochs * self.epoch_batches
         rows_in_memory = window_bytes // (4 * (self._width + self._label_width + 2))
         wanted = planned * size // _MIN_USES
@@ -146,9 +144,10 @@ def _shards(
         if rows < wanted and shard.augmentation == augmentation:
             shards.append(shard)
             rows += shard.rows
-    share = _LABELLING_SHARE if job.device == "cpu" else _GPU_LABELLING_SHARE
-    seconds = math.inf if job.deadline is None else share * job.deadline.left()
-    alone = max(min(wanted, rows_in_memory, seconds * teacher.rows_per_second), params.batch_size)
+    left = math.inf if job.deadline is None else job.deadline.left()
+    seconds = labelling_seconds(left, gpu=job.device != "cpu")
+    most = min(teacher.rows, _MAX_WINDOWS * rows_in_memory) if teacher.rows else rows_in_memory
+    alone = max(min(wanted, most, seconds * teacher.rows_per_second), params.batch_size)
     if rows >= alone:
         return shards
     own = list(labelled_rows(job, teacher, augmentation, int(alone) - rows, seconds))

@@ -17,6 +17,22 @@ _SOURCE_CELLS, _CHUNK_CELLS, _CHUNK_ROWS = 12_000_000, 2_000_000, 16_384
 _SHARD_BYTES = 2**24
 # A chunk takes at most this share of the time, so that a slow teacher does not overrun it.
 _CHUNK_SHARE, _MIN_CHUNK_ROWS = 0.2, 128
+# The share of a fit's time that labelling may take on a CPU, and on a GPU, which is idle meanwhile.
+_LABELLING_SHARE, _GPU_LABELLING_SHARE = 0.25, 0.1
+# With augmenting and loading, rows are labelled at about this share of the teacher's rate.
+_EFFICIENCY = 0.7
+# Augmented rows are unlimited, so a small table's epoch is lengthened to this.
+MIN_EPOCH_ROWS = 16_384
+
+
+def labelling_seconds(seconds: float, *, gpu: bool) -> float:
+    """Of a student that has so many seconds in all."""
+    return (_GPU_LABELLING_SHARE if gpu else _LABELLING_SHARE) * seconds
+
+
+def expected_rows(seconds: float, rows_per_second: float, *, gpu: bool) -> int:
+    """About how many rows such a student has time to label."""
+    return round(_EFFICIENCY * rows_per_second * labelling_seconds(seconds, gpu=gpu))
 
 
 def labelled_rows(

@@ -38,8 +38,9 @@ def fit(job: FitJob, on_step: OnStep) -> None:
     params = TeacherParams.model_validate(job.params)
     encoded = job.fold.encoded(params.encoding)
     rows = _shuffled_rows(job, encoded, params.max_rows)
-    # A replay's work is its number of rows. Any other plan is met by the time or by the rows.
-    rows = rows.first(job.steps[-1][0]) if job.steps else rows
+    # Work is a number of rows. A refit's plan is met by the time or by the rows instead.
+    work = job.steps[-1][0] if job.steps else None if job.keeps_last else job.work
+    rows = rows.first(work) if work else rows
     try:
         # A refit trains on the validation rows, which then cannot give its temperature.
         temperature = _inner_temperature(job, params, rows) if job.keeps_last else None

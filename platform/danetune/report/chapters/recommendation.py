@@ -11,6 +11,7 @@ from danetune.report.chapters.subject import Subject
 from danetune.report.chapters.verdict import headline, is_recommended, model_phrase
 from danetune.report.omissions import omissions
 from danetune.report.pages.blocks import Answer, Card, Figure, Tone
+from danetune.report.provenance import describe_origin, may_reuse_test_rows
 from danetune.report.summary import caveats
 from danetune.selection.diagnostics import recall_at_top
 from danetune.selection.entries import BEST, Leader, Saved
@@ -38,8 +39,9 @@ def recommendation(subject: Subject) -> Answer:
 
 def _score_sentence(subject: Subject) -> str:
     best, split, table = subject.best, subject.split, subject.table
+    choice = "training it" if may_reuse_test_rows(table) else "choosing it"
     rows = (
-        f"{counted(table.test_rows, 'test row')} that played no part in choosing it"
+        f"{counted(table.test_rows, 'test row')} that played no part in {choice}"
         if split == "test"
         else f"the {counted(table.valid_rows, 'validation row')} used to choose it"
     )
@@ -170,6 +172,8 @@ def _card(
 def _notes(subject: Subject) -> Iterator[str]:
     if unfinished := formatting.UNFINISHED.get(subject.journal.info.status):
         yield unfinished
+    if origin := describe_origin(subject.journal):
+        yield origin
     gaps = {subject.title(entry.name): subject.gap(entry) for entry in subject.shipped}
     if better := [name for name, gap in gaps.items() if gap and gap.verdict == "better"]:
         yield (

@@ -12,7 +12,7 @@ from danetune.report.chapters.subject import Subject
 from danetune.report.pages.blocks import Block, Chapter, Code, Item, Table
 from danetune.report.results import trial_of
 from danetune.runs.records import RunInfo
-from danetune.settings import IN_MEMORY, Settings, needs_python
+from danetune.settings import IN_MEMORY, RETRAIN_KEYS, Settings, is_custom, needs_python
 
 # These say where a run happened, or what its table is called, and change no result.
 _INCIDENTAL = ("out", "resume", "address", "data", "source", "optional")
@@ -42,6 +42,11 @@ def commands(settings: Settings) -> list[Block]:
     verb = "sweep" if settings.grid else "tune"
     keys = _shareable(settings.model_dump(mode="json", exclude_defaults=True, exclude_none=True))
     tables = [_shareable(table) for table in keys.pop("tables")]
+    if settings.retrained_from:
+        # Even at their defaults, since the run that was retrained may have had others.
+        keys |= {"seed": settings.seed}
+        own = settings.tables[0]
+        tables[0] |= {} if own.holdout_last else {"holdout": own.holdout}
     keys |= keys.pop("grid", {})
     if len(tables) == 1:
         assignments = tables[0].get("set", {}) | keys.get("set", {})
@@ -49,6 +54,8 @@ def commands(settings: Settings) -> list[Block]:
         keys.pop("name", None)
     else:
         keys["tables"] = tables
+    if run := keys.get("retrained_from"):
+        verb, keys = "retrain", {"run": run} | _retrain_keys(keys)
     passed = {IN_MEMORY: "table"} if any(IN_MEMORY in own.values() for own in tables) else {}
     metrics = (table.get("metric", "") for table in tables)
     passed |= {name: "metric" for name in metrics if needs_python(name)}
@@ -63,9 +70,17 @@ def commands(settings: Settings) -> list[Block]:
         lines = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True).splitlines()
         command = Code("The command", "", [f"danetune {verb} --config job.yaml"])
         return [command, Code("job.yaml", "", lines)]
-    table = keys.pop("table")
+    arguments = [keys.pop(name) for name in ("run", "table") if name in keys]
     flags = [part for key, value in keys.items() for part in _flags(key, value)]
-    return [Code("The command", "", [shlex.join(["danetune", verb, table, *flags])])]
+    return [Code("The command", "", [shlex.join(["danetune", verb, *arguments, *flags])])]
+
+
+def _retrain_keys(keys: dict[str, Any]) -> dict[str, Any]:
+    """It inherits the others, and is given a metric only if that is the user's own."""
+    taken = {key: value for key, value in keys.items() if key in ("table", *RETRAIN_KEYS)}
+    if not is_custom(taken.get("metric", "")):
+        taken.pop("metric", None)
+    return taken
 
 
 def _shareable(keys: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from danetune.report.chapters.curves import learning_curves
 from danetune.report.chapters.subject import Subject
 from danetune.report.chapters.timeline import Timeline, placement_chart, progress_chart
 from danetune.report.pages.blocks import Block, Chapter, Heading, Item, Table
-from danetune.report.provenance import describe_bagging, describe_sampling
+from danetune.report.provenance import describe_bagging, describe_origin, describe_sampling
 from danetune.report.summary import outcome, tally
 from danetune.runs.records import Fit, ranked
 from danetune.selection.influence import FEWEST_TRIALS, influences
@@ -32,7 +32,8 @@ def search(subject: Subject) -> Chapter | None:
     lead = [
         "A trial fits one configuration of one family.",
         describe_sampling(subject.table, fits),
-        describe_bagging(subject.table) * subject.journal.info.settings.runs_follow_ups,
+        describe_origin(subject.journal)
+        or describe_bagging(subject.table) * subject.journal.info.settings.runs_follow_ups,
         *tally(subject.journal),
     ]
     if any(fit.cause == "asha" for fit in fits):
