@@ -39,7 +39,10 @@ PLAN = (
     planned(STUDENT, "danet", 20, "student", work=700, augmented=5000, **taught([NET], [TREES])),
     planned(
         *(REFIT, "danet", 40, "refit"),
-        parent=STUDENT, fold=ALL_ROWS, work=2000, augmented=9000,
+        parent=STUDENT,
+        fold=ALL_ROWS,
+        work=2000,
+        augmented=9000,
         **taught([NET], [TREES, *TREE_FOLDS[:2]]),
     ),
 )

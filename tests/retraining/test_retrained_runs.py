@@ -23,6 +23,7 @@ from support.runs import command, make_run, mixed_frame, saved
 from support.scheduled_runs import SMALL, scheduled_retrain, scheduled_run
 
 BOOSTER = {"families": "lightgbm", "set": {"lightgbm.rounds": 10}}
+BRIEF = SMALL | {"danet.epochs": 1}
 
 
 def contents(folder):
@@ -46,7 +47,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def old(folder):
-    return scheduled_run(folder / "old", mixed_frame(), trials=3)
+    return scheduled_run(folder / "old", mixed_frame(), trials=3, set=BRIEF)
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,7 @@ def test_the_same_rows_give_the_same_danet_and_leave_the_old_run_as_it_was(folde
 
 
 def test_the_new_models_serve_the_old_callers(folder, next_month):
-    rows = mixed_frame(200, seed=5)
+    rows = mixed_frame(200, seed=5).replace({"s3": "s77"})
     for name in ("best", "danet"):
         model = danetune.load(folder / "next/models" / name)
         assert list(model.classes_) == ["churned", "stayed"]
@@ -94,7 +95,7 @@ def test_the_results_say_where_the_configurations_came_from(folder, next_month, 
 
 
 def test_any_trial_of_it_can_be_fitted_again(folder, next_month):
-    run, rows = danetune.Run(folder / "next"), mixed_frame(20)
+    run, rows = danetune.Run(folder / "next"), mixed_frame(20).replace({"s3": "s77"})
     trial = next(fit.number for fit in next_month.journal.trials if fit.family == "lightgbm")
     assert (run.refit(trial).predict(rows) == run.load(trial).predict(rows)).mean() > 0.9
 
@@ -158,13 +159,16 @@ def test_test_rows_that_are_later_than_the_search_or_given_have_no_caution(tmp_p
 def test_a_run_of_format_1_gives_one_that_holds_no_rows(tmp_path):
     with tarfile.open(FIXTURES / "run1-bundle1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
+    info = json.loads((tmp_path / "run/run.json").read_text())
+    # As if it had the default families, and had not asked for those that hold rows.
+    info["settings"]["families"] = []
+    (tmp_path / "run/run.json").write_text(json.dumps(info))
     new = scheduled_retrain(tmp_path / "run", every_kind(400, 0), tmp_path / "new")
-    background = json.loads((tmp_path / "run/run.json").read_text())["table"]["features"]
     written = b"".join(contents(tmp_path / "new").values())
-    assert background["background"].encode() not in written
+    assert info["table"]["features"]["background"].encode() not in written
     assert new.journal.info.format_version == 2
     assert {"best", "danet"} <= new.models().keys()
-    assert not {"neighbours", "kernel"} & new.models().keys()
+    assert "kernel" in {entry.name for entry in new.teachers()} - new.models().keys()
     rows = tmp_path / "rows.csv"
     before, after = (danetune.load(tmp_path / run).predict_proba(rows) for run in ("run", "new"))
     assert np.abs(before - after).mean() < 0.15
@@ -209,8 +213,9 @@ def test_a_search_and_a_retrained_run_do_not_continue_each_other(folder, next_mo
 def test_a_users_code_is_imported_only_when_it_is_named_again(tmp_path, monkeypatch):
     own = {"metric": "support.own_metrics:squared_error"}
     own["teacher"] = "support.teachers:small_forest"
-    small = {key: value for key, value in SMALL.items() if key.startswith("danet")}
-    scheduled_run(tmp_path / "old", mixed_frame(300), families="danet", set=small, folds=2, **own)
+    small = {key: value for key, value in BRIEF.items() if key.startswith("danet")}
+    keys = {"families": "danet", "set": small, "folds": 2, "positive": "churned"}
+    scheduled_run(tmp_path / "old", mixed_frame(300), **keys | own)
     for module in ("support.own_metrics", "support.teachers"):
         monkeypatch.delitem(sys.modules, module, raising=False)
     assert "give it again: --teacher" in refusal(tmp_path / "old", metric=own["metric"])
