@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from danetune.api import InputError, Model, Run, RunError, load, resume, sweep, tune
+    from danetune.api import InputError, Model, Run, RunError, load, resume, retrain, sweep, tune
     from danetune.api.monitoring import compare, drift
     from danetune.estimators import DANetClassifier, DANetRegressor
 
@@ -20,6 +20,7 @@ __all__ = [
     "drift",
     "load",
     "resume",
+    "retrain",
     "sweep",
     "tune",
 ]
