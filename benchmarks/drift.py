@@ -2,7 +2,8 @@
 
 DATA has a catalog.json, and NAME/train.parquet and test.parquet for each table. RUNS has the
 suite's runs, as NAME-danetune-60. Without it nothing is fitted, and only the columns are checked.
-Each fault is planted in every column that can have it.
+Random parts of each test file are checked too. Each fault is planted in every column that can
+have it.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from danetune.tables.readers import open_table
 from danetune.tables.schema import Schema
 
 NEW_LEVEL, NEW_SHARE, FACTOR = "Planted", 0.1, 1000
+PART_ROWS, PART_SEEDS = (1, 30, 200), 3
 # Gives the cause of each row of `drift` that is flagged.
 Check = Callable[[pd.DataFrame], dict[str, str]]
 
@@ -86,8 +88,10 @@ def main() -> None:
     parser.add_argument("runs", type=Path, nargs="?")
     parser.add_argument("--tables", nargs="+", help="default: all, or all that have a run")
     args, notes = parser.parse_args(), []
-    print("| table | test rows | flagged | unit | new level | blank | kB | seconds |")
-    print("| --- " * 8 + "|")
+    print(
+        "| table | test rows | flagged | parts flagged | unit | new level | blank | kB | seconds |"
+    )
+    print("| --- " * 9 + "|")
     for table in json.loads((args.data / "catalog.json").read_text()):
         name, files = table["name"], args.data / table["name"]
         run = args.runs and args.runs / f"{name}-danetune-60"
@@ -97,7 +101,9 @@ def main() -> None:
         test, began = pd.read_parquet(files / "test.parquet"), time.perf_counter()
         flagged, seconds = check(test), time.perf_counter() - began
         notes += [f"{name}, flagged: {column}: {cause}" for column, cause in flagged.items()]
-        cells = [f"`{name}`", f"{len(test):,}", str(len(flagged))]
+        parts = [test.sample(n, random_state=s) for n in PART_ROWS for s in range(PART_SEEDS)]
+        alarms = f"{sum(bool(check(part)) for part in parts)} of {len(parts)}"
+        cells = [f"`{name}`", f"{len(test):,}", str(len(flagged)), alarms]
         for fault, (names, missed) in planted(check, schema, test).items():
             cells.append(f"{len(names) - len(missed)} of {len(names)}" if names else "")
             notes += [f"{name}, {fault} not named: {n}: {cause or 'ok'}" for n, cause in missed[:5]]

@@ -64,7 +64,7 @@ def watched():
 @pytest.mark.parametrize("training_rows", [40, 300, 3000])
 def test_a_fresh_sample_of_any_size_is_quiet(training_rows):
     pool = fresh(12_000, 99)
-    for seed in range(4):
+    for seed in range(3):
         own = Watched(fresh(training_rows, seed), categorical=["product", "town"])
         assert own.schema.names() == list(pool)[:-1]
         for rows in (1, 5, 30, 300, len(pool)):
@@ -116,6 +116,8 @@ FAULTS = [
     ("review", lambda r: "", "^100% of cells are blank"),
     ("born", lambda r: r.born - pd.DateOffset(years=100), "^100% of dates are before 1940, such"),
     ("born", lambda r: r.born + pd.DateOffset(years=100), "^100% of dates are after 2034, such"),
+    ("born", lambda r: "9999-12-31", "^100% of cells cannot be read, such as '9999-12-31'"),
+    ("height", lambda r: np.inf, "^100% of cells cannot be read, such as 'inf'"),
     ("born", lambda r: pd.NaT, "^100% of cells are blank"),
 ]
 

@@ -16,8 +16,9 @@ from danetune.monitoring.shares import Test as ShareTest
 from danetune.tables.dataset import LABEL
 from danetune.tables.summaries.predictions import summarise_predictions
 from danetune.tables.target import Target
-from support.make_fixture import FIXTURES
+from support.make_fixture import FIXTURES, every_kind
 from support.runs import command, make_run, mixed_frame, saved
+from support.scheduled_runs import scheduled_retrain
 from support.tables import typed
 
 SUMMARIES = "summaries.json.gz"
@@ -127,13 +128,16 @@ def test_a_bundle_without_them_predicts_and_says_what_to_do(run, drift, tmp_path
     assert json.loads((tmp_path / "again/manifest.json").read_text())["summaries_sha256"] is None
 
 
-def test_a_bundle_of_format_1_says_what_is_missing(tmp_path, capfd):
+def test_a_bundle_of_format_1_says_what_is_missing_and_retrain_gives_it(tmp_path, capfd):
     with tarfile.open(FIXTURES / "run1-bundle1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     said = command(capfd, "drift", tmp_path / "run/models/danet", tmp_path / "rows.csv")
     assert (said.status, said.out, said.err.count("\n")) == (2, "", 1)
     assert f"has no {SUMMARIES}" in said.err
     assert "danetune retrain RUN TABLE --out NEW_RUN" in said.err
+    scheduled_retrain(tmp_path / "run", every_kind(400, 0), tmp_path / "new", fits=2)
+    found = danetune.drift(tmp_path / "new", every_kind(400, 1).assign(x=np.nan))
+    assert found.drifted == ["x"]
 
 
 def test_several_classes_are_watched_by_their_mean_probability(tmp_path):

@@ -82,7 +82,7 @@ def compare_models(
             f"names another{how}."
         )
     differences = tuple(_difference(metric, rows, pair.thresholds) for metric in metrics)
-    same = np.array_equal(*rows.predicted) and len(set(pair.thresholds)) == 1
+    same = np.array_equal(rows.predicted[0], rows.predicted[1]) and len(set(pair.thresholds)) == 1
     return Comparison(_verdict(differences[0], metrics[0], rows, same), differences, tuple(notices))
 
 

@@ -39,12 +39,12 @@ class Pair:
         own, other = first.manifest.target, second.manifest.target
         _require_same_target(own, other)
         self.target, self._places = _shared_target(own, other)
-        manifests = [with_decision(first.manifest, decision), second.manifest]
-        if (positive := manifests[0].target.positive) is not None:
+        decided, following = with_decision(first.manifest, decision), second.manifest
+        if (positive := decided.target.positive) is not None:
             label = other.classes[self._places[1].tolist().index(positive)]
-            manifests[1] = with_decision(second.manifest, Decision(positive=label))
-            self._decide(*manifests, decision)
-        self.thresholds = [manifest.output.threshold for manifest in manifests]
+            following = with_decision(following, Decision(positive=label))
+            self._decide(decided, following, decision)
+        self.thresholds = [decided.output.threshold, following.output.threshold]
 
     def _decide(self, first: Manifest, second: Manifest, decision: Decision) -> None:
         own, other = first.target, second.target

@@ -7,7 +7,9 @@ from danetune.tables.cells.text import Floats
 SIGNIFICANCE = 1e-3
 
 
-def evidence(first: Floats, first_size: float, second: Floats, second_size: float) -> Floats:
+def evidence(
+    first: np.ndarray, first_size: float, second: np.ndarray, second_size: float
+) -> Floats:
     """Half the G statistic for each pair of shares, in two samples of these effective sizes.
 
     By Chernoff's bound, chance exceeds `t` with a probability of about exp(-t) at most. That holds
