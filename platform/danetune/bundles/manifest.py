@@ -28,6 +28,7 @@ MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
 BACKGROUND = "background.parquet"
 SUMMARIES = "summaries.json.gz"
+WRITING = ".writing.json"
 # No separator and no leading dot, so that a manifest can name nothing outside its folder.
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
@@ -174,10 +175,19 @@ def read_bundle(folder: Folder) -> Bundle:
         rows = b64encode(_read(folder, BACKGROUND, manifest.background_sha256)).decode()
         features = manifest.features.model_copy(update={"background": rows})
         manifest = manifest.model_copy(update={"features": features})
-    if manifest.summaries_sha256 and folder.has(SUMMARIES):
-        summaries = _read(folder, SUMMARIES, manifest.summaries_sha256)
-        manifest = manifest.model_copy(update={"summaries": summaries})
-    return manifest, files
+    return manifest.model_copy(update={"summaries": _read_summaries(folder, manifest)}), files
+
+
+def _read_summaries(folder: Folder, manifest: Manifest) -> bytes | None:
+    if not (manifest.summaries_sha256 and folder.has(SUMMARIES)):
+        return None
+    try:
+        return _read(folder, SUMMARIES, manifest.summaries_sha256)
+    except InputError:
+        # An ensemble stays whole while the next one is written, but for these.
+        if folder.has(WRITING):
+            return None
+        raise
 
 
 def is_edited(manifest: Manifest) -> bool:

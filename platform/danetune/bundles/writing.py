@@ -20,6 +20,7 @@ from danetune.bundles.manifest import (
     GRAPH,
     MANIFEST,
     SUMMARIES,
+    WRITING,
     Manifest,
     checksum,
     read_manifest,
@@ -27,7 +28,6 @@ from danetune.bundles.manifest import (
 from danetune.errors import InputError
 from danetune.storage import Folder
 
-_WRITING = ".writing.json"
 # As in a manifest, no path can lead outside the folder.
 _PATHS = TypeAdapter(list[Annotated[str, Field(pattern=r"^(\w[\w.-]*/)?\w[\w.-]*$")]])
 
@@ -37,9 +37,9 @@ def own_paths(folder: Folder) -> set[str]:
     paths: set[str] = set()
     with suppress(InputError):
         paths |= read_manifest(folder).paths()
-    if folder.has(_WRITING):
+    if folder.has(WRITING):
         with suppress(ValidationError):
-            paths.update(_PATHS.validate_json(folder.read(_WRITING)))
+            paths.update(_PATHS.validate_json(folder.read(WRITING)))
     return paths
 
 
@@ -48,7 +48,7 @@ def require_room(folder: Folder) -> None:
     folder.require_atomic_writes()
     if folder.local and Path(folder.path).is_file():
         raise InputError(f"{folder.location} is a file. Name a new or empty folder.")
-    if (names := set(folder.names()) - {_draft(_WRITING)}) and not own_paths(folder):
+    if (names := set(folder.names()) - {_draft(WRITING)}) and not own_paths(folder):
         raise InputError(
             f"{folder.location} holds {min(names)}, which is not part of a bundle. "
             "Name a new or empty folder."
@@ -77,13 +77,13 @@ def write_bundle(
     for path in sorted(files.keys() - earlier):
         if folder.has(path) and (found := folder.read(path)) != files[path]:
             _set_aside(folder, path, found)
-    folder.write(_WRITING, _PATHS.dump_json(sorted({*earlier, *files, MANIFEST})))
+    folder.write(WRITING, _PATHS.dump_json(sorted({*earlier, *files, MANIFEST})))
     for path in sorted(files, key=GRAPH.__eq__):
         folder.write(path, files[path])
     manifest_json = manifest.model_dump_json(indent=1, exclude={"features": {"background"}})
     folder.write(MANIFEST, manifest_json.encode())
     _remove_files(folder, earlier - manifest.paths() - files.keys())
-    folder.remove(_WRITING)
+    folder.remove(WRITING)
 
 
 def remove_bundle(parent: Folder, name: str, known: Collection[str] = ()) -> bool:
@@ -93,7 +93,7 @@ def remove_bundle(parent: Folder, name: str, known: Collection[str] = ()) -> boo
         return False
     paths = {*own_paths(folder), *known}
     # The two lists go last, so that a removal that is cut short can be finished.
-    for some in (paths & {GRAPH}, paths - {MANIFEST}, paths & {MANIFEST}, [_WRITING]):
+    for some in (paths & {GRAPH}, paths - {MANIFEST}, paths & {MANIFEST}, [WRITING]):
         _remove_files(folder, some)
     if not folder.names():
         parent.remove(name)
