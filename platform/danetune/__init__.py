@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from danetune.api import InputError, Model, Run, RunError, load, resume, sweep, tune
+    from danetune.api import InputError, Model, Run, RunError, load, resume, retrain, sweep, tune
+    from danetune.api.monitoring import compare, drift
     from danetune.estimators import DANetClassifier, DANetRegressor
 
 __version__ = "0.1.0"
@@ -15,8 +16,11 @@ __all__ = [
     "Model",
     "Run",
     "RunError",
+    "compare",
+    "drift",
     "load",
     "resume",
+    "retrain",
     "sweep",
     "tune",
 ]
