@@ -57,13 +57,18 @@ def _resolve(location: str) -> tuple[fs.FileSystem, Path]:
     return folder.system, Path(folder.path).resolve() if folder.local else Path(folder.path)
 
 
+def is_inside(file: str, source: str) -> bool:
+    """Whether a file is the table, or would be read as a part of its folder or glob."""
+    (system, path), (source_system, source_path) = _resolve(file), _resolve(source)
+    inside = path.is_relative_to(source_path) or path.match(str(source_path))
+    return inside and system.type_name == source_system.type_name
+
+
 def _check_destination(out: str, source: str) -> None:
-    (system, path), (source_system, source_path) = _resolve(out), _resolve(source)
+    system, path = _resolve(out)
     if system.get_file_info(path.as_posix()).type not in (fs.FileType.File, fs.FileType.NotFound):
         raise InputError(f"--out {out} is a folder or a device. Name a file.")
-    # A file in the input's folder or glob would be read as part of the table from then on.
-    inside = path.is_relative_to(source_path) or path.match(str(source_path))
-    if inside and system.type_name == source_system.type_name:
+    if is_inside(out, source):
         raise InputError(f"--out {out} would change the table being scored. Name another file.")
 
 

@@ -39,11 +39,16 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def connect(
-    address: str | None, scratch: Path, check: Callable[[], None] = lambda: None
+    address: str | None,
+    scratch: Path,
+    check: Callable[[], None] = lambda: None,
+    *,
+    preload: bool = True,
 ) -> Iterator[bool]:
     """Yield whether Ray is embedded. If the caller has started Ray, use it and leave it running.
 
-    `check` may raise, to abandon the start of an embedded Ray.
+    `check` may raise, to abandon the start of an embedded Ray. With `preload`, its workers import
+    the libraries of a search as they start.
     """
     if ray_compat.is_client_connected():
         raise InputError(
@@ -57,14 +62,16 @@ def connect(
             stack.enter_context(ray_compat.no_signal_handlers())
             is_job = ray_compat.job_runtime_env() is not None
             if embedded := address == "local" or not (address or is_job):
-                _start_embedded(scratch, stack, check)
+                _start_embedded(scratch, stack, check, preload=preload)
             else:
                 stack.callback(ray.shutdown)
                 _join(address or "auto")
         yield embedded
 
 
-def _start_embedded(scratch: Path, stack: ExitStack, check: Callable[[], None]) -> None:
+def _start_embedded(
+    scratch: Path, stack: ExitStack, check: Callable[[], None], *, preload: bool
+) -> None:
     # With this file in their home, Ray's processes do not query the cloud metadata addresses. The
     # driver keeps the real home, because it may be reading a table with the user's credentials.
     (scratch / ray_compat.LAUNCHER_CONFIG).write_text("{}")
@@ -78,9 +85,9 @@ def _start_embedded(scratch: Path, stack: ExitStack, check: Callable[[], None]) 
     stack.callback(ray.shutdown, wait_for_processes=True)
     # Ray's own count respects a container's quota, but not an affinity mask.
     cpus = joblib.cpu_count()
-    if cpus <= _MAX_PRELOADED_WORKERS:
-        preload = ray_compat.preload_environment("danetune.cluster.preload", workers=cpus)
-        stack.enter_context(environment(preload))
+    if preload and cpus <= _MAX_PRELOADED_WORKERS:
+        variables = ray_compat.preload_environment("danetune.cluster.preload", workers=cpus)
+        stack.enter_context(environment(variables))
     ray_compat.init_local(
         scratch, homes, check, num_cpus=cpus, include_dashboard=False, log_to_driver=False
     )

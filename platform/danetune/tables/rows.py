@@ -33,6 +33,9 @@ class InMemoryPart:
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         return self.table.select(columns)
 
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        yield self.read(columns)
+
 
 class Rows:
     """Some columns of a source, as consecutive parts.

@@ -43,6 +43,10 @@ class _AliasedPart:
         written = [self.written.get(name, name) for name in names]
         return _renamed(self.part.read(written), written, names)
 
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        written = [self.written.get(name, name) for name in columns]
+        return (_renamed(batch, written, columns) for batch in self.part.batches(written))
+
 
 def _renamed(table: pa.Table, written: Sequence[str], names: Sequence[str]) -> pa.Table:
     return table.select(written).rename_columns(list(names)) if names else table

@@ -58,7 +58,13 @@ class _Part:
         return sum(span.rows for span in self.spans)
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
-        return Parquet(self.spans[0].file.name, self.spans, self.schema).read(columns)
+        return self._source().read(columns)
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        return self._source().batches(columns)
+
+    def _source(self) -> Source:
+        return Parquet(self.spans[0].file.name, self.spans, self.schema)
 
 
 class Parquet(Source):

@@ -35,16 +35,19 @@ class Part(Protocol):
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table: ...
 
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]: ...
+
 
 class Source(ABC):
     """An opened table. If `declared`, the format stores types, so strings are always text.
 
     `notices` is complete once the rows have been read: only then is a CSV's last row known.
     `unnamed` are the columns that the header leaves blank before its first name, as pandas and R
-    do for a frame's index.
+    do for a frame's index. `first_row` is where an excerpt starts in its table.
     """
 
     declared = True
+    first_row = 0
     separator: str | None = None
     unnamed: tuple[str, ...] = ()
 
