@@ -50,7 +50,8 @@ class PredictionWarnings:
         notices = [*self.reader_notices, *self.cells.notices()]
         if self.unseen:
             where = listed(
-                f"{count:,} in {name!r} (such as {self.examples[name]!r})"
+                f"{count:,} in {name!r}"
+                + (f" (such as {self.examples[name]!r})" if name in self.examples else "")
                 for name, count in self.unseen.most_common()
             )
             cells = counted(self.unseen.total(), "cell")
@@ -150,7 +151,7 @@ class Scorer:
                     # A spreadsheet's empty row keeps its place, and gets a blank prediction.
                     blanks = [_is_blank(cells) for cells in rows.columns]
                     exposures = np.where(np.all(blanks, axis=0), 0, exposures)
-                require_exposures(exposures, where, seen)
+                require_exposures(exposures, where, source.first_row + seen)
             input_warnings.cells += counts
             self._count_unseen(rows, input_warnings)
             seen += len(rows)

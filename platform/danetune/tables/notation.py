@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,6 +16,7 @@ from danetune.tables.cells.amounts import amount_evidence
 from danetune.tables.cells.dates import order_evidence
 from danetune.tables.cells.text import is_text, plain
 from danetune.tables.readers import Source
+from danetune.tables.readers.excerpt import Excerpt, Outline, UnscannedError
 from danetune.tables.schema import Column, Kind, Mark, Schema
 
 _FIRST_CELLS = 500
@@ -155,7 +156,16 @@ class Notation:
         return by_name[column.name], in_file
 
 
+def with_scan(outline: Outline, source: Source, needed: UnscannedError) -> Outline:
+    """The outline of `source`, with the evidence that one of its excerpts lacked."""
+    kind, *names = needed.args
+    return replace(outline, scans={**outline.scans, needed.args: _scan(source, names, kind)})
+
+
 def _shared_scan(source: Source, names: Sequence[str], kind: Kind) -> _Scan:
+    if isinstance(source, Excerpt):
+        scan: _Scan = source.scan((kind, *names))
+        return scan
     with _scan_lock:
         scans, key = _scans.setdefault(source, {}), (kind, *names)
         if key not in scans:

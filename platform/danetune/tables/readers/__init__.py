@@ -27,6 +27,8 @@ def open_table(
     and the header, and give a LIBSVM file its width. The caller reports any that are missing.
     `keep_blank` and `legacy` are as in `RowRules`.
     """
+    if isinstance(table, Source):
+        return table
     if isinstance(table, pa.Table | pa.RecordBatch):
         return InMemory("the Arrow table", pa.table(table))
     if isinstance(table, str | os.PathLike):
