@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from danetune import __version__
@@ -77,8 +78,8 @@ def predict_table(
         raise InputError(f"--out {out} would change the table being scored. Name another folder.")
     with handling_interrupts() as interrupts:
         plan = _plan(find_bundle(_lasting(model)), table, options, part_rows)
-        blocks = plan.blocks
-        with claim_folder(folder, blocks, plan.fingerprint()) as written:
+        blocks, fingerprint = plan.blocks, plan.fingerprint()
+        with claim_folder(folder, blocks, fingerprint) as written:
             rows = counted(sum(block.rows for block in blocks), "row")
             size = f"{rows} in {counted(len(blocks), 'part')}"
             kept = f" An earlier job wrote {len(written.scored):,} of them." * bool(written.scored)
@@ -87,6 +88,11 @@ def predict_table(
                 if len(written.scored) < len(blocks):
                     with _pool(plan, workers, address, interrupts) as pool:
                         _score(plan, pool, written, say)
+                if plan.fingerprint() != fingerprint:
+                    raise InputError(
+                        f"{plan.source.name} changed while it was being scored. "
+                        f"Delete {folder.location}, and score it again."
+                    )
                 written.finish()
             except RunError as error:
                 advice = "The parts so far are kept, and the same command goes on from them."
@@ -97,7 +103,7 @@ def predict_table(
 
 def _lasting(model: str) -> str:
     """In a submitted job, a relative path that was not uploaded is where `tune` put its run."""
-    return model if "://" in model or Folder.at(model).names() else durable_path(model)
+    return model if Path(model).exists() else durable_path(model)
 
 
 def _plan(bundle: Bundle, table: str, options: PredictOptions, part_rows: int | None) -> _Plan:

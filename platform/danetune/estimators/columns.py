@@ -61,9 +61,8 @@ def type_features(
 ) -> tuple[pa.Table, Schema]:
     """The columns to learn from. Warns of those left out, and of cells taken as missing."""
     raw, settings = source.read(), TableSettings(table=IN_MEMORY, target="", timezone=timezone)
-    codes = {field.name for field in raw.schema if pa.types.is_dictionary(field.type)}
-    codes.update(_selected_names(categorical, source.columns, "categorical_features"))
-    texts = _selected_names(text, source.columns, "text_features")
+    codes = category_names(source, categorical)
+    texts = selected_names(text, source.columns, "text_features")
     inferred = infer_schema(Rows(source, source.columns), settings, codes, {}, text=texts)
     if unclear := _ambiguous_dates(source, settings, inferred):
         codes.update(unclear)
@@ -94,6 +93,12 @@ def type_features(
     return rows, notation.resolved_schema(schema)
 
 
+def category_names(source: Source, chosen: Any) -> set[str]:
+    """The columns of pandas' `category` type, and those that `categorical_features` chooses."""
+    typed = {field.name for field in source.read().schema if pa.types.is_dictionary(field.type)}
+    return typed.union(selected_names(chosen, source.columns, "categorical_features"))
+
+
 def _ambiguous_dates(source: Source, settings: TableSettings, schema: Schema) -> list[str]:
     """An estimator has no option that gives the order of day and month."""
     notation, names = Notation(source, settings, schema.columns), []
@@ -110,7 +115,7 @@ def _is_numeric(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
-def _selected_names(chosen: Any, names: tuple[str, ...], parameter: str) -> list[str]:
+def selected_names(chosen: Any, names: tuple[str, ...], parameter: str) -> list[str]:
     """The columns meant by names, by positions or by a mask."""
     entries = [] if chosen is None else np.atleast_1d(np.array(chosen, object)).tolist()
     if all(isinstance(entry, str) for entry in entries):

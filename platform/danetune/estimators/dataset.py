@@ -150,7 +150,7 @@ def _name(y: Any) -> str:
 def _labels(y: Any, weights: np.ndarray, dtype: type | None) -> np.ndarray:
     """The labels of the rows that have weight. The others may hold anything."""
     values = column_or_1d(y, warn=True)
-    _require_shape("y", values, len(weights))
+    require_shape("y", values, len(weights))
     values = values[weights > 0]
     if blanks := int(pd.isna(values).sum()):
         raise InputError(f"y has {counted(blanks, 'blank')} (NaN). Leave those rows out.")
@@ -161,7 +161,7 @@ def read_weights(sample_weight: Any, rows: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(rows)
     weights = _checked("sample_weight", sample_weight, np.float64)
-    _require_shape("sample_weight", weights, rows)
+    require_shape("sample_weight", weights, rows)
     if weights.min() < 0 or not weights.any():
         raise InputError("sample_weight must have no negative value, and not be all zero.")
     return weights
@@ -171,7 +171,7 @@ def _checked(name: str, array: Any, dtype: type | None) -> np.ndarray:
     return np.asarray(check_array(array, dtype=dtype, ensure_2d=False, input_name=name))
 
 
-def _require_shape(name: str, values: np.ndarray, rows: int) -> None:
+def require_shape(name: str, values: np.ndarray, rows: int) -> None:
     if values.shape != (rows,):
         raise InputError(
             f"{NAME} has {counted(rows, 'row')}, but {name} has the shape {values.shape}."

@@ -40,8 +40,8 @@ class Options(Frozen):
             named = {name: arguments[name] for name in _NAMED if arguments[name] is not None}
             if twice := sorted(named.keys() & params.keys()):
                 raise InputError(f"{twice[0]} is given both by itself and in params. Give it once.")
-            values["params"] = _plain({**params, **named})
-        return validated(cls, _plain(values))
+            values["params"] = plain_values({**params, **named})
+        return validated(cls, plain_values(values))
 
     @field_validator("n_jobs")
     @classmethod
@@ -69,6 +69,6 @@ def choose_params(options: Options, table: TableInfo) -> Params:
     return space.complete({**space.recipe, **options.params})
 
 
-def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
+def plain_values(values: Mapping[str, Any]) -> dict[str, Any]:
     """NumPy scalars, as a scikit-learn search samples them, to Python numbers."""
     return {name: v.item() if isinstance(v, np.generic) else v for name, v in values.items()}
