@@ -19,6 +19,7 @@ from danetune.settings import TableSettings
 from danetune.tables.prepare import prepare
 from support.fits import run_fit, valid_rows
 from support.manual import run_python
+from support.searches import without_ray
 from support.tables import mixed_columns
 
 classifier = partial(DANetClassifier, depth=2, width=2, epochs=10, random_state=0)
@@ -246,7 +247,10 @@ def test_bad_rows_are_named_and_leave_no_model(x, y, message):
 
 def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = run_python("docs/guides/estimators.md")
+    with without_ray():
+        names = run_python("docs/guides/estimators.md")
+    assert min(names["scores"]) > 0.8
+    assert names["ranges"].shape == (442, 2)
     assert names["model"].score(names["X_test"], names["y_test"]) > 0.9
     assert names["search"].best_score_ > 0.3
     assert (tmp_path / "wine-model" / "model.onnx").exists()

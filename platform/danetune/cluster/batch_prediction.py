@@ -49,7 +49,9 @@ class ScoringPool:
             if isinstance(handler, logging.StreamHandler):
                 handler.setLevel(logging.CRITICAL)
 
-    def score(self, outline: Outline, tasks: Sequence[ReadTask]) -> Generator[ScoredBlock, None, None]:
+    def score(
+        self, outline: Outline, tasks: Sequence[ReadTask]
+    ) -> Generator[ScoredBlock, None, None]:
         """The tasks' blocks, in any order. It ends early if the cluster outgrows its limits."""
         count = sum(len(task.blocks) for task in tasks)
         most = min(count, self._workers or count)
@@ -112,7 +114,9 @@ class ScoringPool:
             for node in {here, *others}
         }
         ready, _ = ray.wait(list(probes.values()), num_returns=len(probes), timeout=_PROBE_SECONDS)
-        causes = {node: _failure(ref) for node, ref in probes.items() if ref in ready or node == here}
+        causes = {
+            node: _failure(ref) for node, ref in probes.items() if ref in ready or node == here
+        }
         if readers := [node for node, cause in causes.items() if cause is None]:
             return readers
         advice = (
@@ -178,4 +182,6 @@ class _ScoringActor:
             restore_home()
             self._scorer = BlockScorer(ray.get(self._bundle), self._options, threads=1)
         for block, stream in _unpickled(batch):
-            yield _pickled(self._scorer(self._outline, block, pa.ipc.open_stream(stream).read_all()))
+            yield _pickled(
+                self._scorer(self._outline, block, pa.ipc.open_stream(stream).read_all())
+            )

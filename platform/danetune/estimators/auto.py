@@ -28,6 +28,7 @@ from danetune.runs.journal import read_info
 from danetune.settings import ReadOptions
 from danetune.storage import Folder
 from danetune.tables.inference import schema_notices
+from danetune.tables.names import split_names
 from danetune.tables.readers import Source
 from danetune.tables.schema import Schema
 
@@ -127,15 +128,20 @@ class _Auto(TableEstimator):
         seed = self.random_state
         if isinstance(seed, np.random.RandomState | None):
             seed = check_random_state(seed).randint(2**31)
+        categories = category_names(features, self.categorical_features)
+        texts = selected_names(self.text_features, features.columns, "text_features")
+        ignored = split_names(np.atleast_1d(given.get("ignore", [])).astype(str), features.columns)
         keys = {
             "holdout": 0,
             "seed": seed,
             "quiet": not self.verbose,
-            "categorical": sorted(category_names(features, self.categorical_features)) or None,
-            "text": selected_names(self.text_features, features.columns, "text_features") or None,
+            "categorical": sorted(categories.difference(ignored)) or None,
+            "text": texts or None,
         }
         keys = plain_values(keys | given | own)
-        _check_model(self.model, keys.get("families"))
+        _check_model(
+            self.model, "all" if keys.keys() & {"config", "fixed"} else keys.get("families")
+        )
         return keys
 
     def _examples(self, y: Any, weights: np.ndarray) -> Examples:
@@ -205,8 +211,7 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
 def _check_model(model: str, families: str | Sequence[str] | None) -> None:
     """Before the search, whose time would be lost."""
     named = families.replace(",", " ").split() if isinstance(families, str) else families
-    if named is None or not len(named):
-        named = [name for name, family in all_families().items() if family.default]
+    named = named or [name for name, family in all_families().items() if family.default]
     choices = ["best", *(all_families() if "all" in named else named)]
     if model not in choices:
         hint = suggest(str(model), choices)
