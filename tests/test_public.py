@@ -41,6 +41,17 @@ for estimator in ("DANetClassifier", "DANetRegressor"):
         f"{estimator}.predict": lambda self, X: ...,
         f"{estimator}.save": lambda self, path: ...,
     }
+for estimator in ("AutoClassifier", "AutoRegressor"):
+    SIGNATURES |= {
+        estimator: lambda *, budget=None, trials=None, metric=None, families=None, model="best",
+            categorical_features=None, text_features=None, settings=None, runs_folder=None,
+            verbose=False, random_state=None: ...,
+        f"{estimator}.fit": lambda self, X, y, sample_weight=None, groups=None: ...,
+        f"{estimator}.predict": lambda self, X: ...,
+        f"{estimator}.save": lambda self, path: ...,
+    }
+SIGNATURES["AutoClassifier.predict_proba"] = lambda self, X: ...
+SIGNATURES["AutoRegressor.predict_quantiles"] = lambda self, X: ...
 # fmt: on
 PROPERTIES = "Run.path Run.tables Run.leaderboard Run.trials Model.classes_ Model.quantiles_"
 

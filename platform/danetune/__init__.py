@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from danetune.api import InputError, Model, Run, RunError, load, resume, sweep, tune
-    from danetune.estimators import DANetClassifier, DANetRegressor
+    from danetune.estimators import AutoClassifier, AutoRegressor, DANetClassifier, DANetRegressor
 
 __version__ = "0.1.0"
 __all__ = [
+    "AutoClassifier",
+    "AutoRegressor",
     "DANetClassifier",
     "DANetRegressor",
     "InputError",
@@ -26,7 +28,7 @@ def __getattr__(name: str) -> Any:
     """Imported on first use, so that `--help` and Ray's workers start quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'danetune' has no attribute {name!r}")
-    home = "estimators" if name in ("DANetClassifier", "DANetRegressor") else "api"
+    home = "estimators" if name.endswith(("Classifier", "Regressor")) else "api"
     return getattr(import_module(f"danetune.{home}"), name)
 
 
