@@ -34,13 +34,17 @@ WAIVED = {
 
 @pytest.fixture(autouse=True)
 def searches():
+    # An estimator with no `random_state` draws its seed from here.
+    np.random.seed(0)
     with without_ray() as searches:
         yield searches
 
 
 def mixed(task="binary", rows=300):
+    """With two shops, so that neither is rare."""
     columns, label = mixed_columns(rows, task)
-    return pd.DataFrame(columns), label
+    shops = [("even", "odd")[int(shop[1:]) % 2] for shop in columns["shop"]]
+    return pd.DataFrame(columns | {"shop": shops}), label
 
 
 def numbers(rows=240):
@@ -174,7 +178,7 @@ def test_it_leaves_no_file_and_its_pickle_and_bundle_need_none(tmp_path, monkeyp
     assert (list(here.iterdir()), model.run_path_, capfd.readouterr()) == ([], None, ("", ""))
     copy = pickle.loads(pickle.dumps(model))
     np.testing.assert_array_equal(copy.predict_proba(x), model.predict_proba(x))
-    assert copy.leaderboard_.model.tolist() == ["lightgbm"]
+    assert copy.leaderboard_.model.tolist() == ["lightgbm", "constant"]
     copy.save(tmp_path / "bundle")
     np.testing.assert_array_equal(danetune.load(tmp_path / "bundle").predict(x), model.predict(x))
 

@@ -1,6 +1,6 @@
 """The folder of a batch prediction: one Parquet file for each block, and a marker at the end.
 
-The driver is its only writer. Parquet readers skip the names that start with a dot or an underscore.
+The driver is its only writer. Parquet readers skip names that start with a dot or an underscore.
 """
 
 import json
