@@ -117,6 +117,7 @@ def test_no_row_is_lost_with_the_driver_a_worker_or_a_node(cluster, model, capfd
         printed = finish(process)
 
     assert f"An earlier job wrote {len(kept)} of them." in printed.stderr
+    print(printed.stderr)
     assert {part: part.stat().st_mtime_ns for part in kept} == kept
     assert (out / "_SUCCESS").exists()
     assert_same(parquet.read_table(out), predicted(capfd, tmp_path, model, table, *flags)[0])

@@ -6,8 +6,10 @@ after losing a worker has no effect outside it.
 
 import logging
 import math
+import os
 import pickle
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -18,13 +20,15 @@ from ray.exceptions import RayError, RayTaskError
 
 from danetune.bundles.block_scorer import BlockScorer, PredictOptions, ScoredBlock
 from danetune.bundles.manifest import Bundle
-from danetune.cluster.ray_init import restore_home
+from danetune.cluster.ray_init import connect, environment, restore_home
+from danetune.cluster.scratch import scratch_folder
 from danetune.errors import InputError, RunError
 from danetune.tables.readers.excerpt import Outline, UnscannedError
 from danetune.tables.readers.source import BATCH_BYTES
 from danetune.tables.row_blocks import ReadTask
 
 _NODE_LABEL = "ray.io/node-id"
+_NATIVE_LOG_LEVEL = "RAY_BACKEND_LOG_LEVEL"
 # A node that is still installing its libraries after this long reads nothing, but may score.
 _PROBE_SECONDS = 30.0
 # Decoding Parquet is about this many times as fast as the fastest model.
@@ -36,6 +40,22 @@ _STORE_BYTES_PER_ACTOR = 4 * BATCH_BYTES
 _MAX_LOST_STARTS = 20
 
 
+@contextmanager
+def connect_quietly(address: str | None, check: Callable[[], None]) -> Iterator[None]:
+    """As `connect`. Ray Data still logs to the files in Ray's session folder."""
+    for handler in logging.getLogger("ray.data").handlers:
+        if isinstance(handler, logging.StreamHandler):
+            handler.setLevel(logging.CRITICAL)
+    # Ray's native code prints a false alarm about any actor pool of Ray Data's (ray#57733).
+    quiet = {} if _NATIVE_LOG_LEVEL in os.environ else {_NATIVE_LOG_LEVEL: "fatal"}
+    with (
+        environment(quiet),
+        scratch_folder() as scratch,
+        connect(address, scratch, check, preload=False),
+    ):
+        yield
+
+
 class ScoringPool:
     """`local` says that the table is on the driver's disk. `workers` limits the actors."""
 
@@ -44,10 +64,6 @@ class ScoringPool:
     ) -> None:
         self._bundle, self._options = ray.put(bundle), options
         self._local, self._workers = local, workers
-        # Ray Data still logs to the files in Ray's session folder.
-        for handler in logging.getLogger("ray.data").handlers:
-            if isinstance(handler, logging.StreamHandler):
-                handler.setLevel(logging.CRITICAL)
 
     def score(
         self, outline: Outline, tasks: Sequence[ReadTask]
