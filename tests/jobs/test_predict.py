@@ -59,8 +59,8 @@ def caught_scoring(node=""):
 
 
 def is_scoring(process):
-    """Ray puts an actor's current method in the title of its process."""
-    return "_ScoringActor)).submit" in " ".join(process.cmdline())
+    """Ray puts a worker's current task in the title of its process."""
+    return "ray::MapBatches(_score)" in " ".join(process.cmdline())
 
 
 def test_a_submitted_job_reads_and_writes_s3_that_one_node_may_not(cluster, model, capfd, tmp_path):
@@ -86,8 +86,8 @@ def test_a_table_that_no_worker_can_see_gets_one_message(cluster, model, tmp_pat
         job = shlex.join(map(str, [*job, "--address", cluster.address]))
         steps = [f"cp {tmp_path}/new.parquet {hidden}", f"! {job}"]
         printed = on_a_private_disk(hidden, "20m", steps, cluster.environment)
-    _, message = printed.stderr.splitlines()
-    assert message.startswith("No worker can read new.parquet.")
+    assert printed.stderr.count("\n") == 2, printed.stderr
+    assert "\nNo worker can read new.parquet." in printed.stderr
 
 
 def test_no_row_is_lost_with_the_driver_a_worker_or_a_node(cluster, model, capfd, tmp_path):
@@ -117,7 +117,6 @@ def test_no_row_is_lost_with_the_driver_a_worker_or_a_node(cluster, model, capfd
         printed = finish(process)
 
     assert f"An earlier job wrote {len(kept)} of them." in printed.stderr
-    print(printed.stderr)
     assert {part: part.stat().st_mtime_ns for part in kept} == kept
     assert (out / "_SUCCESS").exists()
     assert_same(parquet.read_table(out), predicted(capfd, tmp_path, model, table, *flags)[0])

@@ -142,9 +142,12 @@ def _pool(
     with ExitStack() as stack:
         # Ray may crash or hang if its start or its shutdown is interrupted.
         with interrupts.deferred():
-            from danetune.cluster.batch_prediction import ScoringPool, connect_quietly
+            from danetune.cluster.batch_prediction import ScoringPool
+            from danetune.cluster.ray_init import connect
+            from danetune.cluster.scratch import scratch_folder
 
-            stack.enter_context(connect_quietly(address, interrupts.check))
+            scratch = stack.enter_context(scratch_folder())
+            stack.enter_context(connect(address, scratch, interrupts.check, preload=False))
         stack.callback(interrupts.defer)
         local = plan.files[0].system.type_name == "local"
         yield ScoringPool(plan.bundle, plan.options, local=local, workers=workers)

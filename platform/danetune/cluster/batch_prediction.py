@@ -1,4 +1,4 @@
-"""Score a table's blocks with Ray Data. Tasks read them, and a pool of actors scores them.
+"""Score a table's blocks with Ray Data, in two stages of tasks: one reads them, and one scores.
 
 Workers write nothing. Each scored block goes back to the driver by value, so whatever Ray repeats
 after losing a worker has no effect outside it.
@@ -6,10 +6,9 @@ after losing a worker has no effect outside it.
 
 import logging
 import math
-import os
 import pickle
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -20,111 +19,89 @@ from ray.exceptions import RayError, RayTaskError
 
 from danetune.bundles.block_scorer import BlockScorer, PredictOptions, ScoredBlock
 from danetune.bundles.manifest import Bundle
-from danetune.cluster.ray_init import connect, environment, restore_home
-from danetune.cluster.scratch import scratch_folder
+from danetune.cluster.ray_init import restore_home
 from danetune.errors import InputError, RunError
 from danetune.tables.readers.excerpt import Outline, UnscannedError
 from danetune.tables.readers.source import BATCH_BYTES
 from danetune.tables.row_blocks import ReadTask
 
 _NODE_LABEL = "ray.io/node-id"
-_NATIVE_LOG_LEVEL = "RAY_BACKEND_LOG_LEVEL"
+# A reader asks for no CPU, so it can run on a head node. An environment of its own keeps it out of
+# the processes that hold the model.
+_READER: dict[str, Any] = {"num_cpus": 0, "runtime_env": {"env_vars": {"DANETUNE_READER": "1"}}}
 # A node that is still installing its libraries after this long reads nothing, but may score.
 _PROBE_SECONDS = 30.0
-# Decoding Parquet is about this many times as fast as the fastest model.
-_ACTORS_PER_READER = 4
-_MAX_READERS_PER_NODE = 4
-# Room in the object store for each actor's blocks: one at work, one queued, and Ray's reserves.
-_STORE_BYTES_PER_ACTOR = 4 * BATCH_BYTES
-# Ray Data's default ends the job if one worker is lost while it starts.
-_MAX_LOST_STARTS = 20
-
-
-@contextmanager
-def connect_quietly(address: str | None, check: Callable[[], None]) -> Iterator[None]:
-    """As `connect`. Ray Data still logs to the files in Ray's session folder."""
-    for handler in logging.getLogger("ray.data").handlers:
-        if isinstance(handler, logging.StreamHandler):
-            handler.setLevel(logging.CRITICAL)
-    # Ray's native code prints a false alarm about any actor pool of Ray Data's (ray#57733).
-    quiet = {} if _NATIVE_LOG_LEVEL in os.environ else {_NATIVE_LOG_LEVEL: "fatal"}
-    with (
-        environment(quiet),
-        scratch_folder() as scratch,
-        connect(address, scratch, check, preload=False),
-    ):
-        yield
+# As long as Ray Data waits for any progress.
+_CPU_WAIT_SECONDS = 1800.0
+_CPUS_PER_READER, _MAX_READERS_PER_NODE = 4, 4
+# Room in the object store for each CPU's blocks: one at work, one queued, and Ray's reserves.
+_STORE_BYTES_PER_CPU = 4 * BATCH_BYTES
 
 
 class ScoringPool:
-    """`local` says that the table is on the driver's disk. `workers` limits the actors."""
+    """`local` says that the table is on the driver's disk. `workers` limits the CPUs that score."""
 
     def __init__(
         self, bundle: Bundle, options: PredictOptions, *, local: bool, workers: int | None
     ) -> None:
-        self._bundle, self._options = ray.put(bundle), options
-        self._local, self._workers = local, workers
+        self._model, self._local, self._workers = ray.put((bundle, options)), local, workers
+        # Ray Data still logs to the files in Ray's session folder.
+        for handler in logging.getLogger("ray.data").handlers:
+            if isinstance(handler, logging.StreamHandler):
+                handler.setLevel(logging.CRITICAL)
 
     def score(
         self, outline: Outline, tasks: Sequence[ReadTask]
     ) -> Generator[ScoredBlock, None, None]:
         """The tasks' blocks, in any order. It ends early if the cluster outgrows its limits."""
-        count = sum(len(task.blocks) for task in tasks)
-        most = min(count, self._workers or count)
+        most = self._workers or sum(len(task.blocks) for task in tasks)
         try:
-            actors, readers = _usable_cpus(most), self._readers(tasks[0])
-            scored = self._dataset(outline, tasks, readers, actors, most)
+            readers = self._readers(tasks[0])
+            cpus = _usable_cpus(most) or _wait_for_cpus(most)
+            scored = self._dataset(outline, tasks, readers, cpus)
             for batch in scored.iter_batches(batch_size=None, batch_format="pyarrow"):
                 yield from _unpickled(batch)
-                if _usable_cpus(most) >= 2 * actors + 2:
+                if _usable_cpus(most) > 2 * cpus:
                     return
         except (RayError, ExecutionTimeoutError) as error:
-            cause = error.cause if isinstance(error, RayTaskError) else error
-            if isinstance(cause, InputError | UnscannedError):
+            if isinstance(cause := _cause(error), InputError | UnscannedError):
                 raise cause from None
             raise RunError(f"Ray could not score {outline.name}: {_one_line(cause)}.") from error
 
     def _dataset(
-        self,
-        outline: Outline,
-        tasks: Sequence[ReadTask],
-        readers: Sequence[str],
-        actors: int,
-        most: int,
+        self, outline: Outline, tasks: Sequence[ReadTask], readers: Sequence[str], cpus: int
     ) -> Any:
         items = [{"pickled": pickle.dumps(task)} for task in tasks]
         dataset = ray.data.from_items(items, override_num_blocks=len(items))
         context = dataset.context
         context.enable_progress_bars = False
         context.raise_original_map_exception = True
-        context.max_consecutive_actor_init_deaths = _MAX_LOST_STARTS
         # Each of our blocks is one row to Ray Data, which would hold them back to join them.
         context.target_max_block_size = 1
-        # By default the readers would run ahead until they had filled half of the store.
+        # By default the readers would run ahead until they had filled much of the store.
         context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-            object_store_memory=(actors + 1) * _STORE_BYTES_PER_ACTOR
+            object_store_memory=(cpus + 1) * _STORE_BYTES_PER_CPU
         )
-        reads = min(math.ceil(actors / _ACTORS_PER_READER), _MAX_READERS_PER_NODE * len(readers))
-        # A reader asks for no CPU, so it can run on a head node, and never waits for an actor's.
+        reads = min(math.ceil(cpus / _CPUS_PER_READER), _MAX_READERS_PER_NODE * len(readers))
         return dataset.map_batches(
             _read,
             batch_format="pyarrow",
-            num_cpus=0,
             label_selector={_NODE_LABEL: f"in({','.join(readers)})"},
             compute=ray.data.TaskPoolStrategy(size=reads),
+            **_READER,
         ).map_batches(
-            _ScoringActor,
+            _score,
             batch_format="pyarrow",
+            fn_args=(self._model, outline),
             num_cpus=1,
-            fn_constructor_args=(self._bundle, self._options, outline),
-            compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=actors, max_size=most),
+            compute=ray.data.TaskPoolStrategy(size=self._workers),
         )
 
     def _readers(self, task: ReadTask) -> list[str]:
         """The nodes that can read the table. On another node, a local path is another file."""
         here = ray.get_runtime_context().get_node_id()
         others = [] if self._local else [node["NodeID"] for node in ray.nodes() if node["Alive"]]
-        probe, pickled = ray.remote(num_cpus=0)(_probe), pickle.dumps(task)
+        probe, pickled = ray.remote(**_READER)(_probe), pickle.dumps(task)
         probes = {
             node: probe.options(label_selector={_NODE_LABEL: node}).remote(pickled)
             for node in {here, *others}
@@ -144,8 +121,15 @@ class ScoringPool:
 
 
 def _usable_cpus(most: int) -> int:
-    """At least one, since an autoscaler adds a node only for an actor that waits."""
-    return max(1, min(most, int(ray.cluster_resources().get("CPU", 0))))
+    return min(most, int(ray.cluster_resources().get("CPU", 0)))
+
+
+def _wait_for_cpus(most: int) -> int:
+    """An autoscaler adds a node only for work that waits."""
+    demand = ray.remote(lambda: None).options(num_cpus=1).remote()
+    if not ray.wait([demand], timeout=_CPU_WAIT_SECONDS)[0]:
+        raise RunError("No node with a CPU came up. Start a worker, or see the autoscaler's log.")
+    return max(_usable_cpus(most), 1)
 
 
 def _unpickled(batch: pa.Table) -> Iterator[Any]:
@@ -156,6 +140,10 @@ def _pickled(value: object) -> pa.Table:
     return pa.table({"pickled": pa.array([pickle.dumps(value)], pa.large_binary())})
 
 
+def _cause(error: Exception) -> BaseException:
+    return error.cause if isinstance(error, RayTaskError) else error
+
+
 def _one_line(error: BaseException) -> str:
     return " ".join(str(error).split())[:400].rstrip(".") or type(error).__name__
 
@@ -164,7 +152,7 @@ def _failure(probe: Any) -> str | None:
     try:
         ray.get(probe)
     except RayError as error:
-        return _one_line(error.cause if isinstance(error, RayTaskError) else error)
+        return _one_line(_cause(error))
     return None
 
 
@@ -186,18 +174,18 @@ def _read(batch: pa.Table) -> Iterator[pa.Table]:
             yield _pickled((block, sink.getvalue()))
 
 
-class _ScoringActor:
-    """It loads the model at its first block. Ray would restart it after an error in `__init__`."""
+@lru_cache(maxsize=1)
+def _loaded(model: Any) -> BlockScorer:
+    """Once in each worker's process.
 
-    def __init__(self, bundle: Any, options: PredictOptions, outline: Outline) -> None:
-        self._bundle, self._options, self._outline = bundle, options, outline
-        self._scorer: BlockScorer | None = None
+    Actors would do that too, but Ray prints an error about restarts for every pool of Ray Data's
+    (ray#57733), and a lost actor's blocks wait for its restart.
+    """
+    restore_home()
+    bundle, options = ray.get(model)
+    return BlockScorer(bundle, options, threads=1)
 
-    def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
-        if self._scorer is None:
-            restore_home()
-            self._scorer = BlockScorer(ray.get(self._bundle), self._options, threads=1)
-        for block, stream in _unpickled(batch):
-            yield _pickled(
-                self._scorer(self._outline, block, pa.ipc.open_stream(stream).read_all())
-            )
+
+def _score(batch: pa.Table, model: Any, outline: Outline) -> Iterator[pa.Table]:
+    for block, stream in _unpickled(batch):
+        yield _pickled(_loaded(model)(outline, block, pa.ipc.open_stream(stream).read_all()))
