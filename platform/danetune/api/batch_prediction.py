@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from danetune import __version__
 from danetune.api.interrupts import Interrupts, handling_interrupts
 from danetune.api.prediction_folder import PredictionFolder, claim_folder, part_name
 from danetune.api.run import find_bundle
@@ -57,7 +56,7 @@ class _Plan:
             footers = digest_footers(self.files)
         files = [file.name for file in self.files], [info.mtime_ns for info in infos], footers
         model = self.bundle[0].model_dump_json(), self.options.model_dump_json()
-        return hashlib.sha256(repr((__version__, model, files, self.blocks)).encode()).hexdigest()
+        return hashlib.sha256(repr((model, files, self.blocks)).encode()).hexdigest()
 
 
 def predict_table(

@@ -72,7 +72,8 @@ class ScoringPool:
         self, outline: Outline, tasks: Sequence[ReadTask], readers: Sequence[str], cpus: int
     ) -> Any:
         items = [{"pickled": pickle.dumps(task)} for task in tasks]
-        dataset = ray.data.from_items(items, override_num_blocks=len(items))
+        # Ray's annotations leave no room for `fn_args`.
+        dataset: Any = ray.data.from_items(items, override_num_blocks=len(items))
         context = dataset.context
         context.enable_progress_bars = False
         context.raise_original_map_exception = True

@@ -96,9 +96,11 @@ class _Auto(TableEstimator):
         validate_data(self, X, y, skip_check_array=True)
         examples = self._examples(y, read_weights(sample_weight, len(features.read())))
         table = search_table(features, examples, weighted=sample_weight is not None, groups=groups)
-        keys = self._search_settings(features, table) | {"task": examples.target.task}
+        keys = self._search_settings(features, table)
+        keys["task"] = examples.target.task
         with _ONE_SEARCH, _unless_given(keys.get("out")) as out:
-            run = api.tune(table.source, **keys | {"out": out})
+            in_folder: dict[str, Any] = keys | {"out": out}
+            run = api.tune(table.source, **in_folder)
             _warn_of_notices(run, table)
             self.leaderboard_, model = run.leaderboard, run.load(self.model)
         self.run_path_ = run.path if "out" in keys else None
