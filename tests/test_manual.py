@@ -76,6 +76,17 @@ def test_the_demand_forecast_and_the_credit_score_run_as_written(tmp_path, envir
     assert "['default', 'repaid']" in printed
 
 
+@pytest.mark.ray
+def test_the_month_runs_as_written(tmp_path, environment):
+    printed = squeezed(run_pages(tmp_path, environment, "docs/guides/month.md"))
+    assert "in 'plan' (such as 'student')" in printed
+    assert re.findall(r"(\S+) [\d.]+ drifted", printed)[:1] == ["plan"]
+    assert re.search(r"billed [\d.]+ ok", printed)
+    assert "runs/april/models/danet is better" in printed
+    before, after = map(float, re.findall(r"was (0\.\d+), and is now (0\.\d+)", printed)[0])
+    assert before < 0.5 < after
+
+
 def test_the_networks_example_runs():
     names = manual.run_python("docs/reference/danet.md")
     assert names["logits"].shape == (1000, 7)

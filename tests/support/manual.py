@@ -6,6 +6,8 @@ As a script, it runs the examples of the given pages in the working directory.
 import re
 import shlex
 import sys
+from contextlib import ExitStack
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -16,6 +18,7 @@ from danetune.cli import main
 from danetune.cli.commands import app
 from danetune.settings import make_settings, merge_settings, read_config
 from support.commands import REPOSITORY
+from support.servers import serving
 
 COMMANDS = typer.main.get_command(app).commands
 PAGES = [
@@ -55,7 +58,7 @@ def run_python(page):
 
 def _lines(block):
     lines = block.replace("\\\n", "").splitlines()
-    return [words for line in lines if (words := shlex.split(line, comments=True))]
+    return [words for line in lines if (words := shlex.split(line.rstrip("&"), comments=True))]
 
 
 def shell_lines(page):
@@ -94,15 +97,21 @@ def anchors(page):
 
 def _run_examples(page, done):
     """Skips commands that an earlier page ran, because `tune` refuses an existing run folder."""
-    names = {}
-    for language, text in blocks(page):
-        if language == "python":
-            exec(text, names)
-        for words in _lines(text) if language == "sh" else ():
-            if words[0] == "danetune" and words not in done:
-                done.append(words)
-                with pytest.raises(SystemExit, match=r"^0$"):
-                    main(words[1:])
+    names, ports = {}, {}
+    with ExitStack() as servers:
+        for language, text in blocks(page):
+            if language == "python":
+                exec(re.sub(r"\d+", lambda number: ports.get(number[0], number[0]), text), names)
+            for words in _lines(text) if language == "sh" else ():
+                if words[:2] == ["danetune", "serve"]:
+                    # It takes a free port, which then stands for the page's.
+                    _, _, model, _, port = words
+                    server = servers.enter_context(serving(model, Path(f"serve-{port}.log")))
+                    ports[port] = str(server.port)
+                elif words[0] == "danetune" and words not in done:
+                    done.append(words)
+                    with pytest.raises(SystemExit, match=r"^0$"):
+                        main(words[1:])
 
 
 if __name__ == "__main__":
