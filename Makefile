@@ -2,7 +2,7 @@ VENV ?= .venv
 PYTHON ?= python3
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: setup run test lint test-gpu test-faults
+.PHONY: setup wheels run test lint test-gpu test-faults
 
 setup: $(VENV)/.ready
 
@@ -11,6 +11,11 @@ $(VENV)/.ready: pyproject.toml constraints.txt constraints-dev.txt
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet -c constraints.txt -c constraints-dev.txt --editable '.[dev]'
 	touch $@
+
+# It needs no `make setup`, so that an image can be built without installing torch.
+wheels:
+	rm -f dist/danetune-*.whl dist/danetune_runtime-*.whl
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir dist . ./runtime
 
 run: setup
 	$(VENV)/bin/python jobs/tune_all.py

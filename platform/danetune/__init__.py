@@ -27,9 +27,16 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'danetune' has no attribute {name!r}")
     home = "estimators" if name in ("DANetClassifier", "DANetRegressor") else "api"
+    if home == "estimators":
+        from danetune.installation import require_full_package
+
+        require_full_package(name)
     return getattr(import_module(f"danetune.{home}"), name)
 
 
 def __dir__() -> list[str]:
     """So that a notebook completes the names before they are imported."""
-    return sorted({*globals(), *__all__})
+    from danetune.installation import IS_RUNTIME
+
+    names = import_module("danetune.api").__all__ if IS_RUNTIME else __all__
+    return sorted({*globals(), *names})

@@ -45,6 +45,11 @@ def test_a_row_scores_exactly_the_same_alone_in_a_batch_and_on_threads(model):
     np.testing.assert_array_equal(run(x), Runner(model, threads=2)(x))
 
 
+def test_a_row_scores_exactly_the_same_alone_and_in_a_batch_in_numpy(model, monkeypatch):
+    x, run = table(TILE_ROWS + 3), in_numpy(model, monkeypatch)
+    np.testing.assert_array_equal(run(x), np.concatenate([run(row[None]) for row in x]))
+
+
 def test_no_rows_give_no_rows(model):
     outputs = Runner(model)(table(0))
     assert (outputs.shape, outputs.dtype) == ((0, 2), np.float32)

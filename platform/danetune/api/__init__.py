@@ -8,6 +8,7 @@ from typing import Any
 from danetune.api.run import Run, load
 from danetune.bundles.model import Model
 from danetune.errors import InputError, RunError
+from danetune.installation import require_full_package
 from danetune.settings import make_settings, merge_settings, read_config
 
 __all__ = ["InputError", "Model", "Run", "RunError", "load", "resume", "sweep", "tune"]
@@ -52,6 +53,7 @@ def resume(
 
 def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:
     """`began` is when the budget started to run, on `time.monotonic`'s clock."""
+    require_full_package("Training")
     given = {key: value for key, value in keys.items() if value is not None}
     quiet, config = given.pop("quiet", False), given.pop("config", None)
     settings = make_settings(
@@ -64,6 +66,7 @@ def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:
 
 
 def resume_run(began: float, run: str | Path, changes: dict[str, Any], quiet: bool = False) -> Run:
+    require_full_package("Training")
     from danetune.api.flow import run_job
     from danetune.runs.folder import resumed_settings
 

@@ -16,6 +16,7 @@ from danetune.bundles.model import Model
 from danetune.errors import InputError, suggest
 from danetune.families.outside import TEACHER
 from danetune.families.outside.source import factory_of, import_teacher
+from danetune.installation import lacks, require_extra, require_full_package
 from danetune.runs.journal import RUN, Journal, read_info
 from danetune.storage import Folder
 from danetune.tables.wording import listed
@@ -48,7 +49,9 @@ class Run:
     def __fspath__(self) -> str:
         return self.path
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
+        if lacks("pandas"):
+            return None
         from danetune.api.views import run_html
 
         return run_html(self._folder)
@@ -64,6 +67,7 @@ class Run:
     @property
     def leaderboard(self) -> "pd.DataFrame":
         """The rows and columns of `leaderboard.csv`, best first."""
+        require_extra("pandas", "Run.leaderboard")
         from danetune.api.views import leaderboard_frame
 
         return leaderboard_frame(self._folder)
@@ -71,6 +75,7 @@ class Run:
     @property
     def trials(self) -> "pd.DataFrame":
         """The rows and columns of `trials.csv`, and `kept`: whether `load` has its model."""
+        require_extra("pandas", "Run.trials")
         from danetune.api.views import trials_frame
 
         return trials_frame(self._folder)
@@ -91,6 +96,7 @@ class Run:
 
         Tables that the run was given in Python, or that have moved, must be given again.
         """
+        require_full_package("Run.refit")
         from danetune.api.refit import refit_trial
 
         given = {"table": table, "valid": valid, "test": test}

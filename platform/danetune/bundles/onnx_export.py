@@ -14,6 +14,7 @@ from danetune.errors import InputError
 from danetune.families import find_family
 from danetune.families.contract import Files
 from danetune.features.graph import OnnxExportError
+from danetune.installation import require_full_package
 from danetune.settings import ReadOptions
 from danetune.storage import Folder
 
@@ -46,6 +47,7 @@ def with_graph(manifest: Manifest, files: Files) -> tuple[Manifest, Files]:
     graphs = [find_family(member.predictor).graph for member in manifest.members]
     if not all(graphs):
         return manifest, files
+    require_full_package(f"Writing {GRAPH}")
     # Importing onnx takes longer than many a prediction.
     from danetune.bundles.graph import bundle_graph
     from danetune.bundles.onnx_file import run

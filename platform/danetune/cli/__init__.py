@@ -36,11 +36,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _run(arguments: Sequence[str] | None, began: float) -> None:
     from danetune.cli.commands import app
+    from danetune.cli.runtime import runtime_app
     from danetune.errors import AbandonedError, InputError, RunError
+    from danetune.installation import IS_RUNTIME
     from danetune.report.sheets import printable
 
     try:
-        app(arguments, prog_name="danetune", obj=began)
+        (runtime_app(app) if IS_RUNTIME else app)(arguments, prog_name="danetune", obj=began)
     except (InputError, RunError) as error:
         print(printable(str(error)), file=sys.stderr)
         if isinstance(error, AbandonedError):

@@ -36,6 +36,13 @@ class Layer:
         for (start, stop), bias in zip(spans, self.bias, strict=True):
             yield self.live[start:stop], self.weight[start:stop], bias
 
+    def dense(self, inputs: Indices) -> Floats:
+        """[len(inputs), width, u, 2], with zeros where a group does not read an input."""
+        dense = np.zeros((len(inputs), *self.bias.shape), np.float32)
+        for group, (live, weight, _) in enumerate(self.groups()):
+            dense[inputs.searchsorted(live), group] = weight
+        return dense
+
 
 @dataclass(frozen=True)
 class CompressedDANet:

@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 
 from danetune.danet.blocks import RAW, Sources, wiring
-from danetune.danet.compressed import CompressedDANet, Floats, Indices, Layer
+from danetune.danet.compressed import CompressedDANet, Indices, Layer
 from danetune.features.graph import Symbol
 
 
@@ -49,7 +49,7 @@ def _summed(sources: Sources, computed: Mapping[int, _Computed], units: Indices)
 
 def _products(x: Symbol, inputs: Indices, layers: list[Layer]) -> list[_Computed]:
     """Eq. 6 for layers that all read x, which holds `inputs`, in one product."""
-    weight = np.concatenate([_dense(layer, inputs) for layer in layers], axis=2)
+    weight = np.concatenate([layer.dense(inputs) for layer in layers], axis=2)
     bias = np.concatenate([layer.bias for layer in layers], axis=1)
     width, units, _ = bias.shape
     # Every value, then every gate, each as [width, units].
@@ -59,11 +59,3 @@ def _products(x: Symbol, inputs: Indices, layers: list[Layer]) -> list[_Computed
     summed = gated.op("ReduceSum", np.array([1]), keepdims=0)
     parts = summed.split([len(layer.units) for layer in layers]) if layers[1:] else [summed]
     return [_Computed(layer.units, part) for layer, part in zip(layers, parts, strict=True)]
-
-
-def _dense(layer: Layer, inputs: Indices) -> Floats:
-    """[len(inputs), width, units, 2], with zeros where a group does not read an input."""
-    dense = np.zeros((len(inputs), *layer.bias.shape), np.float32)
-    for group, (live, weight, _) in enumerate(layer.groups()):
-        dense[inputs.searchsorted(live), group] = weight
-    return dense

@@ -237,6 +237,7 @@ class Family:
     gpu_cells: the table size, as training rows times columns, from which a GPU is faster. None for
         a family that cannot use one.
     package: the distribution whose version matters, and whose build can use a GPU.
+    extra: the extra of danetune-runtime that `load` needs, if it needs one.
     default: whether a run includes it when no families are named.
     primary: the family that every run must deliver. It gets more time, and sweeps vary it.
     cost: the relative cost of a configuration. A sweep starts its most expensive cells first.
@@ -261,6 +262,7 @@ class Family:
     memory: Callable[[Params, TableInfo], int]
     gpu_cells: int | None = None
     package: str | None = None
+    extra: str | None = None
     tasks: tuple[Task, ...] = ("binary", "multiclass", "regression")
     default: bool = False
     primary: bool = False

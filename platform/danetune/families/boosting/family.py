@@ -42,6 +42,7 @@ def booster_family(
         _memory,
         gpu_cells,
         package=name,
+        extra=name,
         default=True,
         time_weight=time_weight,
         scale_budget=params.scale_budget,

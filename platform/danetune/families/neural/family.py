@@ -36,6 +36,7 @@ def rival_family(name: str, params: type[RivalParams], network: str) -> Family:
         memory,
         gpu_cells=0,
         package="torch",
+        extra="nets",
         net=True,
         trains_on=any_objective,
     )

@@ -43,6 +43,7 @@ class TabMParams(RivalParams):
 
 FAMILY = replace(
     rival_family("tabm", TabMParams, "tabm.network:TabM"),
+    extra="tabm",
     default=True,
     time_weight=0.5,
     scale_budget=TabMParams.scale_budget,

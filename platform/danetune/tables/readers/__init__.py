@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from danetune.settings import ReadOptions
 from danetune.tables.readers.formats import open_location
+from danetune.tables.readers.objects import open_bundled, open_object
 from danetune.tables.readers.row_rules import RowRules
 from danetune.tables.readers.source import InMemory, Part, Source, translating_read_errors
 
@@ -32,11 +33,7 @@ def open_table(
     if isinstance(table, str | os.PathLike):
         location = os.fsdecode(table)
         if location.startswith("sklearn:"):
-            from danetune.tables.readers.frames import open_bundled
-
             return open_bundled(location.removeprefix("sklearn:"))
         with translating_read_errors(location):
             return open_location(location, options, expected, RowRules(keep_blank, legacy))
-    from danetune.tables.readers.frames import open_object
-
     return open_object(table)

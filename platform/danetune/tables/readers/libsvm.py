@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from danetune.errors import InputError
+from danetune.installation import require_extra
 from danetune.tables.readers.files import File
 from danetune.tables.readers.header import SAMPLE_ROWS
 from danetune.tables.readers.limits import check_width
@@ -39,6 +40,7 @@ class Libsvm(Source):
     """A feature is named by its index as written, so zero- or one-based is never guessed."""
 
     def __init__(self, file: File, head: str, encoding: str, expected: Sequence[str]) -> None:
+        require_extra("sklearn", f"Reading {file.name} as LIBSVM")
         self._file = file
         self._encoding = encoding
         first = _first_lines(head)[0].split()

@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from danetune.installation import require_extra
 from danetune.tables.readers.cells import kinds_of, to_array, whole
 from danetune.tables.readers.files import File
 from danetune.tables.readers.source import InMemory, Source, translating_read_errors
@@ -32,6 +33,7 @@ def open_binary(file: File, name: str, call: str) -> Source:
 
     Labels may cover some values only, such as 99 for "refused", so a column's type says little.
     """
+    require_extra("readstat", f"Reading {file.name} as {name} data")
     import pyreadstat
 
     errors = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError
