@@ -14,6 +14,7 @@ from danetune.bundles.onnx_export import save_or_warn
 from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.errors import InputError
 from danetune.families.contract import Files
+from danetune.installation import require_extra
 from danetune.settings import Decision, ReadOptions, Value, validated
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ class Model:
         They add up to the predicted number, or to the probability of the positive class or, among
         more classes, of the predicted one.
         """
+        require_extra("pandas", "Model.explain")
         import pandas as pd
 
         scorer, explainer, input_warnings = self._scorer, self._explainer, PredictionWarnings()
