@@ -9,14 +9,8 @@ import zipfile
 import pytest
 
 import danetune
+from support.archives import build
 from support.commands import REPOSITORY
-
-
-def build(kind, source, out):
-    command = [sys.executable, "-m", "hatchling", "build", "--target", kind, "--directory", out]
-    subprocess.run(command, cwd=source, check=True, capture_output=True)
-    (archive,) = out.iterdir()
-    return archive
 
 
 def files(folder):
@@ -47,6 +41,7 @@ def test_the_sdist_has_the_jobs_the_pins_and_the_manual(sdist):
         "constraints.txt",
         "docs/reference/runs.md",
         "jobs/tune_all.yaml",
+        "runtime/pyproject.toml",
     }
     assert wanted <= files(sdist)
     assert os.access(sdist / "jobs/tune_all.py", os.X_OK)

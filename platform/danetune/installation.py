@@ -18,7 +18,6 @@ EXTRAS = {
     "pandas": {"pandas": "pandas"},
     "readstat": {"pyreadstat": "pyreadstat"},
     "sklearn": {"scikit-learn": "sklearn"},
-    "tabm": {"torch": "torch", "tabm": "tabm", "rtdl-num-embeddings": "rtdl_num_embeddings"},
     "xgboost": {"xgboost": "xgboost"},
 }
 

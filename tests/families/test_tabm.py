@@ -8,6 +8,7 @@ from rtdl_num_embeddings import PiecewiseLinearEmbeddings, compute_bins
 
 from danetune.families.neural.sizes import Shape
 from danetune.families.tabm import TabMParams
+from danetune.families.tabm.in_numpy import NumpyTabM
 from danetune.families.tabm.network import TabM, bin_edges
 
 PARAMS = TabMParams(members=4, layers=2, width=16, bins=5, bin_outputs=3)
@@ -42,6 +43,21 @@ def test_a_prediction_is_the_mean_of_the_members_values_or_probabilities(outputs
     network, x = TabM(PARAMS, Shape(5, outputs)), 10 * torch.randn(9, 5)
     served = (lambda y: y.softmax(1)) if outputs > 1 else (lambda y: y)
     torch.testing.assert_close(served(network(x)), served(network.learn(x)[0]).mean(2))
+
+
+@pytest.mark.parametrize("bins", [0, 1, 2, 5])
+@pytest.mark.parametrize(("outputs", "quantiles"), [(1, False), (3, False), (3, True)])
+def test_numpy_gives_what_torch_does_and_the_same_for_a_row_alone(bins, outputs, quantiles):
+    torch.manual_seed(0)
+    shape, x = Shape(5, outputs, (1, 4), quantiles), 3 * torch.randn(40, 5)
+    network = TabM(PARAMS.model_copy(update={"bins": bins}), shape)
+    network.start(x[:10])
+    for weight in network.parameters():
+        torch.nn.init.normal_(weight, std=0.5)
+    tensors = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+    run = NumpyTabM(tensors, gives_values=outputs == 1 or quantiles)
+    np.testing.assert_allclose(run(x.numpy()), network(x).detach(), atol=1e-4)
+    np.testing.assert_array_equal(run(x.numpy())[:1], run(x.numpy()[:1]))
 
 
 @pytest.mark.parametrize(

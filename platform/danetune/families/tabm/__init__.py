@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from danetune.families.neural.family import rival_family
 from danetune.families.neural.sizes import RivalParams, Shape, Size
 from danetune.features.link import LinkChoice
+from danetune.installation import IS_RUNTIME
 
 
 class TabMParams(RivalParams):
@@ -43,9 +44,12 @@ class TabMParams(RivalParams):
 
 FAMILY = replace(
     rival_family("tabm", TabMParams, "tabm.network:TabM"),
-    extra="tabm",
     default=True,
     time_weight=0.5,
     scale_budget=TabMParams.scale_budget,
     refits=True,
 )
+if IS_RUNTIME:
+    from danetune.families.tabm.in_numpy import NumpyPredictor
+
+    FAMILY = replace(FAMILY, load=NumpyPredictor.load, extra=None)
