@@ -25,6 +25,7 @@ from support import manual
 from support.archives import build
 from support.commands import REPOSITORY
 from support.make_fixture import FIXTURES
+from support.runs import command, make_run, mixed_frame
 
 ARCHIVES = sorted(FIXTURES.glob("*.tar.xz"))
 PREDICT = """
@@ -64,14 +65,12 @@ class Runtime:
                         (folder / top).symlink_to(own.locate_file(top))
         return folder
 
-    def command(self, *arguments, extra="", later=()):
+    def python(self, *arguments, status=0, extra="", later=()):
         """Without `site`, Python sees nothing of this environment."""
         path = os.pathsep.join(map(str, [self.site, self.libraries(extra), *later]))
-        command = [sys.executable, "-S", "-W", "error::UserWarning:danetune.danet.inference"]
-        return {"args": [*command, *arguments], "env": os.environ | {"PYTHONPATH": path}}
-
-    def python(self, *arguments, status=0, **where):
-        done = subprocess.run(**self.command(*arguments, **where), capture_output=True, text=True)
+        python = [sys.executable, "-S", "-W", "error:DANet predicts in NumPy"]
+        variables = os.environ | {"PYTHONPATH": path}
+        done = subprocess.run([*python, *arguments], env=variables, capture_output=True, text=True)
         assert done.returncode == status, done.stderr
         return done
 
@@ -156,6 +155,22 @@ def test_evaluate_takes_a_users_metric(runtime, tmp_path):
     (tmp_path / "own.py").write_text("def rows(y_true, y_pred):\n    return len(y_true) + 0.125")
     done = runtime.danetune("evaluate", "run/models/danet", "rows.csv", "--metric", "own:rows")
     assert "12.1" in done.stdout
+
+
+def test_serve(runtime):
+    script = REPOSITORY / "tests/support/check_served.py"
+    assert "served" in runtime.python("-P", script, ".", "danet").stdout
+
+
+def test_drift_and_compare_print_what_the_full_package_does(runtime, capfd):
+    make_run("new", mixed_frame(300), families="crosses")
+    mixed_frame(200, seed=1).to_csv("later.csv", index=False)
+    model = "new/models/crosses"
+    for arguments in (["drift", model, "later.csv"], ["compare", model, model, "later.csv"]):
+        capfd.readouterr()
+        wanted = command(capfd, *arguments)
+        assert wanted.status == 0
+        assert runtime.danetune(*arguments).stdout.split() == wanted.out.split()
 
 
 def test_python_predicts_for_dicts_and_says_what_else_needs(runtime):

@@ -38,5 +38,5 @@ def __dir__() -> list[str]:
     """So that a notebook completes the names before they are imported."""
     from danetune.installation import IS_RUNTIME
 
-    names = import_module("danetune.api").__all__ if IS_RUNTIME else __all__
-    return sorted({*globals(), *names})
+    absent = ("Classifier", "Regressor") if IS_RUNTIME else ()
+    return sorted(name for name in {*globals(), *__all__} if not name.endswith(absent))

@@ -45,6 +45,7 @@ def test_a_prediction_is_the_mean_of_the_members_values_or_probabilities(outputs
     torch.testing.assert_close(served(network(x)), served(network.learn(x)[0]).mean(2))
 
 
+@pytest.mark.filterwarnings("ignore:.*just two bin edges")
 @pytest.mark.parametrize("bins", [0, 1, 2, 5])
 @pytest.mark.parametrize(("outputs", "quantiles"), [(1, False), (3, False), (3, True)])
 def test_numpy_gives_what_torch_does_and_the_same_for_a_row_alone(bins, outputs, quantiles):
