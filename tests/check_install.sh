@@ -90,7 +90,7 @@ check_runtime() (
   install "xgboost-cpu==$(sed -n 's/^xgboost==//p' constraints.txt)"
   check_served "$newest" xgboost
   if ! danetune predict "$newest/run" "$newest/rows.csv" >/dev/null 2>refusal.txt; then
-    install "$(sed "s/.*pip install '\(.*\)'/\1/" refusal.txt)"
+    install --no-compile "$(sed "s/.*pip install '\(.*\)'/\1/" refusal.txt)"
   fi
   check_served "$newest" best
   rm -rf env
