@@ -96,6 +96,13 @@ def test_streams_dicts_and_records():
     assert read({"n": 1, "plan": "plus"}) == {"n": [1], "plan": ["plus"]}
 
 
+def test_in_a_dict_every_kind_of_gap_is_missing_and_mixed_cells_are_text():
+    gaps = [np.nan, np.float32("nan"), pd.NA, pd.NaT, np.datetime64("NaT", "s")]
+    assert read({"n": [7, *gaps]}) == {"n": [7, *[None] * len(gaps)]}
+    assert read({"n": [np.datetime64("2020-01-01"), np.int8(3)]}) == {"n": ["2020-01-01", "3"]}
+    assert read({"n": pd.Series([1, 2]), "plan": "plus"}) == {"n": [1, 2], "plan": ["plus"] * 2}
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [

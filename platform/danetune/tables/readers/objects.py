@@ -91,6 +91,9 @@ def _array(cells: Sequence[Any] | np.ndarray) -> pa.Array:
             return pa.array(cells, from_pandas=True)
     not_available = getattr(sys.modules.get("pandas"), "NA", None)
     values = [None if cell is not_available or _is_nan(cell) else cell for cell in cells]
+    # Arrow crashes on NumPy's dates beside NumPy's numbers.
+    if np.datetime64 in (types := set(map(type, values)) - {type(None)}) and len(types) > 1:
+        return to_texts(values)
     # Arrow has no type for mixed values, and only an opaque one for a UUID.
     with suppress(pa.ArrowException, OverflowError, TypeError):
         if not isinstance((array := pa.array(values)).type, pa.BaseExtensionType):
