@@ -82,7 +82,7 @@ def test_the_month_runs_as_written(tmp_path, environment):
     assert "in 'plan' (such as 'student')" in printed
     assert re.findall(r"(\S+) [\d.]+ drifted", printed)[:1] == ["plan"]
     assert re.search(r"billed [\d.]+ ok", printed)
-    assert "runs/april/models/danet is better" in printed
+    assert "The second model is better" in printed
     before, after = map(float, re.findall(r"was (0\.\d+), and is now (0\.\d+)", printed)[0])
     assert before < 0.5 < after
 

@@ -10,6 +10,7 @@ from danetune.api.monitoring import compare, drift
 from danetune.api.run import Run, load
 from danetune.bundles.model import Model
 from danetune.errors import InputError, RunError
+from danetune.installation import require_full_package
 from danetune.settings import make_settings, merge_settings, read_config
 
 __all__ = ["InputError", "Model", "Run", "RunError", "load", "resume", "retrain", "sweep", "tune"]
@@ -64,6 +65,7 @@ def retrain(run: str | Path | Run, table: object, **settings: Any) -> Run:
 
 def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:
     """`began` is when the budget started to run, on `time.monotonic`'s clock."""
+    require_full_package("Training")
     given = {key: value for key, value in keys.items() if value is not None}
     quiet, config = given.pop("quiet", False), given.pop("config", None)
     settings = make_settings(
@@ -76,6 +78,7 @@ def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:
 
 
 def resume_run(began: float, run: str | Path, changes: dict[str, Any], quiet: bool = False) -> Run:
+    require_full_package("Training")
     from danetune.api.flow import run_job
     from danetune.runs.folder import resumed_settings
 
