@@ -1,0 +1,1 @@
+"""`danetune serve`: one model behind an HTTP API."""
