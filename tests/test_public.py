@@ -60,6 +60,11 @@ COMMANDS = {
     "export": ("RUN", "trial out table valid test"),
     "predict": ("MODEL TABLE", f"{READING} month_first id explain out adverse threshold positive"),
     "evaluate": ("MODEL TABLE", f"{READING} month_first by csv metric threshold positive costs"),
+    "serve": (
+        "MODEL",
+        """host port workers max_request_size max_request_rows strict threshold positive decimal
+        day_first month_first timezone""",
+    ),
     "inspect": ("TABLE", f"{TABLE} month_first seed"),
     "report": ("RUN", ""),
 }

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from danetune import __version__
-from danetune.cli import model_commands, run_commands
+from danetune.cli import model_commands, run_commands, serve_command
 from danetune.cli.examples import examples
 
 app = typer.Typer(
@@ -42,6 +42,7 @@ for _command in (
     run_commands.export,
     model_commands.predict,
     model_commands.evaluate,
+    serve_command.serve,
     run_commands.inspect,
     run_commands.report,
 ):

@@ -39,6 +39,10 @@ EXAMPLES = {
         "Score a later month": "evaluate runs/churn march.csv",
         "Score each region too": "evaluate runs/churn march.csv --by region",
     },
+    "serve": {
+        "Serve a DANet to this machine": "serve runs/churn/models/danet",
+        "Use four cores, behind a proxy": "serve runs/churn --host 0.0.0.0 --workers 4",
+    },
     "inspect": {
         "See the columns, the task and the split": "inspect churn.csv --target churn",
         "Read a sheet whose header is its third row": "inspect book.xlsx --sheet 2026 --header 3",
