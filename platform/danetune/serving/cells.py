@@ -59,17 +59,6 @@ class CellReader:
                 raise RequestError(str(refusal), row=first + row, column=column.name) from None
         return pa.table(typed), sum(counts, InvalidCellCounts())
 
-    def are_independent(self, rows: Sequence[Row]) -> bool:
-        """Whether a table of these rows has every cell as it would be alone."""
-        if any(self._has_notation(name, [row[name] for row in rows]) for name in self._patterns):
-            return False
-        if len(rows) == 1:
-            return True
-        for column in self._columns:
-            types = {_type(row[column.name]) for row in rows} - {_BLANK}
-            if len(types) > 1 and (column.kind != "number" or types != {int, float}):
-                return False
-        return True
 
     def refuses(self, counts: InvalidCellCounts) -> bool:
         return self._strict and bool(counts.unreadable or counts.out_of_range)
