@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -183,6 +183,15 @@ class Scorer:
         """What `predict` gives, for all the rows of a table in any form."""
         batches = self.typed_batches(self.open(table, options), options, input_warnings)
         return np.concatenate([self.predict(rows) for _, rows in batches])
+
+    def predict_records(
+        self,
+        records: Sequence[Mapping[str, object]],
+        options: ReadOptions,
+        input_warnings: PredictionWarnings,
+    ) -> np.ndarray:
+        """`predict_table` for rows that are dicts. Any number of threads may call it at once."""
+        return self.predict_table(records, options, input_warnings)
 
     def predict(self, rows: pa.Table) -> np.ndarray:
         """Typed rows to calibrated probabilities or values, of the target's `shape`."""
