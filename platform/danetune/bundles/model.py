@@ -14,18 +14,24 @@ from danetune.bundles.onnx_export import save_or_warn
 from danetune.bundles.scorer import PredictionWarnings, Scorer
 from danetune.errors import InputError
 from danetune.families.contract import Files
+from danetune.metrics import predict_classes
+from danetune.objective import points
 from danetune.settings import Decision, ReadOptions, Value, validated
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_NO_OPTIONS = ReadOptions()
+
 
 class Model:
-    """Tables are paths, DataFrames or Arrow tables. Keywords are the reading settings."""
+    """Tables are paths, frames, dicts or lists of dicts. Keywords are the reading settings."""
 
     def __init__(self, manifest: Manifest, files: Sequence[Files]) -> None:
         self._scorer, self._target = Scorer(manifest, files), manifest.target
         self._files = [dict(own) for own in files]
+        classes = self._target.decode(np.arange(len(self._target.classes)))
+        self._classes: np.ndarray = np.array(classes.to_numpy(zero_copy_only=False))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_explainer"}
@@ -33,8 +39,7 @@ class Model:
     @property
     def classes_(self) -> np.ndarray:
         """The classes, in the order of `predict_proba`'s columns. Empty for a regression."""
-        classes = self._target.decode(np.arange(len(self._target.classes)))
-        return np.array(classes.to_numpy(zero_copy_only=False))
+        return self._classes.copy()
 
     @property
     def quantiles_(self) -> np.ndarray:
@@ -59,8 +64,10 @@ class Model:
             label = positive.item() if isinstance(positive, np.generic) else positive
             decision = validated(Decision, {"threshold": threshold, "positive": label})
             manifest = with_decision(manifest, decision)
-        chosen = manifest.output.choose(self._predict_all(table, reading), manifest.target)
-        return np.array(chosen.to_numpy(zero_copy_only=False))
+        predicted, target = self._predict_all(table, reading), manifest.target
+        if not target.classes:
+            return np.ascontiguousarray(points(predicted))
+        return self._classes[predict_classes(predicted, target.positive, manifest.output.threshold)]
 
     def predict_proba(self, table: object, **reading: Any) -> np.ndarray:
         """[rows, classes]."""
@@ -111,8 +118,7 @@ class Model:
 
     def _predict_all(self, table: object, reading: dict[str, Any]) -> np.ndarray:
         input_warnings = PredictionWarnings()
-        predicted = self._scorer.predict_table(
-            table, validated(ReadOptions, reading), input_warnings
-        )
+        options = validated(ReadOptions, reading) if reading else _NO_OPTIONS
+        predicted = self._scorer.predict_table(table, options, input_warnings)
         input_warnings.warn(stacklevel=3)
         return predicted

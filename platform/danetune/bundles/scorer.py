@@ -2,7 +2,8 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -19,8 +20,10 @@ from danetune.features.text.terms import sharing_bags
 from danetune.features.vocabulary import Vocabulary
 from danetune.settings import ReadOptions
 from danetune.tables.background import read_background
+from danetune.tables.few_rows import FewRows, TypedRows, numbers
 from danetune.tables.names import match_columns, require_columns
 from danetune.tables.readers import Source, open_table
+from danetune.tables.record_reader import RecordReader, Records
 from danetune.tables.roles import require_exposures
 from danetune.tables.typed import InvalidCellCounts, convert
 from danetune.tables.wording import counted, listed
@@ -31,6 +34,8 @@ _MAX_PROBABILITIES = 2_000_000
 _MAX_TEXT_ROWS = 8192
 # With fewer rows, a column may be entirely blank by chance.
 _MIN_ROWS_FOR_BLANK_WARNING = 20
+# Up to so many dicts are read cell by cell in Python, which is then quicker than a table.
+_MAX_RECORDS = 256
 
 
 @dataclass
@@ -45,6 +50,10 @@ class PredictionWarnings:
     unseen: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     all_blank: Sequence[str] = ()
+
+    def add_unseen(self, name: str, count: int, level: str) -> None:
+        self.unseen[name] += count
+        self.examples.setdefault(name, level if len(level) < 40 else f"{level[:37]}...")
 
     def notices(self) -> list[str]:
         notices = [*self.reader_notices, *self.cells.notices()]
@@ -85,6 +94,11 @@ class Scorer:
         self.needed = [name for name in manifest.features.names() if name in read]
         self._unread = set(manifest.features.names()) - read
         self._known = _known_levels(self.encoders, read)
+        self._exposure = manifest.features.exposure
+        self._has_text = any(encoder.texts for encoder in self.encoders)
+        # With no reference to this scorer, which can then be freed as soon as it is dropped.
+        match = partial(_match, manifest, self.needed, ())
+        self._records = RecordReader(manifest.features, self.needed, match)
 
     def __reduce__(self) -> tuple[type["Scorer"], tuple[Manifest, list[Files], int | None]]:
         """Pickle the bundle: its loaded members hold handles, and code compiled for this CPU."""
@@ -94,7 +108,7 @@ class Scorer:
     def max_rows(self) -> int:
         """How many rows to predict at once."""
         rows = _MAX_PROBABILITIES // self.manifest.target.outputs
-        return min(rows, _MAX_TEXT_ROWS) if any(e.texts for e in self.encoders) else rows
+        return min(rows, _MAX_TEXT_ROWS) if self._has_text else rows
 
     @cached_property
     def background(self) -> pa.Table | None:
@@ -112,17 +126,9 @@ class Scorer:
 
         If the target is among them, the table is labelled, and may have weights and groups too.
         """
-        schema, target = self.manifest.features, self.manifest.target.name
-        features = schema.names()
-        source = open_table(table, options, expected=[*features, *others], keep_blank=keep_blank)
-        needed, wanted = self.needed, features
-        if target in others:
-            roles = schema.weight.name if schema.weight else None, schema.group
-            needed, wanted = [*needed, target], [*wanted, *filter(None, roles)]
-        known = [target, *(column.name for column in schema.left_out)]
-        source = match_columns(source, needed, wanted, known)
-        require_columns(source.name, source.columns, others)
-        return source
+        expected = [*self.manifest.features.names(), *others]
+        source = open_table(table, options, expected=expected, keep_blank=keep_blank)
+        return _match(self.manifest, self.needed, others, source)
 
     def typed_batches(
         self,
@@ -143,7 +149,7 @@ class Scorer:
             if kept is not None:
                 wanted, kept = raw.filter(kept[: len(raw)]), kept[len(raw) :]
             rows, counts = convert(wanted, self.manifest.features, source, options, self._unread)
-            if exposure := self.manifest.features.exposure:
+            if exposure := self._exposure:
                 where = f"column {exposure.name!r} of {source.name}"
                 exposures = rows[exposure.name].to_numpy()
                 if np.isnan(exposures).any():
@@ -167,46 +173,83 @@ class Scorer:
             and _is_blank(self.background[name]).mean() < 0.5
         ]
 
-    def _count_unseen(self, rows: pa.Table, input_warnings: PredictionWarnings) -> None:
+    def typed_records(
+        self, table: object, options: ReadOptions, input_warnings: PredictionWarnings
+    ) -> FewRows | None:
+        """The short path of `typed_batches`, for a dict or a few. None if it may differ."""
+        if not (records := _few_records(table)):
+            return None
+        layout = self._records.layout(f"the {type(table).__name__}", records)
+        if not layout or not (rows := self._records.read(records, layout, options)):
+            return None
+        if self._exposure and not all(cell >= 0 for cell in rows.cells[self._exposure.name]):
+            return None
+        if len(rows) >= _MIN_ROWS_FOR_BLANK_WARNING and rows.has_blank_column():
+            return None
+        input_warnings.reader_notices, input_warnings.all_blank = layout.notices, ()
+        self._count_unseen(rows, input_warnings)
+        return rows
+
+    def _count_unseen(self, rows: TypedRows, input_warnings: PredictionWarnings) -> None:
         for name, known in self._known.items():
-            codes = known(rows[name])
-            if count := len(codes) - int(np.count_nonzero(codes)):
-                input_warnings.unseen[name] += count
-                level = rows[name][int(codes.argmin())].as_py()
-                input_warnings.examples.setdefault(
-                    name, level if len(level) < 40 else f"{level[:37]}..."
-                )
+            if isinstance(rows, FewRows):
+                if 0 in (few := known.look_up(rows.cells[name])):
+                    input_warnings.add_unseen(name, few.count(0), rows.cells[name][few.index(0)])
+            elif count := int(np.count_nonzero((codes := known(rows[name])) == 0)):
+                input_warnings.add_unseen(name, count, rows[name][int(codes.argmin())].as_py())
 
     def predict_table(
         self, table: object, options: ReadOptions, input_warnings: PredictionWarnings
     ) -> np.ndarray:
         """What `predict` gives, for all the rows of a table in any form."""
+        if few := self.typed_records(table, options, input_warnings):
+            return self.predict(few)
         batches = self.typed_batches(self.open(table, options), options, input_warnings)
         return np.concatenate([self.predict(rows) for _, rows in batches])
 
     def predict_records(
-        self,
-        records: Sequence[Mapping[str, object]],
-        options: ReadOptions,
-        input_warnings: PredictionWarnings,
+        self, records: Records, options: ReadOptions, input_warnings: PredictionWarnings
     ) -> np.ndarray:
         """`predict_table` for rows that are dicts. Any number of threads may call it at once."""
         return self.predict_table(records, options, input_warnings)
 
-    def predict(self, rows: pa.Table) -> np.ndarray:
+    def predict(self, rows: TypedRows) -> np.ndarray:
         """Typed rows to calibrated probabilities or values, of the target's `shape`."""
         if not len(rows):
             return np.empty(self.manifest.target.shape(0))
         predicted = self.manifest.output(fork_safe(partial(self._blend, rows)))
-        if self.manifest.output.ranges and (exposure := self.manifest.features.exposure):
+        if self.manifest.output.ranges and (exposure := self._exposure):
             # Calibration moves even the quantiles of a row with no exposure.
-            predicted[rows[exposure.name].to_numpy() == 0] = 0
+            predicted[numbers(rows, exposure.name) == 0] = 0
         return predicted
 
-    @sharing_bags()
-    def _blend(self, rows: pa.Table) -> np.ndarray:
+    def _blend(self, rows: TypedRows) -> np.ndarray:
         members = zip(self.manifest.members, self._predictors, strict=True)
-        return np.asarray(sum(member.weight * predict(rows) for member, predict in members))
+        with sharing_bags() if self._has_text else nullcontext():
+            return np.asarray(sum(member.weight * predict(rows) for member, predict in members))
+
+
+def _match(
+    manifest: Manifest, needed: Sequence[str], others: Sequence[str], source: Source
+) -> Source:
+    schema, target = manifest.features, manifest.target.name
+    wanted = schema.names()
+    if target in others:
+        roles = schema.weight.name if schema.weight else None, schema.group
+        needed, wanted = [*needed, target], [*wanted, *filter(None, roles)]
+    known = [target, *(column.name for column in schema.left_out)]
+    source = match_columns(source, needed, wanted, known)
+    require_columns(source.name, source.columns, others)
+    return source
+
+
+def _few_records(table: object) -> Records:
+    """Empty for any other table. A dict of columns is taken for a row, whose cells then fail."""
+    if isinstance(table, dict):
+        return (table,)
+    if isinstance(table, list | tuple) and len(table) <= _MAX_RECORDS:
+        return table if all(isinstance(row, dict) for row in table) else ()
+    return ()
 
 
 def _known_levels(encoders: Sequence[Encoder], read: set[str]) -> dict[str, Vocabulary]:

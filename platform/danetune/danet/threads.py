@@ -27,6 +27,8 @@ def in_tiles(
     work: Callable[[np.ndarray], np.ndarray], x: np.ndarray, outputs: int, threads: int
 ) -> np.ndarray:
     """`work` maps [rows, inputs] to [rows, outputs], and each row by itself."""
+    if len(x) == 1:
+        return work(x)
     results = np.empty((len(x), outputs), np.float32)
 
     def run(starts: range) -> None:

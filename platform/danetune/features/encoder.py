@@ -16,10 +16,11 @@ from danetune.features.inputs import Inputs
 from danetune.features.link import LogLink, LogTarget
 from danetune.features.primitives import Pick, Primitive, Project
 from danetune.features.primitives.forms import Expressible, Prunable, picking
-from danetune.features.text.terms import Bag, BagSymbols, Terms
+from danetune.features.text.terms import AnyBag, Bag, BagSymbols, Terms
 from danetune.features.trend import Trend
 from danetune.features.vocabulary import Vocabulary
 from danetune.objective import Objective
+from danetune.tables.few_rows import FewRows, TypedRows, numbers
 from danetune.tables.wording import listed
 
 Role = Literal["number", "plain", "code", "monotone"]
@@ -75,7 +76,7 @@ class Block:
         return cast(Symbol, x).astype(np.float32)
 
 
-def chain(steps: Iterable[Primitive], source: np.ndarray | Bag) -> np.ndarray:
+def chain(steps: Iterable[Primitive], source: np.ndarray | AnyBag) -> np.ndarray:
     x: Any = source
     for step in steps:
         x = step(x)
@@ -87,11 +88,11 @@ def stack_columns(columns: Iterable[str], values: Mapping[str, np.ndarray]) -> n
 
 
 def column_values(
-    rows: pa.Table, names: Iterable[str], vocabularies: Mapping[str, Vocabulary]
+    rows: TypedRows, names: Iterable[str], vocabularies: Mapping[str, Vocabulary]
 ) -> Tensors:
     """Numbers as they are, and categories as their codes."""
     return {
-        name: vocabularies[name](rows[name]) if name in vocabularies else rows[name].to_numpy()
+        name: vocabularies[name](rows[name]) if name in vocabularies else numbers(rows, name)
         for name in names
     }
 
@@ -117,7 +118,7 @@ class Encoder:
     objective: Objective = field(default_factory=Objective)
     exposure: str | None = None
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(block.width for block in self.blocks)
 
@@ -143,6 +144,17 @@ class Encoder:
     def vocabularies(self) -> dict[str, Vocabulary]:
         return {name: Vocabulary(levels) for name, levels in self.levels.items()}
 
+    @cached_property
+    def _plan(self) -> list[tuple[Block, slice, bool]]:
+        pairs = zip(self.blocks, self.spans, strict=True)
+        return [(block, span, block.reads_text) for block, span in pairs]
+
+    @cached_property
+    def _coded(self) -> list[tuple[str, Vocabulary]]:
+        """The categories that some block reads."""
+        read = self.columns.difference(self.texts)
+        return [pair for pair in self.vocabularies.items() if pair[0] in read]
+
     def bags(self, rows: pa.Table) -> dict[str, Bag]:
         return {name: terms(rows[name]) for name, terms in self.texts.items()}
 
@@ -151,13 +163,25 @@ class Encoder:
         values = column_values(rows, self.columns.difference(self.texts), self.vocabularies)
         return values | {n: t.codes(bags[n]) for n, t in self.texts.items() if len(t.levels)}
 
-    def __call__(self, rows: pa.Table, bags: Mapping[str, Bag] | None = None) -> np.ndarray:
+    def _few_values(self, rows: FewRows) -> tuple[Mapping[str, AnyBag], Mapping[str, Any]]:
+        """As `bags` and `values`, but the values may be lists."""
+        values: dict[str, Any] = dict(rows.cells)
+        for name, vocabulary in self._coded:
+            values[name] = vocabulary.look_up(values[name])
+        bags = {name: terms.of_few(values[name]) for name, terms in self.texts.items()}
+        values |= {n: t.codes(bags[n]) for n, t in self.texts.items() if len(t.levels)}
+        return bags, values
+
+    def __call__(self, rows: TypedRows, bags: Mapping[str, Bag] | None = None) -> np.ndarray:
         """Typed rows to float32 of [rows, width]. `bags` are theirs, if the caller has them."""
-        bags = bags or self.bags(rows)
-        values = self.values(rows, bags)
+        if isinstance(rows, FewRows):
+            texts, values = self._few_values(rows)
+        else:
+            texts = bags = bags or self.bags(rows)
+            values = self.values(rows, bags)
         matrix = np.empty((len(rows), self.width), np.float32)
-        for block, span in zip(self.blocks, self.spans, strict=True):
-            x = bags[block.columns[0]] if block.reads_text else stack_columns(block.columns, values)
+        for block, span, reads_text in self._plan:
+            x = texts[block.columns[0]] if reads_text else stack_columns(block.columns, values)
             matrix[:, span] = chain(block.steps, x)
         return matrix
 
@@ -208,12 +232,12 @@ class Encoder:
         values = standardised * self.target_spread + self.target_centre
         return self.log_target.undo_onnx(values) if self.log_target else values
 
-    def add_offsets(self, predicted: np.ndarray, rows: pa.Table) -> np.ndarray:
+    def add_offsets(self, predicted: np.ndarray, rows: TypedRows) -> np.ndarray:
         """The trend, and then the exposure. predicted: [rows] or [rows, 1 + quantiles]."""
         if self.trend:
-            predicted = self.trend.add(predicted.T, rows[self.trend.column].to_numpy()).T
+            predicted = self.trend.add(predicted.T, numbers(rows, self.trend.column)).T
         if self.exposure:
-            predicted = (predicted.T * rows[self.exposure].to_numpy()).T
+            predicted = (predicted.T * numbers(rows, self.exposure)).T
         return predicted
 
     def add_offsets_onnx(self, predicted: Symbol, inputs: Inputs) -> Symbol:
@@ -252,8 +276,9 @@ class Encoder:
         for b, block in enumerate(self.blocks):
             blocks.append(vars(block) | {"steps": [type(step).__name__ for step in block.steps]})
             for s, step in enumerate(block.steps):
-                for name, array in vars(step).items():
-                    tensors[f"encoder.{b}.{s}.{name}"] = np.ascontiguousarray(array)
+                for each in fields(step):
+                    array = np.ascontiguousarray(getattr(step, each.name))
+                    tensors[f"encoder.{b}.{s}.{each.name}"] = array
         for t, terms in enumerate(self.texts.values()):
             for each in fields(terms):
                 tensors[f"encoder.text.{t}.{each.name}"] = getattr(terms, each.name)

@@ -1,7 +1,9 @@
 """From a category's levels to its codes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +11,7 @@ import pyarrow.compute as pc
 
 # Arrow hashes all known levels on every call, which pays only if there are many to look up.
 _FEW_LEVELS = 100
+_ZEROS = repeat(0)
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,13 @@ class Vocabulary:
         codes = [self._codes(chunk.dictionary)[chunk.indices.to_numpy()] for chunk in column.chunks]
         return codes[0] if len(codes) == 1 else np.concatenate([np.empty(0, np.int32), *codes])
 
+    def look_up(self, levels: Iterable[str]) -> list[int]:
+        """The codes of a few levels."""
+        return [*map(self._by_level.get, levels, _ZEROS)]
+
     def _codes(self, chunk_levels: pa.Array) -> np.ndarray:
         if len(chunk_levels) <= _FEW_LEVELS:
-            return np.array(
-                [self._by_level.get(level, 0) for level in chunk_levels.to_pylist()], np.int32
-            )
+            return np.array(self.look_up(chunk_levels.to_pylist()), np.int32)
         return np.asarray(
             pc.index_in(chunk_levels, value_set=self.levels).fill_null(-1).to_numpy() + 1
         )

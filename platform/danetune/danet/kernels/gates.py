@@ -16,7 +16,7 @@ from danetune.danet.kernels.language import (
 )
 from danetune.danet.kernels.vectors import one_plus_exp2, total
 
-_TO_EXPONENT = -1 / math.log(2)
+TO_EXPONENT = -1 / math.log(2)
 
 
 class Normed(NamedTuple):
@@ -44,7 +44,7 @@ def mean_squares(lines: list[Pointer], span: Value, rows: Value) -> list[Value]:
 def gate(value: Normed, opening: Normed, out: Pointer, span: Value) -> None:
     """ReLU(sigmoid(a) * b) is sigmoid(a) * ReLU(b)."""
     for row in loop(span, lanes()):
-        denominator = one_plus_exp2(opening.at(row, _TO_EXPONENT))
+        denominator = one_plus_exp2(opening.at(row, TO_EXPONENT))
         out[row] = out.vector(row) + at_least(value.at(row), 0.0) / denominator
 
 
@@ -58,7 +58,7 @@ def gate_backward(
     sums = [(Variable(splat(0.0)), Variable(splat(0.0))) for _ in spare]
     # In a loop of its own, since a CPU overlaps the turns of two short loops better.
     for row in loop(span, lanes()):
-        spare[0][row] = one_plus_exp2(opening.at(row, _TO_EXPONENT))
+        spare[0][row] = one_plus_exp2(opening.at(row, TO_EXPONENT))
     for row in loop(span, lanes()):
         share, normed = 1.0 / spare[0].vector(row), value.at(row)
         d_value = where(normed > 0.0, d_out.vector(row), 0.0) * share

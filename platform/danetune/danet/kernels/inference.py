@@ -1,5 +1,7 @@
 """A compressed DANet, laid out for the kernels."""
 
+from functools import cached_property
+
 import numpy as np
 
 from danetune.danet import layout
@@ -8,15 +10,16 @@ from danetune.danet.kernels.forward import evaluate
 from danetune.danet.kernels.head import linear, run_head
 from danetune.danet.kernels.plan import Group, Linear
 from danetune.danet.kernels.products import TILE_LINES
+from danetune.danet.kernels.row import PANEL, RowRunner
 from danetune.danet.kernels.tiles import Tiling
 
 
 class Served:
     def __init__(self, network: CompressedDANet) -> None:
         architecture, width = network.architecture, network.architecture.width
-        self._tiling = Tiling(architecture, len(network.reads))
+        self._network, self._tiling = network, Tiling(architecture, len(network.reads))
         norms = layout.size(architecture, "norm")
-        overrun = np.zeros(TILE_LINES, np.float32)
+        overrun = np.zeros(max(TILE_LINES, PANEL), np.float32)
         self._net = net = self._tiling.network(
             live=np.concatenate([layer.live for layer in network.layers]),
             weight=np.concatenate([*(layer.weight.ravel() for layer in network.layers), overrun]),
@@ -42,8 +45,14 @@ class Served:
         evaluate.load()
         linear.load()
 
+    @cached_property
+    def _one_row(self) -> RowRunner:
+        return RowRunner(self._network, self._tiling, self._net)
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """[rows, inputs] to [rows, outputs]."""
+        if len(x) == 1:
+            return self._one_row(x)
         evaluate(self._net, work := self._tiling.rows(x))
         *_, outputs = run_head(self._head, work, self._tiling.features.start)
         return outputs.values[:, : len(x)].T

@@ -63,6 +63,21 @@ class Rows(NamedTuple, Generic[Floats, Ints, Number]):
     live: Ints  # Where each of one group's live inputs starts in `x`.
 
 
+class Row(NamedTuple, Generic[Floats, Ints, Number]):
+    """One row, and the room to work on it."""
+
+    values: Floats  # As a tile of one row, and then the outputs of each of the head's layers.
+    x: Floats  # One layer's input, and a spare register.
+
+
+class Head(NamedTuple, Generic[Floats, Ints, Number]):
+    """All the head's layers, laid out for one row."""
+
+    depth: Number
+    sizes: Ints  # Each layer's inputs, and its outputs padded to whole panels.
+    weight: Floats  # Each layer's panels.
+
+
 class Ghost(NamedTuple, Generic[Floats, Ints, Number]):
     """What makes rows a ghost batch. Its statistics are laid out as the norms are."""
 

@@ -1,7 +1,7 @@
 """Arithmetic features of two numeric columns, which trees could only approximate by many splits."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -49,16 +49,27 @@ class Formula:
     centre: float = 0.0
 
     def uncentred(self, matrix: np.ndarray, unranked: Unranked) -> np.ndarray:
-        left, right = (unranked.get(side, matrix[:, side]) for side in (self.left, self.right))
         with np.errstate(all="ignore"):
-            factor = np.result_type(left, right).type(self.factor)
-            return np.asarray(OPERATIONS[self.operation](left, factor * right))
+            return self._apply(matrix, unranked)
 
     def __call__(self, matrix: np.ndarray, unranked: Unranked) -> np.ndarray:
-        """NaN where the result is infinite, which XGBoost would refuse."""
-        with np.errstate(all="ignore"):
-            values = (self.uncentred(matrix, unranked) - self.centre).astype(np.float32)
-        return np.where(np.isfinite(values), values, np.nan)
+        return _values([self], matrix, unranked)[0]
+
+    def _apply(self, matrix: np.ndarray, unranked: Unranked) -> np.ndarray:
+        left = unranked.get(self.left, matrix[:, self.left])
+        right = unranked.get(self.right, matrix[:, self.right])
+        factor = np.promote_types(left.dtype, right.dtype).type(self.factor)
+        return np.asarray(OPERATIONS[self.operation](left, factor * right))
+
+
+def _values(formulas: Sequence[Formula], matrix: np.ndarray, unranked: Unranked) -> np.ndarray:
+    """[formulas, rows], with NaN where a result is infinite, which XGBoost would refuse."""
+    values = np.empty((len(formulas), len(matrix)), np.float32)
+    with np.errstate(all="ignore"):
+        for place, formula in enumerate(formulas):
+            values[place] = formula._apply(matrix, unranked) - formula.centre
+    values[np.isinf(values)] = np.nan
+    return values
 
 
 @dataclass(frozen=True)
@@ -69,7 +80,7 @@ class Derived:
         """The encoded matrix, with a further column for each formula."""
         if not self.formulas:
             return matrix
-        return np.column_stack([matrix, *(formula(matrix, unranked) for formula in self.formulas)])
+        return np.concatenate([matrix, _values(self.formulas, matrix, unranked).T], axis=1)
 
     def sizes(self, encoded: np.ndarray) -> np.ndarray:
         """Each column's number of codes, given those of the encoded columns."""

@@ -30,14 +30,21 @@ _MAX_POWER = 1.99
 # An oblivious tree has 2^depth leaves, and each holds a value for every class.
 _MAX_LEAF_VALUES = 2048
 _PROBE_ROUNDS = 50
+# For up to so many rows, an array of objects is quicker to make and read than a frame.
+_FEW_ROWS = 64
 # CatBoost's default.
 _MAX_GPU_RAM_PART = 0.95
 
 
 def _pool(matrix: np.ndarray, sizes: np.ndarray, threads: int, **roles: np.ndarray) -> Any:
     coded = np.flatnonzero(sizes).tolist()
-    # CatBoost refuses codes that are floats, so a table that has any goes as a frame.
-    data = pd.DataFrame(matrix).astype(dict.fromkeys(coded, np.int32)) if coded else matrix
+    # CatBoost refuses codes that are floats, so a table that has any goes as objects or a frame.
+    data: Any = matrix
+    if coded and len(matrix) <= _FEW_ROWS and not roles:
+        data = matrix.astype(object)
+        data[:, coded] = matrix[:, coded].astype(np.int32)
+    elif coded:
+        data = pd.DataFrame(matrix).astype(dict.fromkeys(coded, np.int32))
     return catboost.Pool(data, cat_features=coded, thread_count=threads, **roles)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,7 +36,7 @@ class Discretiser:
             codes[column] = x
         return codes
 
-    @property
+    @cached_property
     def sizes(self) -> list[int]:
         sizes = code_sizes(self.encoder)
         return [int(size) or len(self.edges[column]) + 2 for column, size in enumerate(sizes)]
@@ -60,9 +61,19 @@ class Term:
     def cell_indices(self, codes: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
         keys = cell_keys(self.columns, codes, sizes)
         cell_indices = self.keys.searchsorted(keys)
-        return np.where(
-            np.append(self.keys, -1)[cell_indices] == keys, cell_indices, len(self.keys)
-        )
+        return np.where(self._padded_keys[cell_indices] == keys, cell_indices, len(self.keys))
+
+    def cell_index(self, codes: Sequence[int], sizes: Sequence[int]) -> int:
+        """`cell_indices` for one row."""
+        key = 0
+        for column in self.columns:
+            key = key * sizes[column] + codes[column]
+        index = int(self.keys.searchsorted(key))
+        return index if self._padded_keys[index] == key else len(self.keys)
+
+    @cached_property
+    def _padded_keys(self) -> np.ndarray:
+        return np.append(self.keys, -1)
 
 
 @dataclass(frozen=True)
@@ -81,8 +92,13 @@ class AdditiveModel:
     def predict_codes(self, codes: np.ndarray) -> np.ndarray:
         logits = np.zeros((len(self.terms[0].weights), codes.shape[1]))
         sizes = self.discretiser.sizes
-        for term in self.terms:
-            logits += term.weights.take(term.cell_indices(codes, sizes), axis=1)
+        if codes.shape[1] == 1:
+            row, summed = codes[:, 0].tolist(), logits[:, 0]
+            for term in self.terms:
+                summed += term.weights[:, term.cell_index(row, sizes)]
+        else:
+            for term in self.terms:
+                logits += term.weights.take(term.cell_indices(codes, sizes), axis=1)
         margins = logits[0] if self.target.task == "binary" else logits.T
         return predictions(margins, self.encoder, self.target)
 

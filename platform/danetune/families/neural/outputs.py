@@ -3,23 +3,26 @@
 from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 
 from danetune.features.encoder import Encoder
 from danetune.features.graph import Symbol
+from danetune.tables.few_rows import TypedRows
 
 # Encoded rows can be many times the size of typed ones.
 _PIECE_CELLS = 400_000
 
 
 def predict_in_pieces(
-    network: Callable[[np.ndarray], np.ndarray], encoder: Encoder, rows: pa.Table
+    network: Callable[[np.ndarray], np.ndarray], encoder: Encoder, rows: TypedRows
 ) -> np.ndarray:
     """Typed rows to predictions, by a `network` from the encoder's outputs to a last layer's."""
     size = max(_PIECE_CELLS // encoder.width, 1024)
-    starts = range(0, max(len(rows), 1), size)
-    outputs = [network(encoder(rows.slice(start, size))) for start in starts]
-    return encoder.add_offsets(predictions(np.concatenate(outputs), encoder), rows)
+    if len(rows) <= size:
+        outputs = network(encoder(rows))
+    else:
+        pieces = (rows.slice(start, size) for start in range(0, len(rows), size))
+        outputs = np.concatenate([network(encoder(piece)) for piece in pieces])
+    return encoder.add_offsets(predictions(outputs, encoder), rows)
 
 
 def predictions(outputs: np.ndarray, encoder: Encoder) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from danetune.features.graph import Symbol, concatenate
 from danetune.features.primitives.forms import Pruned
-from danetune.features.text.terms import Bag, BagSymbols
+from danetune.features.text.terms import AnyBag, BagSymbols
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,8 @@ class Project:
 
     weights: np.ndarray
 
-    def __call__(self, bag: Bag) -> np.ndarray:
-        matrix, terms = bag.matrix, len(self.weights)
-        matrix = matrix if matrix.shape[1] == terms else matrix[:, :terms]
-        return np.asarray((matrix @ self.weights)[bag.cells])
+    def __call__(self, bag: AnyBag) -> np.ndarray:
+        return bag.times(self.weights)
 
     def onnx(self, bag: BagSymbols) -> Symbol:
         read = bag.terms.below(len(self.weights))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -129,12 +130,16 @@ class Cross:
         keys = used.searchsorted(pair) * _RADIX**2 + combination
         return cls(np.array(kept, np.int64), pairs[used], keys)
 
+    @cached_property
+    def _before(self) -> np.ndarray:
+        """[p, 1]: the place before each pair's first key."""
+        return np.asarray(self.keys.searchsorted(_bases(self.pairs))[:, None] - 1)
+
     def __call__(self, codes: np.ndarray) -> np.ndarray:
         keys = _packed(codes, self.pairs)
         places = self.keys.searchsorted(keys)
-        starts = self.keys.searchsorted(_bases(self.pairs))[:, None]
-        crossed = np.where(self.keys.take(places, mode="clip") == keys, places - starts + 1, 0)
-        return np.hstack([codes[:, self.kept], crossed.T])
+        crossed = np.where(self.keys.take(places, mode="clip") == keys, places - self._before, 0)
+        return np.concatenate([codes[:, self.kept], crossed.T], axis=1)
 
     def onnx(self, codes: Symbol) -> Symbol:
         parts = [codes.take(self.kept)] if len(self.kept) else []

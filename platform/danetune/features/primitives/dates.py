@@ -1,11 +1,14 @@
 """The primitive that takes a date apart."""
 
+import math
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 
 from danetune.features.graph import Symbol, concatenate
 from danetune.features.primitives.forms import Pruned, flat, picking
+from danetune.tables.cells.dates import EARLIEST, LATEST
 
 _DAY = 86_400
 _PARTS = 7
@@ -14,6 +17,9 @@ _MAX_SECONDS = 1e12
 # The calendar repeats every 400 years. One such era began on 1 March of the year 0.
 _ERA_DAYS = 146_097
 _DAYS_BEFORE_1970 = 719_468
+_EPOCH = date(1970, 1, 1).toordinal()
+# For up to so many dates, Python's calendar is quicker than NumPy's.
+_FEW_DATES = 8
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,10 @@ class DateParts:
     """Epoch seconds to: themselves, year, month, day, weekday (Monday is 0), hour, day of year."""
 
     def __call__(self, seconds: np.ndarray) -> np.ndarray:
+        if 0 < seconds.size <= _FEW_DATES:
+            few = seconds.ravel().tolist()
+            if not any(each < EARLIEST or each > LATEST for each in few):
+                return np.array([*map(_parts, few)]).reshape(len(seconds), -1)
         missing = np.isnan(seconds)
         seconds = np.where(missing, 0, seconds).clip(-_MAX_SECONDS, _MAX_SECONDS)
         whole_days, rest = np.divmod(seconds, _DAY)
@@ -53,6 +63,15 @@ class DateParts:
         inputs, places = np.unique(outputs // _PARTS, return_inverse=True)
         picks = picking(places * _PARTS + outputs % _PARTS, len(inputs) * _PARTS)
         return Pruned(inputs, (self, *picks))
+
+
+def _parts(seconds: float) -> list[float]:
+    if math.isnan(seconds):
+        return [math.nan] * _PARTS
+    days, rest = divmod(seconds, _DAY)
+    day = date.fromordinal(int(days) + _EPOCH)
+    of_year = (day - date(day.year, 1, 1)).days + 1
+    return [seconds, day.year, day.month, day.day, day.weekday(), rest / 3600, of_year]
 
 
 def _civil(days: Symbol) -> tuple[Symbol, Symbol, Symbol]:

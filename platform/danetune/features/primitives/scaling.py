@@ -1,11 +1,16 @@
 """Primitives that map each number to one number."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from danetune.features.graph import Symbol
 from danetune.features.primitives.forms import Columnwise, Pruned
+
+# For up to so many rows, one search of all the columns is quicker than a call for each.
+_FEW_ROWS = 16
+_FAR = np.finfo(np.float64).max / 4
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Clip:
     bound: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(np.clip(x, -self.bound, self.bound))
+        return np.asarray(np.minimum(np.maximum(x, -self.bound), self.bound))
 
     def onnx(self, x: Symbol) -> Symbol:
         return x.clip(-self.bound, self.bound)
@@ -76,8 +81,30 @@ class Interpolate(Columnwise):
     values: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        columns = zip(x.T, self.knots, self.values, strict=True)
-        return np.stack([np.interp(*column) for column in columns]).T
+        if len(x) > _FEW_ROWS:
+            columns = zip(x.T, self.knots, self.values, strict=True)
+            return np.stack([np.interp(*column) for column in columns]).T
+        ends, numbers, pieces = self._pieces
+        x, keys = np.minimum(np.maximum(x, -_FAR), _FAR), np.empty(x.shape, complex)
+        keys.real, keys.imag = numbers, x
+        knots, values, slopes = pieces.take(ends.searchsorted(keys, "right"), axis=1, mode="clip")
+        return np.asarray(slopes * (x - knots) + values)
+
+    @cached_property
+    def _pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each piece ends, the columns' numbers, and each piece's knot, value and slope.
+
+        An end is column + 1j * knot, since NumPy orders complex numbers by their real parts first.
+        A column's first and last pieces are flat. The arithmetic is that of `np.interp`.
+        """
+        knots, values = self.knots.astype(np.float64), self.values.astype(np.float64)
+        ends, numbers = np.empty((len(knots), knots.shape[1] + 1), complex), np.arange(len(knots))
+        ends.real, ends.imag[:, :-1], ends.imag[:, -1] = numbers[:, None], knots, np.inf
+        with np.errstate(all="ignore"):
+            slopes = np.nan_to_num(np.diff(values) / np.diff(knots))
+        starts = (np.pad(table, ((0, 0), (1, 0)), "edge") for table in (knots, values))
+        pieces = np.stack([*starts, np.pad(slopes, ((0, 0), (1, 1)))]).reshape(3, -1)
+        return ends.ravel(), numbers.astype(np.float64), pieces
 
     def onnx(self, x: Symbol) -> Symbol:
         """A binary search for the last knot that is not above x, in all columns at once."""

@@ -6,15 +6,21 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import repeat
-from typing import TYPE_CHECKING
+from itertools import pairwise, repeat
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from danetune.features.graph import Symbol, concatenate
-from danetune.features.text.tokens import TokenSymbols, tokenise, tokenise_onnx
+from danetune.features.text.tokens import (
+    TokenSymbols,
+    piece_keys,
+    tokenise,
+    tokenise_one,
+    tokenise_onnx,
+)
 from danetune.tables.cells.text import plain
 
 if TYPE_CHECKING:
@@ -25,6 +31,8 @@ _BYTES_AT_ONCE = 2**22
 # A shared bag is kept for each fold, and takes about three times the memory of its text.
 _SHARED_BYTES = 2**23
 _SEPARATOR = -1
+# So many searches take less time than one call to Arrow.
+_FEW_KEYS = 500
 
 
 @dataclass(frozen=True)
@@ -38,9 +46,39 @@ class Bag:
     matrix: "csr_array"
     cells: np.ndarray
 
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """weights: [the commonest terms, k]. Gives [rows, k]."""
+        matrix, terms = self.matrix, len(weights)
+        matrix = matrix if matrix.shape[1] == terms else matrix[:, :terms]
+        return np.asarray((matrix @ weights)[self.cells])
 
-# By the digest of some terms: the cells that they read last, and the bag that they made.
-_shared: ContextVar[dict[bytes, tuple[pa.Array, Bag]]] = ContextVar("shared")
+    def sums(self, by_term: np.ndarray) -> np.ndarray:
+        """[rows]: the sum of an integer for each of a row's terms."""
+        numbers, starts = by_term[self.matrix.indices], self.matrix.indptr[:-1]
+        return np.asarray(np.add.reduceat(numbers, starts, dtype=np.int64)[self.cells])
+
+
+@dataclass(frozen=True)
+class CellBag:
+    """A `Bag` of one row, with no sparse matrix. `terms` is ascending."""
+
+    terms: np.ndarray
+    values: np.ndarray
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        read = self.terms.searchsorted(len(weights))
+        products = weights.take(self.terms[:read], axis=0) * self.values[:read, None]
+        # In a sparse product's order, where `sum` might add in pairs.
+        return np.asarray(np.add.accumulate(products)[-1:])
+
+    def sums(self, by_term: np.ndarray) -> np.ndarray:
+        return np.asarray(np.add.reduce(by_term[self.terms], dtype=np.int64, keepdims=True))
+
+
+AnyBag = Bag | CellBag
+# By the digest of some terms: the cells that they read last, and the bag that they made. A few
+# cells are part of the key.
+_shared: ContextVar[dict[object, Any]] = ContextVar("shared")
 
 
 @contextmanager
@@ -117,7 +155,36 @@ class Terms:
             return self._bag(cells)
         if self._digest not in shared or not cells.equals(shared[self._digest][0]):
             shared[self._digest] = cells, self._bag(cells)
-        return shared[self._digest][1]
+        bag: Bag = shared[self._digest][1]
+        return bag
+
+    def of_few(self, cells: list[str]) -> AnyBag:
+        shared, key = _shared.get({}), (self._digest, *cells)
+        if key not in shared:
+            tokens = tokenise_one(cells[0], self.separator_text) if len(cells) == 1 else None
+            shared[key] = self._bag(pa.array(cells)) if tokens is None else self._cell_bag(tokens)
+        bag: AnyBag = shared[key]
+        return bag
+
+    def _cell_bag(self, tokens: list[str]) -> CellBag:
+        """`_entries` for one cell."""
+        known, size = [*map(self._by_token.get, tokens, repeat(0))], len(self.idf)
+        words = [term for term in known if term >= 0]
+        found = {0, *words, *(_SEPARATOR - term for term in known if term < 0)}
+        pairs = [first * size + second for first, second in pairwise(words)]
+        pieces = piece_keys([token for token, term in zip(tokens, known, strict=True) if not term])
+        for wanted, keys, of_keys in (
+            (pairs, self.pairs, self.pair_terms),
+            (pieces, self.pieces, self.piece_terms),
+        ):
+            if wanted:
+                found.update(_look_up(np.array(wanted), keys, of_keys).tolist())
+        terms = np.array(sorted(found))
+        values = self.idf[terms]
+        squares = np.add.accumulate(np.square(values), dtype=np.float64)[-1]
+        values /= max(np.sqrt(np.float32(squares)), 1)
+        values[0] = np.log1p(len(words))
+        return CellBag(terms, values)
 
     def _bag(self, column: pa.Array) -> Bag:
         # Imported here, since SciPy is slow to import and most tables have no text.
@@ -152,12 +219,11 @@ class Terms:
         values[starts] = np.log1p(np.bincount(owners, minlength=count))
         return values, terms.astype(np.int32), np.append(starts, len(terms)).astype(np.int32)
 
-    def keys(self, bag: Bag) -> np.ndarray:
+    def keys(self, bag: AnyBag) -> np.ndarray:
         """[rows]: equal for cells with the same terms."""
-        hashes, starts = self.hashes[bag.matrix.indices], bag.matrix.indptr[:-1]
-        return np.asarray(np.add.reduceat(hashes, starts, dtype=np.int64)[bag.cells])
+        return bag.sums(self.hashes)
 
-    def codes(self, bag: Bag) -> np.ndarray:
+    def codes(self, bag: AnyBag) -> np.ndarray:
         """[rows]: 1 for the first level, 2 for the next, and 0 for any other cell."""
         return _look_up(self.keys(bag), *self._sorted_levels)
 
@@ -210,7 +276,7 @@ def _look_up(wanted: np.ndarray, keys: np.ndarray, values: np.ndarray) -> np.nda
     """The value of each key that is wanted, or 0. `keys` is ascending."""
     if not len(keys):
         return np.zeros(len(wanted), np.int64)
-    if len(wanted) > len(keys) // 4:
+    if len(wanted) > max(len(keys) // 4, _FEW_KEYS):
         # Hashing all the keys then takes less time than binary searches.
         places = pc.index_in(wanted, pa.array(keys)).fill_null(-1).to_numpy()
         return np.asarray(np.append(values, 0)[places])

@@ -8,7 +8,7 @@ of a few separators. Nothing is normalised: the vocabulary lists each word's spe
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -69,6 +69,38 @@ def tokenise(cells: pa.Array, separators: str) -> Tokens:
         distinct.take(chunks[unsplit]).to_pylist(),
         owners[unsplit],
     )
+
+
+def tokenise_one(cell: str, separators: str) -> list[str] | None:
+    """The words and separators of a cell, or None if it passes a limit of `tokenise`."""
+    if len(cell) > MAX_CHUNK_LENGTH:
+        chunks = cell.split(" ", MAX_CHUNKS)
+        if len(chunks) > MAX_CHUNKS or max(map(len, chunks)) > MAX_CHUNK_LENGTH:
+            return None
+    return _token_pattern(separators).findall(cell)
+
+
+@lru_cache(maxsize=256)
+def _token_pattern(separators: str) -> re.Pattern[str]:
+    marks = re.escape(f" {separators}")
+    return re.compile(f"[^{marks}]+|[^ ]")
+
+
+def piece_keys(words: Sequence[str]) -> list[int]:
+    """The keys of `_pieces`, for a few words."""
+    keys = []
+    for word in words:
+        earlier = last = narrow = 0
+        for point in map(ord, word.encode().lower().decode()):
+            narrow = narrow + 1 if point < FIRST_WIDE else 0
+            if narrow >= 3:
+                keys.append(earlier + (last << _POINT_BITS) + (point + 1 << 2 * _POINT_BITS))
+            elif not narrow:
+                keys.append(point + 1)
+                if last > FIRST_WIDE:
+                    keys.append(last + (point + 1 << _POINT_BITS))
+            earlier, last = last, point + 1
+    return keys
 
 
 def _ragged_range(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -1,13 +1,20 @@
 """Categories: one spelling for each level, whichever format and type it arrives in."""
 
 import re
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danetune.tables.cells.text import FEW_CELLS, floats, is_missing, is_text, matches, trimmed
+from danetune.tables.cells.text import (
+    FEW_CELLS,
+    floats,
+    is_missing,
+    is_text,
+    matches,
+    means_missing,
+    trimmed,
+)
 
 _WHOLE = r"^(-?(?:0|[1-9]\d*))"
 # Text that `_canonical_text` would leave as it is.
@@ -16,24 +23,12 @@ _CANONICAL = re.compile(r"(?!true$|false$|.*[.,]00?$)([!-~]+( [!-~]+)*)?", re.IG
 
 def read_levels(cells: pa.Array, *, codes: bool = False) -> pa.DictionaryArray:
     """Levels in order of appearance, with "" for missing. With `codes`, NA is missing too."""
-    if len(cells) == 1 and (is_text(cells) or pa.types.is_integer(cells.type)):
-        return _one_level(cells[0].as_py(), cells.type, codes)
-    return _levels(cells, codes)
-
-
-@lru_cache(maxsize=4096)
-def _one_level(cell: str | int | None, kind: pa.DataType, codes: bool) -> pa.DictionaryArray:
-    """Cached: a service scores the same levels repeatedly, and each parse compiles regexes."""
-    return _levels(pa.array([cell], kind), codes)
-
-
-def _levels(cells: pa.Array, codes: bool) -> pa.DictionaryArray:
     if pa.types.is_decimal(cells.type):
         cells = pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+$|(\.\d*?)0+$", r"\1")
     encoded = cells.dictionary_encode(null_encoding="encode")
-    if is_text(cells) and not codes and len(encoded.dictionary) <= FEW_CELLS:
-        levels = [level or "" for level in encoded.dictionary.to_pylist()]
-        if all(map(_CANONICAL.fullmatch, levels)) and levels.count("") < 2:
+    if (is_text(cells) or pa.types.is_integer(cells.type)) and len(encoded.dictionary) <= FEW_CELLS:
+        levels = ["" if level is None else str(level) for level in encoded.dictionary.to_pylist()]
+        if all(is_canonical(level, codes=codes) for level in levels) and levels.count("") < 2:
             return pa.DictionaryArray.from_arrays(
                 encoded.indices, pa.array(levels, pa.string()), safe=False
             )
@@ -44,6 +39,11 @@ def _levels(cells: pa.Array, codes: bool) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(
         merged.indices.take(encoded.indices), merged.dictionary, safe=False
     )
+
+
+def is_canonical(cell: str, *, codes: bool) -> bool:
+    """Whether the cell is surely its own level."""
+    return bool(_CANONICAL.fullmatch(cell)) and not (codes and cell and means_missing(cell))
 
 
 def _canonical_text(distinct: pa.Array) -> pa.Array:

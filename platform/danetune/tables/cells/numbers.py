@@ -28,7 +28,7 @@ LARGEST = float(np.finfo(np.float32).max)
 
 _LONG = 2000
 _AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_POINT_OR_THOUSANDS = re.compile(r"(?i)[+-]?[1-9]\d{0,2}\.\d{3}(e.*)?")
+POINT_OR_THOUSANDS = re.compile(r"(?i)[+-]?[1-9]\d{0,2}\.\d{3}(e.*)?")
 _THOUSANDS_GAP = r"[ '\x{2019}\x{a0}\x{2009}\x{202f}]"
 _MONEY = r"[\s\x{a0}\x{202f}]*\p{Sc}[\s\x{a0}\x{202f}]*"
 
@@ -91,7 +91,7 @@ def _point_evidence(text: pa.Array) -> tuple[Counter[Mark], str | None] | None:
         next_one == ord("E")
     )
     cells = (data[offsets[row] : offsets[row + 1]].decode() for row in rows[maybe].tolist())
-    ambiguous = list(filter(_POINT_OR_THOUSANDS.fullmatch, cells))
+    ambiguous = list(filter(POINT_OR_THOUSANDS.fullmatch, cells))
     return +Counter[Mark]({".": len(rows) - len(ambiguous)}), next(iter(ambiguous), None)
 
 

@@ -95,10 +95,11 @@ def is_missing(text: pa.Array) -> Mask:
     """Blanks and words such as NA, among trimmed cells. In a text category these are levels."""
     if len(text) > FEW_CELLS:
         return matches(text, _MISSING_PATTERN)
-    cells = text.to_pylist()
-    return np.array(
-        [c is not None and (c.lower() in _MISSING or not c.strip("-")) for c in cells], bool
-    )
+    return np.array([c is not None and means_missing(c) for c in text.to_pylist()], bool)
+
+
+def means_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING or not cell.strip("-")
 
 
 def floats(cells: pa.Array) -> Floats:

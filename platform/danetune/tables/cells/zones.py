@@ -115,6 +115,31 @@ def to_local(seconds: Floats, cells: pa.Array, column: Column, option: str | Non
     return local
 
 
+def stamp_to_local(
+    seconds: float, offset: float | None, column: Column, option: str | None
+) -> float:
+    """`to_local` for one stamp with hours and this written offset, and NaN in place of an error."""
+
+    def offset_in(zone: str, instant: float) -> float:
+        return 0.0 if zone == "UTC" else float(np.interp(instant, *offset_steps(zone)))
+
+    zone = column.timezone
+    if zone in (NO_ZONE, NO_HOURS):
+        if offset is None:
+            return seconds
+        if option:
+            return seconds + offset_in(option, seconds)
+        return seconds + offset if zone == NO_HOURS else np.nan
+    clocks = "UTC" if zone == MIXED_ZONES else zone
+    if offset is None:
+        if (option or zone) == clocks:
+            return seconds
+        if not option:
+            return np.nan
+        seconds -= offset_in(option, seconds - offset_in(option, seconds))
+    return seconds + offset_in(clocks, seconds)
+
+
 def is_named_zone(zone: str) -> bool:
     """Whether typed values differ from UTC."""
     return zone not in ("UTC", NO_ZONE, MIXED_ZONES, NO_HOURS)

@@ -1,0 +1,93 @@
+"""The short path from a few dicts to typed rows. It gives up on all that it is not sure of."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from danetune.errors import InputError
+from danetune.settings import ReadOptions
+from danetune.tables.few_rows import FewRows
+from danetune.tables.readers.source import InMemory, Source
+from danetune.tables.record_cells import CellReader, UnsureError, cell_reader
+from danetune.tables.schema import Schema
+
+Records = Sequence[Mapping[Any, Any]]
+
+# So many orders of keys are remembered, each with up to so many characters beyond the features'.
+_LAYOUTS, _EXTRA_CHARACTERS = 32, 20_000
+_MAY_BE_THOUSANDS = re.compile(r"(?<!\d)[1-9]\d{0,2}\.\d{3}(?!\d)")
+_MAY_SHOW_COMMA = re.compile(r",|\..*\.")
+
+
+class Layout(NamedTuple):
+    """`columns` has each needed feature's name, key and reader. `numbers` are keys, needed or not."""
+
+    columns: list[tuple[str, str, CellReader]]
+    numbers: list[str]
+    notices: Sequence[str]
+
+
+class RecordReader:
+    """`match` gives a table's columns the model's names, as it does for any table."""
+
+    def __init__(
+        self, schema: Schema, needed: Sequence[str], match: Callable[[Source], Source]
+    ) -> None:
+        columns = {column.name: column for column in schema.columns}
+        self._kinds = {name: column.read_as for name, column in columns.items()}
+        self._numbers = {name for name, column in columns.items() if column.kind == "number"}
+        self._readers = {name: cell_reader(columns[name]) for name in needed}
+        self._match, self._layouts = match, lru_cache(_LAYOUTS)(self._layout)
+        self._most_characters = sum(map(len, columns)) + _EXTRA_CHARACTERS
+
+    def layout(self, title: str, records: Records) -> Layout | None:
+        """None if the keys would cause an error, or are not all strings."""
+        keys = tuple(records[0] if len(records) == 1 else dict.fromkeys(chain(*records)))
+        try:
+            is_small = len(" ".join(keys)) <= self._most_characters + len(self._kinds)
+        except TypeError:
+            return None
+        return (self._layouts if is_small else self._layout)(title, keys)
+
+    def read(self, records: Records, layout: Layout, options: ReadOptions) -> FewRows | None:
+        try:
+            if len(records) == 1:
+                (row,) = records
+                cells = {name: [read(row[key], options)] for name, key, read in layout.columns}
+            else:
+                cells = {
+                    name: [read(row.get(key), options) for row in records]
+                    for name, key, read in layout.columns
+                }
+        except (UnsureError, ValueError, OverflowError):  # such as for 30 February
+            return None
+        if not options.decimal and _may_mix_marks(records, layout.numbers):
+            return None
+        return FewRows(cells, self._kinds, len(records))
+
+    def _layout(self, title: str, keys: tuple[str, ...]) -> Layout | None:
+        """Open a table whose one row has each key's place, and see where the features land."""
+        try:
+            source = self._match(InMemory(title, pa.table([[n] for n in range(len(keys))], keys)))
+        except (InputError, UnicodeError):
+            return None
+        (places,) = source.read(
+            [name for name in source.columns if name in self._kinds]
+        ).to_pylist()
+        columns = [(name, keys[places[name]], read) for name, read in self._readers.items()]
+        numbers = [keys[place] for name, place in places.items() if name in self._numbers]
+        return Layout(columns, numbers, source.notices)
+
+
+def _may_mix_marks(records: Records, keys: Sequence[str]) -> bool:
+    """Whether a cell such as 1.234 may stand beside one that shows the point to be for thousands."""
+    texts = [cell for row in records for cell in map(row.get, keys) if isinstance(cell, str)]
+    if not texts:
+        return False
+    text = unicodedata.normalize("NFKC", "\n".join(texts))
+    return bool(_MAY_SHOW_COMMA.search(text) and _MAY_BE_THOUSANDS.search(text))
