@@ -27,7 +27,9 @@ def test_registers_of_any_width_follow_the_equations(lanes, monkeypatch):
     assert_trains_as_the_oracle(network, 97)
     x = torch.randn(50, 21)
     compressed = compress(network.eval())
-    served = Runner(compressed)(np.ascontiguousarray(x[:, compressed.reads]))
+    run, inputs = Runner(compressed), np.ascontiguousarray(x[:, compressed.reads])
+    served = run(inputs)
+    np.testing.assert_array_equal(np.concatenate([run(row[None]) for row in inputs]), served)
     assert_near(torch.from_numpy(served), Oracle(network)(x.double()))
 
 

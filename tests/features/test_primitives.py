@@ -112,6 +112,16 @@ def test_the_onnx_form_gives_what_the_numpy_form_does(kind, seed, n):
     assert_same(actual, expected)
 
 
+@pytest.mark.parametrize("kind", kinds(object))
+@settings(derandomize=True, max_examples=5, deadline=None, database=None)
+@given(seed=SEEDS, n=st.integers(1, 4))
+def test_a_row_alone_gives_what_it_does_among_others(kind, seed, n):
+    step, x = CASES[kind](np.random.default_rng(seed), n)
+    alone, together = np.concatenate([step(row[None]) for row in x]), step(x)
+    assert alone.dtype == together.dtype
+    assert_same(alone, together)
+
+
 @pytest.mark.parametrize("kind", kinds(Prunable))
 @settings(max_examples=25, deadline=None, database=None)
 @given(seed=SEEDS, n=st.integers(1, 4))

@@ -23,6 +23,7 @@ from danetune.tables.background import read_background
 from danetune.tables.few_rows import FewRows, TypedRows, numbers
 from danetune.tables.names import match_columns, require_columns
 from danetune.tables.readers import Source, open_table
+from danetune.tables.readers.mixed import with_types_apart
 from danetune.tables.record_reader import RecordReader, Records
 from danetune.tables.roles import require_exposures
 from danetune.tables.typed import InvalidCellCounts, convert
@@ -126,9 +127,13 @@ class Scorer:
 
         If the target is among them, the table is labelled, and may have weights and groups too.
         """
-        expected = [*self.manifest.features.names(), *others]
-        source = open_table(table, options, expected=expected, keep_blank=keep_blank)
-        return _match(self.manifest, self.needed, others, source)
+        features = self.manifest.features.names()
+        if isinstance(table, dict) and not others:
+            table = self._records.without_nested_extras(table)
+        source = open_table(table, options, expected=[*features, *others], keep_blank=keep_blank)
+        # Only a feature's reader takes a column of several types.
+        typed = set(features).difference(others) if others else set(source.columns)
+        return _match(self.manifest, self.needed, others, with_types_apart(table, source, typed))
 
     def typed_batches(
         self,

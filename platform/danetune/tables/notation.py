@@ -16,6 +16,7 @@ from danetune.tables.cells.amounts import amount_evidence
 from danetune.tables.cells.dates import order_evidence
 from danetune.tables.cells.text import is_text, plain
 from danetune.tables.readers import Source
+from danetune.tables.readers.mixed import by_type
 from danetune.tables.schema import Column, Kind, Mark, Schema
 
 _FIRST_CELLS = 500
@@ -99,11 +100,14 @@ class Notation:
         if not in_column.votes:
             if column.decimal and separator == self._separator:
                 return column.decimal
-            if separator == "," or (separator is None and "." in in_column.ambiguous):
+            has_point, is_stored = "." in in_column.ambiguous, self._source.declared
+            # Beside the training file's 1.234,5 it would be 1234, and beside 1.5 it would not.
+            was_thousands = is_stored and column.syntax > 1 and column.decimal == ","
+            if separator == "," or (separator is None and has_point and not was_thousands):
                 return "."
             if separator == ";" and "," in in_column.ambiguous:
                 return ","
-            if separator is None and column.syntax > 1 and (self._source.declared or column.unit):
+            if not (separator or has_point) and column.syntax > 1 and (is_stored or column.unit):
                 # Such text is what a reader of comma-separated files could not parse.
                 if column.decimal != ",":
                     self.guessed.add(column.name)
@@ -168,8 +172,9 @@ def _scan(source: Source, names: Sequence[str], kind: Kind) -> _Scan:
     by_name = {name: _Evidence() for name in names}
     for batch in source.batches(list(names)):
         for name, evidence in by_name.items():
-            if not evidence.votes and is_text(cells := plain(batch[name])):
-                _add_votes(evidence, cells, kind)
+            if not evidence.votes:
+                for cells in filter(is_text, map(plain, by_type(batch[name]))):
+                    _add_votes(evidence, cells, kind)
         seen = by_name.values()
         if any(e.votes for e in seen) and not any(e.ambiguous and not e.votes for e in seen):
             break

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ _MAY_SHOW_COMMA = re.compile(r",|\..*\.")
 
 
 class Layout(NamedTuple):
-    """`columns` has each needed feature's name, key and reader. `numbers` are keys, needed or not."""
+    """`columns` has each needed feature's name, key and reader. `numbers` has all numbers' keys."""
 
     columns: list[tuple[str, str, CellReader]]
     numbers: list[str]
@@ -70,6 +70,14 @@ class RecordReader:
             return None
         return FewRows(cells, self._kinds, len(records))
 
+    def without_nested_extras(self, table: dict[Any, Any]) -> dict[Any, Any]:
+        """A dict with one cell for each needed feature is one row, whatever else it holds."""
+        nested = {key for key, cell in table.items() if _is_nested(cell)}
+        layout = self.layout("the dict", [table]) if 0 < len(nested) < len(table) else None
+        if layout and nested.isdisjoint(key for _, key, _ in layout.columns):
+            return table | dict.fromkeys(nested)
+        return table
+
     def _layout(self, title: str, keys: tuple[str, ...]) -> Layout | None:
         """Open a table whose one row has each key's place, and see where the features land."""
         try:
@@ -84,8 +92,12 @@ class RecordReader:
         return Layout(columns, numbers, source.notices)
 
 
+def _is_nested(cell: object) -> bool:
+    return isinstance(cell, Iterable) and not isinstance(cell, str | bytes)
+
+
 def _may_mix_marks(records: Records, keys: Sequence[str]) -> bool:
-    """Whether a cell such as 1.234 may stand beside one that shows the point to be for thousands."""
+    """Whether a cell such as 1.234 may stand beside one that has a point for thousands."""
     texts = [cell for row in records for cell in map(row.get, keys) if isinstance(cell, str)]
     if not texts:
         return False

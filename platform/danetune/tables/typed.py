@@ -8,6 +8,7 @@ from operator import add
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from danetune.settings import ReadOptions
 from danetune.tables.cells.amounts import read_amounts
@@ -21,6 +22,7 @@ from danetune.tables.cells.zones import to_local
 from danetune.tables.names import require_columns
 from danetune.tables.notation import Notation
 from danetune.tables.readers import Source
+from danetune.tables.readers.mixed import by_type
 from danetune.tables.schema import Column, Kind, Schema
 from danetune.tables.text_columns import read_text
 from danetune.tables.wording import counted, listed
@@ -97,14 +99,30 @@ def type_columns(
 ) -> tuple[pa.Table, InvalidCellCounts]:
     typed, counts = {}, InvalidCellCounts()
     for column in columns:
-        cells = readable(raw[column.name], column.name)
-        if column.text:
-            typed[column.name] = read_text(cells)
-        elif column.kind == "category":
-            typed[column.name] = read_levels(cells, codes=column.codes)
-        else:
-            typed[column.name] = pa.array(read_values(cells, column, notation, counts))
+        parts = [
+            _type_cells(readable(cells, column.name), column, notation, counts)
+            for cells in by_type(raw[column.name])
+        ]
+        typed[column.name] = parts[0] if len(parts) == 1 else _merged(parts, column)
     return pa.table(typed), counts
+
+
+def _type_cells(
+    cells: pa.Array, column: Column, notation: Notation, counts: InvalidCellCounts
+) -> pa.Array:
+    if column.text:
+        return read_text(cells)
+    if column.kind == "category":
+        return read_levels(cells, codes=column.codes)
+    return pa.array(read_values(cells, column, notation, counts))
+
+
+def _merged(parts: list[pa.Array], column: Column) -> pa.Array:
+    """In each row, all the parts but one are missing."""
+    if column.kind != "category":
+        return pa.array(np.fmax.reduce([part.to_numpy() for part in parts]))
+    text = pc.binary_join_element_wise(*(part.cast(pa.string()) for part in parts), "")
+    return text if column.text else text.dictionary_encode()
 
 
 def limits(kind: Kind) -> tuple[float, float]:
