@@ -23,6 +23,7 @@ from danetune.features.text import scores, terms
 from danetune.features.text.counting import fit_terms
 from danetune.features.text.tokens import MAX_CHUNK_LENGTH, MAX_CHUNKS, piece_text
 from danetune.tables.dataset import FOLD, GROUP, TIME, TRAIN, WEIGHT
+from danetune.tables.few_rows import FewRows
 from danetune.tables.schema import Column, Schema
 from support.tables import make_fold, reviews
 
@@ -49,7 +50,7 @@ def session_of(encoder, schema):
 
 @pytest.fixture(scope="module")
 def both_forms(tmp_path_factory):
-    """A function of cells, which asserts that the two forms encode them alike."""
+    """A function of cells, which asserts that ONNX, a table and one row encode them alike."""
     texts, label = reviews()
     rng = np.random.default_rng(0)
     texts = [f"{text} {''.join(rng.choice(ODD, 3))} {rng.choice(ODD)}" for text in texts]
@@ -67,6 +68,9 @@ def both_forms(tmp_path_factory):
         raw = np.array(cells, object).reshape(-1, 1)
         (actual,) = session.run(None, {"text": raw, "title": raw, "x": x[:, None]})
         np.testing.assert_allclose(actual, expected, atol=1e-4)
+        for cell, wanted in zip(cells, expected, strict=True):
+            alone = FewRows({"text": [cell], "title": [cell], "x": [0.0]}, {}, 1)
+            np.testing.assert_allclose(encoder(alone)[0], wanted, rtol=1e-6, atol=1e-6)
         return expected
 
     assert len(np.unique(check([*texts[:150], *titles[:50]]), axis=0)) > 150

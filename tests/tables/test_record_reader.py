@@ -129,7 +129,7 @@ def test_the_types_of_other_cells_do_not_change_a_cell(kind, cells):
 def test_a_lone_point_is_not_guessed_where_training_had_it_for_thousands():
     schema, options = schema_of("comma"), ReadOptions()
     assert as_a_table({"x": ["1.234", "1.234,5"]}, schema, options)[0] == [1234, 1234.5]
-    with pytest.raises(InputError, match="'1.234' in column 'x'.*--decimal"):
+    with pytest.raises(InputError, match=r"'1\.234' in column 'x'.*--decimal"):
         as_a_table({"x": "1.234"}, schema, options)
     assert as_a_table({"x": "1.234"}, schema, ReadOptions(decimal=","))[0] == [1234]
 
