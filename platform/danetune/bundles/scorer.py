@@ -170,6 +170,16 @@ class Scorer:
             for start in range(0, max(len(rows), 1), size):
                 yield wanted.select(carried).slice(start, size), rows.slice(start, size)
         input_warnings.reader_notices = source.notices
+        self._note_all_blank(empty, input_warnings)
+
+    def check_typed(self, rows: pa.Table, input_warnings: PredictionWarnings) -> None:
+        """Find the unseen levels and the blank columns of a table that the caller has typed."""
+        self._count_unseen(rows, input_warnings)
+        if len(rows) >= _MIN_ROWS_FOR_BLANK_WARNING:
+            empty = [name for name in self.needed if _is_blank(rows[name]).all()]
+            self._note_all_blank(empty, input_warnings)
+
+    def _note_all_blank(self, empty: Sequence[str], input_warnings: PredictionWarnings) -> None:
         input_warnings.all_blank = [
             name
             for name in empty
