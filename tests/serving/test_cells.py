@@ -10,6 +10,7 @@ from danetune.serving.cells import CellReader
 from danetune.serving.errors import RequestError
 from danetune.settings import ReadOptions
 from danetune.tables.readers import open_table
+from danetune.tables.record_reader import RecordReader
 from danetune.tables.schema import Column, Schema
 from danetune.tables.typed import InvalidCellCounts, convert
 
@@ -58,15 +59,16 @@ def test_a_cell_reads_as_it_does_alone_whatever_is_beside_it(column, flags):
             accepted.append((cell, *by_predict([cell], schema, options)))
         except InputError:
             refused.append(cell)
-    rng, reader = random.Random(0), CellReader(schema, ["a"], options, strict=False)
+    rng, short = random.Random(0), RecordReader(schema, ["a"], lambda source: source)
     for size in (len(accepted), *[2] * 15):
         cells, values, counts = zip(*rng.sample(accepted, size), strict=True)
         typed, found = read(cells, column, flags)
         np.testing.assert_equal(typed, [value for (value,) in values])
         total = sum(counts, InvalidCellCounts())
         assert (found.unreadable, found.out_of_range) == (total.unreadable, total.out_of_range)
-        if reader.are_independent([{"a": cell} for cell in cells]):
-            np.testing.assert_equal(by_predict(cells, schema, options)[0], typed)
+        records = [{"a": cell} for cell in cells]
+        if few := short.read(records, short.layout("the list", records), options):
+            np.testing.assert_equal(few.cells["a"], typed)
     for cell in refused:
         cells, place = [own for own, *_ in accepted], rng.randrange(len(accepted))
         with pytest.raises(RequestError) as caught:

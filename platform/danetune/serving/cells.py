@@ -28,7 +28,6 @@ _NOTATIONS = {
     "number": ("decimal", (".", ","), re.compile(r"[.,\uff0c\uff0e]\d{3}(?!\d)")),
     "date": ("day_first", (True, False), re.compile(r"^\D*\d\d?[-/.] ?\d\d?[-/.]")),
 }
-_BLANK = type(None)
 
 
 class CellReader:
@@ -58,10 +57,6 @@ class CellReader:
                 row, refusal = self._first_refused(column, cells) or (0, error)
                 raise RequestError(str(refusal), row=first + row, column=column.name) from None
         return pa.table(typed), sum(counts, InvalidCellCounts())
-
-
-    def refuses(self, counts: InvalidCellCounts) -> bool:
-        return self._strict and bool(counts.unreadable or counts.out_of_range)
 
     def _first_refused(self, column: Column, cells: list[Cell]) -> tuple[int, InputError] | None:
         """By bisection, since the readers take whole arrays."""
@@ -121,7 +116,7 @@ class CellReader:
         source = InMemory("the request", raw) if has_marks else None
         notation = Notation(source, options, [column], self._separator)
         typed, found = type_columns(raw, [column], notation)
-        if self.refuses(found):
+        if self._strict and (found.unreadable or found.out_of_range):
             fault = f"cannot be read as a {column.kind}" if found.unreadable else "is out of range"
             raise InputError(f"The cell {fault}. Send null for a missing value.")
         if any(vars(found).values()):

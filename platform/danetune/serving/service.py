@@ -1,26 +1,24 @@
 """From a request's body to its answer, with no HTTP."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 from pydantic_core import to_json
 
 from danetune.bundles.decision import with_decision
 from danetune.bundles.manifest import Bundle, checksum
 from danetune.bundles.scorer import PredictionWarnings, Scorer
-from danetune.errors import InputError
 from danetune.serving.cells import CellReader
 from danetune.serving.errors import RequestError
 from danetune.serving.options import ServeOptions
 from danetune.serving.rows import Row, RowReader, parse_rows
 from danetune.settings import Decision, ReadOptions
+from danetune.tables.few_rows import TypedRows
 
 # The rows of a large request that are predicted before another request has its turn.
 _STEP_ROWS = 1000
-# A request of up to this many rows may take the scorer's short path.
-_FEW_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -69,43 +67,34 @@ class Service:
     def steps(self, body: bytes) -> Iterator[Answer | None]:
         """Yields None between the steps of a large request, and last the answer."""
         given, read = parse_rows(body, self.options.max_request_rows), RowReader(self.scorer)
-        size, parts = min(_STEP_ROWS, self.scorer.max_rows), []
+        size, parts, tables = min(_STEP_ROWS, self.scorer.max_rows), [], []
         input_warnings = PredictionWarnings()
         for first in range(0, len(given), size):
             if first:
                 yield None
-            rows = [read(row, index) for index, row in enumerate(given[first:][:size], first)]
-            if len(given) == len(rows) <= _FEW_ROWS and (short := self._short_path(rows)):
-                predicted, input_warnings = short
-            else:
-                predicted = self._predict(rows, first, input_warnings)
-            parts.append(self._json(predicted))
+            rows = [read(row, n) for n, row in enumerate(given[first : first + size], first)]
+            typed: TypedRows | None = None
+            if len(rows) == len(given):
+                # The short path reads each cell by itself, and leaves any doubtful one to `_typed`.
+                typed = self.scorer.typed_records(rows, self._reading, input_warnings)
+            if typed is None:
+                tables.append(typed := self._typed(rows, first, input_warnings))
+            parts.append(self._json(self.scorer.predict(typed)))
+        if tables:
+            self.scorer.check_typed(pa.concat_tables(tables), input_warnings)
         input_warnings.reader_notices = list(read.notices)
         answer = b'{"predictions":[%b],"notices":%b}'
         json = answer % (b",".join(parts), to_json(input_warnings.notices()))
         yield Answer(json, len(given), input_warnings)
 
-    def _short_path(self, rows: list[Row]) -> tuple[np.ndarray, PredictionWarnings] | None:
-        """None if the cells could affect one another, or if one may have to be refused."""
-        if self._cells.are_independent(rows):
-            with suppress(InputError):
-                found = PredictionWarnings()
-                predicted = self.scorer.predict_records(rows, self._reading, found)
-                if not (self._cells.refuses(found.cells) or np.isnan(predicted).any()):
-                    return predicted, found
-        return None
-
-    def _predict(
-        self, rows: list[Row], first: int, input_warnings: PredictionWarnings
-    ) -> np.ndarray:
+    def _typed(self, rows: list[Row], first: int, input_warnings: PredictionWarnings) -> pa.Table:
         typed, counts = self._cells(rows, first)
+        input_warnings.cells += counts
         exposure = self.scorer.manifest.features.exposure
         if exposure and not (valid := typed[exposure.name].to_numpy() >= 0).all():
             message = "An exposure must be a number, and not negative."
             raise RequestError(message, row=first + int(valid.argmin()), column=exposure.name)
-        input_warnings.cells += counts
-        self.scorer._count_unseen(typed, input_warnings)
-        return self.scorer.predict(typed)
+        return typed
 
     def _json(self, predicted: np.ndarray) -> bytes:
         """An object for each row, with commas between them."""
