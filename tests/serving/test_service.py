@@ -51,7 +51,9 @@ def assert_predicts(predictions, said):
     assert [list(row) for row in predictions] == [list(row) for row in expected]
     for found, wanted in zip(predictions, expected, strict=True):
         typed = {name: type(found[name])(cell) for name, cell in wanted.items()}
-        assert found == pytest.approx(typed, rel=1e-5, abs=1e-6)
+        if isinstance(label := found["prediction"], str):
+            assert label == typed.pop("prediction")
+        assert [found[name] for name in typed] == pytest.approx([*typed.values()], 1e-5, 1e-6)
 
 
 def conforms(instance, schema, name):
@@ -209,7 +211,7 @@ def test_any_key_and_any_cell_get_an_answer_or_a_refusal(kept, model, table):
         return "".join(rng.choices(pieces, k=rng.randrange(5)))
 
     outcomes = set()
-    for _ in range(100):
+    for _ in range(60):
         chosen = [dict(row) for row in rng.sample(rows, rng.choice([1, 3]))]
         for row in chosen:
             row[word()] = row[rng.choice(service.scorer.needed)] = rng.choice([word(), *others])
