@@ -34,7 +34,6 @@ def create_app(service: Service, metrics_folder: str | None = None) -> FastAPI:
     health = json.dumps({"status": "ok", "model": service.summary()})
     schema = json.dumps(describe(service))
 
-    @app.post("/predict")
     async def predict(request: Request) -> Response:
         try:
             body = await _read_body(request, service.options.max_request_size)
@@ -59,6 +58,8 @@ def create_app(service: Service, metrics_folder: str | None = None) -> FastAPI:
     async def get_schema() -> Response:
         return Response(schema, media_type=JSON)
 
+    # A plain route, since the body is read here and FastAPI would have nothing to resolve.
+    app.add_route("/predict", predict, methods=["POST"])
     return app
 
 

@@ -56,12 +56,13 @@ def _constant(word: str) -> _Invalid:
     return _Invalid(f"{word} is not JSON. Send null for a missing value.")
 
 
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer, parse_constant=_constant)
+
+
 def parse_rows(body: bytes, max_rows: int) -> list[object]:
     """The request's list of rows. `RowReader` checks each of them."""
     try:
-        request = json.loads(
-            body, object_pairs_hook=_object, parse_int=_integer, parse_constant=_constant
-        )
+        request = _DECODER.decode(body.decode("utf-8-sig"))
     except RecursionError:
         message = f"The body is nested too deeply. {_SHAPE}"
         raise RequestError(message, HTTPStatus.BAD_REQUEST) from None

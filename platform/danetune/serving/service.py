@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from danetune.bundles.decision import with_decision
 from danetune.bundles.manifest import Bundle, checksum
 from danetune.bundles.scorer import PredictionWarnings, Scorer
+from danetune.metrics import predict_classes
 from danetune.serving.cells import CellReader
 from danetune.serving.errors import RequestError
 from danetune.serving.options import ServeOptions
@@ -50,6 +51,7 @@ class Service:
         self.scorer.manifest = manifest
         written = saved.model_dump_json(indent=1, exclude={"features": {"background"}})
         self.sha256 = checksum(written.encode())
+        self._columns = list(saved.output.columns(np.empty(saved.target.shape(0)), saved.target))
         self._cells = CellReader(
             saved.features, self.scorer.needed, self._reading, strict=self.options.strict
         )
@@ -97,9 +99,11 @@ class Service:
         return typed
 
     def _json(self, predicted: np.ndarray) -> bytes:
-        """An object for each row, with commas between them."""
-        manifest = self.scorer.manifest
-        columns = manifest.output.columns(predicted, manifest.target)
-        rows = zip(*(column.to_pylist() for column in columns.values()), strict=True)
-        objects = [dict(zip(columns, row, strict=True)) for row in rows]
+        """The rows of `Output.columns`, joined by commas. For one row, Arrow would be slow."""
+        target, output = self.scorer.manifest.target, self.scorer.manifest.output
+        rows = predicted.reshape(len(predicted), -1).tolist()
+        if target.classes:
+            chosen = predict_classes(predicted, target.positive, output.threshold).tolist()
+            rows = [[target.classes[index], *row] for index, row in zip(chosen, rows, strict=True)]
+        objects = [dict(zip(self._columns, row, strict=True)) for row in rows]
         return to_json(objects, inf_nan_mode="null")[1:-1]
