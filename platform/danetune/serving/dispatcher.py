@@ -10,7 +10,7 @@ _Result = TypeVar("_Result")
 
 # A body of up to this many bytes is small: some dozens of rows.
 _SMALL = 16_384
-# Work that is this quick stays on the event loop, since handing it over would cost nearly as much.
+# Work that is this quick stays on the event loop, where it has twice the rate of a thread.
 _QUICK_SECONDS = 0.002
 # The weight of the latest small request in their mean time.
 _LATEST = 0.05
@@ -25,8 +25,7 @@ class Dispatcher:
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "danetune-model")
-        self._large = asyncio.Lock()
-        self._in_thread = 0
+        self._model, self._large = asyncio.Lock(), asyncio.Lock()
         self._mean_seconds = _QUICK_SECONDS
 
     async def run(self, steps: Iterator[_Result | None], size: int) -> _Result:
@@ -34,19 +33,17 @@ class Dispatcher:
         if size > _SMALL:
             async with self._large:
                 return await self._run_in_thread(steps)
-        if self._in_thread or self._mean_seconds >= _QUICK_SECONDS:
+        if self._mean_seconds >= _QUICK_SECONDS:
             return await self._run_in_thread(self._timed(steps))
-        return next(self._timed(steps))
+        async with self._model:
+            return next(self._timed(steps))
 
     async def _run_in_thread(self, steps: Iterator[_Result | None]) -> _Result:
         loop = asyncio.get_running_loop()
-        self._in_thread += 1
-        try:
-            while True:
+        while True:
+            async with self._model:
                 if (result := await loop.run_in_executor(self._thread, next, steps)) is not None:
                     return result
-        finally:
-            self._in_thread -= 1
 
     def _timed(self, steps: Iterator[_Result | None]) -> Iterator[_Result]:
         """All the steps as one. The thread's own clock leaves out any wait for Python's lock."""

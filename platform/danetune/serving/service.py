@@ -72,7 +72,7 @@ class Service:
         size, parts, tables = min(_STEP_ROWS, self.scorer.max_rows), [], []
         input_warnings = PredictionWarnings()
         for first in range(0, len(given), size):
-            if first:
+            if len(given) > size:
                 yield None
             rows = [read(row, n) for n, row in enumerate(given[first : first + size], first)]
             typed: TypedRows | None = None
