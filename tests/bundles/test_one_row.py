@@ -83,7 +83,8 @@ def changed(rng, row, columns):
 def test_the_short_path_and_a_table_agree(kept, bundle, table, calls, monkeypatch):
     model, rows = danetune.load(kept / bundle), pd.read_csv(kept / table).to_dict("records")
     columns, rng = model._scorer.manifest.features.columns, random.Random(bundle)
-    cases = [(rows[0], {}), (rows * 2, {})]
+    by_column = {name: [row[name] for row in rows[:2]] for name in rows[0]}
+    cases = [(rows[0], {}), (rows * 2, {}), (by_column, {})]
     for _ in range(60 if bundle.endswith("danet") else calls):
         few = [changed(rng, row, columns) for row in rng.sample(rows, rng.choice([1, 1, 1, 3]))]
         cases.append((few[0] if len(few) == 1 else few, rng.choice(READING)))

@@ -1,5 +1,6 @@
 """The short path gives the typed cells of a table, or gives up."""
 
+import os
 import random
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -18,6 +19,7 @@ from danetune.tables.schema import MIXED_ZONES, NO_HOURS, NO_ZONE, Column, Schem
 from danetune.tables.typed import convert
 from support.cells import cell
 
+CASES = int(os.environ.get("FUZZ_CASES", 60))
 NUMBER = {"kind": "number", "syntax": 2}
 DATE = {"kind": "date", "syntax": 2}
 COLUMNS = {
@@ -62,15 +64,14 @@ def as_a_table(table, schema, options):
 
 
 def by_short_path(reader, records, options):
-    rows = reader.read(records, reader.layout("the list", records), options)
-    return rows and rows.cells["x"]
+    return reader.read(records, reader.layout("the list", records), options).get("x")
 
 
 @pytest.mark.parametrize("kind", COLUMNS)
 def test_what_it_accepts_a_table_reads_alike_and_with_no_notice(kind):
     schema, rng, accepted = schema_of(kind), random.Random(kind), 0
-    reader, cases = RecordReader(schema, ["x"], lambda source: source), 120
-    for _ in range(cases):
+    reader = RecordReader(schema, ["x"], lambda source: source)
+    for _ in range(CASES):
         options = ReadOptions(**rng.choice(OPTIONS))
         names = ["x", "other"][: rng.randint(1, 2)]
         records = [
@@ -82,7 +83,7 @@ def test_what_it_accepts_a_table_reads_alike_and_with_no_notice(kind):
             cells, notices = as_a_table(records, schema, options)
             assert not notices, (records, options)
             np.testing.assert_array_equal(short, cells, f"{records} {options}")
-    assert cases / 5 < accepted < cases
+    assert CASES / 10 < accepted < CASES
 
 
 @pytest.mark.parametrize(

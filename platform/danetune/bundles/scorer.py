@@ -24,7 +24,7 @@ from danetune.tables.few_rows import FewRows, TypedRows, numbers
 from danetune.tables.names import match_columns, require_columns
 from danetune.tables.readers import Source, open_table
 from danetune.tables.readers.mixed import with_types_apart
-from danetune.tables.record_reader import RecordReader, Records
+from danetune.tables.record_reader import RecordReader, Records, is_nested
 from danetune.tables.roles import require_exposures
 from danetune.tables.typed import InvalidCellCounts, convert
 from danetune.tables.wording import counted, listed
@@ -96,6 +96,7 @@ class Scorer:
         self._unread = set(manifest.features.names()) - read
         self._known = _known_levels(self.encoders, read)
         self._exposure = manifest.features.exposure
+        self._kinds = {column.name: column.read_as for column in manifest.features.columns}
         self._has_text = any(encoder.texts for encoder in self.encoders)
         # With no reference to this scorer, which can then be freed as soon as it is dropped.
         match = partial(_match, manifest, self.needed, ())
@@ -181,16 +182,32 @@ class Scorer:
     def typed_records(
         self, table: object, options: ReadOptions, input_warnings: PredictionWarnings
     ) -> FewRows | None:
-        """The short path of `typed_batches`, for a dict or a few. None if it may differ."""
+        """The short path of `typed_batches`, for a dict or a few. None if it does not apply.
+
+        A column with any cell that is not plain is read as in a table, which gives its notices.
+        """
         if not (records := _few_records(table)):
             return None
         layout = self._records.layout(f"the {type(table).__name__}", records)
-        if not layout or not (rows := self._records.read(records, layout, options)):
+        if not layout:
             return None
+        cells, counts = self._records.read(records, layout, options), None
+        if len(cells) < len(self.needed):
+            if isinstance(table, dict) and any(is_nested(table[k]) for _, k, _ in layout.columns):
+                return None  # a dict of columns
+            source, rest = self.open(table, options), [n for n in self.needed if n not in cells]
+            skipped = self._unread.union(cells)
+            typed, counts = convert(
+                source.read(rest), self.manifest.features, source, options, skipped
+            )
+            cells |= typed.to_pydict()
+        rows = FewRows(cells, self._kinds, len(records))
         if self._exposure and not all(cell >= 0 for cell in rows.cells[self._exposure.name]):
             return None
         if len(rows) >= _MIN_ROWS_FOR_BLANK_WARNING and rows.has_blank_column():
             return None
+        if counts:
+            input_warnings.cells += counts
         input_warnings.reader_notices, input_warnings.all_blank = layout.notices, ()
         self._count_unseen(rows, input_warnings)
         return rows
@@ -249,7 +266,7 @@ def _match(
 
 
 def _few_records(table: object) -> Records:
-    """Empty for any other table. A dict of columns is taken for a row, whose cells then fail."""
+    """Empty for any other table. Only its cells can tell a row from a dict of columns."""
     if isinstance(table, dict):
         return (table,)
     if isinstance(table, list | tuple) and len(table) <= _MAX_RECORDS:

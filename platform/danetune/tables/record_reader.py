@@ -1,4 +1,4 @@
-"""The short path from a few dicts to typed rows. It gives up on all that it is not sure of."""
+"""The short path from a few dicts to typed cells. It leaves out the columns it is unsure of."""
 
 import re
 import unicodedata
@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from danetune.errors import InputError
 from danetune.settings import ReadOptions
-from danetune.tables.few_rows import FewRows
 from danetune.tables.readers.source import InMemory, Source
 from danetune.tables.record_cells import CellReader, UnsureError, cell_reader
 from danetune.tables.schema import Schema
@@ -20,7 +19,7 @@ Records = Sequence[Mapping[Any, Any]]
 
 # So many orders of keys are remembered, each with up to so many characters beyond the features'.
 _LAYOUTS, _EXTRA_CHARACTERS = 32, 20_000
-_MAY_BE_THOUSANDS = re.compile(r"(?<!\d)[1-9]\d{0,2}\.\d{3}(?!\d)")
+_MAY_BE_THOUSANDS = re.compile(r"(?<!\d)[1-9]\d{0,2}\.\d{3}(?![.,]?\d)")
 _MAY_SHOW_COMMA = re.compile(r",|\..*\.")
 
 
@@ -39,40 +38,39 @@ class RecordReader:
         self, schema: Schema, needed: Sequence[str], match: Callable[[Source], Source]
     ) -> None:
         columns = {column.name: column for column in schema.columns}
-        self._kinds = {name: column.read_as for name, column in columns.items()}
+        self._features = set(columns)
         self._numbers = {name for name, column in columns.items() if column.kind == "number"}
         self._readers = {name: cell_reader(columns[name]) for name in needed}
         self._match, self._layouts = match, lru_cache(_LAYOUTS)(self._layout)
-        self._most_characters = sum(map(len, columns)) + _EXTRA_CHARACTERS
+        self._most_characters = len(" ".join(columns)) + _EXTRA_CHARACTERS
 
     def layout(self, title: str, records: Records) -> Layout | None:
         """None if the keys would cause an error, or are not all strings."""
         keys = tuple(records[0] if len(records) == 1 else dict.fromkeys(chain(*records)))
         try:
-            is_small = len(" ".join(keys)) <= self._most_characters + len(self._kinds)
+            is_small = len(" ".join(keys)) <= self._most_characters
         except TypeError:
             return None
         return (self._layouts if is_small else self._layout)(title, keys)
 
-    def read(self, records: Records, layout: Layout, options: ReadOptions) -> FewRows | None:
-        try:
-            if len(records) == 1:
-                (row,) = records
-                cells = {name: [read(row[key], options)] for name, key, read in layout.columns}
-            else:
-                cells = {
-                    name: [read(row.get(key), options) for row in records]
-                    for name, key, read in layout.columns
-                }
-        except (UnsureError, ValueError, OverflowError):  # such as for 30 February
-            return None
+    def read(self, records: Records, layout: Layout, options: ReadOptions) -> dict[str, list[Any]]:
+        """The typed cells of each needed feature in which it is sure of all of them."""
+        cells, (first, *others) = {}, records
+        for name, key, read in layout.columns:
+            try:
+                if others:
+                    cells[name] = [read(row.get(key), options) for row in records]
+                else:
+                    cells[name] = [read(first[key], options)]
+            except (UnsureError, ValueError, OverflowError):  # such as for 30 February
+                continue
         if not options.decimal and _may_mix_marks(records, layout.numbers):
-            return None
-        return FewRows(cells, self._kinds, len(records))
+            return {name: own for name, own in cells.items() if name not in self._numbers}
+        return cells
 
     def without_nested_extras(self, table: dict[Any, Any]) -> dict[Any, Any]:
         """A dict with one cell for each needed feature is one row, whatever else it holds."""
-        nested = {key for key, cell in table.items() if _is_nested(cell)}
+        nested = {key for key, cell in table.items() if is_nested(cell)}
         layout = self.layout("the dict", [table]) if 0 < len(nested) < len(table) else None
         if layout and nested.isdisjoint(key for _, key, _ in layout.columns):
             return table | dict.fromkeys(nested)
@@ -85,14 +83,14 @@ class RecordReader:
         except (InputError, UnicodeError):
             return None
         (places,) = source.read(
-            [name for name in source.columns if name in self._kinds]
+            [name for name in source.columns if name in self._features]
         ).to_pylist()
         columns = [(name, keys[places[name]], read) for name, read in self._readers.items()]
         numbers = [keys[place] for name, place in places.items() if name in self._numbers]
         return Layout(columns, numbers, source.notices)
 
 
-def _is_nested(cell: object) -> bool:
+def is_nested(cell: object) -> bool:
     return isinstance(cell, Iterable) and not isinstance(cell, str | bytes)
 
 

@@ -30,7 +30,7 @@ _MAX_POWER = 1.99
 # An oblivious tree has 2^depth leaves, and each holds a value for every class.
 _MAX_LEAF_VALUES = 2048
 _PROBE_ROUNDS = 50
-# For up to so many rows, an array of objects is quicker to make and read than a frame.
+# For up to so many rows, an array of objects is quicker than a frame, and one thread than several.
 _FEW_ROWS = 64
 # CatBoost's default.
 _MAX_GPU_RAM_PART = 0.95
@@ -213,6 +213,10 @@ def learner(job: FitJob, params: CatBoostParams, rows: Rows, encoder: Encoder) -
 
 def load(saved: bytes, sizes: np.ndarray, threads: int) -> Margins:
     model = catboost.CatBoost().load_model(blob=saved)
-    return lambda matrix: np.asarray(
-        model.predict(_pool(matrix, sizes, threads), "RawFormulaVal", thread_count=threads)
-    )
+
+    def margins(matrix: np.ndarray) -> np.ndarray:
+        own = threads if len(matrix) > _FEW_ROWS else 1
+        pool = _pool(matrix, sizes, own)
+        return np.asarray(model.predict(pool, "RawFormulaVal", thread_count=own))
+
+    return margins

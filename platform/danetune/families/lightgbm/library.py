@@ -93,6 +93,9 @@ def load(saved: bytes, sizes: np.ndarray, threads: int) -> Margins:
     one_hot = booster.num_feature() > len(sizes)
     return lambda matrix: np.asarray(
         booster.predict(
-            to_library_matrix(matrix, sizes, one_hot=one_hot), raw_score=True, num_threads=threads
+            to_library_matrix(matrix, sizes, one_hot=one_hot),
+            raw_score=True,
+            # It shares out rows, so further threads would only be woken.
+            num_threads=min(threads, len(matrix)),
         )
     )

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from danetune.features.graph import Symbol, concatenate
 from danetune.features.text.tokens import (
     TokenSymbols,
+    is_within_limits,
     piece_keys,
     tokenise,
     tokenise_one,
@@ -33,6 +34,8 @@ _SHARED_BYTES = 2**23
 _SEPARATOR = -1
 # So many searches take less time than one call to Arrow.
 _FEW_KEYS = 500
+# Up to so many cells are quicker to read one by one.
+_FEW_CELLS = 8
 
 
 @dataclass(frozen=True)
@@ -59,23 +62,25 @@ class Bag:
 
 
 @dataclass(frozen=True)
-class CellBag:
-    """A `Bag` of one row, with no sparse matrix. `terms` is ascending."""
+class FewBags:
+    """A `Bag` with no sparse matrix: each row's terms, ascending, and their values."""
 
-    terms: np.ndarray
-    values: np.ndarray
+    rows: list[tuple[np.ndarray, np.ndarray]]
 
     def times(self, weights: np.ndarray) -> np.ndarray:
-        read = self.terms.searchsorted(len(weights))
-        products = weights.take(self.terms[:read], axis=0) * self.values[:read, None]
-        # In a sparse product's order, where `sum` might add in pairs.
-        return np.asarray(np.add.accumulate(products)[-1:])
+        sums = np.empty((len(self.rows), weights.shape[1]), weights.dtype)
+        for row, (terms, values) in enumerate(self.rows):
+            read = terms.searchsorted(len(weights))
+            products = weights.take(terms[:read], axis=0) * values[:read, None]
+            # In a sparse product's order, where `sum` might add in pairs.
+            sums[row] = np.add.accumulate(products)[-1]
+        return sums
 
     def sums(self, by_term: np.ndarray) -> np.ndarray:
-        return np.asarray(np.add.reduce(by_term[self.terms], dtype=np.int64, keepdims=True))
+        return np.array([np.add.reduce(by_term[terms], dtype=np.int64) for terms, _ in self.rows])
 
 
-AnyBag = Bag | CellBag
+AnyBag = Bag | FewBags
 # By the digest of some terms: the cells that they read last, and the bag that they made. A few
 # cells are part of the key.
 _shared: ContextVar[dict[object, Any]] = ContextVar("shared")
@@ -127,7 +132,7 @@ class Terms:
     hashes: np.ndarray
     levels: np.ndarray
 
-    @property
+    @cached_property
     def separator_text(self) -> str:
         return self.separators.tobytes().decode()
 
@@ -159,15 +164,19 @@ class Terms:
         return bag
 
     def of_few(self, cells: list[str]) -> AnyBag:
+        """The bag of a column of `FewRows`."""
         shared, key = _shared.get({}), (self._digest, *cells)
         if key not in shared:
-            tokens = tokenise_one(cells[0], self.separator_text) if len(cells) == 1 else None
-            shared[key] = self._bag(pa.array(cells)) if tokens is None else self._cell_bag(tokens)
+            if len(cells) <= _FEW_CELLS and all(map(is_within_limits, cells)):
+                shared[key] = FewBags([*map(self._cell_entries, cells)])
+            else:
+                shared[key] = self._bag(pa.array(cells))
         bag: AnyBag = shared[key]
         return bag
 
-    def _cell_bag(self, tokens: list[str]) -> CellBag:
-        """`_entries` for one cell."""
+    def _cell_entries(self, cell: str) -> tuple[np.ndarray, np.ndarray]:
+        """`_entries` for one cell: its terms and their values."""
+        tokens = tokenise_one(cell, self.separator_text)
         known, size = [*map(self._by_token.get, tokens, repeat(0))], len(self.idf)
         words = [term for term in known if term >= 0]
         found = {0, *words, *(_SEPARATOR - term for term in known if term < 0)}
@@ -184,7 +193,7 @@ class Terms:
         squares = np.add.accumulate(np.square(values), dtype=np.float64)[-1]
         values /= max(np.sqrt(np.float32(squares)), 1)
         values[0] = np.log1p(len(words))
-        return CellBag(terms, values)
+        return terms, values
 
     def _bag(self, column: pa.Array) -> Bag:
         # Imported here, since SciPy is slow to import and most tables have no text.

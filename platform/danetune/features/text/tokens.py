@@ -71,12 +71,16 @@ def tokenise(cells: pa.Array, separators: str) -> Tokens:
     )
 
 
-def tokenise_one(cell: str, separators: str) -> list[str] | None:
-    """The words and separators of a cell, or None if it passes a limit of `tokenise`."""
-    if len(cell) > MAX_CHUNK_LENGTH:
-        chunks = cell.split(" ", MAX_CHUNKS)
-        if len(chunks) > MAX_CHUNKS or max(map(len, chunks)) > MAX_CHUNK_LENGTH:
-            return None
+def is_within_limits(cell: str) -> bool:
+    """Whether `tokenise` reads all of the cell's chunks, and splits them all."""
+    if len(cell) <= MAX_CHUNK_LENGTH:
+        return True
+    chunks = cell.split(" ", MAX_CHUNKS)
+    return len(chunks) <= MAX_CHUNKS and max(map(len, chunks)) <= MAX_CHUNK_LENGTH
+
+
+def tokenise_one(cell: str, separators: str) -> list[str]:
+    """The words and separators of a cell that is within the limits."""
     return _token_pattern(separators).findall(cell)
 
 
