@@ -7,7 +7,7 @@ each other, so a column is split into groups of cells that cannot affect one ano
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -124,12 +124,12 @@ class CellReader:
         return typed.column(0).chunk(0)
 
 
-def _type(cell: Cell) -> Hashable:
+def _type(cell: Cell) -> object:
     """Among other numbers, an integer that no float holds would turn them all into text."""
     return (int, abs(cell) < 2**63) if type(cell) is int and abs(cell) > 2**53 else type(cell)
 
 
-def _grouped(rows: Iterable[int], keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
+def _grouped(rows: Iterable[int], keys: Iterable[object]) -> dict[object, list[int]]:
     groups = defaultdict(list)
     for row, key in zip(rows, keys, strict=True):
         groups[key].append(row)

@@ -12,7 +12,8 @@ class CellFreeFormatter(logging.Formatter):
         # In the further lines, asyncio shows the objects that an error concerns.
         message = record.getMessage().partition("\n")[0]
         lines = [f"{self.formatTime(record)} {record.levelname} [{record.process}] {message}"]
-        error, seen = record.exc_info[1] if record.exc_info else None, set()
+        error = record.exc_info[1] if record.exc_info else None
+        seen: set[int] = set()
         while error is not None and id(error) not in seen:
             lines.append(f"{'After ' if seen else ''}{type(error).__name__}, raised at:")
             lines += map(str.rstrip, traceback.format_tb(error.__traceback__))

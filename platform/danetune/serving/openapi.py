@@ -6,7 +6,6 @@ Of the training data it has only the columns' names, kinds and units, and the cl
 
 from typing import Any
 
-from danetune import __version__
 from danetune.bundles.ranges import quantile_name
 from danetune.serving.rows import MAX_CELL
 from danetune.serving.service import Service
@@ -82,7 +81,7 @@ def describe(service: Service) -> Json:
     }
     return {
         "openapi": "3.1.0",
-        "info": {"title": f"danetune: {manifest.target.name}", "version": __version__},
+        "info": {"title": f"danetune: {manifest.target.name}", "version": service.sha256[:12]},
         "paths": {
             "/predict": {"post": predict},
             "/health": {"get": health},
