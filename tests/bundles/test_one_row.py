@@ -96,16 +96,30 @@ def test_the_short_path_and_a_table_agree(kept, bundle, table, calls, monkeypatc
 
 @pytest.mark.filterwarnings("ignore:.*unseen or rare")
 @pytest.mark.parametrize(("bundle", "table", "_"), BUNDLES, ids=[each[0] for each in BUNDLES])
-def test_a_row_alone_opens_no_table_and_scores_as_in_its_file(kept, bundle, table, _, monkeypatch):
+def test_a_row_alone_opens_no_table_and_scores_as_among_many(kept, bundle, table, _, monkeypatch):
     model = danetune.load(kept / bundle)
-    wanted, chosen = numbers(model)(kept / table), model.predict(kept / table)
+    # Enough rows for the encoder's steps to run block by block.
+    many = pd.concat([pd.read_csv(kept / table, dtype=str, keep_default_na=False)] * 2)
+    wanted, chosen = numbers(model)(many), model.predict(many)
     monkeypatch.delattr(Scorer, "open")
-    as_text = pd.read_csv(kept / table, dtype=str, keep_default_na=False).to_dict("records")
+    as_text = many[: len(many) // 2].to_dict("records")
     alone = np.concatenate([numbers(model)(row) for row in as_text])
-    np.testing.assert_allclose(alone, wanted, **ROUNDING)
+    np.testing.assert_allclose(alone, wanted[: len(alone)], **ROUNDING)
     first = model.predict(as_text[0])
     assert (first.dtype, first.shape) == (chosen.dtype, (1,))
     assert first[0] == (chosen[0] if len(model.classes_) else pytest.approx(chosen[0], rel=1e-5))
+
+
+@pytest.mark.parametrize("bundle", [f"{run}/run/models/danet" for run in RUNS])
+def test_a_danet_gives_a_row_the_same_bits_alone_and_among_many(kept, bundle):
+    model = danetune.load(kept / bundle)
+    rows = pd.read_csv(kept / bundle.split("/")[0] / "rows.csv")
+    (together, _), records = (
+        outcome(model.predict_proba, pd.concat([rows] * 3), {}),
+        rows.to_dict("records"),
+    )
+    alone = [outcome(model.predict_proba, row, {})[0][0] for row in records]
+    np.testing.assert_array_equal(alone * 3, together)
 
 
 def test_a_column_that_is_blank_in_many_dicts_gets_its_notice(danet):

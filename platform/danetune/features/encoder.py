@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
+from danetune.features.fusion import FusedBlocks
 from danetune.features.graph import OnnxExportError, Symbol, concatenate
 from danetune.features.inputs import Inputs
 from danetune.features.link import LogLink, LogTarget
 from danetune.features.primitives import Pick, Primitive, Project
-from danetune.features.primitives.forms import Expressible, Prunable, picking
+from danetune.features.primitives.forms import FEW_ROWS, Expressible, Prunable, picking
 from danetune.features.text.terms import AnyBag, Bag, BagSymbols, Terms
 from danetune.features.trend import Trend
 from danetune.features.vocabulary import Vocabulary
@@ -145,9 +146,8 @@ class Encoder:
         return {name: Vocabulary(levels) for name, levels in self.levels.items()}
 
     @cached_property
-    def _plan(self) -> list[tuple[Block, slice, bool]]:
-        pairs = zip(self.blocks, self.spans, strict=True)
-        return [(block, span, block.reads_text) for block, span in pairs]
+    def _fused(self) -> FusedBlocks:
+        return FusedBlocks(self.blocks)
 
     @cached_property
     def _coded(self) -> list[tuple[str, Vocabulary]]:
@@ -179,10 +179,20 @@ class Encoder:
         else:
             texts = bags = bags or self.bags(rows)
             values = self.values(rows, bags)
+
+        def run(block: Block) -> np.ndarray:
+            x = (
+                texts[block.columns[0]]
+                if block.reads_text
+                else stack_columns(block.columns, values)
+            )
+            return chain(block.steps, x)
+
+        if len(rows) <= FEW_ROWS and self.blocks:
+            return self._fused(run)
         matrix = np.empty((len(rows), self.width), np.float32)
-        for block, span, reads_text in self._plan:
-            x = texts[block.columns[0]] if reads_text else stack_columns(block.columns, values)
-            matrix[:, span] = chain(block.steps, x)
+        for block, span in zip(self.blocks, self.spans, strict=True):
+            matrix[:, span] = run(block)
         return matrix
 
     def onnx(self, inputs: Inputs) -> Symbol:

@@ -122,7 +122,7 @@ class Cross:
     ) -> "Cross":
         """It knows the combinations that `min_rows` rows have, and drops a pair that has none."""
         # np.unique would hash them, which is many times slower.
-        keys = np.sort(_packed(codes, pairs), axis=None)
+        keys = np.sort(_packed(codes, pairs, _bases(pairs)[:, None]), axis=None)
         starts = np.flatnonzero(np.diff(keys, prepend=-1))
         known = keys[starts[np.diff(starts, append=len(keys)) >= min_rows]]
         pair, combination = np.divmod(known, _RADIX**2)
@@ -131,14 +131,18 @@ class Cross:
         return cls(np.array(kept, np.int64), pairs[used], keys)
 
     @cached_property
-    def _before(self) -> np.ndarray:
-        """[p, 1]: the place before each pair's first key."""
-        return np.asarray(self.keys.searchsorted(_bases(self.pairs))[:, None] - 1)
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's least key, and the place before its first known one. Both: [p, 1]."""
+        bases = _bases(self.pairs)[:, None]
+        return bases, self.keys.searchsorted(bases) - 1
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
-        keys = _packed(codes, self.pairs)
+        if not len(self.pairs):
+            return np.asarray(codes[:, self.kept], np.int64)
+        bases, before = self._bounds
+        keys = _packed(codes, self.pairs, bases)
         places = self.keys.searchsorted(keys)
-        crossed = np.where(self.keys.take(places, mode="clip") == keys, places - self._before, 0)
+        crossed = np.where(self.keys.take(places, mode="clip") == keys, places - before, 0)
         return np.concatenate([codes[:, self.kept], crossed.T], axis=1)
 
     def onnx(self, codes: Symbol) -> Symbol:
@@ -172,7 +176,7 @@ def _bases(pairs: np.ndarray) -> np.ndarray:
     return np.arange(len(pairs)) * _RADIX**2
 
 
-def _packed(codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def _packed(codes: np.ndarray, pairs: np.ndarray, bases: np.ndarray) -> np.ndarray:
     """[pairs, rows]."""
-    first, second = codes.T[pairs.T].astype(np.int64)
-    return np.asarray(_bases(pairs)[:, None] + first * _RADIX + second)
+    both = codes.T[pairs.T].astype(np.int64, copy=False)
+    return np.asarray(bases + both[0] * _RADIX + both[1])

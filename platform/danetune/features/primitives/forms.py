@@ -11,6 +11,9 @@ import numpy as np
 
 from danetune.features.graph import Symbol
 
+# For up to so many rows, the time goes by the number of NumPy's calls, not by the arithmetic.
+FEW_ROWS = 16
+
 
 class Pruned(NamedTuple):
     """Given these `inputs` of a primitive, which may repeat, `steps` give the outputs asked for."""
@@ -50,7 +53,7 @@ class Pick:
     places: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(x[:, self.places])
+        return x.take(self.places, axis=1) if len(x) == 1 else np.asarray(x[:, self.places])
 
     def onnx(self, x: Symbol) -> Symbol:
         return x.take(self.places)

@@ -6,10 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from danetune.features.graph import Symbol
-from danetune.features.primitives.forms import Columnwise, Pruned
+from danetune.features.primitives.forms import FEW_ROWS, Columnwise, Pruned
 
-# For up to so many rows, one search of all the columns is quicker than a call for each.
-_FEW_ROWS = 16
 _FAR = np.finfo(np.float64).max / 4
 
 
@@ -81,14 +79,14 @@ class Interpolate(Columnwise):
     values: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        if len(x) > _FEW_ROWS:
+        if len(x) > FEW_ROWS:
             columns = zip(x.T, self.knots, self.values, strict=True)
             return np.stack([np.interp(*column) for column in columns]).T
         ends, numbers, pieces = self._pieces
         x, keys = np.minimum(np.maximum(x, -_FAR), _FAR), np.empty(x.shape, complex)
         keys.real, keys.imag = numbers, x
-        knots, values, slopes = pieces.take(ends.searchsorted(keys, "right"), axis=1, mode="clip")
-        return np.asarray(slopes * (x - knots) + values)
+        found = pieces.take(ends.searchsorted(keys, "right"), axis=0, mode="clip")
+        return np.asarray(found[..., 2] * (x - found[..., 0]) + found[..., 1])
 
     @cached_property
     def _pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -103,7 +101,7 @@ class Interpolate(Columnwise):
         with np.errstate(all="ignore"):
             slopes = np.nan_to_num(np.diff(values) / np.diff(knots))
         starts = (np.pad(table, ((0, 0), (1, 0)), "edge") for table in (knots, values))
-        pieces = np.stack([*starts, np.pad(slopes, ((0, 0), (1, 1)))]).reshape(3, -1)
+        pieces = np.stack([*starts, np.pad(slopes, ((0, 0), (1, 1)))], axis=2).reshape(-1, 3)
         return ends.ravel(), numbers.astype(np.float64), pieces
 
     def onnx(self, x: Symbol) -> Symbol:
