@@ -173,8 +173,8 @@ class Scorer:
         input_warnings.reader_notices = source.notices
         self._note_all_blank(empty, input_warnings)
 
-    def check_typed(self, rows: pa.Table, input_warnings: PredictionWarnings) -> None:
-        """Find the unseen levels and the blank columns of a table that the caller has typed."""
+    def check_typed(self, rows: TypedRows, input_warnings: PredictionWarnings) -> None:
+        """Find the unseen levels and the blank columns of rows that the caller has typed."""
         self._count_unseen(rows, input_warnings)
         if len(rows) >= _MIN_ROWS_FOR_BLANK_WARNING:
             empty = [name for name in self.needed if _is_blank(rows[name]).all()]
