@@ -10,7 +10,6 @@ from danetune.serving.cells import CellReader
 from danetune.serving.errors import RequestError
 from danetune.settings import ReadOptions
 from danetune.tables.readers import open_table
-from danetune.tables.record_reader import RecordReader
 from danetune.tables.schema import Column, Schema
 from danetune.tables.typed import InvalidCellCounts, convert
 
@@ -46,7 +45,10 @@ def by_predict(cells, schema, options):
 def read(cells, column, flags=(), strict=False):
     schema = Schema(columns=[Column(name="a", **column)])
     reader = CellReader(schema, ["a"], ReadOptions(**dict(flags)), strict=strict)
-    typed, counts = reader([{"a": cell} for cell in cells], 0)
+    typed, counts = reader.table(rows := [{"a": cell} for cell in cells], 0)
+    few, few_counts = reader.few_rows(rows)
+    np.testing.assert_equal(few.cells["a"], typed["a"].to_pylist())
+    assert few_counts == counts
     return typed["a"].to_pylist(), counts
 
 
@@ -62,16 +64,13 @@ def test_a_cell_reads_as_it_does_alone_whatever_is_beside_it(column, flags):
             accepted.append((cell, *by_predict([cell], schema, options)))
         except InputError:
             refused.append(cell)
-    rng, short = random.Random(0), RecordReader(schema, ["a"], lambda source: source)
-    for size in (len(accepted), *[2] * 6):
+    rng = random.Random(0)
+    for size in (len(accepted), *[2] * 8):
         cells, values, counts = zip(*rng.sample(accepted, size), strict=True)
         typed, found = read(cells, column, flags)
         np.testing.assert_equal(typed, [value for (value,) in values])
         total = sum(counts, InvalidCellCounts())
         assert (found.unreadable, found.out_of_range) == (total.unreadable, total.out_of_range)
-        records = [{"a": cell} for cell in cells]
-        if few := short.read(records, short.layout("the list", records), options):
-            np.testing.assert_equal(few.cells["a"], typed)
     for cell in refused:
         cells, place = [own for own, *_ in accepted], rng.randrange(len(accepted))
         with pytest.raises(RequestError) as caught:

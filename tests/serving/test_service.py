@@ -224,3 +224,13 @@ def test_any_key_and_any_cell_get_an_answer_or_a_refusal(kept, model, table):
         except RequestError as error:
             outcomes.add("refused" if error.row is not None else str(error))
     assert outcomes == {"answered", "refused"}
+
+
+def test_a_row_does_not_change_how_another_is_read(kept):
+    service, (row, *_) = service_of(kept / "2/run/models/danet"), records(kept / "2/rows.csv")
+    ambiguous, telling = row | {"x": "1.234"}, row | {"x": "1,5", "day": "13/02/2024"}
+    alone = answer(service, [row | {"x": 1.234}])["predictions"][0]
+    for others in (1, 300):
+        assert answer(service, [ambiguous, *[telling] * others])["predictions"][0] == alone
+        with pytest.raises(RequestError, match=rf"rows\[{others}\], column 'day'"):
+            answer(service, [*[telling] * others, row | {"day": "01/02/2024"}])

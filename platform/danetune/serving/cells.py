@@ -16,9 +16,11 @@ from danetune.errors import InputError
 from danetune.serving.errors import RequestError
 from danetune.serving.rows import Cell, Row
 from danetune.settings import ReadOptions
+from danetune.tables.few_rows import FewRows
 from danetune.tables.notation import Notation
 from danetune.tables.readers.cells import kinds_of, to_array
 from danetune.tables.readers.source import InMemory
+from danetune.tables.record_reader import RecordReader
 from danetune.tables.schema import Column, Schema
 from danetune.tables.typed import InvalidCellCounts, read_values, type_columns
 
@@ -34,29 +36,44 @@ class CellReader:
     """With `strict`, a cell that is unreadable or out of range is refused."""
 
     def __init__(
-        self, schema: Schema, needed: Iterable[str], options: ReadOptions, *, strict: bool
+        self, schema: Schema, needed: Sequence[str], options: ReadOptions, *, strict: bool
     ) -> None:
         by_name = {column.name: column for column in schema.columns}
         self._columns = [by_name[name] for name in needed]
         self._separator, self._options, self._strict = schema.separator, options, strict
+        self._kinds = {column.name: column.read_as for column in self._columns}
+        self._records = RecordReader(schema, needed, lambda source: source)
+        self._layout = self._records.layout("the request", [dict.fromkeys(needed)])
         self._patterns = {
             column.name: notation[2]
             for column in self._columns
             if (notation := _NOTATIONS.get(column.kind)) and getattr(options, notation[0]) is None
         }
 
-    def __call__(self, rows: Sequence[Row], first: int) -> tuple[pa.Table, InvalidCellCounts]:
-        """The typed table. `first` is the index of the first row in its request."""
-        typed = {}
+    def table(self, rows: Sequence[Row], first: int) -> tuple[pa.Table, InvalidCellCounts]:
+        """`first` is the index of the first row in its request."""
         counts: list[InvalidCellCounts] = []
-        for column in self._columns:
-            cells = [row[column.name] for row in rows]
-            try:
-                typed[column.name] = self._read(column, cells, counts)
-            except InputError as error:
-                row, refusal = self._first_refused(column, cells) or (0, error)
-                raise RequestError(str(refusal), row=first + row, column=column.name) from None
+        typed = {column.name: self._column(column, rows, first, counts) for column in self._columns}
         return pa.table(typed), sum(counts, InvalidCellCounts())
+
+    def few_rows(self, rows: Sequence[Row]) -> tuple[FewRows, InvalidCellCounts]:
+        """The short path for dicts reads each plain cell by itself, and leaves the rest."""
+        counts: list[InvalidCellCounts] = []
+        cells = self._records.read(rows, self._layout, self._options) if self._layout else {}
+        for column in self._columns:
+            if column.name not in cells:
+                cells[column.name] = self._column(column, rows, 0, counts).to_pylist()
+        return FewRows(cells, self._kinds, len(rows)), sum(counts, InvalidCellCounts())
+
+    def _column(
+        self, column: Column, rows: Sequence[Row], first: int, counts: list[InvalidCellCounts]
+    ) -> pa.Array:
+        cells = [row[column.name] for row in rows]
+        try:
+            return self._read(column, cells, counts)
+        except InputError as error:
+            row, refusal = self._first_refused(column, cells) or (0, error)
+            raise RequestError(str(refusal), row=first + row, column=column.name) from None
 
     def _first_refused(self, column: Column, cells: list[Cell]) -> tuple[int, InputError] | None:
         """By bisection, since the readers take whole arrays."""

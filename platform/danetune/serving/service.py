@@ -14,12 +14,14 @@ from danetune.metrics import predict_classes
 from danetune.serving.cells import CellReader
 from danetune.serving.errors import RequestError
 from danetune.serving.options import ServeOptions
-from danetune.serving.rows import Row, RowReader, parse_rows
+from danetune.serving.rows import RowReader, parse_rows
 from danetune.settings import Decision, ReadOptions
-from danetune.tables.few_rows import TypedRows
+from danetune.tables.few_rows import TypedRows, numbers
 
 # The rows of a large request that are predicted before another request has its turn.
 _STEP_ROWS = 1000
+# Up to so many rows are quicker to read in Python than as a table.
+_FEW_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Service:
         written = saved.model_dump_json(indent=1, exclude={"features": {"background"}})
         self.sha256 = checksum(written.encode())
         self._columns = list(saved.output.columns(np.empty(saved.target.shape(0)), saved.target))
+        self._exposure = saved.features.exposure
         self._cells = CellReader(
             saved.features, self.scorer.needed, self._reading, strict=self.options.strict
         )
@@ -75,28 +78,23 @@ class Service:
             if len(given) > size:
                 yield None
             rows = [read(row, n) for n, row in enumerate(given[first : first + size], first)]
-            typed: TypedRows | None = None
-            if len(rows) == len(given):
-                # The short path reads each cell by itself, and leaves any doubtful one to `_typed`.
-                typed = self.scorer.typed_records(rows, self._reading, input_warnings)
-            if typed is None:
-                tables.append(typed := self._typed(rows, first, input_warnings))
+            is_few = len(rows) == len(given) <= _FEW_ROWS
+            typed, counts = self._cells.few_rows(rows) if is_few else self._cells.table(rows, first)
+            self._require_exposures(typed, first)
+            input_warnings.cells += counts
+            tables.append(typed)
             parts.append(self._json(self.scorer.predict(typed)))
-        if tables:
-            self.scorer.check_typed(pa.concat_tables(tables), input_warnings)
+        self.scorer.check_typed(pa.concat_tables(tables) if tables[1:] else typed, input_warnings)
         input_warnings.reader_notices = list(read.notices)
         answer = b'{"predictions":[%b],"notices":%b}'
         json = answer % (b",".join(parts), to_json(input_warnings.notices()))
         yield Answer(json, len(given), input_warnings)
 
-    def _typed(self, rows: list[Row], first: int, input_warnings: PredictionWarnings) -> pa.Table:
-        typed, counts = self._cells(rows, first)
-        input_warnings.cells += counts
-        exposure = self.scorer.manifest.features.exposure
-        if exposure and not (valid := typed[exposure.name].to_numpy() >= 0).all():
+    def _require_exposures(self, typed: TypedRows, first: int) -> None:
+        exposure = self._exposure
+        if exposure and not (valid := numbers(typed, exposure.name) >= 0).all():
             message = "An exposure must be a number, and not negative."
             raise RequestError(message, row=first + int(valid.argmin()), column=exposure.name)
-        return typed
 
     def _json(self, predicted: np.ndarray) -> bytes:
         """The rows of `Output.columns`, joined by commas. For one row, Arrow would be slow."""
