@@ -67,7 +67,8 @@ class Model:
         predicted, target = self._predict_all(table, reading), manifest.target
         if not target.classes:
             return np.ascontiguousarray(points(predicted))
-        return self._classes[predict_classes(predicted, target.positive, manifest.output.threshold)]
+        chosen = predict_classes(predicted, target.positive, manifest.output.threshold)
+        return np.asarray(self._classes[chosen])
 
     def predict_proba(self, table: object, **reading: Any) -> np.ndarray:
         """[rows, classes]."""

@@ -53,7 +53,7 @@ class Formula:
             return self._apply(matrix, unranked)
 
     def __call__(self, matrix: np.ndarray, unranked: Unranked) -> np.ndarray:
-        return _values([self], matrix, unranked)[0]
+        return _values([self], matrix, unranked).ravel()
 
     def _apply(self, matrix: np.ndarray, unranked: Unranked) -> np.ndarray:
         left = unranked.get(self.left, matrix[:, self.left])

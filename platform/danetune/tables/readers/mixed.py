@@ -6,7 +6,7 @@ would be no number. Among dates a datetime would lose its hours, and one zone wo
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -66,7 +66,7 @@ def _apart(cells: Sequence[Any]) -> pa.StructArray | None:
     types = set(map(type, cells)) - {type(None)}
     if len(types) < 2 and not any(issubclass(each, datetime) for each in types):
         return None
-    groups: dict[Hashable, list[int]] = defaultdict(list)
+    groups: dict[object, list[int]] = defaultdict(list)
     for row, cell in enumerate(cells):
         zone = cell.tzinfo if isinstance(cell, datetime) else None
         groups[type(cell), zone and repr(zone)].append(row)
