@@ -2,26 +2,30 @@
 
     python benchmarks/one_row.py BUNDLE ROWS.parquet [--release CHECKOUT ITS_BUNDLE]
 
-Each way runs in a process of its own, and is called once for each row.
+Each way runs in a process of its own, and is called for one row after another. The processes take
+short turns, so that a change in the machine's speed affects them all alike.
 """
 
 import argparse
+import itertools
 import json
 import os
-import statistics
 import subprocess
 import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 from onnx_agreement import graph_input
 
-MAX_ROWS, MAX_SECONDS, WARM_UP, LIST = 1000, 1.5, 5, 16
+MAX_ROWS, LIST = 2000, 16
+TURNS, TURN_SECONDS = 15, 0.08
 Calls = tuple[Callable[[Any], object], Sequence[Any]]
 
 
@@ -59,23 +63,35 @@ def in_onnx_runtime(bundle: Path, rows: Path) -> Calls:
     return lambda feed: session.run(None, feed), feeds
 
 
-def milliseconds(call: Callable[[Any], object], inputs: Sequence[Any]) -> list[float]:
-    """The median and the 99th percentile."""
-    times, end = [], time.perf_counter() + MAX_SECONDS
-    for each in inputs:
-        start = time.perf_counter()
-        call(each)
-        times.append(1000 * (time.perf_counter() - start))
-        if start > end and len(times) > 4 * WARM_UP:
-            break
-    percentiles = statistics.quantiles(times[WARM_UP:], n=100, method="inclusive")
-    return [percentiles[49], percentiles[98]]
+def take_turns(call: Callable[[Any], object], inputs: Sequence[Any]) -> None:
+    """For each line that comes in, print the milliseconds of the next calls."""
+    waiting = itertools.cycle(inputs)
+    call(next(waiting))
+    print(flush=True)
+    for _ in sys.stdin:
+        times, end = [], time.perf_counter() + TURN_SECONDS
+        while (began := time.perf_counter()) < end or not times:
+            call(next(waiting))
+            times.append(1000 * (time.perf_counter() - began))
+        print(json.dumps(times), flush=True)
 
 
-def measure(way: str, bundle: Path, rows: Path, **variables: str) -> list[float]:
+def start(way: str, bundle: Path, rows: Path, **variables: str) -> "subprocess.Popen[str]":
     environment = os.environ | {"OMP_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"} | variables
     command = [sys.executable, __file__, str(bundle), str(rows), "--way", way]
-    return json.loads(subprocess.check_output(command, env=environment))
+    return subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, text=True)
+
+
+def measure(ways: dict[str, Any]) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {name: [] for name in ways}
+    for process in ways.values():
+        process.stdout.readline()
+    for _, (name, process) in itertools.product(range(TURNS), ways.items()):
+        print(file=process.stdin, flush=True)
+        times[name] += json.loads(process.stdout.readline())
+    for process in ways.values():
+        process.communicate()
+    return times
 
 
 def main() -> None:
@@ -89,25 +105,27 @@ def main() -> None:
     if way := given.way:
         warnings.simplefilter("ignore")
         calls = in_onnx_runtime(bundle, rows) if way == "onnx" else in_python(way, bundle, rows)
-        print(json.dumps(milliseconds(*calls)))
+        take_turns(*calls)
         return
-    times = {
-        "a dict": measure("dict", bundle, rows),
-        "a dict, with no kernels": measure("dict", bundle, rows, DANETUNE_KERNELS="off"),
-        "a dict of strings": measure("strings", bundle, rows),
-        f"a list of {LIST} dicts": measure("list", bundle, rows),
-        "a frame of one row": measure("frame", bundle, rows),
+    ways = {
+        "a dict": start("dict", bundle, rows),
+        "a dict, with no kernels": start("dict", bundle, rows, DANETUNE_KERNELS="off"),
+        "a dict of strings": start("strings", bundle, rows),
+        f"a list of {LIST} dicts": start("list", bundle, rows),
+        "a frame of one row": start("frame", bundle, rows),
     }
     if (bundle / "model.onnx").exists():
-        times["ONNX Runtime"] = measure("onnx", bundle, rows)
+        ways["ONNX Runtime"] = start("onnx", bundle, rows)
     if given.release:
         checkout, its_bundle = given.release
         source = str(checkout / "platform")
-        times["the release, a frame"] = measure("frame", its_bundle, rows, PYTHONPATH=source)
-        times["its bundle here, a dict"] = measure("dict", its_bundle, rows)
+        ways["the release, a frame"] = start("frame", its_bundle, rows, PYTHONPATH=source)
+        ways["its bundle here, a dict"] = start("dict", its_bundle, rows)
+    times = measure(ways)
     print("| call | median ms | 99th percentile | ratio to a dict |\n| --- | --- | --- | --- |")
-    for name, (median, slow) in times.items():
-        print(f"| {name} | {median:.3f} | {slow:.3f} | {median / times['a dict'][0]:.2f} |")
+    for name, own in times.items():
+        median, slow = np.percentile(own, [50, 99])
+        print(f"| {name} | {median:.3f} | {slow:.3f} | {median / np.median(times['a dict']):.2f} |")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Categories: one spelling for each level, whichever format and type it arrives in."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from danetune.tables.cells.text import (
     trimmed,
 )
 
+_CACHED_LENGTH = 200
 _WHOLE = r"^(-?(?:0|[1-9]\d*))"
 # Text that `_canonical_text` would leave as it is.
 _CANONICAL = re.compile(r"(?!true$|false$|.*[.,]00?$)([!-~]+( [!-~]+)*)?", re.IGNORECASE | re.ASCII)
@@ -23,6 +25,18 @@ _CANONICAL = re.compile(r"(?!true$|false$|.*[.,]00?$)([!-~]+( [!-~]+)*)?", re.IG
 
 def read_levels(cells: pa.Array, *, codes: bool = False) -> pa.DictionaryArray:
     """Levels in order of appearance, with "" for missing. With `codes`, NA is missing too."""
+    if len(cells) == 1 and is_text(cells) and len(cell := cells[0].as_py() or "") <= _CACHED_LENGTH:
+        return _one_level(cell, codes)
+    return _levels(cells, codes)
+
+
+@lru_cache(maxsize=4096)
+def _one_level(cell: str, codes: bool) -> pa.DictionaryArray:
+    """Cached: a service scores the same levels repeatedly, and each parse compiles regexes."""
+    return _levels(pa.array([cell]), codes)
+
+
+def _levels(cells: pa.Array, codes: bool) -> pa.DictionaryArray:
     if pa.types.is_decimal(cells.type):
         cells = pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+$|(\.\d*?)0+$", r"\1")
     encoded = cells.dictionary_encode(null_encoding="encode")

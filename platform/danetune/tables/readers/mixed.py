@@ -21,6 +21,7 @@ from danetune.tables.readers.source import InMemory, Source
 
 # A mixed column is a struct with a field for each type, which is null in the other types' rows.
 _FIELD = " type "
+_OBJECT = np.dtype(object)
 
 
 def with_types_apart(table: object, source: Source, names: Collection[str]) -> Source:
@@ -43,7 +44,8 @@ def by_type(column: pa.Array | pa.ChunkedArray) -> list[pa.Array | pa.ChunkedArr
 def _object_columns(table: Any) -> list[Sequence[Any]]:
     """The table's last columns. One that does not hold Python's values is empty."""
     if (pandas := sys.modules.get("pandas")) and isinstance(table, pandas.DataFrame):
-        return [_objects(series) for _, series in table.items()]
+        kinds = enumerate(table.dtypes.tolist())
+        return [table.iloc[:, n].tolist() if kind == _OBJECT else () for n, kind in kinds]
     if isinstance(table, Mapping):
         # Series are aligned by their indexes, and so may not be in the table's order.
         has_series = any(hasattr(cells, "reindex") for cells in table.values())
@@ -57,7 +59,7 @@ def _object_columns(table: Any) -> list[Sequence[Any]]:
 def _objects(cells: Any) -> Sequence[Any]:
     if isinstance(cells, list | tuple):
         return cells
-    holds_objects = getattr(cells, "dtype", None) == np.dtype(object) and np.ndim(cells) == 1
+    holds_objects = getattr(cells, "dtype", None) == _OBJECT and np.ndim(cells) == 1
     return list(cells.tolist()) if holds_objects else ()
 
 
