@@ -78,6 +78,11 @@ COMMANDS = {
     "evaluate": ("MODEL TABLE", f"{READING} month_first by csv metric threshold positive costs"),
     "drift": ("MODEL TABLE", f"{READING} month_first csv check"),
     "compare": ("MODEL MODEL TABLE", f"{READING} month_first csv metric positive costs"),
+    "serve": (
+        "MODEL",
+        """host port workers max_request_size max_request_rows strict threshold positive decimal
+        day_first month_first timezone""",
+    ),
     "inspect": ("TABLE", f"{TABLE} month_first seed"),
     "report": ("RUN", ""),
 }

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -19,8 +20,11 @@ from danetune.features.text.terms import sharing_bags
 from danetune.features.vocabulary import Vocabulary
 from danetune.settings import ReadOptions
 from danetune.tables.background import read_background
+from danetune.tables.few_rows import FewRows, TypedRows, numbers
 from danetune.tables.names import match_columns, require_columns
 from danetune.tables.readers import Source, open_table
+from danetune.tables.readers.mixed import with_types_apart
+from danetune.tables.record_reader import RecordReader, Records, is_nested
 from danetune.tables.roles import require_exposures
 from danetune.tables.typed import InvalidCellCounts, convert
 from danetune.tables.wording import counted, listed
@@ -31,6 +35,8 @@ _MAX_PROBABILITIES = 2_000_000
 _MAX_TEXT_ROWS = 8192
 # With fewer rows, a column may be entirely blank by chance.
 _MIN_ROWS_FOR_BLANK_WARNING = 20
+# Up to so many dicts are read cell by cell in Python, which is then quicker than a table.
+_MAX_RECORDS = 256
 
 
 @dataclass
@@ -45,6 +51,10 @@ class PredictionWarnings:
     unseen: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     all_blank: Sequence[str] = ()
+
+    def add_unseen(self, name: str, count: int, level: str) -> None:
+        self.unseen[name] += count
+        self.examples.setdefault(name, level if len(level) < 40 else f"{level[:37]}...")
 
     def notices(self) -> list[str]:
         notices = [*self.reader_notices, *self.cells.notices()]
@@ -86,6 +96,12 @@ class Scorer:
         self.needed = [name for name in manifest.features.names() if name in read]
         self._unread = set(manifest.features.names()) - read
         self._known = _known_levels(self.encoders, read)
+        self._exposure = manifest.features.exposure
+        self._kinds = {column.name: column.read_as for column in manifest.features.columns}
+        self._has_text = any(encoder.texts for encoder in self.encoders)
+        # With no reference to this scorer, which can then be freed as soon as it is dropped.
+        match = partial(_match, manifest, self.needed, ())
+        self._records = RecordReader(manifest.features, self.needed, match)
 
     def __reduce__(self) -> tuple[type["Scorer"], tuple[Manifest, list[Files], int | None]]:
         """Pickle the bundle: its loaded members hold handles, and code compiled for this CPU."""
@@ -95,7 +111,7 @@ class Scorer:
     def max_rows(self) -> int:
         """How many rows to predict at once."""
         rows = _MAX_PROBABILITIES // self.manifest.target.outputs
-        return min(rows, _MAX_TEXT_ROWS) if any(e.texts for e in self.encoders) else rows
+        return min(rows, _MAX_TEXT_ROWS) if self._has_text else rows
 
     @cached_property
     def background(self) -> pa.Table | None:
@@ -113,17 +129,13 @@ class Scorer:
 
         If the target is among them, the table is labelled, and may have weights and groups too.
         """
-        schema, target = self.manifest.features, self.manifest.target.name
-        features = schema.names()
+        features = self.manifest.features.names()
+        if isinstance(table, dict) and not others:
+            table = self._records.without_nested_extras(table)
         source = open_table(table, options, expected=[*features, *others], keep_blank=keep_blank)
-        needed, wanted = self.needed, features
-        if target in others:
-            roles = schema.weight.name if schema.weight else None, schema.group
-            needed, wanted = [*needed, target], [*wanted, *filter(None, roles)]
-        known = [target, *(column.name for column in schema.left_out)]
-        source = match_columns(source, needed, wanted, known)
-        require_columns(source.name, source.columns, others)
-        return source
+        # Only a feature's reader takes a column of several types.
+        typed = set(features).difference(others) if others else set(source.columns)
+        return _match(self.manifest, self.needed, others, with_types_apart(table, source, typed))
 
     def typed_batches(
         self,
@@ -144,7 +156,7 @@ class Scorer:
             if kept is not None:
                 wanted, kept = raw.filter(kept[: len(raw)]), kept[len(raw) :]
             rows, counts = convert(wanted, self.manifest.features, source, options, self._unread)
-            if exposure := self.manifest.features.exposure:
+            if exposure := self._exposure:
                 where = f"column {exposure.name!r} of {source.name}"
                 exposures = rows[exposure.name].to_numpy()
                 if np.isnan(exposures).any():
@@ -160,6 +172,16 @@ class Scorer:
             for start in range(0, max(len(rows), 1), size):
                 yield wanted.select(carried).slice(start, size), rows.slice(start, size)
         input_warnings.reader_notices = source.notices
+        self._note_all_blank(empty, input_warnings)
+
+    def check_typed(self, rows: TypedRows, input_warnings: PredictionWarnings) -> None:
+        """Find the unseen levels and the blank columns of rows that the caller has typed."""
+        self._count_unseen(rows, input_warnings)
+        if len(rows) >= _MIN_ROWS_FOR_BLANK_WARNING:
+            empty = [name for name in self.needed if _is_blank(rows[name]).all()]
+            self._note_all_blank(empty, input_warnings)
+
+    def _note_all_blank(self, empty: Sequence[str], input_warnings: PredictionWarnings) -> None:
         input_warnings.all_blank = [
             name
             for name in empty
@@ -168,37 +190,99 @@ class Scorer:
             and _is_blank(self.background[name]).mean() < 0.5
         ]
 
-    def _count_unseen(self, rows: pa.Table, input_warnings: PredictionWarnings) -> None:
+    def typed_records(
+        self, table: object, options: ReadOptions, input_warnings: PredictionWarnings
+    ) -> FewRows | None:
+        """The short path of `typed_batches`, for a dict or a few. None if it does not apply.
+
+        A column with any cell that is not plain is read as in a table, which gives its notices.
+        """
+        if not (records := _few_records(table)):
+            return None
+        layout = self._records.layout(f"the {type(table).__name__}", records)
+        if not layout:
+            return None
+        cells, counts = self._records.read(records, layout, options), None
+        if len(cells) < len(self.needed):
+            if isinstance(table, dict) and any(is_nested(table[k]) for _, k, _ in layout.columns):
+                return None  # a dict of columns
+            source, rest = self.open(table, options), [n for n in self.needed if n not in cells]
+            skipped = self._unread.union(cells)
+            typed, counts = convert(
+                source.read(rest), self.manifest.features, source, options, skipped
+            )
+            cells |= typed.to_pydict()
+        rows = FewRows(cells, self._kinds, len(records))
+        if self._exposure and not all(cell >= 0 for cell in rows.cells[self._exposure.name]):
+            return None
+        if len(rows) >= _MIN_ROWS_FOR_BLANK_WARNING and rows.has_blank_column():
+            return None
+        if counts:
+            input_warnings.cells += counts
+        input_warnings.reader_notices, input_warnings.all_blank = layout.notices, ()
+        self._count_unseen(rows, input_warnings)
+        return rows
+
+    def _count_unseen(self, rows: TypedRows, input_warnings: PredictionWarnings) -> None:
         for name, known in self._known.items():
-            codes = known(rows[name])
-            if count := len(codes) - int(np.count_nonzero(codes)):
-                input_warnings.unseen[name] += count
-                level = rows[name][int(codes.argmin())].as_py()
-                input_warnings.examples.setdefault(
-                    name, level if len(level) < 40 else f"{level[:37]}..."
-                )
+            if isinstance(rows, FewRows):
+                if 0 in (few := known.look_up(rows.cells[name])):
+                    input_warnings.add_unseen(name, few.count(0), rows.cells[name][few.index(0)])
+            elif count := int(np.count_nonzero((codes := known(rows[name])) == 0)):
+                input_warnings.add_unseen(name, count, rows[name][int(codes.argmin())].as_py())
 
     def predict_table(
         self, table: object, options: ReadOptions, input_warnings: PredictionWarnings
     ) -> np.ndarray:
         """What `predict` gives, for all the rows of a table in any form."""
+        if few := self.typed_records(table, options, input_warnings):
+            return self.predict(few)
         batches = self.typed_batches(self.open(table, options), options, input_warnings)
         return np.concatenate([self.predict(rows) for _, rows in batches])
 
-    def predict(self, rows: pa.Table) -> np.ndarray:
+    def predict_records(
+        self, records: Records, options: ReadOptions, input_warnings: PredictionWarnings
+    ) -> np.ndarray:
+        """`predict_table` for rows that are dicts. Any number of threads may call it at once."""
+        return self.predict_table(records, options, input_warnings)
+
+    def predict(self, rows: TypedRows) -> np.ndarray:
         """Typed rows to calibrated probabilities or values, of the target's `shape`."""
         if not len(rows):
             return np.empty(self.manifest.target.shape(0))
         predicted = self.manifest.output(fork_safe(partial(self._blend, rows)))
-        if self.manifest.output.ranges and (exposure := self.manifest.features.exposure):
+        if self.manifest.output.ranges and (exposure := self._exposure):
             # Calibration moves even the quantiles of a row with no exposure.
-            predicted[rows[exposure.name].to_numpy() == 0] = 0
+            predicted[numbers(rows, exposure.name) == 0] = 0
         return predicted
 
-    @sharing_bags()
-    def _blend(self, rows: pa.Table) -> np.ndarray:
+    def _blend(self, rows: TypedRows) -> np.ndarray:
         members = zip(self.manifest.members, self._predictors, strict=True)
-        return np.asarray(sum(member.weight * predict(rows) for member, predict in members))
+        with sharing_bags() if self._has_text else nullcontext():
+            return np.asarray(sum(member.weight * predict(rows) for member, predict in members))
+
+
+def _match(
+    manifest: Manifest, needed: Sequence[str], others: Sequence[str], source: Source
+) -> Source:
+    schema, target = manifest.features, manifest.target.name
+    wanted = schema.names()
+    if target in others:
+        roles = schema.weight.name if schema.weight else None, schema.group
+        needed, wanted = [*needed, target], [*wanted, *filter(None, roles)]
+    known = [target, *(column.name for column in schema.left_out)]
+    source = match_columns(source, needed, wanted, known)
+    require_columns(source.name, source.columns, others)
+    return source
+
+
+def _few_records(table: object) -> Records:
+    """Empty for any other table. Only its cells can tell a row from a dict of columns."""
+    if isinstance(table, dict):
+        return (table,)
+    if isinstance(table, list | tuple) and len(table) <= _MAX_RECORDS:
+        return table if all(isinstance(row, dict) for row in table) else ()
+    return ()
 
 
 def _known_levels(encoders: Sequence[Encoder], read: set[str]) -> dict[str, Vocabulary]:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from danetune import __version__
-from danetune.cli import model_commands, monitor_commands, run_commands
+from danetune.cli import model_commands, monitor_commands, run_commands, serve_command
 from danetune.cli.examples import examples
 
 app = typer.Typer(
@@ -45,6 +45,7 @@ for _command in (
     model_commands.evaluate,
     monitor_commands.drift,
     monitor_commands.compare,
+    serve_command.serve,
     run_commands.inspect,
     run_commands.report,
 ):

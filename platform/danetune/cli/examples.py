@@ -53,6 +53,10 @@ EXAMPLES = {
         "See whether a new model is better": "compare runs/churn runs/churn-march april.csv",
         "Decide by another metric": "compare runs/churn runs/churn-march april.csv --metric f1",
     },
+    "serve": {
+        "Serve a DANet to this machine": "serve runs/churn/models/danet",
+        "Use four cores, behind a proxy": "serve runs/churn --host 0.0.0.0 --workers 4",
+    },
     "inspect": {
         "See the columns, the task and the split": "inspect churn.csv --target churn",
         "Read a sheet whose header is its third row": "inspect book.xlsx --sheet 2026 --header 3",

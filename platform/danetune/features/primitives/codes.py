@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -121,7 +122,7 @@ class Cross:
     ) -> "Cross":
         """It knows the combinations that `min_rows` rows have, and drops a pair that has none."""
         # np.unique would hash them, which is many times slower.
-        keys = np.sort(_packed(codes, pairs), axis=None)
+        keys = np.sort(_packed(codes, pairs, _bases(pairs)[:, None]), axis=None)
         starts = np.flatnonzero(np.diff(keys, prepend=-1))
         known = keys[starts[np.diff(starts, append=len(keys)) >= min_rows]]
         pair, combination = np.divmod(known, _RADIX**2)
@@ -129,12 +130,20 @@ class Cross:
         keys = used.searchsorted(pair) * _RADIX**2 + combination
         return cls(np.array(kept, np.int64), pairs[used], keys)
 
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's least key, and the place before its first known one. Both: [p, 1]."""
+        bases = _bases(self.pairs)[:, None]
+        return bases, self.keys.searchsorted(bases) - 1
+
     def __call__(self, codes: np.ndarray) -> np.ndarray:
-        keys = _packed(codes, self.pairs)
+        if not len(self.pairs):
+            return np.asarray(codes[:, self.kept], np.int64)
+        bases, before = self._bounds
+        keys = _packed(codes, self.pairs, bases)
         places = self.keys.searchsorted(keys)
-        starts = self.keys.searchsorted(_bases(self.pairs))[:, None]
-        crossed = np.where(self.keys.take(places, mode="clip") == keys, places - starts + 1, 0)
-        return np.hstack([codes[:, self.kept], crossed.T])
+        crossed = np.where(self.keys.take(places, mode="clip") == keys, places - before, 0)
+        return np.concatenate([codes[:, self.kept], crossed.T], axis=1)
 
     def onnx(self, codes: Symbol) -> Symbol:
         parts = [codes.take(self.kept)] if len(self.kept) else []
@@ -167,7 +176,7 @@ def _bases(pairs: np.ndarray) -> np.ndarray:
     return np.arange(len(pairs)) * _RADIX**2
 
 
-def _packed(codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def _packed(codes: np.ndarray, pairs: np.ndarray, bases: np.ndarray) -> np.ndarray:
     """[pairs, rows]."""
-    first, second = codes.T[pairs.T].astype(np.int64)
-    return np.asarray(_bases(pairs)[:, None] + first * _RADIX + second)
+    both = codes.T[pairs.T].astype(np.int64, copy=False)
+    return np.asarray(bases + both[0] * _RADIX + both[1])
