@@ -119,6 +119,11 @@ def test_a_short_budget_is_shared_so_that_the_danet_is_still_refitted(budget, sl
     assert fits[REFIT].seconds > fits[STUDENT].seconds > fits[NET].seconds > 0.05 * budget
 
 
+def test_in_a_very_short_budget_the_student_takes_its_refits_time():
+    fits, _ = retrained(11)
+    assert fits[STUDENT].seconds > 0.7 * 11
+
+
 def test_folds_are_the_first_to_go_and_only_fill_free_slots():
     assert not retrained(50, cores=1)[0].keys() & set(TREE_FOLDS)
     assert retrained(50, cores=2)[0].keys() >= set(TREE_FOLDS)

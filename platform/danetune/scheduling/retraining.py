@@ -27,7 +27,11 @@ def planned_fits(table: Candidates) -> Iterator[Candidate]:
             continue
         spec, seconds = progress.spec(planned), progress.seconds(number)
         if number in needed:
-            priority, limit = chains[number], table.left * seconds / max(chains[number], parallel)
+            priority, scale = chains[number], table.left / max(chains[number], parallel)
+            limit = scale * seconds
+            if spec.kind == "student" and not table.state.problem.time_ordered:
+                # Start-up would take most of a shorter one, so it may use its refit's time.
+                limit = max(limit, min(config.min_ranked_time, scale * chains[number]))
         else:
             assert spec.parent is not None
             seconds = table.state.fits[spec.parent].seconds
