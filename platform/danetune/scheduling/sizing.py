@@ -14,6 +14,7 @@ from danetune.selection.bags import effective_valid_rows, model_of
 
 
 def new_fit(table: Candidates, candidate: Candidate) -> Fit:
+    seconds: float | None
     if candidate.source:
         spec, seconds = _SIZERS[candidate.kind](table, candidate, candidate.source)
     else:
