@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from danetune.tables.cells.clocks import SECONDS_IN, parse_clocks, stored_seconds
 from danetune.tables.cells.numbers import decimal_evidence, parse_numbers, read_numbers
-from danetune.tables.cells.text import Floats, Parsed, holds_any, matches, trimmed
+from danetune.tables.cells.text import Floats, Parsed, cell_bytes, holds_any, matches, trimmed
 from danetune.tables.cells.units import Affixes, fits, is_currency, read_affixes, unit_key
 from danetune.tables.schema import CLOCKS, MINUTES_SECONDS, Mark
 
@@ -21,6 +21,8 @@ _PARTS = (
     r"^(?P<before>(?:\pL\.|[^\d.,]){0,10})"
     rf"(?P<number>[.,]?\d(?:[\d.,'\x{{2019}}{_GAP}]*\d)?(?:[eE][+-]?\d+)?)(?P<after>.{{0,32}})$"
 )
+# That takes 15 ms to compile. This is the same unless a stop follows a character beyond ASCII.
+_ASCII_PARTS, _WIDE_STOP = _PARTS.replace(r"\pL", "[A-Za-z]"), re.compile(rb"\.(?<=[\x80-\xff]\.)")
 # An accounting format pads the currency to the cell's edge, and writes zero as a dash.
 _PADDING = rf"[{_GAP}]{{2,}}"
 _DASH = r"[-\x{2013}\x{2014}]"
@@ -55,7 +57,9 @@ def split(text: pa.Array, unit: str | None = None) -> Split:
         text = pc.replace_with_mask(
             text, dashes, pc.if_else(pc.is_in(others, money), zeros, dashed)
         )
-    parts = pc.extract_regex(text, _PARTS)
+    parts = pc.extract_regex(
+        text, _PARTS if _WIDE_STOP.search(cell_bytes(text)[1]) else _ASCII_PARTS
+    )
     rows = np.flatnonzero(parts.is_valid().to_numpy(zero_copy_only=False))
     before, numbers, after = parts.take(rows).flatten()
     # No digit comes before the number, so a 0 marks its place.
