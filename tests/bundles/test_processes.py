@@ -32,7 +32,9 @@ def in_child(check):
     os._exit(0 if check() else 3)
 
 def agrees(model):
-    return np.array_equal(model.predict_proba(rows), wanted)
+    alone = model.predict_proba(rows.iloc[0].to_dict())
+    is_close = np.allclose(alone, wanted[0], atol=1e-6)
+    return is_close and np.array_equal(model.predict_proba(rows), wanted)
 
 def check():
     unpickled = pickle.loads(pickle.dumps(model))
