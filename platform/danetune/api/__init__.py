@@ -86,6 +86,7 @@ def resume_run(began: float, run: str | Path, changes: dict[str, Any], quiet: bo
 
 
 def retrain_run(began: float, run: str, table: object, keys: dict[str, Any]) -> Run:
+    require_full_package("Training")
     from danetune.api.flow import run_job
     from danetune.api.retraining import retraining
 
