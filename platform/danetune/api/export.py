@@ -3,20 +3,28 @@
 from danetune.api.refit import listed_trial, refit_trial
 from danetune.api.run import one_table
 from danetune.bundles.manifest import GRAPH
-from danetune.bundles.onnx_export import save_bundle
+from danetune.bundles.onnx_export import save_bundle, with_graph
 from danetune.bundles.writing import require_room
 from danetune.errors import InputError
 from danetune.export.bundler import Bundler
 from danetune.report.sheets import shown
 from danetune.report.terminal import Terminal
+from danetune.runs.bounds import Bounds
 from danetune.runs.journal import Journal
+from danetune.selection.footprints import Footprints
 from danetune.selection.leaderboard import Leaderboard
 from danetune.storage import Folder
+from danetune.worker.footprints import measure_bundle
 
 
-def export(run: str, trial: int, out: str, tables: dict[str, object]) -> None:
-    """A model that the store has dropped is fitted again. `tables` replaces the run's for that."""
+def export(run: str, trial: int, out: str, flags: dict[str, object]) -> None:
+    """A model that the store has dropped is fitted again.
+
+    `flags` replaces the run's tables for that, and its bounds.
+    """
+    tables = {name: value for name, value in flags.items() if name not in Bounds.model_fields}
     board, terminal = Leaderboard(journal := Journal(one_table(Folder.at(run)))), Terminal()
+    bounds = Bounds.of(journal.info.settings, **{k: flags[k] for k in flags.keys() - tables})
     kept, folder = journal.kept().get(trial), Folder.at(out)
     fit = kept[0] if kept else listed_trial(journal, trial)
     if refusal := board.shipping.refusal(fit.family):
@@ -27,6 +35,14 @@ def export(run: str, trial: int, out: str, tables: dict[str, object]) -> None:
     else:
         terminal.say(f"The run keeps no model of trial {trial}, so it is fitted again.")
         manifest, files = refit_trial(journal, trial, tables, calibrated=True)
+    if bounds:
+        recorded = Footprints(journal, bounds).measured([(fit, 1.0)]) if kept else None
+        footprint = recorded or measure_bundle(journal.table, *with_graph(manifest, files), bounds)
+        if excess := bounds.excess(footprint):
+            raise InputError(
+                f"Trial {trial} takes {excess}, so it was not written. To export it all the same, "
+                f"give {bounds.lifting(footprint)}"
+            )
     onnx = save_bundle(folder, manifest, files).onnx
     terminal.say(
         f"Trial {trial} ({fit.family}, validation {journal.metric.name} {shown(fit.valid)}) is in "

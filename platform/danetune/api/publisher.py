@@ -36,13 +36,21 @@ class Publisher:
         self._onnx_families = {name for name, family in all_families().items() if family.graph}
         self._onnx_seconds: list[float] = []
         self._next_at = self._model_seconds = 0.0
+        self._measurers = [writer.measurer for writer in self._writers]
+        with self._one_thread():
+            for measurer in self._measurers:
+                measurer.measure_store()
 
     @property
     def seconds(self) -> float:
         """The expected duration of `publish`, if the ensemble and every active family change."""
         exports = sum(family in self._onnx_families for _, family in self._active)
         export = self._onnx_seconds[-1] if self._onnx_seconds else _FIRST_ONNX_SECONDS
-        return self._model_seconds * (len(self._active) + 1) + exports * export
+        measuring = sum(
+            measurer.expected_seconds({family for table, family in self._active if table == place})
+            for place, measurer in enumerate(self._measurers)
+        )
+        return self._model_seconds * (len(self._active) + 1) + exports * export + measuring
 
     def notify(self, update: FitUpdate) -> None:
         self._active.add((update.table, update.fit.family))
@@ -93,10 +101,16 @@ class Publisher:
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
-        """ONNX exports are timed apart, or their cost would be reserved for every family."""
+        """ONNX exports are timed apart, or their cost would be reserved for every family.
+
+        So are measurements, whose first ones import libraries.
+        """
         began, tables, earlier = time.monotonic(), len(self._stale), len(self._onnx_seconds)
         before = [writer.written for writer in self._writers]
+        counts = [len(measurer.seconds) for measurer in self._measurers]
         yield
+        measured = [(m, m.seconds[n:]) for m, n in zip(self._measurers, counts, strict=True)]
+        began += sum(sum(seconds) for _, seconds in measured)
         took, exports = time.monotonic() - began, self._onnx_seconds[earlier:]
         new = sum(len(w.written - old) for w, old in zip(self._writers, before, strict=True))
         self._model_seconds = max(self._model_seconds, (took - sum(exports)) / max(new, tables, 1))
@@ -108,4 +122,5 @@ class Publisher:
         }
         # Imports happen once, and a pause in proportion to them would leave the folder stale.
         imports = exports[0] if exports and not earlier else 0.0
+        took += sum(measurer.usual_seconds * len(seconds) for measurer, seconds in measured)
         self._next_at = began + imports + max((took - imports) / _BUSY_SHARE, 1.0)

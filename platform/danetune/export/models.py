@@ -1,12 +1,14 @@
 """Keep a table's `models/` folder in step with its leaderboard."""
 
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from danetune.bundles.manifest import Manifest, read_manifest
 from danetune.bundles.writing import remove_bundle, write_bundle
 from danetune.errors import InputError
 from danetune.export.bundler import Bundler
+from danetune.export.measuring import Measurer
 from danetune.families import find_family
 from danetune.families.contract import Files
 from danetune.runs.journal import Journal
@@ -30,6 +32,7 @@ class ModelWriter:
         self._keys: dict[str, str] = {}
         self._members: dict[str, set[str | None]] = {}
         self.onnx_seconds: list[float] = []
+        self.measurer = Measurer(board)
 
     @property
     def written(self) -> set[str]:
@@ -38,11 +41,13 @@ class ModelWriter:
 
     def write(self) -> bool:
         """Returns whether anything changed."""
-        named, changed = self._board.models(), False
         bundles: dict[str, tuple[Manifest, Files]] = {}
+        self.measurer.settle(lambda entry: bundles.setdefault(entry.key, self._bundle(entry)))
+        named, changed = self._board.models(), False
         for name, entry in named.items():
             if self._keys.get(name) != (key := entry.key):
-                bundles[key] = manifest, files = bundles.get(key) or self._bundle(entry)
+                kept = self._members.get(BEST, ())
+                bundles[key] = manifest, files = bundles.get(key) or self._bundle(entry, kept)
                 # If the write fails, the folder's contents are unknown.
                 self._forget(name)
                 write_bundle(self._folder / name, manifest, files, self._recorded_paths(name))
@@ -73,9 +78,11 @@ class ModelWriter:
         self._keys.pop(name, None)
         self._members.pop(name, None)
 
-    def _bundle(self, entry: Leader | Ensemble) -> tuple[Manifest, Files]:
+    def _bundle(
+        self, entry: Leader | Ensemble, written: Collection[str | None] = ()
+    ) -> tuple[Manifest, Files]:
         if isinstance(entry, Ensemble):
-            return self._bundler.bundle(entry, self._members.get(BEST, ()))
+            return self._bundler.bundle(entry, written)
         began = time.monotonic()
         manifest, files = self._bundler.with_onnx(entry)
         if manifest.onnx:

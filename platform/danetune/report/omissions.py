@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from danetune.families.outside import TEACHER
+from danetune.report.bounds import over_bounds
 from danetune.selection.leaderboard import Leaderboard
 from danetune.tables.wording import listed
 
@@ -12,10 +13,11 @@ def omissions(board: Leaderboard, title: Callable[[str], str] = str) -> Iterator
     names = [entry.name for entry in board.teachers()]
     if names and not board.leaders():
         yield "There is no model to ship."
+    yield from over_bounds(board, title)
     if TEACHER.name in names:
         estimator = board.journal.info.settings.teacher
         yield f"The teacher is {estimator}, and is never shipped. {_share(board)}"
-    if teachers := [title(name) for name in names if name != TEACHER.name]:
+    if teachers := [title(name) for name in names if name in board.shipping.teacher_only]:
         yield (
             f"A {' or '.join(teachers)} model holds training rows, so it can teach the DANet but "
             "is not shipped. A run with --keep-training-data ships it."

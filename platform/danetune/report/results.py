@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from danetune.report import bounds
 from danetune.report.sheets import Cell, Sheet
 from danetune.report.sweeps import bundles
 from danetune.runs.cells import AXES, axes_of
@@ -86,7 +87,7 @@ def trial_of(fit: Fit, fits: Mapping[int, Fit]) -> int | None:
 
 def leaderboard_sheet(board: Leaderboard) -> Sheet:
     rows = []
-    for entry in [*board.listed(), board.constant]:
+    for entry in filter(None, [*board.listed(), bounds.unbounded_entry(board), board.constant]):
         row: dict[str, Cell] = {"model": entry.name, "family": entry.name, **entry.scores}
         if isinstance(entry, Leader | Ensemble):
             row |= {
@@ -95,6 +96,7 @@ def leaderboard_sheet(board: Leaderboard) -> Sheet:
                 "bytes": entry.bytes,
                 "kind": entry.kind,
                 "refitted": entry.refitted,
+                **bounds.bound_cells(board, entry),
             }
         if isinstance(entry, Leader):
             row |= {
@@ -108,7 +110,8 @@ def leaderboard_sheet(board: Leaderboard) -> Sheet:
         rows.append({"refitted": False} | row)
     target = board.journal.table.target
     ranges = _RANGES if target.objective.quantiles else ()
-    return Sheet([*_LEADERBOARD, *ranges, *(_COSTS if target.costs else ())], rows)
+    bounded = bounds.COLUMNS if board.shipping.bounds else ()
+    return Sheet([*_LEADERBOARD, *ranges, *(_COSTS if target.costs else ()), *bounded], rows)
 
 
 def members_sheet(ensemble: Ensemble, fits: Mapping[int, Fit]) -> Sheet:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from danetune.export.models import onnx_refusal
 from danetune.families import find_family
+from danetune.report.bounds import cost_of_bounds
 from danetune.report.cautions import find_cautions
 from danetune.report.chapters.formatting import cost_phrase, error_sentence, size
 from danetune.report.omissions import omissions
@@ -66,7 +67,7 @@ def table_sections(board: Leaderboard) -> list[Section]:
     ]
     sheet = Sheet([], rows).only(
         *("model", "kind", "valid", "test", "95% interval", *other_metrics),
-        *("fit_seconds", "rows_per_second", "size"),
+        *("fit_seconds", "rows_per_second", "size", "latency_ms"),
     )
     title = f"{table.name}: {metric.name} for {table.target.name} ({direction} is better)"
     sentences = [*_about_models(board), *tally(journal), *failures(journal)]
@@ -86,11 +87,12 @@ def table_sections(board: Leaderboard) -> list[Section]:
 def _readable_row(row: Mapping[str, Cell]) -> dict[str, Cell]:
     low, high = shown(row.get("test_low")), shown(row.get("test_high"))
     kind = {"student": row.get("kind") == "student", "refit": row.get("refitted")}
-    kind["teacher"] = row.get("kind") and not row["ships"]
+    kind["over a bound" if row.get("over") else "teacher"] = row.get("kind") and not row["ships"]
+    count = row.get("bundle_bytes") or row.get("bytes")
     return {
         **row,
         "95% interval": low and f"{low} to {high}",
-        "size": size(count) if isinstance(count := row.get("bytes"), int) else "",
+        "size": size(count) if isinstance(count, int) else "",
         "kind": " ".join(word for word, applies in kind.items() if applies),
     }
 
@@ -112,7 +114,7 @@ def _about_models(board: Leaderboard) -> list[str]:
             else "With no test rows, expect new rows to score a little worse."
         )
     ]
-    sentences.append(_primary_against_ensemble(board, entries))
+    sentences += [*cost_of_bounds(board), _primary_against_ensemble(board, entries)]
     sentences += [
         student_or_direct(board, e, e.name, shown) for e in entries if isinstance(e, Leader)
     ]
@@ -130,7 +132,7 @@ def _chosen(board: Leaderboard, best: Leader | Ensemble) -> str:
 def _primary_against_ensemble(board: Leaderboard, entries: Sequence[Leader | Ensemble]) -> str:
     best, *others = entries
     primary = next((entry for entry in others if find_family(entry.name).primary), None)
-    if not (isinstance(best, Ensemble) and primary):
+    if not (isinstance(best, Ensemble) and primary and primary.ships):
         return ""
     split = "test" if "test" in best.scores else "valid"
     error = error_sentence(board.journal.metric, primary, best, split)

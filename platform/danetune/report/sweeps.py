@@ -14,7 +14,7 @@ def cell_name(values: Iterable[Value], axes: Iterable[str] = AXES) -> str:
 
 
 def roles(result: SweepResult, cell: Cell) -> list[str]:
-    holders = {"best": result.cells[0], "cheapest": result.cheapest}
+    holders = {"best": result.best, "cheapest": result.cheapest}
     return [role for role, holder in holders.items() if holder is cell]
 
 
@@ -39,7 +39,9 @@ def _shipped(board: Leaderboard) -> Iterator[str]:
     if result is None:
         yield f"No cell is complete, so {folder} holds the best unfinished fit, with {shipped}."
         return
-    best, cheapest = result.cells[0], result.cheapest
+    best, cheapest = result.best, result.cheapest
+    if over := sum(not cell.ships for cell in result.cells):
+        yield f"The bounds rule out {counted(over, 'cell')} of {len(result.cells)}."
     yield f"The best cell by mean validation score is {cell_name(best.axes)}."
     if axes_of(fit) == best.axes:
         yield f"{folder} holds {'its best seed' if best.seeds > 1 else 'it'}, trial {fit.number}."

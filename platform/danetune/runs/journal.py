@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 from pyarrow import parquet
+from pydantic import TypeAdapter
 from safetensors import SafetensorError
 
 from danetune.bundles.manifest import damaged, read_versioned
@@ -19,6 +20,7 @@ from danetune.families.contract import Files
 from danetune.metrics.custom import or_nan
 from danetune.metrics.recorded import RecordedScores, table_metric
 from danetune.metrics.user_function import UserFunction
+from danetune.runs.bounds import Footprint
 from danetune.runs.cells import complete_cells
 from danetune.runs.findings import Findings
 from danetune.runs.records import FORMAT_VERSION, Fit, RunInfo, Stored, StoredModel
@@ -31,6 +33,7 @@ PREDICTIONS = "predictions.safetensors"
 FINDINGS = "findings.json"
 _HELD_OUT = "held_out.parquet"
 _SCORES = "scores.safetensors"
+_FOOTPRINTS = "footprints.json"
 # One bootstrap of a user's own metric may take this share of the budget.
 _RESAMPLING_SHARE = 0.005
 
@@ -104,6 +107,19 @@ class Journal:
             content = self._records.read(_SCORES)
             return RecordedScores(safetensors.numpy.load(content)["rows"].tolist())
 
+    @cached_property
+    def footprints(self) -> dict[str, Footprint]:
+        """Those of the bundles that were measured under bounds, by their members' key."""
+        if not self._records.has(_FOOTPRINTS):
+            return {}
+        with self._reading(f"records/{_FOOTPRINTS}"):
+            return TypeAdapter(dict[str, Footprint]).validate_json(self._records.read(_FOOTPRINTS))
+
+    def commit_footprint(self, key: str, footprint: Footprint) -> None:
+        content = TypeAdapter(dict[str, Footprint]).dump_json(self.footprints | {key: footprint})
+        self._records.write(_FOOTPRINTS, content)
+        self.footprints[key] = footprint
+
     def _read(self, name: str) -> Fit:
         with self._reading(f"records/{name}"):
             return Fit.model_validate_json(self._records.read(name))
@@ -135,8 +151,13 @@ class Journal:
         for path, content in files.items():
             self._store.write(path, content)
         if files or fit.ended or fit.number not in self.fits:
-            name = f"{fit.number:06}.{'end' if fit.ended else 'start'}.json"
-            self._records.write(name, fit.model_dump_json().encode())
+            self.amend(fit)
+        self.fits[fit.number] = fit
+
+    def amend(self, fit: Fit) -> None:
+        """Write the record of a fit whose files are in the store."""
+        name = f"{fit.number:06}.{'end' if fit.ended else 'start'}.json"
+        self._records.write(name, fit.model_dump_json().encode())
         self.fits[fit.number] = fit
 
     def files(self, stored: Stored) -> Files:

@@ -8,6 +8,7 @@ from pydantic import Field
 from danetune.bundles.manifest import FileName
 from danetune.frozen import Frozen
 from danetune.metrics import Metric
+from danetune.runs.bounds import Footprint, Serving
 from danetune.settings import Settings, Value
 from danetune.storage import Folder
 from danetune.tables.cautions import Caution
@@ -60,13 +61,23 @@ class Stored(Frozen):
 
 
 class StoredModel(Stored):
-    """Its predictions lie beside its files. `test` is None until there was time to score it."""
+    """Its predictions lie beside its files. `test` is None until there was time to score it.
+
+    `serving` is measured only under bounds, and only if its family may ship.
+    """
 
     valid: float
     test: float | None = None
     bytes: int
     rows_per_second: float
     facts: dict[str, Any] = {}
+    serving: Serving | None = None
+
+    @property
+    def served(self) -> Serving:
+        """Until it is measured, only its files count."""
+        files = Footprint(bytes=self.bytes)
+        return self.serving or Serving(alone=files, member=files, shared=Footprint())
 
 
 class TeacherSpec(Frozen):
@@ -135,6 +146,7 @@ class Fit(FitSpec):
     `training_path` says how a net's steps were computed, and `fallback` why not in the fastest way.
     `pool_bytes` is the size of the rows that it labelled for other students, and `pool_rows` is
     how many of theirs it has read.
+    `narrowed_from` has the parameters that it was given, if it had to be narrowed to keep a bound.
     """
 
     number: int
@@ -142,6 +154,7 @@ class Fit(FitSpec):
     gpus: float = 0.0
     enlarged: bool = False
     allowed: float | None = None
+    narrowed_from: dict[str, Value] | None = None
 
     status: Literal["running", "complete", "stopped", "failed"] = "running"
     cause: str = ""

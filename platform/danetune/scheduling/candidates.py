@@ -6,6 +6,7 @@ Trials, folds and refits are here. `promotions.py` and `teaching.py` list the ot
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from danetune.runs.records import Fit, FitSpec
@@ -17,6 +18,7 @@ from danetune.scheduling.students import StudentSearch
 from danetune.selection.bags import holdout_is_reliable
 from danetune.selection.methods import chosen_trials
 from danetune.tables.dataset import ALL_ROWS
+from danetune.worker.narrowing import TOO_LARGE
 
 # The gain of a fit that the run cannot do without.
 REQUIRED = math.inf
@@ -129,12 +131,18 @@ class Candidates:
     def students(self) -> StudentSearch | None:
         """That of the first family whose space has students."""
         for search in self.searches.values():
-            if space := search.space.students:
+            if (space := search.space.students) and not self._is_too_large(search):
                 # Once they are being searched, the end of the trials does not shorten them.
                 fills = self.timed and (bool(self.trials) or len(self.state.students) > 1)
                 times = self.run.budget, self.left, self.slots[search]
                 return StudentSearch(self.state, search, space, *times, fills, self.config)
         return None
+
+    def _is_too_large(self, search: FamilySearch) -> bool:
+        """Whether neither a student of any width nor another of its models has kept the bounds."""
+        started = (self.state.fits[n] for numbers in self.state.rounds.values() for n in numbers)
+        refused = self.state.shipping.bounds and any(TOO_LARGE in fit.cause for fit in started)
+        return bool(refused) and not self.state.best_to_deliver(search.name)
 
     @property
     def student_seconds(self) -> float:
@@ -152,8 +160,13 @@ class Candidates:
         return bool(students.is_due and students.direct and self.left > students.direct.seconds)
 
     def refits(self) -> Iterator[Candidate]:
-        """The primary family's best and, where there are no folds to bag over, the members."""
+        """The primary family's best, and the members that have no folds or no room for them."""
         gains = self._members() if self.info.folds == 1 else {}
+        for number, (weight, models) in (self._room or {}).items():
+            fit = self.state.fits[number]
+            replaced = self.searches[fit.family].family.primary and self._student_is_due
+            if models == 1 and not (fit.teachers or replaced):
+                gains[number] = weight
         if (best := self._best_to_refit()) and not self._awaits_student():
             gains[best.number] = REQUIRED
         for number, gain in gains.items() if self.state.can_refit else ():
@@ -171,6 +184,7 @@ class Candidates:
         """Only a refit sees the latest rows, so a student stands in if the best has no time."""
         trained = (fit for fit in self.models.bases if fit.number not in self.models.untrained)
         fits = [fit for fit in trained if self.searches[fit.family].family.primary]
+        fits = list(filter(self.state.shipping.delivers, fits))
         if fits and self.state.problem.time_ordered and self._is_open("refit", fits[0], ALL_ROWS):
             needed = self.config.min_refit_time * cost.refit_seconds(fits[0], self.info)
             if needed > self.left:
@@ -185,33 +199,50 @@ class Candidates:
             uses = {fit.number: use for fit in trials if (use := self._usefulness(fit))}
             bonus = self.config.unreliable_holdout_gain
             weights = {number: weights.get(number, 0) + use * bonus for number, use in uses.items()}
-        for fit in (fit for fit in self.models.bases if fit.number in weights):
+        room = self._room or {}
+        for fit in (f for f in self.models.bases if f.number in weights or f.number in room):
+            weight, models = room.get(fit.number, (0, 0))
             # Bags start at different folds, so that unfinished ones still cover all the rows. If
             # one fold cannot rank models, only a whole bag is of use, and its folds gain alike.
             for n in range(1, count):
-                gain = weights[fit.number] / (n * (n + 1) if self.reliable else 1)
+                gain = weight if n < models else weights.get(fit.number, 0)
+                gain /= n * (n + 1) if self.reliable else 1
                 gains.append((fit, 1 + (fit.number + n) % (count - 1), gain))
         if self.timed and (repeated := range(count, count * self.info.repeats)):
             whole = ((bag.base, w) for bag, w in self.models.shipped if bag.covers(self.info))
             gains += [(fit, n, weight / (n * (n + 1))) for fit, weight in whole for n in repeated]
         for fit, fold, gain in gains:
-            if self._is_open("fold", fit, fold):
+            if gain and self._is_open("fold", fit, fold):
                 seconds = cost.whole_seconds(fit)
                 yield Candidate(self.searches[fit.family], "fold", gain, seconds, fit, fold)
 
+    @cached_property
+    def _room(self) -> dict[int, tuple[float, int]] | None:
+        """None with no bounds, and where folds are needed to rank models, whatever ships."""
+        if not (self.state.shipping.bounds and self.reliable):
+            return None
+        return dict(islice(self.models.room(self.info.folds).items(), self._most_bags))
+
+    @property
+    def _most_bags(self) -> int | None:
+        return None if self.timed else self.config.bags_without_budget
+
     def _members(self) -> dict[int, float]:
         """The weights of the fits that are worth bagging, by number."""
-        most = None if self.timed else self.config.bags_without_budget
+        most = self._most_bags
         blend, ships = [(bag.base, w) for bag, w in self.models.to_bag], self.state.shipping.ships
         members = [(fit, weight) for fit, weight in blend if ships(fit.family)][:most]
         members += [(fit, weight) for fit, weight in blend if not ships(fit.family)][:most]
         return {fit.number: use * w for fit, w in members if (use := self._usefulness(fit))}
 
     def _usefulness(self, fit: Fit) -> float:
-        """How much of the gain of its folds or its refit would reach a model that ships."""
+        """How much of the gain of its folds or its refit would reach a model that ships.
+
+        Where `_room` says which of them would ship, this is for the rest, which can only teach.
+        """
         if fit.number in self.models.untrained:
             return 0
-        if self.state.shipping.ships(fit.family):
+        if self._room is None and self.state.shipping.delivers(fit):
             return 1
         # On a small holdout, a teacher also needs its folds to stay in the student's blend.
         teaches = self._student_is_due and (self.state.can_refit or not self.reliable)
@@ -231,7 +262,7 @@ class Candidates:
         if not (self.students and self.state.can_refit):
             return False
         search = self.students.search
-        best = next((fit for fit in self.models.bases if fit.family == search.name), None)
+        best = self.state.best_to_deliver(search.name)
         waiting = best and best.teachers and self._is_open("refit", best, ALL_ROWS)
         return bool(waiting or search.running_kinds["student"])
 

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -13,7 +14,7 @@ from danetune.errors import InputError, RunError
 from danetune.families import find_family
 from danetune.families.contract import LabelledRows, Params, rungs_passed
 from danetune.metrics import Metric
-from danetune.runs.records import KEPT_PER_FAMILY, Fit
+from danetune.runs.records import KEPT_PER_FAMILY, Fit, selection_loss
 from danetune.scheduling import devices
 from danetune.scheduling.artifact_cache import ArtifactCache
 from danetune.scheduling.candidates import Candidates
@@ -32,7 +33,7 @@ from danetune.scheduling.placement import (
 from danetune.scheduling.policy import Decision, next_fits, ranked
 from danetune.scheduling.pools import Pools
 from danetune.scheduling.state import FamilySearch, FitKey, RunState, TableState
-from danetune.scheduling.students import SEARCH_ROUND
+from danetune.scheduling.students import SEARCH_ROUND, StudentSearch, narrower
 from danetune.search.problem import Problem, SearchOptions
 from danetune.search.spaces import Space
 from danetune.search.tpe import TPESampler
@@ -126,7 +127,8 @@ class Scheduler:
                 self.state.place(key := (table.index, fit.number), decision.time_limit)
                 if devices.claims_gpu(decision.candidate):
                     self.state.claims[key] = self._clock() + self._config.claim_seconds
-                return self._task(table, fit, decision.time_limit)
+                task = self._task(table, fit, decision.time_limit)
+                return _with_bounds(task, table, decision.students)
             self._refusals.append(FitUpdate(table.index, fit))
         return None
 
@@ -343,6 +345,32 @@ class Scheduler:
             keep_rare_levels=table.shipping.keeps_rare_levels(fit.family),
             metric_source=table.problem.metric_source,
         )
+
+
+def _with_bounds(task: FitTask, table: TableState, students: StudentSearch | None) -> FitTask:
+    """A model is worth keeping if it could be its family's best within the bounds.
+
+    A student is narrowed to keep them, and so is a full fit that no student will follow.
+    """
+    fit, shipping, search = task.fit, table.shipping, table.searches[task.fit.family]
+    if not (shipping.bounds and shipping.ships(fit.family)):
+        return task
+    task = replace(task, bounds=shipping.bounds)
+    if not fit.competes:
+        return task
+    own = (f for f in table.notable_fits if f.family == fit.family and f.competes and f.ended)
+    within = [f for f in own if f.model and f.status != "failed" and shipping.delivers(f)]
+    losses = (selection_loss(f, model_of(f).valid, table.problem.metric) for f in within)
+    best = min(losses, default=math.inf)
+    task = replace(
+        task, keep_threshold=max(task.keep_threshold, best), best_loss=max(task.best_loss, best)
+    )
+    teaches = students and students.is_due and not table.rounds
+    is_last = fit.kind == "full" and search.family.primary and not (fit.round or teaches)
+    if fit.checkpoint or fit.narrowed_from or not (fit.kind == "student" or is_last):
+        return task
+    space = (fit.kind == "student" and search.space.students) or search.space
+    return replace(task, narrower=tuple(narrower(space, fit.params)))
 
 
 def _explanation(chosen: Decision, runner_up: Decision | None, time_left: float) -> str:

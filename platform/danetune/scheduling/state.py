@@ -16,6 +16,7 @@ from danetune.search.spaces import Space
 from danetune.selection.bags import Bag, find_bags
 from danetune.selection.baseline import Baseline
 from danetune.selection.blending import Blend, Blender
+from danetune.selection.bounded import BoundedBlender
 from danetune.selection.shipping import Shipping
 
 # A table's index, and a fit's number there.
@@ -99,12 +100,13 @@ class Models:
         self, bags: Sequence[Bag], untrained: Collection[int], blender: Blender, shipping: Shipping
     ) -> None:
         self.bags, self.bases, self._blender = bags, [bag.base for bag in bags], blender
-        self.untrained, self._ships = untrained, shipping.ships
+        self.untrained, self._shipping, self._ships = untrained, shipping, shipping.ships
         self.usable = {f.number for bag in bags for f in (*bag.folds.values(), bag.refit) if f}
-        trained = [bag for bag in bags if bag.base.number not in untrained]
+        self._trained = trained = [bag for bag in bags if bag.base.number not in untrained]
         self._trials = [bag for bag in trained if bag.base.is_trial]
         self._direct = [bag for bag in trained if not bag.base.teachers]
-        blender.load(self._direct)
+        self._room: dict[int, dict[int, tuple[float, int]]] = {}
+        blender.load(trained if shipping.bounds else self._direct)
 
     @cached_property
     def of_trials(self) -> Blend:
@@ -124,9 +126,27 @@ class Models:
 
     @cached_property
     def shipped(self) -> Blend:
-        """The ensemble as it would be delivered, but without students."""
+        """The ensemble as it would be delivered, but without students.
+
+        Under bounds, it has only the members that have room for all of their models.
+        """
         bags = [bag for bag in self._direct if self._ships(bag.base.family)]
+        if self._shipping.bounds:
+            return [(bag, weight) for bag, weight in self._bounded(bags).blend() if bag in bags]
         return self.ensemble if len(bags) == len(self._direct) else self._blender.blend(bags)
+
+    def room(self, folds: int) -> dict[int, tuple[float, int]]:
+        """Under bounds, each member's weight and how many models it would ship, by fit number.
+
+        Folds that have yet to be fitted are taken to be like fold 0. A student has no other.
+        """
+        if folds not in self._room:
+            bases = (bag.base for bag in self._trained if self._ships(bag.base.family))
+            counts = ((fit, 1 if fit.teachers or fit.rows else folds) for fit in bases)
+            bags = [Bag(fit, dict.fromkeys(range(count), fit)) for fit, count in counts]
+            blend = self._bounded(bags).within()
+            self._room[folds] = {bag.base.number: (w, len(bag.folds)) for bag, w in blend}
+        return self._room[folds]
 
     @cached_property
     def shares(self) -> defaultdict[str, float]:
@@ -135,6 +155,9 @@ class Models:
         for bag, weight in self.of_trials:
             shares[bag.base.family] += weight
         return shares
+
+    def _bounded(self, bags: Sequence[Bag]) -> BoundedBlender:
+        return BoundedBlender(self._blender, bags, self._shipping.bounds, self._shipping.delivers)
 
     def _on_first_fold(self, bags: Sequence[Bag]) -> Blend:
         """The blend of those that ship, then those that only teach, as weighted among all."""
@@ -199,6 +222,10 @@ class TableState:
     def notable_fits(self) -> list[Fit]:
         """All but what a search has tried and discarded, which is nearly all of a long one."""
         return [self.fits[number] for number in sorted(self._notable)]
+
+    def best_to_deliver(self, family: str) -> Fit | None:
+        own = (fit for fit in self.models.bases if fit.family == family)
+        return next(filter(self.shipping.delivers, own), None)
 
     def running_full_fits(self, family: str) -> list[Fit]:
         """Those that follow the search, the earliest first."""

@@ -69,7 +69,8 @@ class StudentSearch:
             return min(state.rounds) > self._last_round
         if not self.fills_budget:
             return not state.students or state.latest_trial > state.students[-1]
-        longest = max((fit.seconds for fit in state.notable_fits if fit.teachers), default=0)
+        earlier = filter(state.shipping.delivers, state.notable_fits)
+        longest = max((fit.seconds for fit in earlier if fit.teachers), default=0)
         # A resumed run starts again only if it can train for longer than it has.
         return self._is_affordable and config.round_shares[0] * self.window > longest
 
@@ -180,7 +181,7 @@ class StudentSearch:
         """The round's next configuration, or None once it is for TPE to draw."""
         scale = self.search.family.scale_budget
         fits = (self.state.fits[number] for number in self.state.rounds.get(round_, ()))
-        tried = [scale(fit.params, 0) for fit in fits]
+        tried = [scale(fit.narrowed_from or fit.params, 0) for fit in fits]
         starts = map(self.within_size, self._starting_points(round_))
         return next((params for params in starts if scale(params, 0) not in tried), None)
 
@@ -211,9 +212,15 @@ class StudentSearch:
             encoder = max(direct.model.bytes - family.weight_bytes(direct.params, table), 0)
         # A bundle holds the model twice, once as ONNX. No net is narrowed below its recipe.
         most = max(limit / 2 - encoder, family.weight_bytes(self._recipe, table))
-        while family.weight_bytes(params, table) > most:
-            smaller = self.space.overridden(family.scale_size(params, 0.8))
-            if smaller == params:
-                break
-            params = smaller
-        return params
+        ladder = [params, *narrower(self.space, params)]
+        return next((own for own in ladder if family.weight_bytes(own, table) <= most), ladder[-1])
+
+
+def narrower(space: Space, params: Params) -> Iterator[Params]:
+    """Each has about 0.8 times the weights of the last, for as long as --set allows.
+
+    Layers of few units are rounded back to their size, and so take larger steps.
+    """
+    for factor in (0.8, 0.5):
+        while (smaller := space.overridden(space.family.scale_size(params, factor))) != params:
+            yield (params := smaller)

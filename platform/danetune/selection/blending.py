@@ -1,6 +1,7 @@
 """Weight bags by their predictions for rows that they did not train on."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,18 @@ _MAX_BAGS, _MIN_WEIGHT = 10, 0.025
 _ENOUGH_BAGS = 3
 _MIN_PREDICTED_WEIGHT = 0.75
 _MIN_PROBABILITY = 1e-7
+
+
+class Sample(NamedTuple):
+    """The rows that weights are chosen on. `predictions` is [candidates, rows, ...], reduced."""
+
+    predictions: np.ndarray
+    labels: Labels
+    loss: Loss
+
+    def mean_loss(self, weights: np.ndarray) -> float:
+        blend = np.tensordot(weights[None].astype(np.float32), self.predictions, 1)
+        return float(np.average(self.loss(blend)[0], weights=self.labels.weights))
 
 
 class Blender:
@@ -51,30 +64,32 @@ class Blender:
         combined with the partly bagged models, using fold-0 predictions, unless fold 0 is
         unreliable and enough bags are complete.
         """
-        superseded = {bag.base.parent for bag in bags if bag.base.kind == "full"}
-        bags = [bag for bag in bags if bag.base.number not in superseded]
+        bags = _without_superseded(bags)
         covering = [bag for bag in bags if bag.covers(self._table)]
         others = [bag for bag in bags if not bag.covers(self._table)]
         if not covering:
             return self.on_first_fold(others)
-        rows = np.concatenate(self._rows[: self._table.folds])
-        inner = self._weights([self._out_of_fold(bag)[rows] for bag in covering], rows)
-        if not others or (len(covering) >= _ENOUGH_BAGS and not holdout_is_reliable(self._table)):
-            return _trimmed(covering, inner)
+        inner = greedy_weights(*self._on_all_folds(covering))
+        if not others or self._ignores_partial_bags(covering):
+            return trimmed(covering, inner)
         blended = np.tensordot(inner, [self._reduced_of(bag.base) for bag in covering], 1)
-        outer = self._weights(
-            [blended, *(self._reduced_of(bag.base) for bag in others)], self._rows[0]
-        )
+        partial = (self._reduced_of(bag.base) for bag in others)
+        outer = greedy_weights(*self._sample([blended, *partial], self._rows[0]))
         # Fold 0 cannot show what a bag gains from its other folds, so a bag with few is discounted.
         outer[1:] *= [0.5 + 0.5 * (len(bag.folds) - 1) / (self._table.folds - 1) for bag in others]
-        return _trimmed([*covering, *others], np.concatenate([outer[0] * inner, outer[1:]]))
+        return trimmed([*covering, *others], np.concatenate([outer[0] * inner, outer[1:]]))
 
     def on_first_fold(self, bags: Sequence[Bag]) -> Blend:
         if len(bags) < 2:
             return [(bag, 1.0) for bag in bags]
-        return _trimmed(
-            bags, self._weights([self._reduced_of(bag.base) for bag in bags], self._rows[0])
-        )
+        return trimmed(bags, greedy_weights(*self._on_first_fold(bags)))
+
+    def comparable(self, bags: Sequence[Bag]) -> tuple[list[Bag], Sample]:
+        """The bags that `blend` would consider, with their predictions for the same rows."""
+        bags = _without_superseded(bags)
+        if self._ignores_partial_bags(covering := [bag for bag in bags if bag.covers(self._table)]):
+            return covering, self._on_all_folds(covering)
+        return bags, self._on_first_fold(bags)
 
     def out_of_fold(self, blend: Blend) -> tuple[Labels, np.ndarray]:
         """A regression's blend on each row that most of its weight has predicted out of fold."""
@@ -86,11 +101,21 @@ class Blender:
         errors = np.sum(totals, axis=0)[rows].T / shares[rows]
         return self._labels[rows], (y[rows] + self._unit * errors).T
 
-    def _weights(self, candidates: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    def _ignores_partial_bags(self, covering: Sequence[Bag]) -> bool:
+        return len(covering) >= _ENOUGH_BAGS and not holdout_is_reliable(self._table)
+
+    def _on_first_fold(self, bags: Sequence[Bag]) -> Sample:
+        return self._sample([self._reduced_of(bag.base) for bag in bags], self._rows[0])
+
+    def _on_all_folds(self, bags: Sequence[Bag]) -> Sample:
+        rows = np.concatenate(self._rows[: self._table.folds])
+        return self._sample([self._out_of_fold(bag)[rows] for bag in bags], rows)
+
+    def _sample(self, candidates: list[np.ndarray], rows: np.ndarray) -> Sample:
         labels = self._labels[rows]
         used = sample_rows(labels, _MAX_ROWS)
         stacked = np.stack([candidate[used] for candidate in candidates], dtype=np.float32)
-        return greedy_weights(stacked, labels[used], self._loss(labels.y[used]))
+        return Sample(stacked, labels[used], self._loss(labels.y[used]))
 
     def _loss(self, y: np.ndarray) -> Loss:
         objective, unit = self._objective, self._unit
@@ -129,7 +154,12 @@ class Blender:
         self._reduced = {model_of(fit).key: self._reduced_of(fit) for fit in fits}
 
 
-def _trimmed(bags: Sequence[Bag], weights: np.ndarray) -> Blend:
+def _without_superseded(bags: Sequence[Bag]) -> list[Bag]:
+    superseded = {bag.base.parent for bag in bags if bag.base.kind == "full"}
+    return [bag for bag in bags if bag.base.number not in superseded]
+
+
+def trimmed(bags: Sequence[Bag], weights: np.ndarray) -> Blend:
     """A light member costs as much to serve as a heavy one, and changes little."""
     heaviest = np.argsort(-weights, kind="stable")[:_MAX_BAGS]
     chosen = heaviest[weights[heaviest] >= min(_MIN_WEIGHT * weights.sum(), weights.max())]

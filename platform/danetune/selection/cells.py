@@ -16,6 +16,7 @@ class Cell:
     """Means over its complete seeds. `spread` is the standard deviation of `valid`.
 
     `fit` is the seed with the best validation score, whose model stands for the cell.
+    `ships` is false if that model is over a bound.
     """
 
     axes: Axes
@@ -26,6 +27,7 @@ class Cell:
     seconds: float
     flops: int
     fit: Fit
+    ships: bool
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,22 @@ class SweepResult:
     cells: list[Cell]
     noise: float
 
+    @property
+    def best(self) -> Cell:
+        """Of those within the bounds, if there are any."""
+        return self._candidates[0]
+
+    @property
+    def _candidates(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell.ships] or self.cells
+
     def is_close(self, cell: Cell) -> bool:
         """Whether it is within noise of the best."""
-        return abs(cell.valid - self.cells[0].valid) <= self.noise
+        return abs(cell.valid - self.best.valid) <= self.noise
 
     @property
     def cheapest(self) -> Cell:
-        return min(filter(self.is_close, self.cells), key=lambda cell: cell.flops)
+        return min(filter(self.is_close, self._candidates), key=lambda cell: cell.flops)
 
 
 def cheapest_name(family: str) -> str:
@@ -49,22 +60,22 @@ def cheapest_name(family: str) -> str:
     return f"{family}_cheapest"
 
 
-def ranked_cells(journal: Journal) -> list[Cell]:
+def ranked_cells(journal: Journal, admits: Callable[[Fit], bool]) -> list[Cell]:
     """Best first by the mean validation score. Ties go to the cheaper cell."""
     seeds = complete_cells(journal.fits.values(), journal.metric)
-    cells = map(_cell, seeds, seeds.values())
+    cells = (_cell(axes, own, ships=admits(own[0][0])) for axes, own in seeds.items())
     return sorted(cells, key=lambda cell: (journal.metric.loss(cell.valid), cell.flops))
 
 
 def summarise_sweep(
-    journal: Journal, interval: Callable[[], tuple[float, float]]
+    journal: Journal, interval: Callable[[], tuple[float, float]], admits: Callable[[Fit], bool]
 ) -> SweepResult | None:
     """`interval` gives the 95% interval of the best model's validation score."""
-    cells = ranked_cells(journal)
+    cells = ranked_cells(journal, admits)
     return SweepResult(cells, _noise(cells, interval)) if cells else None
 
 
-def _cell(axes: Axes, seeds: list[tuple[Fit, StoredModel]]) -> Cell:
+def _cell(axes: Axes, seeds: list[tuple[Fit, StoredModel]], *, ships: bool) -> Cell:
     valid = [model.valid for _, model in seeds]
     tests = [model.test for _, model in seeds if model.test is not None]
     return Cell(
@@ -76,6 +87,7 @@ def _cell(axes: Axes, seeds: list[tuple[Fit, StoredModel]]) -> Cell:
         float(np.mean([fit.seconds for fit, _ in seeds])),
         seeds[0][1].facts["flops"],
         seeds[0][0],
+        ships,
     )
 
 

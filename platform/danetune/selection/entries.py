@@ -13,6 +13,7 @@ from danetune.selection.intervals import Bootstrap
 CONSTANT = "constant"
 ENSEMBLE = "ensemble"
 BEST = "best"
+UNBOUNDED = "unbounded"
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Entry:
 
     `bootstraps` caches the bootstrap of the score, by split.
     `ships` says whether `models/` holds it. It is false for the constant, and for a model that
-    only teaches.
+    only teaches or is over a bound.
     """
 
     name: str

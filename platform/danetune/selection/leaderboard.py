@@ -1,6 +1,7 @@
 """Each family's best model and their ensemble, with scores. The test rows influence no choice."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +9,13 @@ import pyarrow.compute as pc
 
 from danetune.bundles.output import Output
 from danetune.metrics import Labels, find_metric
+from danetune.runs.bounds import Bounds
 from danetune.runs.journal import Journal
 from danetune.runs.records import KEPT_PER_FAMILY, Fit, ranked
-from danetune.selection.bags import find_bags, model_of
+from danetune.selection.bags import Bag, find_bags, model_of
 from danetune.selection.baseline import Baseline
 from danetune.selection.blending import Blend, Blender
+from danetune.selection.bounded import BoundedBlender
 from danetune.selection.calibration import fit_output
 from danetune.selection.cells import SweepResult, cheapest_name, ranked_cells, summarise_sweep
 from danetune.selection.conformal import coverage
@@ -26,6 +29,7 @@ from danetune.selection.entries import (
     Saved,
     members_key,
 )
+from danetune.selection.footprints import Footprints
 from danetune.selection.intervals import Bootstrap, bootstrap
 from danetune.selection.shipping import Shipping
 from danetune.tables.dataset import FOLD, TEST
@@ -38,10 +42,13 @@ _OF_PROBABILITIES = ("log_loss", "brier")
 class Leaderboard:
     """A live view of a journal. A model is calibrated and scored once, on becoming a leader."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, *, bounded: bool = True) -> None:
         self.journal = journal
         self.shipping = Shipping.of(journal.info.settings, journal.info.format_version)
-        self._leaders: dict[str, Leader] = {}
+        if not bounded:
+            self.shipping = replace(self.shipping, bounds=Bounds())
+        self.footprints = Footprints(journal, self.shipping.bounds)
+        self._leaders: dict[tuple[str, bool], Leader] = {}
         self._calibrated_scores: dict[str, float] = {}
         self._cheapest: Leader | None = None
         self._ensemble: tuple[list[int], Ensemble | None] = [], None
@@ -61,7 +68,7 @@ class Leaderboard:
         return [entry for entry in self.family_bests() if entry.ships]
 
     def teachers(self) -> list[Leader]:
-        """The best of each family that only teaches, best first."""
+        """The best of each family that only teaches, or has no model within the bounds."""
         return [entry for entry in self.family_bests() if not entry.ships]
 
     def short_of_time(self) -> list[str]:
@@ -73,20 +80,25 @@ class Leaderboard:
         """The leaders and the teachers together, best first."""
         journal, untrained, kept = self.journal, self._untrained(), self.journal.kept()
         bags = find_bags(journal.fits.values(), journal.metric, journal.table)
-        refits = {bag.base.number: bag.refit for bag in bags if bag.refit}
+        admits, leading = self.footprints.admits, dict[str, Fit]()
+        refits = {bag.base.number: bag.refit for bag in bags if bag.refit and admits(bag.refit)}
         fits = [fit for fit, _ in ranked(journal.fits.values(), journal.metric, refits)]
-        cells = ranked_cells(journal) if journal.keeps_cells else []
-        leading = {cell.fit.family: cell.fit for cell in cells[:1]}
-        for fit in [bag.base for bag in bags if journal.table.tiny_holdout] + fits:
-            if fit.number not in untrained and (fit.number in kept or not fit.ended):
-                leading.setdefault(fit.family, fit)
-        usable = [f for f in fits if f.number in kept and f.number not in untrained]
+        cells = ranked_cells(journal, admits) if journal.keeps_cells else []
+        candidates = [cell.fit for cell in cells] + [
+            fit
+            for fit in [bag.base for bag in bags if journal.table.tiny_holdout] + fits
+            if fit.number not in untrained and (fit.number in kept or not fit.ended)
+        ]
+        for fit in sorted(candidates, key=lambda fit: not admits(refits.get(fit.number, fit))):
+            leading.setdefault(fit.family, fit)
+        usable = [f for f in fits if f.number in kept and f.number not in untrained and admits(f)]
         for name, fit in leading.items():
             if not fit.is_trial and fit.number not in refits:
                 leading[name] = self._after_calibration(fit, usable)
         cached, self._leaders = self._leaders, {}
         for fit in leading.values():
-            key = model_of((refit := refits.get(fit.number)) or fit).key
+            shipped = (refit := refits.get(fit.number)) or fit
+            key = model_of(shipped).key, admits(shipped)
             self._leaders[key] = cached.get(key) or self.leader(fit, refit)
         return sorted(self._leaders.values(), key=lambda e: journal.metric.loss(e.scores["valid"]))
 
@@ -107,9 +119,10 @@ class Leaderboard:
             if self.shipping.ships(bag.base.family) and bag.base.number not in untrained
         ]
         state = [fit.number for bag in bags for fit in (bag.base, *bag.delivered)]
+        state.append(self.footprints.refusals)
         if state != self._ensemble[0]:
             self._blender.load(bags)
-            self._ensemble = state, self._blended(self._blender.blend(bags))
+            self._ensemble = state, self._blended(self._blend(bags))
         if (ensemble := self._ensemble[1]) is None:
             return None
         best_single, loss = self.leaders()[0], journal.metric.loss
@@ -135,16 +148,31 @@ class Leaderboard:
         """What `models/` holds, by folder."""
         entries = [entry for entry in self.listed() if entry.ships]
         named = {entry.name: entry for entry in entries if entry.name != ENSEMBLE}
-        if self.journal.keeps_cells and (result := self.sweep()):
+        if self.journal.keeps_cells and (result := self.sweep()) and result.cheapest.ships:
             if self._cheapest is None or self._cheapest.fit != result.cheapest.fit:
                 self._cheapest = self.leader(result.cheapest.fit)
             named[cheapest_name(self._cheapest.name)] = self._cheapest
         return named | ({BEST: entries[0]} if entries else {})
 
+    def unbounded(self) -> Leader | Ensemble | None:
+        """What would be `models/best` with no bounds, if it is over one."""
+        entries = self._without_bounds.entries() if self.shipping.bounds else []
+        return next((e for e in entries[:1] if self.footprints.excess(e.members)), None)
+
+    def nearest(self) -> Leader | None:
+        """If the bounds leave nothing to ship, the model that is least over them."""
+        if not self.shipping.bounds or self.leaders():
+            return None
+        untrained, kept = self._untrained(), (fit for fit, _ in self.journal.kept().values())
+        fits = [f for f in kept if self.shipping.ships(f.family) and f.number not in untrained]
+        return self.leader(min(fits, key=self.footprints.share)) if fits else None
+
     def sweep(self) -> SweepResult | None:
         """None unless the run is a sweep, and has a complete cell."""
         return summarise_sweep(
-            self.journal, lambda: self.resampled(self.leaders()[0], "valid").interval()
+            self.journal,
+            lambda: self.resampled(self.family_bests()[0], "valid").interval(),
+            self.footprints.admits,
         )
 
     def beats_constant(self) -> bool:
@@ -201,9 +229,18 @@ class Leaderboard:
     def _untrained(self) -> set[int]:
         return self._baseline.untrained(self.journal.fits.values(), self.shipping)
 
+    @cached_property
+    def _without_bounds(self) -> "Leaderboard":
+        return Leaderboard(self.journal, bounded=False)
+
+    def _blend(self, bags: list[Bag]) -> Blend:
+        if not (bounds := self.shipping.bounds):
+            return self._blender.blend(bags)
+        bounded = BoundedBlender(self._blender, bags, bounds, self.footprints.admits)
+        return bounded.blend(lambda blend: self.footprints.measured(_members(blend)))
+
     def _blended(self, blend: Blend) -> Ensemble | None:
-        members = [(fit, w / len(bag.delivered)) for bag, w in blend for fit in bag.delivered]
-        if len(members) < 2:
+        if len(members := _members(blend)) < 2:
             return None
         if (cached := self._ensemble[1]) and cached.key == members_key(members):
             return cached
@@ -232,6 +269,8 @@ class Leaderboard:
             for split, fits in splits.items()
         }
         ships = all(self.shipping.ships(fit.family) for fit, _ in members)
+        # An ensemble was selected within the bounds.
+        ships &= name == ENSEMBLE or self.footprints.admits(members[0][0])
         return Saved(**vars(self._entry(name, raw, output, ships=ships)), members=members)
 
     def _entry(
@@ -257,3 +296,7 @@ class Leaderboard:
         if "test" in predictions:
             scores["test_low"], scores["test_high"] = self.resampled(entry, "test").interval()
         return entry
+
+
+def _members(blend: Blend) -> list[tuple[Fit, float]]:
+    return [(fit, w / len(bag.delivered)) for bag, w in blend for fit in bag.delivered]

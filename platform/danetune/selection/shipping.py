@@ -1,11 +1,12 @@
 """Which of a run's models may enter `models/`, and what they may store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from danetune.families import all_families, find_family
 from danetune.families.outside import TEACHER
-from danetune.runs.records import FORMAT_VERSION
+from danetune.runs.bounds import Bounds
+from danetune.runs.records import FORMAT_VERSION, Fit
 from danetune.settings import Settings
 
 
@@ -15,24 +16,32 @@ class Shipping:
 
     keep_training_data: whether a model that ships may store rare levels.
     keep_untrained: whether a fit counts although it was cut off before it learned anything.
+    bounds: those on the size and the latency of every bundle.
     """
 
     teacher_only: frozenset[str] = frozenset()
     keep_training_data: bool = False
     keep_untrained: bool = False
+    bounds: Bounds = field(default_factory=Bounds)
 
     @classmethod
     def of(cls, settings: Settings, format_version: int = FORMAT_VERSION) -> Self:
         """A run of format 1 shipped every model, and keeps its members."""
+        bounds = Bounds.of(settings)
         if format_version == 1:
-            return cls(keep_training_data=True, keep_untrained=True)
+            return cls(keep_training_data=True, keep_untrained=True, bounds=bounds)
         if settings.keep_training_data or "all" in settings.families:
-            return cls(keep_training_data=settings.keep_training_data)
+            return cls(keep_training_data=settings.keep_training_data, bounds=bounds)
         holders = (name for name, family in all_families().items() if family.holds_training_rows)
-        return cls(frozenset(holders).difference(settings.families))
+        return cls(frozenset(holders).difference(settings.families), bounds=bounds)
 
     def ships(self, family: str) -> bool:
         return family not in self.teacher_only and family != TEACHER.name
+
+    def delivers(self, fit: Fit) -> bool:
+        """Whether its family ships, and its worker found no model of it to be over the bounds."""
+        over = self.bounds and fit.model and not self.bounds.admit(fit.model.served.alone)
+        return self.ships(fit.family) and not over
 
     def refusal(self, family: str) -> str | None:
         """Why a model of this family may not be saved, if it may not."""

@@ -1,8 +1,10 @@
 """The kinds of value that settings take, and the short ways to write them."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, tzinfo
-from functools import lru_cache
+from decimal import Decimal
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
@@ -20,6 +22,8 @@ Tracker = Literal["tensorboard", "mlflow"]
 Value = bool | int | float | str
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_BRIEF_UNITS = {"us": "1e-6", "ms": "1e-3", "s": "1"}
 _SIGNS = {"+": "+", "1": "+", "-": "-", "-1": "-"}
 
 
@@ -42,13 +46,38 @@ def _columns(value: object) -> object:
     return [value] if isinstance(value, str | int) else value
 
 
+def _amount(units: Mapping[str, int | str], wanted: str, value: object) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]*)", str(value).strip().lower())
+    if not match or match[2] not in units:
+        raise ValueError(f"give {wanted}")
+    return float(Decimal(match[1]) * Decimal(units[match[2]]))
+
+
 def _seconds(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([smh]?)", value.strip().lower())
-    if not match:
-        raise ValueError("give a time such as 90s, 10m or 2h")
-    return float(match[1]) * _UNITS[match[2]]
+    wanted = "a time such as 90s, 10m or 2h"
+    return _amount(_UNITS, wanted, value) if isinstance(value, str) else value
+
+
+def _bound(units: Mapping[str, int | str], wanted: str, value: object) -> float | None:
+    """A bare number is refused, since 5 would seldom mean 5 bytes or 5 seconds."""
+    if str(value).lower() == "none":
+        return None
+    if not (amount := _amount(units, wanted, value)):
+        raise ValueError("give more than 0, or none for no bound")
+    return amount
+
+
+def written_size(count: float) -> str:
+    """Exactly, as a setting would give it."""
+    return _in_units(count, 6, "MB") if count >= 10**6 else _in_units(count, 3, "kB")
+
+
+def written_latency(seconds: float) -> str:
+    return _in_units(seconds, -3, "ms")
+
+
+def _in_units(amount: float, exponent: int, unit: str) -> str:
+    return f"{Decimal(str(amount)).scaleb(-exponent).normalize():f}{unit}"
 
 
 @lru_cache(maxsize=1024)
@@ -126,6 +155,16 @@ def _directions(value: object) -> object:
 ImportName = Annotated[str, BeforeValidator(_import_name)]
 Columns = Annotated[tuple[str, ...], BeforeValidator(_columns)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
+Size = Annotated[
+    float | None,
+    BeforeValidator(partial(_bound, _BYTES, "a size with its unit, such as 500kB or 20MB")),
+    PlainSerializer(written_size, when_used="unless-none"),
+]
+Latency = Annotated[
+    float | None,
+    BeforeValidator(partial(_bound, _BRIEF_UNITS, "a time with its unit, such as 0.5ms or 5ms")),
+    PlainSerializer(written_latency, when_used="unless-none"),
+]
 Location = Annotated[
     str,
     BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v),

@@ -11,10 +11,12 @@ from danetune.families.contract import (
     Family,
     Files,
     FitJob,
+    Params,
     Step,
     rungs_passed,
 )
 from danetune.metrics import noise_margin
+from danetune.runs.bounds import Bounds
 from danetune.runs.records import Fit, Point
 from danetune.worker.model_exporter import AnalysisBudget, ModelExporter, export_checkpoint
 
@@ -49,6 +51,7 @@ class FitCallback:
         save_seconds: float,
         ends_at: float | None,
         parent_score: float | None,
+        bounds: Bounds | None = None,
     ) -> None:
         self._job, self._send = job, send
         self._keep_threshold, self._best_loss = keep_threshold, best_loss
@@ -58,13 +61,17 @@ class FitCallback:
         self._unsent_files: dict[str, bytes] = {}
         self._shortened = self._refit_rejected = False
         self._fit = fit.replace(started=fit.started or time.time())
-        self._exporter, self._tiny = ModelExporter(family, job), job.fold.info.tiny_holdout
+        self._exporter, self._tiny = ModelExporter(family, job, bounds), job.fold.info.tiny_holdout
         self._by_loss = self._tiny or job.metric.surrogate is not None
 
     def send_update(self, trace: str = "") -> None:
         self._fit = self._fit.replace(seconds=self._earlier_seconds + self._elapsed())
         files, self._unsent_files, self._sent_at = self._unsent_files, {}, time.monotonic()
         self._send(self._fit, files, trace)
+
+    def on_narrowed(self, params: Params) -> None:
+        if params != self._fit.params:
+            self._fit = self._fit.replace(params=dict(params), narrowed_from=self._fit.params)
 
     def on_step(self, step: Step) -> bool:
         """Returns whether to go on training."""

@@ -20,6 +20,7 @@ from danetune.families.contract import (
     Files,
     FitJob,
     LabelledRows,
+    Params,
     PoolShard,
     Step,
 )
@@ -28,12 +29,14 @@ from danetune.features.fold import Fold
 from danetune.metrics import Labels
 from danetune.metrics.recorded import RecordedScores, table_metric
 from danetune.metrics.user_function import UserFunction
+from danetune.runs.bounds import Bounds
 from danetune.runs.records import Fit
 from danetune.tables.target import Target
 from danetune.user_code import Source
 from danetune.worker.callback import FitCallback
 from danetune.worker.memory import PeakMemory
 from danetune.worker.model_exporter import RANKS_MARKER
+from danetune.worker.narrowing import OverBoundsError, widest_within
 from danetune.worker.teacher import TeacherMember, make_teacher
 
 OUT_OF_MEMORY = "out of memory"
@@ -57,6 +60,8 @@ class FitTask:
     shares_rows: whether it sends the rows that it labels, for that pool.
     keep_rare_levels: whether the model may store levels that few training rows have.
     metric_source: the function of a user's own metric.
+    bounds: the run's, if the model may ship. Its footprint is then measured.
+    narrower: if the fit must keep the bounds, ever narrower configurations to fall back on.
     """
 
     table: int
@@ -75,6 +80,8 @@ class FitTask:
     parent_score: float | None = None
     keep_rare_levels: bool = False
     metric_source: Source | None = None
+    bounds: Bounds | None = None
+    narrower: tuple[Params, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -136,6 +143,7 @@ def run_fit(task: FitTask, fold: Fold, device: str, send: Callable[[FitUpdate], 
         save_seconds=task.save_seconds,
         ends_at=task.ends_at,
         parent_score=task.parent_score,
+        bounds=task.bounds,
     )
 
     def on_step(step: Step) -> bool:
@@ -145,6 +153,10 @@ def run_fit(task: FitTask, fold: Fold, device: str, send: Callable[[FitUpdate], 
     try:
         callback.send_update()
         with _threads(task.fit.cpus):
+            if task.bounds and task.narrower is not None:
+                params = widest_within(task.bounds, task.family, job, task.narrower)
+                job = replace(job, params=params)
+                callback.on_narrowed(params)
             task.family.fit(job, on_step)
         callback.on_end()
     except Exception as error:
@@ -181,6 +193,8 @@ def _threads(count: int) -> AbstractContextManager[object]:
 def describe_error(error: BaseException) -> str:
     """An error as one line. Every kind of allocation failure starts with OUT_OF_MEMORY."""
     text = " ".join(str(error).split())[:500]
+    if isinstance(error, OverBoundsError):
+        return text
     if isinstance(error, MemoryError) or any(
         words in text.lower() for words in (OUT_OF_MEMORY, "can't allocate", "bad_alloc")
     ):

@@ -11,10 +11,12 @@ import safetensors.numpy
 from danetune.families.contract import Family, Files, FitJob, Fitted, Predictor, Step
 from danetune.metrics import importance_metric
 from danetune.metrics.user_function import MetricError
+from danetune.runs.bounds import Bounds
 from danetune.runs.findings import Analysis, Findings
 from danetune.runs.journal import FINDINGS, PREDICTIONS
 from danetune.runs.records import Stored, StoredModel
 from danetune.tables.dataset import ALL_ROWS
+from danetune.worker.footprints import measure_model
 from danetune.worker.importance import measure_importance
 
 # A checkpoint has this file if its fit ranks large numbers, which those of run format 1 did not.
@@ -61,8 +63,8 @@ def export_checkpoint(files: Files, work: int, job: FitJob) -> tuple[Stored, dic
 class ModelExporter:
     """Test rows are scored here, by the saved files, so the driver needs no learner and no data."""
 
-    def __init__(self, family: Family, job: FitJob) -> None:
-        self._family, self._job = family, job
+    def __init__(self, family: Family, job: FitJob, bounds: Bounds | None = None) -> None:
+        self._family, self._job, self._bounds = family, job, bounds
         self._costs: list[_ExportCost] = []
         self._made: tuple[Step, Fitted] | None = None
         self._making_seconds = 0.0
@@ -107,7 +109,10 @@ class ModelExporter:
         loaded = time.monotonic()
         predictor(rows)
         rate = _TIMED_ROWS / max(time.monotonic() - loaded, 1e-9)
-        size = sum(map(len, fitted.files.values()))
+        size, serving = sum(map(len, fitted.files.values())), None
+        if self._bounds:
+            saved = self._family, fitted.files, self._job.params, fitted.facts
+            serving = measure_model(fold.info, *saved, self._bounds)
         scoring_seconds = fold.info.test_rows / rate
         self._costs.append(
             _ExportCost(step.work, size, time.monotonic() - began + scoring_seconds, rate)
@@ -135,6 +140,7 @@ class ModelExporter:
             bytes=size,
             rows_per_second=rate,
             facts=dict(fitted.facts),
+            serving=serving,
         )
         return model, files
 

@@ -131,7 +131,13 @@ def cost_phrase(entry: Saved, reference: Saved) -> str:
     return differences or "similar in speed and size"
 
 
-def error_sentence(metric: Metric, entry: Saved, ensemble: Saved, split: str) -> str:
+def error_sentence(
+    metric: Metric,
+    entry: Saved,
+    ensemble: Saved,
+    split: str,
+    names: tuple[str, str] = ("It", "the ensemble"),
+) -> str:
     """Compares the entry's error with the ensemble's. Empty if the ratio is undefined."""
     excess = excess_error(metric, *(e.scores.get(split, math.nan) for e in (entry, ensemble)))
     if excess is None:
@@ -142,7 +148,7 @@ def error_sentence(metric: Metric, entry: Saved, ensemble: Saved, split: str) ->
         comparison = "about the same error as"
     rows = "test" if split == "test" else "validation"
     measure = f"{'1 - ' * metric.higher_is_better}{metric_title(metric)}"
-    return f"It has {comparison} the ensemble ({measure} on the {rows} rows)."
+    return f"{names[0]} has {comparison} {names[1]} ({measure} on the {rows} rows)."
 
 
 def setting(value: Value) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from danetune.report.bounds import cost_of_bounds, is_bounded, unbounded_entry
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.omissions import omissions
@@ -62,6 +63,7 @@ def leaderboard(subject: Subject) -> Chapter | None:
         "ordered by validation score."
         + " Those that only teach come last."
         * (not subject.leaders[-1].ships),
+        *cost_of_bounds(subject.board),
         f"The score is {subject.metric_title}: {formatting.metric_meaning(subject.metric)}.",
         f"{formatting.capitalised(subject.direction)}.",
         "Prediction speed was timed on one batch during the search.",
@@ -70,7 +72,8 @@ def leaderboard(subject: Subject) -> Chapter | None:
 
 
 def _table(subject: Subject) -> Table:
-    rows = [_row(subject, entry) for entry in [*subject.entries, subject.board.constant]]
+    entries = [*subject.entries, unbounded_entry(subject.board), subject.board.constant]
+    rows = [_row(subject, entry) for entry in entries if entry]
     columns = [name for name in rows[0] if any(row.get(name, Item()).text for row in rows)]
     cells = [[row.get(name, Item()) for name in columns] for row in rows]
     caption = formatting.REFITTED * any(entry.refitted for entry in subject.entries)
@@ -81,7 +84,10 @@ def _row(subject: Subject, entry: Entry) -> dict[str, Item]:
     chosen, interval = entry is subject.best, subject.interval(entry)
     refitted = isinstance(entry, Saved) and entry.refitted
     model = replace(subject.model_item(entry.name, "chosen" * chosen), tone="good")
-    if isinstance(entry, Leader) and entry not in subject.shipped:
+    bounded = entry if isinstance(entry, Saved) and is_bounded(subject.board, entry) else None
+    if bounded and not bounded.ships:
+        model = subject.model_item(entry.name, "over a bound")
+    elif isinstance(entry, Leader) and entry not in subject.shipped:
         model = subject.model_item(entry.name, "not shipped")
     row = {
         "Model": model,
@@ -100,6 +106,11 @@ def _row(subject: Subject, entry: Entry) -> dict[str, Item]:
             formatting.rounded(entry.rows_per_second), entry.rows_per_second
         )
         row["Size"] = Item(formatting.size(entry.bytes), entry.bytes)
+        if bounded:
+            footprint = subject.board.footprints.of(bounded.members)
+            row["Size"] = Item(formatting.size(footprint.bytes), footprint.bytes)
+            if seconds := footprint.seconds:
+                row["One row"] = Item(f"{formatting.rounded(1000 * seconds)} ms", seconds)
         row["Time to fit"] = Item(formatting.duration(entry.seconds), entry.seconds)
     return row
 
@@ -108,7 +119,7 @@ def _kind(subject: Subject, entry: Entry) -> str:
     """Empty if every model is a single direct fit, which drops the column."""
     if isinstance(entry, Ensemble):
         return f"{len(entry.members)} models"
-    if isinstance(entry, Leader) and not entry.ships:
+    if isinstance(entry, Leader) and not (entry.ships or is_bounded(subject.board, entry)):
         return "teacher"
     varied = subject.ensemble or any(leader.kind == "student" for leader in subject.leaders)
     return entry.kind if varied and isinstance(entry, Leader) else ""

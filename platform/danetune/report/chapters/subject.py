@@ -12,7 +12,7 @@ from danetune.report.pages.blocks import Item
 from danetune.report.pages.figures import COLOURS, GREY
 from danetune.runs.findings import Findings
 from danetune.runs.records import Fit
-from danetune.selection.entries import ENSEMBLE, Ensemble, Entry, Leader, Saved
+from danetune.selection.entries import ENSEMBLE, UNBOUNDED, Ensemble, Entry, Leader, Saved
 from danetune.selection.gaps import Gap, gap
 from danetune.selection.leaderboard import Leaderboard
 from danetune.tables.cautions import Caution
@@ -21,7 +21,7 @@ _ENSEMBLE_COLOUR = "var(--ensemble)"
 
 
 class Subject:
-    """`primary` is the compressed DANet, if the run has one.
+    """`primary` is the compressed DANet, if the run ships one.
 
     `split` names the rows that models are compared on: "test" if the best has a test score.
     """
@@ -34,9 +34,9 @@ class Subject:
         self.metric_title = metric_title(self.metric)
         families = all_families()
         self._titles = {name: family_title(family) for name, family in families.items()}
-        self._titles[ENSEMBLE] = "Ensemble"
+        self._titles |= {ENSEMBLE: "Ensemble", UNBOUNDED: "Unbounded"}
         primaries = [name for name, family in families.items() if family.primary]
-        self.primary = next((entry for entry in self.leaders if entry.name in primaries), None)
+        self.primary = next((e for e in self.leaders if e.name in primaries and e.ships), None)
         self.split = "test" if self.leaders and "test" in self.best.scores else "valid"
         others = sorted({fit.family for fit in self.journal.fits.values()} - set(primaries))
         self._colours = dict(zip([*primaries, *others], cycle(COLOURS)))

@@ -8,7 +8,7 @@ import numpy as np
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.pages import figures, scales
-from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Table, Width
+from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Table, Tone, Width
 from danetune.report.sweeps import bundles, cell_name, roles
 from danetune.runs.cells import AXES
 from danetune.selection.cells import Cell, SweepResult
@@ -93,7 +93,7 @@ def _depth_curves(subject: Subject, result: SweepResult, shortcut: Value, width:
 
 
 def _against_operations(subject: Subject, result: SweepResult) -> Chart:
-    traces, best = [], result.cells[0]
+    traces, best = [], result.best
     for shortcut, colour in zip(_values(result.cells, 2), figures.COLOURS, strict=False):
         cells = [cell for cell in result.cells if cell.axes[2] == shortcut]
         x, y = [cell.flops for cell in cells], [cell.valid for cell in cells]
@@ -124,6 +124,7 @@ def _cells(subject: Subject, result: SweepResult) -> Table:
         close = result.is_close(cell)
         role = _role(result, cell)
         badge = role or ("within noise" if close else "worse")
+        tone: Tone = "good" if role else "" if close else "bad"
         rows.append(
             [
                 *(formatting.count(float(value)) for value in (depth, width)),
@@ -133,7 +134,7 @@ def _cells(subject: Subject, result: SweepResult) -> Table:
                 formatting.count(cell.flops),
                 Item(formatting.duration(cell.seconds), cell.seconds),
                 formatting.count(cell.fit.number),
-                Item(badge=badge, tone="good" if role else "" if close else "bad"),
+                Item(badge=badge, tone=tone) if cell.ships else Item(badge="over a bound"),
                 Item(bundles(subject.board, cell)),
             ]
         )

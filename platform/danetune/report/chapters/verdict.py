@@ -19,6 +19,8 @@ def is_recommended(subject: Subject) -> bool:
 
 def headline(subject: Subject) -> str:
     status = subject.journal.info.status
+    if not subject.entries and status != "running" and subject.board.nearest():
+        return "No model is within the bounds"
     if not subject.entries:
         return "There is no model yet" if status == "running" else "This run gave no model"
     name = model_phrase(subject, subject.best)
