@@ -20,7 +20,8 @@ SIGNATURES = {
     "tune": lambda table=None, target=None, **settings: ...,
     "sweep": lambda table=None, target=None, **settings: ...,
     "resume": lambda run, *, budget=None, trials=None, depth=None, width=None, shortcut=None,
-        seeds=None, teacher=None, metric=None, address=None, quiet=False: ...,
+        seeds=None, max_size=None, max_latency=None, teacher=None, metric=None, address=None,
+        quiet=False: ...,
     "load": lambda path: ...,
     "Run": lambda path, teacher=None: ...,
     "Run.load": lambda self, name="best": ...,
@@ -50,14 +51,14 @@ TABLE = f"""{READING} data target task metric valid test holdout holdout_last ma
     quantiles exposure costs monotone"""
 JOB = """budget trials trials_per_family seeds asha refine families preset search_spaces set seed
     warm_start out resume log_to gpus_per_trial cpus_per_trial max_concurrent address
-    keep_training_data teacher"""
+    keep_training_data teacher max_size max_latency"""
 GRID = "depth width shortcut"
 # Each command's arguments, and its flags with underscores for hyphens.
 COMMANDS = {
     "tune": ("TABLE", f"{TABLE} {JOB} config month_first no_asha no_refine"),
     "sweep": ("TABLE", f"{TABLE} {JOB} {GRID} config month_first no_asha"),
-    "resume": ("RUN", f"budget trials address teacher metric seeds {GRID}"),
-    "export": ("RUN", "trial out table valid test"),
+    "resume": ("RUN", f"budget trials address teacher metric seeds {GRID} max_size max_latency"),
+    "export": ("RUN", "trial out table valid test max_size max_latency"),
     "predict": ("MODEL TABLE", f"{READING} month_first id explain out adverse threshold positive"),
     "evaluate": ("MODEL TABLE", f"{READING} month_first by csv metric threshold positive costs"),
     "inspect": ("TABLE", f"{TABLE} month_first seed"),

@@ -35,6 +35,8 @@ def resume(
     width: int | str | Sequence[int] | None = None,
     shortcut: str | Sequence[str] | None = None,
     seeds: int | None = None,
+    max_size: str | None = None,
+    max_latency: str | None = None,
     teacher: object = None,
     metric: object = None,
     address: str | None = None,
@@ -43,11 +45,13 @@ def resume(
     """Go on with a run: for the rest of its budget, for `budget` more, or to `trials` in all.
 
     `depth`, `width` and `shortcut` add to a sweep's grid, and `seeds` is its new total.
+    `max_size` and `max_latency` replace the run's bounds, and "none" removes one.
     A run that had a `teacher`, or a `metric` of the user's own, must be given it again.
     """
     grid = {"depth": depth, "width": width, "shortcut": shortcut, "seeds": seeds}
     changes = {"budget": budget, "trials": trials, "teacher": teacher, "address": address}
-    return resume_run(time.monotonic(), run, changes | grid | {"metric": metric}, quiet)
+    changes |= {"metric": metric, "max_size": max_size, "max_latency": max_latency}
+    return resume_run(time.monotonic(), run, changes | grid, quiet)
 
 
 def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:

@@ -157,6 +157,8 @@ def _recorded_bundle(folder: Folder, name: str) -> Bundle:
         raise InputError(f"{folder.location} has no model.")
     if name in board.short_of_time():
         raise InputError(f"{folder.location} has no model {name!r}: it had too little time.")
+    if name == BEST and board.nearest():
+        raise InputError(f"{folder.location} has no model that keeps {board.shipping.bounds}.")
     if name == BEST and name not in models:
         raise InputError(
             f"{folder.location} has no model to ship: only {listed(models)} gave a model, and "

@@ -73,6 +73,10 @@ TABLE = (
     Flag("monotone", "COL=+,COL=-", "The prediction only rises (+) or falls (-) with these.", True),
     Flag("seed", "N", "Seeds the splits, the search and the fits."),
 )
+BOUNDS = (
+    Flag("max_size", "20MB|none", "The most that all the files of a delivered bundle may take."),
+    Flag("max_latency", "5ms|none", "The most that one row may take: in Python, on one core."),
+)
 SEARCH = (
     Flag("config", "JOB.yaml", "These settings as YAML, for one table or many. Flags override it."),
     Flag("budget", "90s|10m|2h", "Wall-clock time, start to exit. 5m unless --trials is given."),
@@ -86,6 +90,7 @@ SEARCH = (
         "Follow the search with more folds, a distilled DANet and refits. Default: on.",
         spelling="--refine/--no-refine",
     ),
+    *BOUNDS,
     Flag("keep_training_data", None, "Let models/ hold training rows and rare levels."),
     Flag("teacher", "MODULE:CLASS", "A scikit-learn style estimator that teaches the DANet."),
     Flag("families", "NAMES", "Such as danet,xgboost,catboost,lightgbm, or all."),
@@ -112,6 +117,7 @@ GRID = (
 RESUME = (
     Flag("budget", "MORE", "Time for this command, in place of what the run has left."),
     Flag("trials", "TOTAL", "How many trials the run should have in all."),
+    *BOUNDS,
     Flag("teacher", "MODULE:CLASS", "The run's teacher, which must be named again."),
     Flag("metric", "MODULE:FUNCTION", "A metric of your own, which must be named again.", True),
     ADDRESS,

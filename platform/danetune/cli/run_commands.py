@@ -7,6 +7,7 @@ import typer
 
 from danetune.cli.arguments import RUN_ARGUMENT, TABLE_ARGUMENT, without_unset
 from danetune.cli.flags import (
+    BOUNDS,
     CLUSTER,
     GRID,
     MOVED,
@@ -51,7 +52,7 @@ def resume(context: typer.Context, run: Annotated[str, RUN_ARGUMENT], **flags: A
         resume_run(context.obj, run, without_unset(flags))
 
 
-@with_flags(Options=MOVED)
+@with_flags(Options=(*MOVED, *BOUNDS))
 def export(
     run: Annotated[str, RUN_ARGUMENT],
     trial: Annotated[int, typer.Option(metavar="N", help="A number in trials.csv or sweep.csv.")],

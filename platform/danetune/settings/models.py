@@ -27,12 +27,14 @@ from danetune.settings.values import (
     Costs,
     Directions,
     ImportName,
+    Latency,
     Levels,
     Location,
     Preset,
     Seconds,
     Share,
     Shortcut,
+    Size,
     Task,
     Tracker,
     Value,
@@ -182,6 +184,8 @@ class Settings(Frozen):
     asha: bool = True
     refine: bool = True
     keep_training_data: bool = False
+    max_size: Size = None
+    max_latency: Latency = None
     teacher: ImportName | None = None
     preset: Preset = "default"
     seed: NonNegativeInt = Field(default=0, lt=2**31)
