@@ -6,6 +6,7 @@ import numpy as np
 
 from danetune.api.prepare import search_options
 from danetune.families import find_family
+from danetune.runs.bounds import Bounds
 from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.placement import Node
 from danetune.scheduling.simulator.engine import Simulator
@@ -64,7 +65,8 @@ def simulated(
         for place, space in enumerate(problem.spaces)
     ]
     workloads = [Workload(problem, profiles, assumptions)] * tables
-    options = replace(search_options(settings), shipping=Shipping(frozenset(teacher_only)))
+    shipping = Shipping(frozenset(teacher_only), bounds=Bounds.of(settings))
+    options = replace(search_options(settings), shipping=shipping)
     nodes = nodes or [node(2)]
     return Simulator(workloads, nodes, budget, options, PolicyConfig(), assumptions).run()
 
