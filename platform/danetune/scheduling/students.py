@@ -17,6 +17,7 @@ from danetune.scheduling.config import PolicyConfig
 from danetune.scheduling.state import FamilySearch, TableState
 from danetune.search.spaces import Space
 from danetune.tables.dataset import ALL_ROWS
+from danetune.worker.narrowing import TOO_LARGE
 
 SEARCH_ROUND = 2
 
@@ -68,7 +69,9 @@ class StudentSearch:
         if state.rounds:
             return min(state.rounds) > self._last_round
         if not self.fills_budget:
-            return not state.students or state.latest_trial > state.students[-1]
+            # One that an earlier command's bounds refused has taught nothing.
+            trained = [n for n in state.students if TOO_LARGE not in state.fits[n].cause]
+            return not trained or state.latest_trial > trained[-1]
         earlier = filter(state.shipping.delivers, state.notable_fits)
         longest = max((fit.seconds for fit in earlier if fit.teachers), default=0)
         # A resumed run starts again only if it can train for longer than it has.

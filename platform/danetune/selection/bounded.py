@@ -65,7 +65,9 @@ class BoundedBlender:
             return sample.mean_loss(weights) - self._variance * removed
 
         penalties = (partial(_penalty, costs, room, price * self._variance) for price in _PRICES)
-        tried = (select(sample.predictions, sample.labels.weights, sample.loss, p) for p in penalties)
+        tried = (
+            select(sample.predictions, sample.labels.weights, sample.loss, p) for p in penalties
+        )
         chosen = np.flatnonzero(min(tried, key=expected_loss))
         weights = greedy_weights(sample.predictions[chosen], sample.labels, sample.loss)
         return self._filled(trimmed([bags[place] for place in chosen], weights), room)
@@ -85,7 +87,7 @@ class BoundedBlender:
         return max(float(weights @ alone) - sample.mean_loss(weights), 0.0)
 
     def _filled(self, blend: Blend, room: np.ndarray) -> Blend:
-        """Each step gives one member the further models that remove most variance for their cost."""
+        """Each step adds the models of one member that remove most variance for their cost."""
         filled = [(self._forms[bag.base.number][0], weight) for bag, weight in blend]
         while True:
             spare, steps = room - self._spent(filled), []

@@ -33,7 +33,9 @@ def widest_within(
         params = ladder[place]
         probe = replace(job, params=params, device="cpu", deadline=None, teacher=None, work=1)
         fitted = family.fit_to_end(probe)
-        return measure_model(job.fold.info, family, fitted.files, params, fitted.facts, bounds).alone
+        return measure_model(
+            job.fold.info, family, fitted.files, params, fitted.facts, bounds
+        ).alone
 
     def share(place: int) -> float:
         return float(bounds.shares(footprint(place)).max())
