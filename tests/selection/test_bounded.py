@@ -1,5 +1,7 @@
 """Selection within bounds, on made-up models whose footprints the test decides."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -55,7 +57,7 @@ def test_the_heavier_member_gets_the_room_and_each_ships_its_validated_model(sta
     assert list(rows) == ["ensemble", "lightgbm", "xgboost", "unbounded", "constant"]
     assert (rows["ensemble"]["bundle_bytes"], rows["ensemble"]["over"]) == (4100, "")
     assert not rows["unbounded"]["ships"]
-    assert rows["unbounded"]["over"].startswith(("10.1kB, over --max-size", "10.1ms, over"))
+    assert re.fullmatch(r"10\.[12](kB|ms), over --max-\w+ 4\.2\1", rows["unbounded"]["over"])
     assert "Unbounded, the best model of the same fits" in list(cost_of_bounds(board))[-1]
 
 
@@ -110,7 +112,8 @@ def test_a_family_ships_its_best_within_the_bounds_or_is_listed_with_the_reason(
 def test_a_bundle_that_is_measured_as_over_gives_way_to_a_smaller_one(staged):
     run = with_two_bags(staged(max_latency="6.2ms"))
     board = run.board()
-    assert len((first := board.ensemble()).members) == 6
+    first = board.ensemble()
+    assert len(first.members) == 6
     run.journal.commit_footprint(first.key, Footprint(bytes=1, seconds=0.009))
     assert len(board.ensemble().members) == 4
     assert run.board().ensemble().key == board.ensemble().key

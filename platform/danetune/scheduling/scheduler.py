@@ -33,7 +33,7 @@ from danetune.scheduling.placement import (
 from danetune.scheduling.policy import Decision, next_fits, ranked
 from danetune.scheduling.pools import Pools
 from danetune.scheduling.state import FamilySearch, FitKey, RunState, TableState
-from danetune.scheduling.students import SEARCH_ROUND, StudentSearch, narrower
+from danetune.scheduling.students import SEARCH_ROUND, StudentSearch, smaller_nets
 from danetune.search.problem import Problem, SearchOptions
 from danetune.search.spaces import Space
 from danetune.search.tpe import TPESampler
@@ -370,7 +370,7 @@ def _with_bounds(task: FitTask, table: TableState, students: StudentSearch | Non
     if fit.checkpoint or fit.narrowed_from or not (fit.kind == "student" or is_last):
         return task
     space = (fit.kind == "student" and search.space.students) or search.space
-    return replace(task, narrower=tuple(narrower(space, fit.params)))
+    return replace(task, narrower=tuple(smaller_nets(space, fit.params)))
 
 
 def _explanation(chosen: Decision, runner_up: Decision | None, time_left: float) -> str:

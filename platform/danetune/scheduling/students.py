@@ -215,11 +215,17 @@ class StudentSearch:
             encoder = max(direct.model.bytes - family.weight_bytes(direct.params, table), 0)
         # A bundle holds the model twice, once as ONNX. No net is narrowed below its recipe.
         most = max(limit / 2 - encoder, family.weight_bytes(self._recipe, table))
-        ladder = [params, *narrower(self.space, params)]
+        ladder = [params, *_narrower(self.space, params)]
         return next((own for own in ladder if family.weight_bytes(own, table) <= most), ladder[-1])
 
 
-def narrower(space: Space, params: Params) -> Iterator[Params]:
+def smaller_nets(space: Space, params: Params) -> Iterator[Params]:
+    """Ever narrower. Each time the weights halve, so does the encoder, which may be the larger."""
+    for step, smaller in enumerate(_narrower(space, params), 1):
+        yield space.overridden(space.family.scale_encoder(smaller, 0.5 ** (step // 3)))
+
+
+def _narrower(space: Space, params: Params) -> Iterator[Params]:
     """Each has about 0.8 times the weights of the last, for as long as --set allows.
 
     Layers of few units are rounded back to their size, and so take larger steps.

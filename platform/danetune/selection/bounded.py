@@ -14,7 +14,7 @@ from danetune.selection.greedy import greedy_weights, select
 
 # Selection is run once for each of these prices of a whole bound, in units of one model's variance.
 # At 0 the best models come first whatever they cost, and higher prices favour cheap ones.
-_PRICES = (0.0, 0.15, 0.6)
+_PRICES = (0.0, 0.5, 2.0)
 # A refit has learned from every fold's rows, which is worth about a mean of so many folds' models.
 _REFIT_FOLDS = 2.5
 
@@ -124,7 +124,10 @@ def _variance_removed(bag: Bag, weight: float) -> float:
 
 
 def _penalty(costs: np.ndarray, room: np.ndarray, price: float, picks: Sequence[int]) -> np.ndarray:
-    """Picking a member again is free. A new one pays, and must fit in the room that is left."""
+    """Picking a member again is free. A new one must fit in the room that is left, and pays in
+    proportion to the weight that this step gives it.
+    """
+    price /= len(picks) + 1
     is_member = np.isin(np.arange(len(costs)), picks)
     fits = (costs[is_member].sum(axis=0) + costs <= room).all(axis=1)
     return np.where(is_member, 0, np.where(fits, price * costs.max(axis=1), np.inf))

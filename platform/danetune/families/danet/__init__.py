@@ -64,6 +64,7 @@ FAMILY = Family(
     cpu_memory=partial(_memory, gpu=False),
     scale_budget=DANetParams.scale_budget,
     scale_size=DANetParams.scale_size,
+    scale_encoder=DANetParams.scale_encoder,
     weight_bytes=_weight_bytes,
     refits=True,
     net=True,

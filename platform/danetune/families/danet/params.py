@@ -10,6 +10,8 @@ from danetune.families.neural.params import NetParams, Rule
 from danetune.features.link import LinkChoice
 from danetune.settings import Value
 
+_FEWEST_PIECES = 8
+
 
 class DANetParams(Sizes, NetParams):
     depth: int = Field(default=4, ge=2, multiple_of=2)
@@ -38,6 +40,14 @@ class DANetParams(Sizes, NetParams):
         sizes = cls.model_validate(config).model_dump(include=names)
         scaled = {name: 8 * round(size * factor**0.5 / 8) or size for name, size in sizes.items()}
         return {**config, **scaled}
+
+    @classmethod
+    def scale_encoder(cls, config: Mapping[str, Value], factor: float) -> dict[str, Value]:
+        """A configuration with about `factor` times the knots, embeddings and pairs."""
+        params = cls.model_validate(config)
+        scaled = {name: int(factor * getattr(params, name)) for name in ("embedding", "pairs")}
+        pieces = max(int(factor * params.pieces), min(params.pieces, _FEWEST_PIECES))
+        return {**config, **scaled, "pieces": pieces}
 
     def architecture(self, inputs: int, outputs: int) -> Architecture:
         sizes = self.model_dump(include=set(Architecture.model_fields))
