@@ -245,6 +245,7 @@ class Family:
         contribution to the ensemble is known.
     scale_budget: changes a configuration to take about `factor` times the work.
     scale_size: changes a configuration to have about `factor` times the weights.
+    scale_encoder: the same for what its encoder stores.
     weight_bytes: at most how many bytes a configuration's weights take in a saved model.
     refits: whether it obeys a job's `keeps_last` and `work`, and reports the fact `best_work`.
     net: whether the shared neural trainer fits it. If so, its learning-rate schedule adapts to the
@@ -270,6 +271,7 @@ class Family:
     time_weight: float = 1.0
     scale_budget: Callable[[Params, float], Params] = lambda params, _: params
     scale_size: Callable[[Params, float], Params] = lambda params, _: params
+    scale_encoder: Callable[[Params, float], Params] = lambda params, _: params
     weight_bytes: Callable[[Params, TableInfo], int] = lambda *_: 0
     refits: bool = False
     net: bool = False
