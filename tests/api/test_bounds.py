@@ -10,10 +10,9 @@ import pytest
 
 import danetune
 from danetune.errors import InputError
-from danetune.export import measuring
 from danetune.runs.bounds import Bounds
 from danetune.settings import Settings, make_settings
-from danetune.worker import latency
+from danetune.worker import footprints, latency
 from support.records import journal_of, page_of
 from support.runs import command, make_run, mixed_frame, saved
 from support.scheduled_runs import scheduled_run
@@ -119,21 +118,19 @@ def test_a_report_rebuilds_the_same_models_without_timing_them_again(run, capfd,
     before, board = manifests(run), listed(run)
     assert (board.latency_ms[board.ships] > 0).all()
     shutil.rmtree(run / "models")
-    for name in ("measure_bundle", "measure_model"):
-        monkeypatch.delattr(measuring, name)
+    monkeypatch.delattr(footprints, "latencies")
     assert command(capfd, "report", run).status == 0
     assert manifests(run) == before
     pd.testing.assert_frame_equal(listed(run), board)
 
 
 def test_a_bundle_that_proves_slower_than_its_members_said_is_not_written(run, monkeypatch):
-    def slow_if_blended(table, manifest, files, bounds):
-        footprint = measure(table, manifest, files, bounds)
-        return footprint.model_copy(update={"seconds": 0.6 * len(manifest.members)})
+    def slow_if_blended(table, *bundles):
+        """A worker's figures come from two bundles, and the driver's from one."""
+        return [0.01, 0.02] if bundles[1:] else [0.6 * len(bundles[0][0].members)]
 
     assert len(json.loads(manifests(run)["best"])["members"]) > 1
-    measure = measuring.measure_bundle
-    monkeypatch.setattr(measuring, "measure_bundle", slow_if_blended)
+    monkeypatch.setattr(footprints, "latencies", slow_if_blended)
     danetune.resume(run, max_latency="1s", quiet=True)
     assert len(json.loads(manifests(run)["best"])["members"]) == 1
 

@@ -37,7 +37,10 @@ def export(run: str, trial: int, out: str, flags: dict[str, object]) -> None:
         manifest, files = refit_trial(journal, trial, tables, calibrated=True)
     if bounds:
         recorded = Footprints(journal, bounds).measured([(fit, 1.0)]) if kept else None
-        footprint = recorded or measure_bundle(journal.table, *with_graph(manifest, files), bounds)
+        timed = bool(bounds.max_latency) and not recorded
+        footprint = measure_bundle(journal.table, *with_graph(manifest, files), timed=timed)
+        if recorded:
+            footprint = footprint.model_copy(update={"seconds": recorded.seconds})
         if excess := bounds.excess(footprint):
             raise InputError(
                 f"Trial {trial} takes {excess}, so it was not written. To export it all the same, "

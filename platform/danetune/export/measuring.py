@@ -1,16 +1,20 @@
 """Under bounds, measure each bundle before it is delivered, and record the result."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from statistics import median
 
 from danetune.bundles.manifest import Manifest
 from danetune.families import find_family
 from danetune.families.contract import Files
+from danetune.runs.bounds import Footprint
 from danetune.runs.retention import kept_keys
 from danetune.selection.entries import Ensemble, Leader
 from danetune.selection.leaderboard import Leaderboard
 from danetune.worker.footprints import measure_bundle, measure_model
+
+# A manifest, and all of its bundle's files by path.
+_Contents = tuple[Manifest, Files]
 
 # To time a family's first bundle, the driver must import its library.
 _IMPORT_SECONDS = 2.0
@@ -43,22 +47,36 @@ class Measurer:
                     serving = serving.model_copy(update={"alone": alone})
                 journal.amend(fit.replace(model=model.model_copy(update={"serving": serving})))
 
-    def settle(self, bundle: Callable[[Leader | Ensemble], tuple[Manifest, Files]]) -> None:
-        """A bundle that proves to be over a bound changes the selection, which is then measured.
+    def settle(
+        self, bundle: Callable[[Leader | Ensemble], _Contents], written: Mapping[str, str]
+    ) -> dict[str, _Contents]:
+        """The bundles to write, by key. `written` has the key of each that `models/` holds.
 
+        One that proves to be over a bound changes the selection, which is then measured in turn.
         If nothing can ship, the nearest model is measured, so that a bound of its figure admits it.
         """
-        board = self._board
+        board, bundles = self._board, dict[str, _Contents]()
         while self._bounds:
-            entries = filter(None, board.models().values() or [board.nearest()])
-            entry = next((e for e in entries if not board.footprints.measured(e.members)), None)
-            if entry is None:
-                return
-            (manifest, files), began = bundle(entry), time.monotonic()
-            footprint = measure_bundle(self._journal.table, manifest, files, self._bounds)
-            self._journal.commit_footprint(entry.key, footprint)
-            self._loaded |= {fit.family for fit, _ in entry.members}
-            self.seconds.append(time.monotonic() - began)
+            due = [e for name, e in board.models().items() if written.get(name) != e.key]
+            nearest = board.nearest()
+            due += [nearest] if nearest and not board.footprints.measured(nearest.members) else []
+            if (entry := next((e for e in due if e.key not in bundles), None)) is None:
+                break
+            bundles[entry.key] = bundle(entry)
+            self._measure(entry, *bundles[entry.key])
+        return bundles
+
+    def _measure(self, entry: Leader | Ensemble, manifest: Manifest, files: Files) -> None:
+        """A bundle is timed only once, so that its records always select the same models."""
+        began, journal = time.monotonic(), self._journal
+        recorded = journal.footprints.get(entry.key, Footprint())
+        timed = bool(self._bounds.max_latency) and recorded.seconds is None
+        found = measure_bundle(journal.table, manifest, files, timed=timed)
+        footprint = Footprint(bytes=found.bytes, seconds=recorded.seconds or found.seconds)
+        if footprint != recorded:
+            journal.commit_footprint(entry.key, footprint)
+        self._loaded |= {fit.family for fit, _ in entry.members if timed}
+        self.seconds.append(time.monotonic() - began)
 
     @property
     def usual_seconds(self) -> float:

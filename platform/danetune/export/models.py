@@ -41,8 +41,7 @@ class ModelWriter:
 
     def write(self) -> bool:
         """Returns whether anything changed."""
-        bundles: dict[str, tuple[Manifest, Files]] = {}
-        self.measurer.settle(lambda entry: bundles.setdefault(entry.key, self._bundle(entry)))
+        bundles = self.measurer.settle(self._bundle, self._keys)
         named, changed = self._board.models(), False
         for name, entry in named.items():
             if self._keys.get(name) != (key := entry.key):

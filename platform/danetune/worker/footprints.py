@@ -21,9 +21,9 @@ from danetune.worker.latency import latencies
 _MIN_MEMBER_SHARE = 0.25
 
 
-def measure_bundle(table: TableInfo, manifest: Manifest, files: Files, bounds: Bounds) -> Footprint:
-    """`files` is by path. It is timed only if its latency is bounded."""
-    seconds = latencies(table, by_member(manifest, files))[0] if bounds.max_latency else None
+def measure_bundle(table: TableInfo, manifest: Manifest, files: Files, *, timed: bool) -> Footprint:
+    """`files` is by path."""
+    seconds = latencies(table, by_member(manifest, files))[0] if timed else None
     return Footprint(bytes=_written_bytes(manifest, files), seconds=seconds)
 
 
