@@ -28,6 +28,8 @@ MARGIN = 1.2
 # Other work can only slow a round, so the lowest of their medians counts. A slow model gets fewer.
 _ROUNDS, _CALLS, _ENOUGH_SECONDS = 3, 9, 0.3
 _WARM_UP_CALLS = 2
+# Each call has a row of its own: a repeated one would find its paths through the trees in cache.
+_ROWS = _WARM_UP_CALLS + _ROUNDS * _CALLS
 # For a run that was not bounded, and so has not measured its texts.
 _TEXT_LENGTH = 200
 _SAMPLED_SHARDS = 3
@@ -55,8 +57,10 @@ def latencies(table: TableInfo, *bundles: Bundle) -> list[float]:
         for model in models:
             _median_seconds(model, rows[:_WARM_UP_CALLS])
         rounds: list[list[float]] = []
-        while len(rounds) < _ROUNDS and _CALLS * np.sum(rounds) < _ENOUGH_SECONDS:
-            rounds.append([_median_seconds(model, rows) for model in models])
+        for start in range(_WARM_UP_CALLS, _ROWS, _CALLS):
+            rounds.append([_median_seconds(model, rows[start:][:_CALLS]) for model in models])
+            if _CALLS * np.sum(rounds) > _ENOUGH_SECONDS:
+                break
     return [MARGIN * min(own) for own in zip(*rounds, strict=True)]
 
 
@@ -85,7 +89,7 @@ def _rows(table: TableInfo, bundle: Bundle) -> list[Row]:
     schema = table.features
     background = read_background(schema, schema.names())
     assert background is not None
-    typed = background.take(np.arange(_CALLS) % len(background))
+    typed = background.take(np.arange(_ROWS) % len(background))
     cells = {c.name: [_cell(c, v) for v in typed[c.name].to_pylist()] for c in schema.columns}
     if names := schema.names("text"):
         made = make_check_inputs(schema, Scorer(*bundle).encoders)[1]
@@ -93,9 +97,9 @@ def _rows(table: TableInfo, bundle: Bundle) -> list[Row]:
             # The later rows hold edge cases.
             words = " ".join(made[name][: len(made[name]) // 2, 0])
             length = table.text_lengths.get(name, _TEXT_LENGTH)
-            words *= math.ceil(_CALLS * length / len(words))
-            cells[name] = [words[row * length : (row + 1) * length] for row in range(_CALLS)]
-    return [{name: own[row] for name, own in cells.items()} for row in range(_CALLS)]
+            words *= math.ceil(_ROWS * length / len(words))
+            cells[name] = [words[row * length : (row + 1) * length] for row in range(_ROWS)]
+    return [{name: own[row] for name, own in cells.items()} for row in range(_ROWS)]
 
 
 def _cell(column: Column, value: float | str) -> object:
