@@ -23,6 +23,9 @@ SIGNATURES = {
         seeds=None, max_size=None, max_latency=None, teacher=None, metric=None, address=None,
         quiet=False: ...,
     "load": lambda path: ...,
+    "drift": lambda model, table, **reading: ...,
+    "compare": lambda first, second, table, *, metric=None, positive=None, costs=None,
+        **reading: ...,
     "Run": lambda path, teacher=None: ...,
     "Run.load": lambda self, name="best": ...,
     "Run.refit": lambda self, trial, table=None, valid=None, test=None: ...,
@@ -61,6 +64,8 @@ COMMANDS = {
     "export": ("RUN", "trial out table valid test max_size max_latency"),
     "predict": ("MODEL TABLE", f"{READING} month_first id explain out adverse threshold positive"),
     "evaluate": ("MODEL TABLE", f"{READING} month_first by csv metric threshold positive costs"),
+    "drift": ("MODEL TABLE", f"{READING} month_first csv check"),
+    "compare": ("MODEL MODEL TABLE", f"{READING} month_first csv metric positive costs"),
     "inspect": ("TABLE", f"{TABLE} month_first seed"),
     "report": ("RUN", ""),
 }
