@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,11 +15,18 @@ from danetune.families.contract import Family, Files, Params
 from danetune.features.graph import OnnxExportError
 from danetune.runs.bounds import Bounds, Footprint, Serving
 from danetune.storage import Folder
-from danetune.tables.dataset import TableInfo
-from danetune.worker.latency import latencies
+from danetune.tables.dataset import Dataset, TableInfo
+from danetune.worker.latency import latencies, text_lengths
 
 # The difference of two timings is noisy, so a member counts at least this share of its bundle's.
 _MIN_MEMBER_SHARE = 0.25
+
+
+def ready_to_measure(dataset: Dataset) -> Dataset:
+    """With what a measurement needs to know of the table's rows."""
+    summaries = dataset.summaries.to_bytes() if dataset.summaries else b""
+    facts = {"text_lengths": text_lengths(dataset), "summary_bytes": len(summaries)}
+    return replace(dataset, info=dataset.info.model_copy(update=facts))
 
 
 def measure_bundle(table: TableInfo, manifest: Manifest, files: Files, *, timed: bool) -> Footprint:
@@ -39,8 +47,8 @@ def measure_model(
     member = Member(predictor=family.name, files=checksums(files), params=params, facts=facts)
     single = _manifest(table, member)
     double = _manifest(table, *[member.model_copy(update={"weight": 0.5})] * 2)
-    plain = _written_bytes(single, {}) + sum(map(len, files.values()))
-    added = plain + _written_bytes(double, {}) - 2 * _written_bytes(single, {})
+    own, listing = sum(map(len, files.values())), _written_bytes(single, {})
+    plain, added = own + listing + table.summary_bytes, own + _written_bytes(double, {}) - listing
     alone = part = rest = None
     if bounds.max_latency:
         alone, twice = latencies(table, (single, [files]), (double, [files, files]))

@@ -5,7 +5,6 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from statistics import median
 
 import numpy as np
@@ -35,14 +34,13 @@ _TEXT_LENGTH = 200
 _SAMPLED_SHARDS = 3
 
 
-def with_text_lengths(dataset: Dataset) -> Dataset:
+def text_lengths(dataset: Dataset) -> dict[str, int]:
     """A text's latency grows with its length, which the background rows do not show."""
     if not (names := dataset.info.features.names("text")):
-        return dataset
+        return {}
     shards = dataset.shards[:: math.ceil(len(dataset.shards) / _SAMPLED_SHARDS)]
     texts = pa.concat_tables(shard().select(names) for shard in shards)
-    lengths = {name: round(np.median(pc.utf8_length(texts[name]).to_numpy())) for name in names}
-    return replace(dataset, info=dataset.info.model_copy(update={"text_lengths": lengths}))
+    return {name: round(np.median(pc.utf8_length(texts[name]).to_numpy())) for name in names}
 
 
 def latencies(table: TableInfo, *bundles: Bundle) -> list[float]:
