@@ -23,7 +23,7 @@ from danetune.settings import Settings, TableSettings
 from danetune.storage import Folder
 from danetune.tables.dataset import Dataset, TableInfo
 from danetune.tables.prepare import prepare
-from danetune.worker.latency import with_text_lengths
+from danetune.worker.footprints import ready_to_measure
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ def prepare_table(
     source, hint = check_metric(table), task_hint(table.asked_metric)
     dataset = prepare(table, seed=settings.seed, task_hint=hint, legacy=legacy, earlier=earlier)
     dataset, metric = choose_metric(table, dataset, source)
-    if settings.max_latency:
-        dataset = with_text_lengths(dataset)
+    if settings.max_size or settings.max_latency:
+        dataset = ready_to_measure(dataset)
     info, task = dataset.info, dataset.info.target.task
 
     able = [family for family in families if task in family.tasks]

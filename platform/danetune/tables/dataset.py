@@ -57,7 +57,8 @@ class TableInfo(Frozen):
     With `tiny_holdout`, steps and models are selected by a smooth loss, and not by the metric.
     `fold_columns` is empty unless the table was screened. It then has, for each fold and last for
     ALL_ROWS, the indices of the features that a model may read.
-    `text_lengths` has each text column's median length, if the run's latency is bounded.
+    Under bounds, `text_lengths` has each text column's median length, and `summary_bytes` the size
+    of the summaries that every bundle holds.
     """
 
     name: str
@@ -77,6 +78,7 @@ class TableInfo(Frozen):
     fold_columns: tuple[tuple[int, ...], ...] = ()
     metric_check: MetricCheck | None = None
     text_lengths: dict[str, int] = {}
+    summary_bytes: int = 0
 
     def of_fold(self, fold: int) -> "TableInfo":
         """With only the features that a model of this fold may read."""
