@@ -85,7 +85,6 @@ def test_a_resume_sets_a_bound_that_holds_to_the_byte_and_can_lift_it(run, capfd
     before, bound = manifests(run), sizes(run)["danet"] - 1
     said = command(capfd, "resume", run, "--max-size", f"{bound}B")
     assert said.status == 0, said.err
-    assert "No danet model is within the bounds" in said.out or sizes(run)["danet"] <= bound
     assert max(sizes(run).values()) <= bound
     board = listed(run)
     assert board.bundle_bytes.iloc[0] == sizes(run)["best"]

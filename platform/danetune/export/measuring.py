@@ -38,7 +38,7 @@ class Measurer:
         for fit in list(journal.fits.values()):
             if not (fit.model and fit.model.key in keys and self._board.shipping.ships(fit.family)):
                 continue
-            if not self._bounds.can_judge((model := fit.model).serving and model.serving.alone):
+            if not ((model := fit.model).serving and self._bounds.can_judge(model.served.alone)):
                 saved = find_family(fit.family), journal.files(model), fit.params, model.facts
                 serving = measure_model(journal.table, *saved, self._bounds)
                 if model.serving:

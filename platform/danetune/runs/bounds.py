@@ -77,9 +77,9 @@ class Bounds(Frozen):
     def admit(self, footprint: Footprint) -> bool:
         return not self or bool(self.shares(footprint).max() <= 1)
 
-    def can_judge(self, footprint: Footprint | None) -> bool:
+    def can_judge(self, footprint: Footprint) -> bool:
         """Whether it has every figure that is bounded."""
-        return footprint is not None and not (self.max_latency and footprint.seconds is None)
+        return not (self.max_latency and footprint.seconds is None)
 
     def excess(self, footprint: Footprint) -> str:
         """Each figure that is over its bound, as a phrase. Empty if there is none."""

@@ -1,14 +1,12 @@
 """The footprint of whatever a run could deliver, from its records."""
 
-from collections.abc import Sequence
-
 from danetune.runs.bounds import Bounds, Footprint
 from danetune.runs.journal import Journal
 from danetune.runs.records import Fit
 from danetune.selection.bags import model_of
 from danetune.selection.entries import members_key
 
-Members = Sequence[tuple[Fit, float]]
+Members = list[tuple[Fit, float]]
 
 
 class Footprints:
@@ -19,7 +17,7 @@ class Footprints:
 
     def measured(self, members: Members) -> Footprint | None:
         found = self._journal.footprints.get(members_key(members))
-        return found if self.bounds.can_judge(found) else None
+        return found if found and self.bounds.can_judge(found) else None
 
     def of(self, members: Members) -> Footprint:
         served = [model_of(fit).served for fit, _ in members]

@@ -89,7 +89,7 @@ class Leaderboard:
             for fit in [bag.base for bag in bags if journal.table.tiny_holdout] + fits
             if fit.number not in untrained and (fit.number in kept or not fit.ended)
         ]
-        for fit in sorted(candidates, key=lambda fit: not admits(refits.get(fit.number, fit))):
+        for fit in sorted(candidates, key=lambda fit: not (fit.number in refits or admits(fit))):
             leading.setdefault(fit.family, fit)
         usable = [f for f in fits if f.number in kept and f.number not in untrained and admits(f)]
         for name, fit in leading.items():

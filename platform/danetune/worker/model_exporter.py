@@ -111,8 +111,8 @@ class ModelExporter:
         rate = _TIMED_ROWS / max(time.monotonic() - loaded, 1e-9)
         size, serving = sum(map(len, fitted.files.values())), None
         if self._bounds:
-            saved = self._family, fitted.files, self._job.params, fitted.facts
-            serving = measure_model(fold.info, *saved, self._bounds)
+            member = self._family, fitted.files, self._job.params, fitted.facts
+            serving = measure_model(fold.info, *member, self._bounds)
         scoring_seconds = fold.info.test_rows / rate
         self._costs.append(
             _ExportCost(step.work, size, time.monotonic() - began + scoring_seconds, rate)
