@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from danetune.export.models import ModelWriter
@@ -107,10 +108,10 @@ class Publisher:
         """
         began, tables, earlier = time.monotonic(), len(self._stale), len(self._onnx_seconds)
         before = [writer.written for writer in self._writers]
-        counts = [len(measurer.seconds) for measurer in self._measurers]
+        measured = self._measuring_seconds()
         yield
-        measured = [(m, m.seconds[n:]) for m, n in zip(self._measurers, counts, strict=True)]
-        began += sum(sum(seconds) for _, seconds in measured)
+        measuring, importing = self._measuring_seconds() - measured
+        began += measuring + importing
         took, exports = time.monotonic() - began, self._onnx_seconds[earlier:]
         new = sum(len(w.written - old) for w, old in zip(self._writers, before, strict=True))
         self._model_seconds = max(self._model_seconds, (took - sum(exports)) / max(new, tables, 1))
@@ -122,5 +123,8 @@ class Publisher:
         }
         # Imports happen once, and a pause in proportion to them would leave the folder stale.
         imports = exports[0] if exports and not earlier else 0.0
-        took += sum(measurer.usual_seconds * len(seconds) for measurer, seconds in measured)
-        self._next_at = began + imports + max((took - imports) / _BUSY_SHARE, 1.0)
+        self._next_at = began + imports + max((took + measuring - imports) / _BUSY_SHARE, 1.0)
+
+    def _measuring_seconds(self) -> np.ndarray:
+        """So far: without imports, and with them."""
+        return np.asarray(np.sum([(m.seconds, m.import_seconds) for m in self._measurers], axis=0))

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from statistics import median
 
 from danetune.bundles.manifest import Manifest
 from danetune.families import find_family
@@ -18,15 +17,21 @@ _Contents = tuple[Manifest, Files]
 
 # To time a family's first bundle, the driver must import its library.
 _IMPORT_SECONDS = 2.0
+# Of so many of the latest measurements, the quickest is like a single model's, and the slowest like
+# the ensemble's.
+_REMEMBERED = 6
 
 
 class Measurer:
-    """`seconds` has the duration of every measurement so far."""
+    """`import_seconds` is the time so far of the measurements that were a family's first, and
+    `seconds` that of the others.
+    """
 
     def __init__(self, board: Leaderboard) -> None:
         self._board, self._journal, self._bounds = board, board.journal, board.shipping.bounds
         self._loaded: set[str] = set()
-        self.seconds: list[float] = []
+        self._durations: list[float] = []
+        self.seconds = self.import_seconds = 0.0
 
     def measure_store(self) -> None:
         """The models that were fitted before a bound was set. A worker measures all others."""
@@ -75,16 +80,17 @@ class Measurer:
         footprint = Footprint(bytes=found.bytes, seconds=recorded.seconds or found.seconds)
         if footprint != recorded:
             journal.commit_footprint(entry.key, footprint)
-        self._loaded |= {fit.family for fit, _ in entry.members if timed}
-        self.seconds.append(time.monotonic() - began)
-
-    @property
-    def usual_seconds(self) -> float:
-        """For one bundle, once its libraries are imported."""
-        return median(self.seconds[1:] or [0.0])
+        took = time.monotonic() - began
+        if new := {fit.family for fit, _ in entry.members if timed} - self._loaded:
+            self._loaded |= new
+            self.import_seconds += took
+        else:
+            self._durations.append(took)
+            self.seconds += took
 
     def expected_seconds(self, families: set[str]) -> float:
         """If each of these has a new best model, and the ensemble takes two tries."""
         new = any(map(self._board.shipping.ships, families - self._loaded))
         imports = _IMPORT_SECONDS * bool(new and self._bounds.max_latency)
-        return imports + self.usual_seconds * (len(families) + 2)
+        latest = self._durations[-_REMEMBERED:] or [0.0]
+        return imports + min(latest) * len(families) + 2 * max(latest)
