@@ -213,6 +213,9 @@ def _import_libraries(task: FitTask) -> None:
     if task.family.package:
         with suppress(Exception):
             import_module(task.family.package)
+    if task.bounds and task.family.graph:
+        with suppress(Exception):
+            import_module("danetune.bundles.graph")
 
 
 def _make_job(task: FitTask, fold: Fold, device: str, sender: _Sender) -> FitJob:
