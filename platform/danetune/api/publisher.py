@@ -48,7 +48,7 @@ class Publisher:
         exports = sum(family in self._onnx_families for _, family in self._active)
         export = self._onnx_seconds[-1] if self._onnx_seconds else _FIRST_ONNX_SECONDS
         measuring = sum(
-            measurer.expected_seconds({family for table, family in self._active if table == place})
+            measurer.expected_seconds(sum(table == place for table, _ in self._active))
             for place, measurer in enumerate(self._measurers)
         )
         return self._model_seconds * (len(self._active) + 1) + exports * export + measuring
@@ -104,7 +104,7 @@ class Publisher:
     def _timed(self) -> Iterator[None]:
         """ONNX exports are timed apart, or their cost would be reserved for every family.
 
-        So are measurements, whose first ones import libraries.
+        So are measurements under bounds, and the imports that they need.
         """
         began, tables, earlier = time.monotonic(), len(self._stale), len(self._onnx_seconds)
         before = [writer.written for writer in self._writers]
@@ -126,5 +126,5 @@ class Publisher:
         self._next_at = began + imports + max((took + measuring - imports) / _BUSY_SHARE, 1.0)
 
     def _measuring_seconds(self) -> np.ndarray:
-        """So far: without imports, and with them."""
+        """So far: on measuring, and on imports."""
         return np.asarray(np.sum([(m.seconds, m.import_seconds) for m in self._measurers], axis=0))

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib import import_module
 
 from danetune.bundles.manifest import Manifest
 from danetune.families import find_family
@@ -15,21 +17,19 @@ from danetune.worker.footprints import measure_bundle, measure_model
 # A manifest, and all of its bundle's files by path.
 _Contents = tuple[Manifest, Files]
 
-# To time a family's first bundle, the driver must import its library.
-_IMPORT_SECONDS = 2.0
+# At least this is expected for timing an ensemble. The time that is kept for the run's end must not
+# jump when a first or larger one comes, or a fit that was planned up to that end would be killed.
+_TIMING_SECONDS = 0.6
 # Of so many of the latest measurements, the quickest is like a single model's, and the slowest like
 # the ensemble's.
 _REMEMBERED = 6
 
 
 class Measurer:
-    """`import_seconds` is the time so far of the measurements that were a family's first, and
-    `seconds` that of the others.
-    """
+    """`seconds` is the time spent so far on measuring, and `import_seconds` that on libraries."""
 
     def __init__(self, board: Leaderboard) -> None:
         self._board, self._journal, self._bounds = board, board.journal, board.shipping.bounds
-        self._loaded: set[str] = set()
         self._durations: list[float] = []
         self.seconds = self.import_seconds = 0.0
 
@@ -73,24 +73,30 @@ class Measurer:
 
     def _measure(self, entry: Leader | Ensemble, manifest: Manifest, files: Files) -> None:
         """A bundle is timed only once, so that its records always select the same models."""
-        began, journal = time.monotonic(), self._journal
+        journal = self._journal
         recorded = journal.footprints.get(entry.key, Footprint())
-        timed = bool(self._bounds.max_latency) and recorded.seconds is None
+        if timed := bool(self._bounds.max_latency) and recorded.seconds is None:
+            self._import_libraries()
+        began = time.monotonic()
         found = measure_bundle(journal.table, manifest, files, timed=timed)
         footprint = Footprint(bytes=found.bytes, seconds=recorded.seconds or found.seconds)
         if footprint != recorded:
             journal.commit_footprint(entry.key, footprint)
-        took = time.monotonic() - began
-        if new := {fit.family for fit, _ in entry.members if timed} - self._loaded:
-            self._loaded |= new
-            self.import_seconds += took
-        else:
-            self._durations.append(took)
-            self.seconds += took
+        self._durations.append(time.monotonic() - began)
+        self.seconds += self._durations[-1]
 
-    def expected_seconds(self, families: set[str]) -> float:
-        """If each of these has a new best model, and the ensemble takes two tries."""
-        new = any(map(self._board.shipping.ships, families - self._loaded))
-        imports = _IMPORT_SECONDS * bool(new and self._bounds.max_latency)
+    def _import_libraries(self) -> None:
+        """Those of every family so far, so that the run's end need not wait for one."""
+        began = time.monotonic()
+        for name in {fit.family for fit in self._journal.fits.values()}:
+            if self._board.shipping.ships(name) and (package := find_family(name).package):
+                # A family whose library is missing has no model to time.
+                with suppress(Exception):
+                    import_module(package)
+        self.import_seconds += time.monotonic() - began
+
+    def expected_seconds(self, families: int) -> float:
+        """If so many have a new best model, and the ensemble takes two tries."""
         latest = self._durations[-_REMEMBERED:] or [0.0]
-        return imports + min(latest) * len(families) + 2 * max(latest)
+        ensemble = max(*latest, _TIMING_SECONDS * bool(self._bounds.max_latency))
+        return min(latest) * families + 2 * ensemble

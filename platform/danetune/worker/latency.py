@@ -21,8 +21,7 @@ from danetune.tables.schema import NO_HOURS, NO_ZONE, Column
 
 Row = Mapping[str, object]
 
-# Every latency is recorded with this margin: the same bundle on the same machine is timed up to
-# about a tenth slower in another process, or at another hour.
+# Every latency is recorded with this margin, for other rows, another process and another hour.
 MARGIN = 1.2
 # Other work can only slow a round, so the lowest of their medians counts. A slow model gets fewer.
 _ROUNDS, _CALLS, _ENOUGH_SECONDS = 3, 9, 0.3
