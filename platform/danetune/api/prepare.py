@@ -27,6 +27,7 @@ from danetune.storage import Folder
 from danetune.tables.cautions import REUSED_ROWS, Caution
 from danetune.tables.dataset import FOLD, TEST, TIME, Dataset, TableInfo
 from danetune.tables.prepare import prepare
+from danetune.worker.footprints import ready_to_measure
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def prepare_table(
     if origin and table.test is None:
         dataset = _with_reuse_caution(dataset, origin.search)
     dataset, metric = choose_metric(table, dataset, source)
+    if settings.max_size or settings.max_latency:
+        dataset = ready_to_measure(dataset)
     info, task = dataset.info, dataset.info.target.task
 
     able = [family for family in families if task in family.tasks]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from danetune.export.models import ModelWriter
@@ -36,13 +37,21 @@ class Publisher:
         self._onnx_families = {name for name, family in all_families().items() if family.graph}
         self._onnx_seconds: list[float] = []
         self._next_at = self._model_seconds = 0.0
+        self._measurers = [writer.measurer for writer in self._writers]
+        with self._one_thread():
+            for measurer in self._measurers:
+                measurer.measure_store()
 
     @property
     def seconds(self) -> float:
         """The expected duration of `publish`, if the ensemble and every active family change."""
         exports = sum(family in self._onnx_families for _, family in self._active)
         export = self._onnx_seconds[-1] if self._onnx_seconds else _FIRST_ONNX_SECONDS
-        return self._model_seconds * (len(self._active) + 1) + exports * export
+        measuring = sum(
+            measurer.expected_seconds(sum(table == place for table, _ in self._active))
+            for place, measurer in enumerate(self._measurers)
+        )
+        return self._model_seconds * (len(self._active) + 1) + exports * export + measuring
 
     def notify(self, update: FitUpdate) -> None:
         self._active.add((update.table, update.fit.family))
@@ -93,10 +102,16 @@ class Publisher:
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
-        """ONNX exports are timed apart, or their cost would be reserved for every family."""
+        """ONNX exports are timed apart, or their cost would be reserved for every family.
+
+        So are measurements under bounds, and the imports that they need.
+        """
         began, tables, earlier = time.monotonic(), len(self._stale), len(self._onnx_seconds)
         before = [writer.written for writer in self._writers]
+        measured = self._measuring_seconds()
         yield
+        measuring, importing = self._measuring_seconds() - measured
+        began += measuring + importing
         took, exports = time.monotonic() - began, self._onnx_seconds[earlier:]
         new = sum(len(w.written - old) for w, old in zip(self._writers, before, strict=True))
         self._model_seconds = max(self._model_seconds, (took - sum(exports)) / max(new, tables, 1))
@@ -108,4 +123,8 @@ class Publisher:
         }
         # Imports happen once, and a pause in proportion to them would leave the folder stale.
         imports = exports[0] if exports and not earlier else 0.0
-        self._next_at = began + imports + max((took - imports) / _BUSY_SHARE, 1.0)
+        self._next_at = began + imports + max((took + measuring - imports) / _BUSY_SHARE, 1.0)
+
+    def _measuring_seconds(self) -> np.ndarray:
+        """So far: on measuring, and on imports."""
+        return np.asarray(np.sum([(m.seconds, m.import_seconds) for m in self._measurers], axis=0))
