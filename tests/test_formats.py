@@ -12,10 +12,13 @@ import pytest
 import safetensors.numpy
 
 import danetune
+from danetune.api.retraining import retraining
 from danetune.bundles import manifest
 from danetune.features.encoder import Encoder
 from danetune.features.primitives import Primitive
 from danetune.runs import records
+from danetune.runs.origin import read_origin
+from danetune.storage import Folder
 from support.make_fixture import FIXTURES
 from support.manual import examples
 from support.runs import command
@@ -91,6 +94,24 @@ def test_from_version_2_a_bundle_may_have_quantiles_an_exposure_and_a_constraint
     predicted = danetune.load(kept / "ranges" / name).predict_quantiles(kept / "ranges.csv")
     written = pd.read_csv(kept / "ranges.csv").filter(like=f"{name}_")
     np.testing.assert_allclose(predicted, written, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("kept", ARCHIVES[1:], ids=lambda path: path.name[:12], indirect=True)
+def test_from_version_2_a_run_may_have_a_plan_bounds_and_summaries(kept, capfd):
+    run, rows = kept / "retrained", pd.read_csv(kept / "later.csv")
+    assert danetune.drift(run, rows).verdict == "ok"
+    assert danetune.drift(run, rows.assign(x=1000 * rows.x)).drifted[0] == "x"
+    columns = ["model", "bundle_bytes", "latency_ms"]
+    written = pd.read_csv(run / "leaderboard.csv")[columns]
+    pd.testing.assert_frame_equal(
+        danetune.Run(run).leaderboard[columns], written, check_dtype=False
+    )
+    shutil.rmtree(run / "models")
+    assert command(capfd, "report", run).status == 0
+    np.testing.assert_allclose(danetune.load(run).predict_proba(rows)[:, 0], rows.p, **CLOSE)
+    settings, origin = retraining(str(run), rows, {})
+    assert settings.max_size == 1e6
+    assert origin.search == read_origin(Folder.at(run)).search
 
 
 def test_the_onnx_file_predicts_as_the_manual_says(kept, expected, monkeypatch):

@@ -5,6 +5,7 @@
 An archive has a run of every family on made-up rows, further rows, and what each of the run's
 bundles predicts for them. A run holds a DANet's weights several times, which xz stores once.
 A second DANet, of a trend, has the encoder's steps that the run's cannot have beside its own.
+A second run is retrained, and has bounds.
 """
 
 import contextlib
@@ -12,21 +13,26 @@ import json
 import tarfile
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import danetune
 from danetune.bundles import manifest
+from danetune.report.reporter import Reporter
 from danetune.runs import records
 from danetune.runs.journal import Journal
 from danetune.storage import Folder
 from support.goals import claims
 from support.runs import make_run, mixed_frame, saved
+from support.scheduled_runs import SMALL as SCHEDULED
+from support.scheduled_runs import scheduled_retrain, scheduled_run
 
 FIXTURES = Path(__file__).parents[1] / "formats"
+KEPT = "run rows.csv expected.json trend trend.csv ranges ranges.csv retrained later.csv"
 # report.html is megabytes of Plotly, and no version reads it.
-LEFT_OUT = ("run/report.html", "run/.lock")
+LEFT_OUT = ("report.html", ".lock")
 SMALL = {f"{net}.width": 8 for net in ("fcnn", "fcnn_l1", "tabm", "tabnet")} | {
     "danet.hidden": 8,
     "danet.features": 16,
@@ -105,9 +111,21 @@ def write_ranges():
     saved(rows, Path("ranges.csv"))
 
 
+def write_retrained():
+    """A run with a plan and with bounds. Its records have what was measured for them."""
+    sizes = {key: value for key, value in SMALL.items() if key.startswith("danet.")}
+    bounds = {"max_size": "1MB", "max_latency": "1s"}
+    scheduled_run("searched", mixed_frame(400), set=SCHEDULED | sizes, folds=2, **bounds)
+    with patch("danetune.api.retraining.lasting_location", return_value="searched"):
+        board = scheduled_retrain("searched", mixed_frame(400, seed=1), "retrained")
+    Reporter(Folder.at("retrained"), [board]).write()
+    rows = mixed_frame(400, seed=2)
+    saved(rows.assign(p=danetune.load("retrained").predict_proba(rows)[:, 0]), Path("later.csv"))
+
+
 def anonymous(entry):
     bare = entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
-    return None if entry.name in LEFT_OUT else bare
+    return None if entry.name.endswith(LEFT_OUT) else bare
 
 
 def main():
@@ -118,16 +136,9 @@ def main():
         write_files()
         write_trend()
         write_ranges()
+        write_retrained()
         with tarfile.open(path, "x:xz") as archive:
-            for own in (
-                "run",
-                "rows.csv",
-                "expected.json",
-                "trend",
-                "trend.csv",
-                "ranges",
-                "ranges.csv",
-            ):
+            for own in KEPT.split():
                 archive.add(own, filter=anonymous)
     print(f"{path}: {path.stat().st_size:,} bytes")
 

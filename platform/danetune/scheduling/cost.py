@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from danetune.families.contract import Family, Params
@@ -63,7 +64,7 @@ class CostModel:
 
     def __init__(self, table: TableInfo, prior: CostPrior) -> None:
         self._table, self._prior, self._width = table, prior, table.features.width
-        self._costs: dict[tuple[str, frozenset[tuple[str, object]]], float] = {}
+        self._sizes: dict[tuple[object, frozenset[tuple[str, object]]], float] = {}
         self._corrections = defaultdict[tuple[str, str, bool], _Correction](_Correction)
         # By family and rows, the slowest. Later fits find those rows encoded already.
         self._setups = defaultdict[str, dict[int | None, float]](dict)
@@ -111,6 +112,9 @@ class CostModel:
         # A reused worker may not have to grow, so on the host a low measurement proves nothing.
         return round(max(max(factor, not gpu) * (estimate + base) - base, 0))
 
+    def weight_bytes(self, family: Family, params: Params) -> float:
+        return self._size(family.weight_bytes, params)
+
     def speed(self, request: Request) -> float:
         """The prior's, as a multiple of one core's."""
         return self._prior.speeds.of(*request, self._table.train_rows)
@@ -125,18 +129,18 @@ class CostModel:
     def _prior_training(
         self, space: Space, params: Params, rows: int | None, request: Request
     ) -> float:
-        table, prior, family = self._table, self._prior, space.family
+        table, prior, cost = self._table, self._prior, space.family.cost
         outputs = math.sqrt(max(len(table.target.counts) - 1, 1))
         cells = prior.row_overhead_cells + self._width * outputs
-        size = self._cost(family, params) / self._cost(family, space.portfolio[0])
+        size = self._size(cost, params) / self._size(cost, space.portfolio[0]) if cost else 1
         rate = prior.learned_cells_per_second * self.speed(request)
         return size * cells * (rows or table.train_rows) / rate
 
-    def _cost(self, family: Family, params: Params) -> float:
+    def _size(self, measure: Callable[[Params, TableInfo], float], params: Params) -> float:
         """Cached, since each decision asks many times, and an answer scans the table's columns."""
-        if (key := (family.name, frozenset(params.items()))) not in self._costs:
-            self._costs[key] = family.cost(params, self._table) if family.cost else 1.0
-        return self._costs[key]
+        if (key := (measure, frozenset(params.items()))) not in self._sizes:
+            self._sizes[key] = measure(params, self._table)
+        return self._sizes[key]
 
     def _prior_setup(self, rows: int | None) -> float:
         table, prior = self._table, self._prior

@@ -8,7 +8,7 @@ otherwise more students. A round that would be too short to be of use is left ou
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from danetune.families.contract import Augmentation, Params
@@ -184,9 +184,9 @@ class StudentSearch:
         """The round's next configuration, or None once it is for TPE to draw."""
         scale = self.search.family.scale_budget
         fits = (self.state.fits[number] for number in self.state.rounds.get(round_, ()))
-        tried = [scale(fit.narrowed_from or fit.params, 0) for fit in fits]
+        tried = {frozenset(scale(fit.narrowed_from or fit.params, 0).items()) for fit in fits}
         starts = map(self.within_size, self._starting_points(round_))
-        return next((params for params in starts if scale(params, 0) not in tried), None)
+        return next((own for own in starts if frozenset(scale(own, 0).items()) not in tried), None)
 
     def _starting_points(self, round_: int) -> Iterator[Params]:
         """The best shorter students, then the recipes, then the best direct fits."""
@@ -209,14 +209,16 @@ class StudentSearch:
 
     def within_size(self, params: Params) -> Params:
         """Narrowed until its bundle should be under the limit, as far as --set allows."""
-        family, table, limit = self.search.family, self.state.problem.table, self.config.max_bytes
-        encoder = 0
+        weight_bytes, encoder = partial(self.state.cost.weight_bytes, self.search.family), 0.0
         if (direct := self.direct) and direct.model:
-            encoder = max(direct.model.bytes - family.weight_bytes(direct.params, table), 0)
+            encoder = max(direct.model.bytes - weight_bytes(direct.params), 0)
         # A bundle holds the model twice, once as ONNX. No net is narrowed below its recipe.
-        most = max(limit / 2 - encoder, family.weight_bytes(self._recipe, table))
-        ladder = [params, *_narrower(self.space, params)]
-        return next((own for own in ladder if family.weight_bytes(own, table) <= most), ladder[-1])
+        most = max(self.config.max_bytes / 2 - encoder, weight_bytes(self._recipe))
+        for smaller in _narrower(self.space, params):
+            if weight_bytes(params) <= most:
+                break
+            params = smaller
+        return params
 
 
 def smaller_nets(space: Space, params: Params) -> Iterator[Params]:

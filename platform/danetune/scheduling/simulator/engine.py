@@ -111,7 +111,7 @@ class Simulator:
             self._queued.append(task)
             self._driver_free_at = self._now + self._assumptions.driver_seconds
             self._at(self._driver_free_at, self._ask)
-        for attempt in self._running if self._queued else ():
+        for attempt in self._running if self._scheduler.state.waiting_claims else ():
             if attempt.fit.kind == "student":
                 # A real fit reports its seconds as it goes.
                 seconds = attempt.task.fit.seconds + max(self._now - attempt.starts_at, 0)
