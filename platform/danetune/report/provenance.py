@@ -52,7 +52,9 @@ def student_or_direct(
     fits = (fit for fit in board.journal.fits.values() if fit.family == entry.name)
     best: dict[bool, float] = {}
     for fit, model in ranked(fits, board.journal.metric):
-        best.setdefault(fit.kind == "student", model.valid)
+        # A fit that is over a bound was no rival of one that ships.
+        if board.footprints.admits(fit) or not entry.ships:
+            best.setdefault(fit.kind == "student", model.valid)
     if len(best) < 2:
         return ""
     best[entry.kind == "student"] = model_of(entry.fit).valid
