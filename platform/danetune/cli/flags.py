@@ -129,6 +129,7 @@ RETRAIN = (
     Flag("seed", "N", "Seeds the splits and the fits. Default: the run's."),
     Flag("budget", "90s|10m|2h", "A limit on the wall-clock time. Default: none."),
     *(flag for flag in RESUME if flag.name in ("teacher", "metric")),
+    *BOUNDS,
 )
 WIDEN = (
     Flag("depth", "20,32", "Depths to add to the grid."),
