@@ -178,3 +178,16 @@ def test_a_bag_that_is_less_spread_than_its_folds_is_quiet():
     )
     assert quiet.distance > 0.1
     assert (bool(quiet.cause), bool(moved.cause)) == (False, True)
+
+
+def test_python_values_of_several_types_are_read_as_predict_reads_them(tmp_path):
+    frame = mixed_frame(300).assign(weight=2.0, firm=np.arange(300) // 2)
+    run = make_run(tmp_path / "run", frame, weight="weight", group="firm")
+    frame.loc[0, ["x", "weight"]] = 1.0, 0.0
+    rows = frame.to_dict("records")
+    rows[0] |= {"x": 1, "weight": 0}
+    rows[2] |= {"x": str(rows[2]["x"]), "firm": "1"}
+    found = danetune.drift(run, rows)
+    assert (found, found.rows) == (danetune.drift(run, frame), 299)
+    rows[150:] = [row | {"x": "soon"} for row in rows[150:]]
+    assert "cannot be read, such as 'soon'" in danetune.drift(run, rows).columns[0].cause

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from danetune.monitoring.sampling import Sample
 from danetune.monitoring.shares import MIN_EFFECT, Change, Finding, Test
-from danetune.tables.cells.text import Floats, is_missing, plain, trimmed
+from danetune.tables.cells.text import Floats, is_missing, trimmed
+from danetune.tables.readers.mixed import as_text
 from danetune.tables.schema import Column
 from danetune.tables.summaries import ColumnSummary, Histogram, Levels
 from danetune.tables.summaries.bins import Cells, typical_size
@@ -69,7 +70,7 @@ class ColumnCheck:
         invalid = sample.invalid.unreadable[name] + sample.invalid.out_of_range[name]
         if 2 * invalid <= blanks or change.after < change.before:
             return Finding(distance, change.sentence("cells are blank"))
-        written = trimmed(plain(sample.raw[name]).filter(~cells.filled).cast(pa.string()))
+        written = trimmed(as_text(sample.raw[name]).filter(~cells.filled))
         example = _quoted(pc.drop_null(written.filter(~is_missing(written)))[0].as_py())
         return Finding(distance, change.sentence(f"cells cannot be read, such as {example}"))
 

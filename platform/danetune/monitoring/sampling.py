@@ -13,6 +13,7 @@ from danetune.tables.cells.numbers import read_numbers
 from danetune.tables.cells.text import plain, readable
 from danetune.tables.names import match_columns
 from danetune.tables.readers import Source
+from danetune.tables.readers.mixed import as_text, by_type
 from danetune.tables.schema import Column, Schema
 from danetune.tables.summaries.dependence import mean_size
 from danetune.tables.typed import InvalidCellCounts, convert
@@ -51,7 +52,7 @@ def read_sample(source: Source, schema: Schema, options: ReadOptions, group_rows
     typed, invalid = convert(raw, schema, source, options, set(schema.names()) - present)
     notices = [*source.notices, *invalid.assumptions()]
     if schema.group in present:
-        group_rows = mean_size(np.bincount(read_levels(plain(raw[schema.group])).indices))
+        group_rows = mean_size(np.bincount(read_levels(as_text(raw[schema.group])).indices))
     else:
         group_rows = 1 + (min(group_rows, total) - 1) * len(raw) / total
         if schema.group:
@@ -67,8 +68,9 @@ def _counted(batch: pa.Table, schema: Schema) -> pa.Table:
     for column in filter(None, [schema.weight, schema.exposure]):
         if column.name in batch.column_names:
             # Zero is zero under either decimal mark.
-            values, _ = read_numbers(readable(batch[column.name], column.name), lambda: ".")
-            batch = batch.filter(values != 0)
+            parts = (readable(part, column.name) for part in by_type(batch[column.name]))
+            values = [read_numbers(part, lambda: ".")[0] for part in parts]
+            batch = batch.filter(np.fmax.reduce(values) != 0)
     return batch
 
 
@@ -83,9 +85,13 @@ def _reservoir(batches: Iterable[pa.Table], size: int) -> tuple[pa.Table, int]:
         keys, batch = np.append(keys, drawn[drawn <= limit]), batch.filter(drawn <= limit)
         # Decoded, or each batch's whole dictionary would be kept.
         names = batch.column_names
-        kept.append(pa.table({name: readable(batch[name], name) for name in names}))
+        kept.append(pa.table({name: _decoded(batch[name], name) for name in names}))
         if len(keys) > size:
             limit = np.partition(keys, size - 1)[size - 1]
             keys, kept = keys[keys <= limit], [pa.concat_tables(kept).filter(keys <= limit)]
             kept = [kept[0].combine_chunks()]
     return pa.concat_tables(kept).combine_chunks(), total
+
+
+def _decoded(column: pa.ChunkedArray, name: str) -> pa.Array:
+    return plain(column) if len(by_type(column)) > 1 else readable(column, name)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from danetune.settings import ReadOptions
 from danetune.tables.cells.text import is_readable, plain
@@ -39,6 +40,11 @@ def by_type(column: pa.Array | pa.ChunkedArray) -> list[pa.Array | pa.ChunkedArr
     kind = column.type
     is_mixed = pa.types.is_struct(kind) and kind.num_fields and kind[0].name.startswith(_FIELD)
     return list(column.flatten()) if is_mixed else [column]
+
+
+def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Each cell of a column that may be mixed."""
+    return plain(pc.coalesce(*(plain(part).cast(pa.string()) for part in by_type(column))))
 
 
 def _object_columns(table: Any) -> list[Sequence[Any]]:
