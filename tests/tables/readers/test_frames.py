@@ -23,6 +23,7 @@ def read(table):
         ([2**70, 1], [str(2**70), "1"]),
         (pd.Categorical(["b", None]), ["b", None]),
         (pd.Categorical([1, "a"]), ["1", "a"]),
+        (np.array([np.datetime64("2020-01-01"), np.int8(3)], object), ["2020-01-01", "3"]),
         (pd.cut([1, 3], [0, 2, 4]), ["(0, 2]", "(2, 4]"]),
         (pd.arrays.SparseArray([0, 2]), [0, 2]),
         (pd.period_range("2024-03", periods=1, freq="M"), [pd.Timestamp("2024-03-01")]),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 _EXACT = 2**53  # the largest magnitude up to which a float holds every integer
@@ -40,6 +41,12 @@ def to_array(values: Sequence[Any], kinds: set[type]) -> pa.Array:
     if kinds == {date, datetime}:
         values = [datetime(v.year, v.month, v.day) if type(v) is date else v for v in values]
     return pa.array(values, kind)
+
+
+def crashes_arrow(values: Iterable[object]) -> bool:
+    """NumPy's dates can, beside another type. `values` has no gap but None."""
+    types = set(map(type, values)) - {type(None)}
+    return np.datetime64 in types and len(types) > 1
 
 
 def whole(cell: object) -> object:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from danetune.tables.readers.cells import to_texts
+from danetune.tables.readers.cells import crashes_arrow, to_texts
 from danetune.tables.readers.objects import column_name
 from danetune.tables.readers.source import InMemory, Source, translating_read_errors
 
@@ -37,11 +37,18 @@ def _array(series: Any) -> pa.Array:
         series = series.sparse.to_dense()
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
+    cells = getattr(series.dtype, "categories", series)
+    if cells.dtype == object and crashes_arrow(cells.to_numpy()) and crashes_arrow(cells.dropna()):
+        return _texts(series)
     # Arrow has no type for mixed values, and only an opaque one for the intervals of pd.cut.
     with suppress(pa.ArrowException, OverflowError, TypeError):
         array = pa.array(_unwrapped(series), from_pandas=True)
         if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
             return array
+    return _texts(series)
+
+
+def _texts(series: Any) -> pa.Array:
     return to_texts(None if gap else v for v, gap in zip(series, series.isna(), strict=True))
 
 

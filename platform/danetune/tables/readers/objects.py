@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from danetune.errors import InputError, suggest
 from danetune.installation import require_extra
-from danetune.tables.readers.cells import to_texts
+from danetune.tables.readers.cells import crashes_arrow, to_texts
 from danetune.tables.readers.source import InMemory, Source, translating_read_errors
 
 _BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
@@ -91,8 +91,7 @@ def _array(cells: Sequence[Any] | np.ndarray) -> pa.Array:
             return pa.array(cells, from_pandas=True)
     not_available = getattr(sys.modules.get("pandas"), "NA", None)
     values = [None if cell is not_available or _is_nan(cell) else cell for cell in cells]
-    # Arrow crashes on NumPy's dates beside NumPy's numbers.
-    if np.datetime64 in (types := set(map(type, values)) - {type(None)}) and len(types) > 1:
+    if crashes_arrow(values):
         return to_texts(values)
     # Arrow has no type for mixed values, and only an opaque one for a UUID.
     with suppress(pa.ArrowException, OverflowError, TypeError):
