@@ -95,3 +95,9 @@ def test_a_cell_reads_the_same_alone_as_among_others(mark):
 def test_plain_cells_show_their_decimal_mark_as_others_do(cell):
     """A null keeps a column from the quick way."""
     assert decimal_evidence(pa.array([cell, "", "3"])) == decimal_evidence(pa.array([cell, None]))
+
+
+@pytest.mark.parametrize("others", [[], ["1.000,5"]])
+@pytest.mark.parametrize(("mark", "value"), [(",", 1234), (".", 1_234_000)])
+def test_a_comma_before_an_exponent_follows_the_mark_whatever_is_beside_it(mark, value, others):
+    assert read(["1,234E+03", *others], mark)[0][0] == value

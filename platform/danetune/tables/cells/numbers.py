@@ -27,7 +27,7 @@ Parser = Callable[[pa.Array, Mark], Floats]
 LARGEST = float(np.finfo(np.float32).max)
 
 _LONG = 2000
-_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_AMBIGUOUS = r"(?i)^[+-]?[1-9]\d{0,2}(\.\d{3}|,\d{3}(e[+-]?\d+)?)$"
 POINT_OR_THOUSANDS = re.compile(r"(?i)[+-]?[1-9]\d{0,2}\.\d{3}(e.*)?")
 _THOUSANDS_GAP = r"[ '\x{2019}\x{a0}\x{2009}\x{202f}]"
 _MONEY = r"[\s\x{a0}\x{202f}]*\p{Sc}[\s\x{a0}\x{202f}]*"
