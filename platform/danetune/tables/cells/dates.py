@@ -50,6 +50,9 @@ _AMBIGUOUS = (
     r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
 )
 
+# Arrow reads an ISO 8601 stamp that has an offset and no minutes, so the patterns must too.
+_WHOLE_HOUR = r"^(\d{4}-\d\d-\d\d[T ]\d\d)(Z|[+-]\d\d(?::?\d\d)?)$"
+
 
 def read_dates(
     cells: pa.Array,
@@ -119,7 +122,11 @@ def _parse(text: pa.Array, day_first: Callable[[], bool], last_year: int) -> Flo
         rest = np.isnan(values)
         values[rest] = _by_pattern(text.filter(rest), day_first, last_year)
         return values
-    return _by_pattern(text, day_first, last_year)
+    values = _by_pattern(text, day_first, last_year)
+    if (rest := np.isnan(values)).any() and (rest := rest & matches(text, _WHOLE_HOUR)).any():
+        with_minutes = pc.replace_substring_regex(text.filter(rest), _WHOLE_HOUR, r"\1:00\2")
+        values[rest] = _by_pattern(with_minutes, day_first)
+    return values
 
 
 def _by_pattern(
