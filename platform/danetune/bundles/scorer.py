@@ -240,12 +240,6 @@ class Scorer:
         batches = self.typed_batches(self.open(table, options), options, input_warnings)
         return np.concatenate([self.predict(rows) for _, rows in batches])
 
-    def predict_records(
-        self, records: Records, options: ReadOptions, input_warnings: PredictionWarnings
-    ) -> np.ndarray:
-        """`predict_table` for rows that are dicts. Any number of threads may call it at once."""
-        return self.predict_table(records, options, input_warnings)
-
     def predict(self, rows: TypedRows) -> np.ndarray:
         """Typed rows to calibrated probabilities or values, of the target's `shape`."""
         if not len(rows):
