@@ -134,6 +134,13 @@ def test_a_bundle_that_proves_slower_than_its_members_said_is_not_written(run, m
     assert len(json.loads(manifests(run)["best"])["members"]) == 1
 
 
+def test_a_model_that_is_over_a_bound_is_not_loaded_by_its_absent_folder(run):
+    danetune.resume(run, max_size=f"{sizes(run)['lightgbm'] + 100}B", quiet=True)
+    with pytest.raises(InputError, match="has no danet model within its bounds: the best takes"):
+        danetune.load(run / "models/danet")
+    assert len(danetune.Run(run).load("danet").classes_) == 2
+
+
 def test_export_keeps_the_runs_bounds_unless_it_is_given_others(run, tmp_path, capfd):
     danetune.resume(run, max_size=f"{sizes(run)['lightgbm'] + 100}B", quiet=True)
     arguments = "export", run, "--trial", 0, "--out", (out := tmp_path / "out")

@@ -199,6 +199,14 @@ def test_parameters_become_settings_and_model_chooses_among_the_families(searche
     assert {key: searches[0][key] for key in wanted} == wanted
 
 
+def test_a_model_that_is_over_a_bound_never_predicts():
+    x, y = mixed("regression")
+    keys = {"families": "danet,lightgbm", "settings": {"max_size": "60kB"}, "random_state": 0}
+    assert len(AutoRegressor(**keys).fit(x, y).predict(x)) == len(x)
+    with pytest.raises(InputError, match=r"no danet model within its bounds.*--max-size 60kB"):
+        AutoRegressor(model="danet", **keys).fit(x, y)
+
+
 def test_quantiles_need_the_setting():
     x, y = mixed("regression")
     low, high = AutoRegressor(settings={"quantiles": [0.9, 0.1]}).fit(x, y).predict_quantiles(x).T

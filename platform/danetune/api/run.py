@@ -115,7 +115,7 @@ def find_bundle(path: str) -> Bundle:
     in_run = Path(folder.parent.path).name == "models" and run.has(RUN)
     # Once its run has ended, a bundle that does not load is damaged, and must not seem fit to ship.
     if in_run and (not folder.has(MANIFEST) or read_info(run).status == "running"):
-        return _run_bundle(run, Path(folder.path).name)
+        return _run_bundle(run, Path(folder.path).name, bounded=True)
     if folder.has(MANIFEST):
         return read_bundle(folder)
     if folder.has(RUN):
@@ -130,7 +130,8 @@ def one_table(folder: Folder) -> Folder:
     return folder
 
 
-def _run_bundle(folder: Folder, name: str) -> Bundle:
+def _run_bundle(folder: Folder, name: str, *, bounded: bool = False) -> Bundle:
+    """With `bounded`, a model that is over the run's bounds is refused."""
     models = one_table(folder) / "models"
     try:
         return read_bundle(models / name)
@@ -139,7 +140,7 @@ def _run_bundle(folder: Folder, name: str) -> Bundle:
         if (models / name).has(MANIFEST) and is_edited(read_manifest(models / name)):
             raise
         # A teacher is not in `models/`, which a crash or a writer can also leave out of date.
-        return _recorded_bundle(folder, name)
+        return _recorded_bundle(folder, name, bounded)
 
 
 def _trial_bundle(folder: Folder, trial: int) -> Bundle:
@@ -154,7 +155,7 @@ def _trial_bundle(folder: Folder, trial: int) -> Bundle:
     return _stored_bundle(board, board.leader(kept[trial][0]))
 
 
-def _recorded_bundle(folder: Folder, name: str) -> Bundle:
+def _recorded_bundle(folder: Folder, name: str, bounded: bool) -> Bundle:
     from danetune.selection.entries import BEST
     from danetune.selection.leaderboard import Leaderboard
 
@@ -172,7 +173,13 @@ def _recorded_bundle(folder: Folder, name: str) -> Bundle:
         )
     if name not in models:
         raise InputError(f"{folder.location} has no model {name!r}. {suggest(name, models)}")
-    return _stored_bundle(board, models[name])
+    entry = models[name]
+    if bounded and not entry.ships and (excess := board.footprints.excess(entry.members)):
+        raise InputError(
+            f"{folder.location} has no {name} model within its bounds: the best takes {excess}. "
+            f"Use its model {BEST!r}, or loosen the bound."
+        )
+    return _stored_bundle(board, entry)
 
 
 def _stored_bundle(board: "Leaderboard", entry: "Saved") -> Bundle:

@@ -23,6 +23,7 @@ from danetune.estimators.columns import as_source, category_names, selected_name
 from danetune.estimators.dataset import Examples, class_examples, number_examples, read_weights
 from danetune.estimators.options import plain_values
 from danetune.estimators.search_table import SearchTable, search_table
+from danetune.export.models import MODELS
 from danetune.families import all_families
 from danetune.runs.journal import read_info
 from danetune.settings import ReadOptions
@@ -102,7 +103,9 @@ class _Auto(TableEstimator):
             in_folder: dict[str, Any] = keys | {"out": out}
             run = api.tune(table.source, **in_folder)
             _warn_of_notices(run, table)
-            self.leaderboard_, model = run.leaderboard, run.load(self.model)
+            # By its path, since `Run.load` also gives a model that is over the bounds.
+            model = api.load((Folder.at(run.path) / MODELS / self.model).uri)
+            self.leaderboard_ = run.leaderboard
         self.run_path_ = run.path if "out" in keys else None
         self._reading = {key: keys[key] for key in ReadOptions.model_fields if key in keys}
         self._columns, self.model_ = features.columns, model
