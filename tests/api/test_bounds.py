@@ -112,6 +112,16 @@ def test_an_impossible_bound_fails_with_the_command_that_delivers_the_nearest(ru
     assert 0 < sizes(run)["best"] <= journal_of(run).info.settings.max_size
 
 
+def test_the_advice_for_a_table_that_was_given_in_python_can_be_followed(tmp_path):
+    frame, keys = mixed_frame(200), {"families": "lightgbm", "budget": 60}
+    journal_of(make_run(tmp_path / "run", frame, **keys)).note(seconds=60)
+    keys |= {"out": tmp_path / "run", "resume": True, "quiet": True}
+    with pytest.raises(danetune.RunError, match="Call again with max_size='") as raised:
+        danetune.tune(frame, "label", max_size="1kB", **keys)
+    danetune.tune(frame, "label", max_size=str(raised.value).split("'")[1], **keys)
+    assert "best" in sizes(tmp_path / "run")
+
+
 def test_a_report_rebuilds_the_same_models_without_timing_them_again(run, capfd, monkeypatch):
     danetune.resume(run, max_latency="1s", quiet=True)
     before, board = manifests(run), listed(run)

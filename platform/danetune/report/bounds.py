@@ -6,9 +6,12 @@ from dataclasses import replace
 
 from danetune.report.chapters.formatting import error_sentence
 from danetune.report.sheets import Cell
+from danetune.runs.bounds import Bounds, Footprint
+from danetune.runs.journal import Journal
 from danetune.selection.entries import UNBOUNDED, Ensemble, Leader, Saved
 from danetune.selection.gaps import gap
 from danetune.selection.leaderboard import Leaderboard
+from danetune.settings import IN_MEMORY
 
 COLUMNS = ("bundle_bytes", "latency_ms", "over")
 
@@ -59,11 +62,9 @@ def over_bounds(board: Leaderboard, title: Callable[[str], str] = str) -> Iterat
     footprints, bounds, journal = board.footprints, board.shipping.bounds, board.journal
     if nearest := board.nearest():
         footprint = footprints.of(nearest.members)
-        run = journal.folder.parent if journal.info.in_job else journal.folder
         yield (
             f"No model keeps {bounds}. The nearest, a {title(nearest.name)} model, takes "
-            f"{footprint}. Nothing is lost: `danetune resume {shlex.quote(run.location)} "
-            f"{bounds.admitting(footprint)}` delivers it, and any other bound may be given."
+            f"{footprint}. {_way_out(journal, footprint)}"
         )
         return
     for entry in board.teachers():
@@ -72,3 +73,20 @@ def over_bounds(board: Leaderboard, title: Callable[[str], str] = str) -> Iterat
                 f"No {title(entry.name)} model is within the bounds, so none is shipped. The best "
                 f"takes {footprints.excess(entry.members)}."
             )
+
+
+def _way_out(journal: Journal, footprint: Footprint) -> str:
+    """`danetune resume` cannot read a table that was given in Python."""
+    settings = journal.info.settings
+    bounds = Bounds.of(settings)
+    if any(IN_MEMORY in (table.table, table.valid, table.test) for table in settings.tables):
+        keys = ", ".join(f"{name}={figure!r}" for name, figure in bounds.over(footprint).items())
+        return (
+            f"Call again with {keys}, or any looser bound. If the run's folder was kept, give that "
+            "as `out` with resume=True, and no fit is lost."
+        )
+    run = journal.folder.parent if journal.info.in_job else journal.folder
+    return (
+        f"Nothing is lost: `danetune resume {shlex.quote(run.location)} "
+        f"{bounds.admitting(footprint)}` delivers it, and any other bound may be given."
+    )

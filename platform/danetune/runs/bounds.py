@@ -83,18 +83,19 @@ class Bounds(Frozen):
 
     def excess(self, footprint: Footprint) -> str:
         """Each figure that is over its bound, as a phrase. Empty if there is none."""
-        flags, over = self._flags(), self._over(footprint)
+        flags, over = self._flags(), self.over(footprint)
         return ", and ".join(f"{figure}, over {flags[name]}" for name, figure in over.items())
 
     def admitting(self, footprint: Footprint) -> str:
         """The flags that would loosen the bounds just enough."""
-        return " ".join(_flag(*pair) for pair in self._over(footprint).items())
+        return " ".join(_flag(*pair) for pair in self.over(footprint).items())
 
     def lifting(self, footprint: Footprint) -> str:
         """The flags that would remove the bounds that it is over."""
-        return " ".join(_flag(name, "none") for name in self._over(footprint))
+        return " ".join(_flag(name, "none") for name in self.over(footprint))
 
-    def _over(self, footprint: Footprint) -> dict[str, str]:
+    def over(self, footprint: Footprint) -> dict[str, str]:
+        """Each figure that is over its bound, by that setting's name."""
         figures = {"max_size": footprint.size, "max_latency": footprint.latency}
         pairs = zip(figures.items(), self.shares(footprint), strict=True)
         return {name: figure for (name, figure), share in pairs if share > 1}
