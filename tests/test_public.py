@@ -72,7 +72,10 @@ GRID = "depth width shortcut"
 COMMANDS = {
     "tune": ("TABLE", f"{TABLE} {JOB} config month_first no_asha no_refine"),
     "sweep": ("TABLE", f"{TABLE} {JOB} {GRID} config month_first no_asha"),
-    "retrain": ("RUN TABLE", f"{READING} out valid test holdout seed budget metric teacher resume"),
+    "retrain": (
+        "RUN TABLE",
+        f"{READING} out valid test holdout seed budget metric teacher resume max_size max_latency",
+    ),
     "resume": ("RUN", f"budget trials address teacher metric seeds {GRID} max_size max_latency"),
     "export": ("RUN", "trial out table valid test max_size max_latency"),
     "predict": ("MODEL TABLE", f"{READING} month_first id explain out adverse threshold positive"),

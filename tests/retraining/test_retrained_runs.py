@@ -184,6 +184,22 @@ def test_a_sweep_gives_its_best_cell(tmp_path):
     assert sorted(new.models()) == ["best", "danet"]
 
 
+def test_the_danet_is_narrowed_when_more_levels_would_break_the_bound(tmp_path):
+    def size(run):
+        return sum(map(len, contents(run / "models/danet").values()))
+
+    keys = {"families": "danet", "trials": 1, "refine": False, "set": {"danet.epochs": 1}}
+    scheduled_run(tmp_path / "old", mixed_frame(300), **keys)
+    bound = round(1.01 * size(tmp_path / "old"))
+    more = mixed_frame(1500).assign(shop=[f"shop number {n % 150}" for n in range(1500)])
+    scheduled_retrain(tmp_path / "old", more, tmp_path / "free")
+    new = scheduled_retrain(tmp_path / "old", more, tmp_path / "new", max_size=f"{bound}B")
+    assert size(tmp_path / "new") <= bound < size(tmp_path / "free")
+    assert new.models()["danet"].fit.narrowed_from
+    assert retraining(str(tmp_path / "new"), more, {})[0].max_size == bound
+    assert retraining(str(tmp_path / "new"), more, {"max_size": "none"})[0].max_size is None
+
+
 def test_one_table_of_a_job_is_retrained_and_the_job_is_not(tmp_path):
     tables = [{"table": mixed_frame(200), "name": name} for name in "ab"]
     job = make_run(tmp_path / "job", tables=tables, **BOOSTER)

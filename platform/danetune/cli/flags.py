@@ -128,6 +128,7 @@ RETRAIN = (
     Flag("holdout", "FRACTION", "The share of rows to test on. Default: the run's."),
     Flag("seed", "N", "Seeds the splits and the fits. Default: the run's."),
     Flag("budget", "90s|10m|2h", "A limit on the wall-clock time. Default: none."),
+    *BOUNDS,
     *(flag for flag in RESUME if flag.name in ("teacher", "metric")),
 )
 WIDEN = (

@@ -14,11 +14,13 @@ class PlannedFit(Frozen):
 
     `spec.work` is set if the clock or ASHA decided its length. `share` is the work that it did, as
     a share of what its parameters give, or for a refit of what its parent's best step does.
+    `primary` marks the fit behind `models/danet`, which is narrowed if it would break a bound.
     """
 
     spec: FitSpec
     seconds: float
     share: float = 1.0
+    primary: bool = False
 
     @property
     def number(self) -> int:

@@ -350,7 +350,8 @@ class Scheduler:
 def _with_bounds(task: FitTask, table: TableState, students: StudentSearch | None) -> FitTask:
     """A model is worth keeping if it could be its family's best within the bounds.
 
-    A student is narrowed to keep them, and so is a full fit that no student will follow.
+    A student is narrowed to keep them, and so is a full fit that no student will follow, and a
+    retrained run's delivered DANet.
     """
     fit, shipping, search = task.fit, table.shipping, table.searches[task.fit.family]
     if not (shipping.bounds and shipping.ships(fit.family)):
@@ -367,6 +368,7 @@ def _with_bounds(task: FitTask, table: TableState, students: StudentSearch | Non
     )
     teaches = students and students.is_due and not table.rounds
     is_last = fit.kind == "full" and search.family.primary and not (fit.round or teaches)
+    is_last |= any(own.primary and own.number == fit.repeats for own in table.problem.plan)
     if fit.checkpoint or fit.narrowed_from or not (fit.kind == "student" or is_last):
         return task
     space = (fit.kind == "student" and search.space.students) or search.space

@@ -13,7 +13,7 @@ from danetune.runs.origin import Origin, PlannedFit, Search, lasting_location
 from danetune.runs.records import Fit
 from danetune.search.spaces import Space
 from danetune.selection.bags import model_of
-from danetune.selection.entries import BEST
+from danetune.selection.entries import BEST, Leader
 from danetune.selection.leaderboard import Leaderboard
 from danetune.tables.dataset import ALL_ROWS, FOLD, TEST, TIME, TableInfo
 
@@ -57,6 +57,9 @@ def _plan_of(journal: Journal) -> tuple[PlannedFit, ...]:
         if (number := waiting.pop()) not in plan:
             plan[number] = _planned(journal.fits[number], journal)
             waiting += plan[number].inputs
+    for entry in (entry for name, entry in models.items() if name in primaries):
+        assert isinstance(entry, Leader)
+        plan[entry.fit.number] = plan[entry.fit.number].model_copy(update={"primary": True})
     settings = journal.info.settings
     if settings.runs_follow_ups and settings.tables[0].valid is not None:
         refits = _refits([plan[number] for number in sorted(delivered)], max(journal.fits) + 1)
@@ -96,7 +99,7 @@ def _refits(delivered: Sequence[PlannedFit], first: int) -> Iterator[PlannedFit]
         refit = planned.changed(
             kind="refit", fold=ALL_ROWS, parent=planned.number, repeats=number, work=work
         )
-        yield refit.model_copy(update={"share": 1.0})
+        yield refit.model_copy(update={"share": 1.0, "primary": False})
 
 
 def plan_for(

@@ -71,7 +71,7 @@ class ReadOptions(Frozen):
 # The settings that `retrain` takes.
 RETRAIN_KEYS = (
     *("out", "resume", "valid", "test", "holdout", "seed", "budget", "metric", "teacher"),
-    *("keep_training_data", "log_to", *ReadOptions.model_fields),
+    *("max_size", "max_latency", "keep_training_data", "log_to", *ReadOptions.model_fields),
     *("gpus_per_trial", "cpus_per_trial", "max_concurrent", "address"),
 )
 
