@@ -102,6 +102,12 @@ def test_every_planned_fit_runs_once_and_the_longest_chain_is_not_delayed(budget
     assert seconds == 10 + 20 + 40
 
 
+def test_a_fold_is_as_long_as_it_was_and_never_shorter_than_its_parent():
+    lengths = {5: 350, 6: 200}
+    fits, _ = retrained(plan=[p.changed(work=lengths.get(p.number, p.spec.work)) for p in PLAN])
+    assert [fits[n].work for n in (TREES, 5, 6)] == [300, 350, 300]
+
+
 def test_fits_have_their_planned_lengths_and_this_runs_teachers():
     fits, _ = retrained()
     assert [fits[n].work for n in (NET, TREES, 5, STUDENT, REFIT)] == [400, 300, 300, 700, 2000]

@@ -120,7 +120,7 @@ def test_lengths_that_the_clock_set_become_work(folder, old, tmp_path):
         journal.commit(fit.replace(status="stopped", cause="budget", allowed=0.02), {})
     for planned in origin_of(journal).search.plan:
         fit, spec = journal.fits[planned.number], planned.spec
-        if fit.competes or fit.teachers:
+        if fit.kind != "refit" or fit.teachers:
             assert spec.work == fit.curve[-1].work
         assert bool(spec.augmented) == bool(fit.teachers)
 

@@ -99,7 +99,9 @@ class _Progress:
             return spec.model_copy(update={"kind": kind, "teachers": teachers})
         parent, own = self.usable[spec.parent], {"fold": spec.fold, "repeats": spec.repeats}
         if spec.kind == "fold":
-            return parent.child("fold", seed=(parent.seed + spec.fold) % 2**31, **own)
+            # In the search, it may have had more time than a parent that was cut short.
+            longest = parent.work and max(parent.work, spec.work or 0)
+            return parent.child("fold", seed=(parent.seed + spec.fold) % 2**31, work=longest, **own)
         # A refit is longer than its parent's best step only if that parent is still cut short.
         work = round(cost.refit_work(parent, table.info) * (planned.share if parent.work else 1))
         config, ordered = table.config, table.state.problem.time_ordered

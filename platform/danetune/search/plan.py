@@ -78,9 +78,11 @@ def _planned(fit: Fit, journal: Journal) -> PlannedFit:
         share = max(last.work / (best * (1 + table.valid_rows / table.train_rows)), 1)
         # A student's best step is luck, so its refit keeps its own length.
         changes["work"] = last.work if fit.teachers else None
-    elif fit.kind != "fold":
-        changes |= {"kind": "student" if fit.teachers else "fixed", "parent": None}
-        if fit.status != "complete":
+    else:
+        base = journal.fits[fit.parent] if fit.kind == "fold" and fit.parent is not None else fit
+        if fit.kind != "fold":
+            changes |= {"kind": "student" if fit.teachers else "fixed", "parent": None}
+        if base.status != "complete":
             # The first step came before the clock had cut the plan.
             whole = fit.curve[0].work / fit.curve[0].progress if fit.curve else last.work
             share, changes["work"] = min(last.work / whole, 1), last.work
