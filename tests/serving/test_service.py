@@ -10,12 +10,13 @@ from fastapi.openapi.models import OpenAPI
 
 from danetune.api.run import find_bundle
 from danetune.bundles.manifest import checksum
+from danetune.errors import InputError
 from danetune.serving import service as service_module
 from danetune.serving.errors import RequestError
 from danetune.serving.openapi import describe
 from danetune.serving.options import ServeOptions
 from danetune.serving.service import Deployment, Service
-from danetune.settings import Decision, ReadOptions
+from danetune.settings import Decision, ReadOptions, validated
 from support.runs import command, make_run, mixed_frame, saved
 
 MODELS = [
@@ -234,3 +235,9 @@ def test_a_row_does_not_change_how_another_is_read(kept):
         assert answer(service, [ambiguous, *[telling] * others])["predictions"][0] == alone
         with pytest.raises(RequestError, match=rf"rows\[{others}\], column 'day'"):
             answer(service, [*[telling] * others, row | {"day": "01/02/2024"}])
+
+
+def test_a_requests_size_is_written_as_a_bundles_is():
+    assert validated(ServeOptions, {"max_request_size": "2MiB"}).max_request_size == 2**21
+    with pytest.raises(InputError, match="give a size with its unit"):
+        validated(ServeOptions, {"max_request_size": "10"})

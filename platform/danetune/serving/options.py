@@ -1,8 +1,9 @@
 """The settings of a server."""
 
-from pydantic import ByteSize, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
 from danetune.frozen import Frozen
+from danetune.settings.values import Bytes
 
 
 class ServeOptions(Frozen):
@@ -12,6 +13,6 @@ class ServeOptions(Frozen):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=8000, ge=0, le=65_535)
     workers: PositiveInt = 1
-    max_request_size: ByteSize = Field(default=ByteSize(10_000_000), gt=0)
+    max_request_size: Bytes = 10_000_000
     max_request_rows: PositiveInt = 10_000
     strict: bool = False

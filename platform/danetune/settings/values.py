@@ -23,6 +23,7 @@ Value = bool | int | float | str
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_A_SIZE = "a size with its unit, such as 500kB or 20MB"
 _BRIEF_UNITS = {"us": "1e-6", "ms": "1e-3", "s": "1"}
 _SIGNS = {"+": "+", "1": "+", "-": "-", "-1": "-"}
 
@@ -65,6 +66,10 @@ def _bound(units: Mapping[str, int | str], wanted: str, value: object) -> float 
     if not (amount := _amount(units, wanted, value)):
         raise ValueError("give more than 0, or none for no bound")
     return amount
+
+
+def _bytes(value: object) -> int:
+    return round(_amount(_BYTES, _A_SIZE, value))
 
 
 def written_size(count: float) -> str:
@@ -155,9 +160,10 @@ def _directions(value: object) -> object:
 ImportName = Annotated[str, BeforeValidator(_import_name)]
 Columns = Annotated[tuple[str, ...], BeforeValidator(_columns)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds)]
+Bytes = Annotated[int, Field(gt=0), BeforeValidator(_bytes)]
 Size = Annotated[
     float | None,
-    BeforeValidator(partial(_bound, _BYTES, "a size with its unit, such as 500kB or 20MB")),
+    BeforeValidator(partial(_bound, _BYTES, _A_SIZE)),
     PlainSerializer(written_size, when_used="unless-none"),
 ]
 Latency = Annotated[
