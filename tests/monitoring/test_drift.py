@@ -180,6 +180,13 @@ def test_a_bag_that_is_less_spread_than_its_folds_is_quiet():
     assert (bool(quiet.cause), bool(moved.cause)) == (False, True)
 
 
+def test_a_table_or_a_model_in_place_of_a_path_is_refused(run):
+    with pytest.raises(danetune.InputError, match="of a model or a run, not this DataFrame"):
+        danetune.drift(ROWS, run)
+    with pytest.raises(danetune.InputError, match="of a run, not this Model"):
+        danetune.retrain(danetune.load(run), ROWS)
+
+
 def test_python_values_of_several_types_are_read_as_predict_reads_them(tmp_path):
     frame = mixed_frame(300).assign(weight=2.0, firm=np.arange(300) // 2)
     run = make_run(tmp_path / "run", frame, weight="weight", group="firm")

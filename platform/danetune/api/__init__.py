@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from danetune.api.monitoring import compare, drift
-from danetune.api.run import Run, load
+from danetune.api.run import Run, load, location_of
 from danetune.bundles.model import Model
 from danetune.errors import InputError, RunError
 from danetune.installation import require_full_package
@@ -64,7 +64,7 @@ def retrain(run: str | Path | Run, table: object, **settings: Any) -> Run:
     It keeps the run's settings and columns, but not its `valid`, `test` or ways of reading a file.
     A run that had a `teacher`, or a `metric` of the user's own, must be given it again.
     """
-    return retrain_run(time.monotonic(), os.fspath(run), table, settings)
+    return retrain_run(time.monotonic(), location_of(run, "a run"), table, settings)
 
 
 def start(began: float, keys: dict[str, Any], *, sweep: bool) -> Run:

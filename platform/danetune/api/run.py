@@ -106,7 +106,14 @@ class Run:
 
 def load(path: str | Path | Run) -> Model:
     """Load a bundle, or a run's best model."""
-    return Model(*find_bundle(os.fspath(path)))
+    return Model(*find_bundle(location_of(path, "a model or a run")))
+
+
+def location_of(given: object, what: str) -> str:
+    if not isinstance(given, str | os.PathLike):
+        hint = " For a fitted estimator, save() writes a bundle." * hasattr(given, "fit")
+        raise InputError(f"Give the path of {what}, not this {type(given).__name__}.{hint}")
+    return os.fspath(given)
 
 
 def find_bundle(path: str) -> Bundle:
