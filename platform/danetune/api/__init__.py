@@ -1,6 +1,5 @@
 """danetune from Python. Settings are the flags' names with underscores, as in a job's YAML."""
 
-import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
