@@ -190,7 +190,7 @@ def test_the_danet_is_narrowed_when_more_levels_would_break_the_bound(tmp_path):
 
     keys = {"families": "danet", "trials": 1, "refine": False, "set": {"danet.epochs": 1}}
     scheduled_run(tmp_path / "old", mixed_frame(300), **keys)
-    bound = round(1.01 * size(tmp_path / "old"))
+    bound = size(tmp_path / "old") + 1000
     more = mixed_frame(1500).assign(shop=[f"shop number {n % 150}" for n in range(1500)])
     scheduled_retrain(tmp_path / "old", more, tmp_path / "free")
     new = scheduled_retrain(tmp_path / "old", more, tmp_path / "new", max_size=f"{bound}B")
