@@ -42,7 +42,10 @@ def test_a_missing_feature_is_named_and_another_spelling_is_matched(old):
     with pytest.raises(InputError, match="has no column 'shop'"):
         read(mixed_frame().drop(columns="shop"), old)
     renamed = mixed_frame().rename(columns={"shop": "Shop", "label": "LABEL"})
-    assert read(renamed, old).info.features.columns == old.features.columns
+    new = read(renamed, old).info.features
+    assert new.columns == old.features.columns
+    # A model would refuse a name that is left out, and so the very table that it was trained on.
+    assert [column.name for column in new.left_out] == ["id"]
 
 
 def test_features_keep_their_kinds_however_the_new_cells_look(old, tmp_path):

@@ -4,7 +4,7 @@ So whatever could call the earlier model can call the new one.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import cycle, islice
 
 import numpy as np
@@ -33,10 +33,12 @@ def other_columns(source: Source, like: Schema, settings: TableSettings) -> dict
     return {name: reasons.get(name, _NOT_A_FEATURE) for name in source.columns if name not in used}
 
 
-def inherited_schema(inferred: Schema, like: Schema) -> tuple[Schema, list[str]]:
+def inherited_schema(
+    inferred: Schema, like: Schema, respelled: Collection[str]
+) -> tuple[Schema, list[str]]:
     """The earlier features, however the new rows look, unless they hold personal data.
 
-    Also gives notices.
+    Also gives notices. A `respelled` column is used under its earlier name, so is not left out.
     """
     features = set(like.names())
     dropped = {c.name: c.reason for c in inferred.left_out if c.name in features}
@@ -48,6 +50,8 @@ def inherited_schema(inferred: Schema, like: Schema) -> tuple[Schema, list[str]]
     def is_listed(column: LeftOut) -> bool:
         if column.name in features:
             return column.reason in PERSONAL
+        if column.name in respelled:
+            return False
         # The thousands that were screened out have only their count.
         return not (like.screened_out and column.reason == _NOT_A_FEATURE)
 

@@ -24,6 +24,7 @@ from danetune.tables.names import match_columns, require_columns, split_names
 from danetune.tables.notation import Notation
 from danetune.tables.outliers import drop_outliers
 from danetune.tables.readers import Source, open_table
+from danetune.tables.readers.aliases import respelled
 from danetune.tables.roles import (
     RoleColumns,
     add_groups,
@@ -126,7 +127,7 @@ def _read_main_like(settings: TableSettings, like: TableInfo) -> _Main:
     categorical = split_names(settings.categorical, source.columns)
     excluded = other_columns(source, features, settings)
     inferred = infer_schema(rows, settings, categorical, excluded, text=features.names("text"))
-    schema, notices = inherited_schema(inferred, features)
+    schema, notices = inherited_schema(inferred, features, respelled(source))
     columns = replace(find_role_columns(rows, settings), exposure=schema.exposure)
     times = (c for c in schema.columns if c.name == settings.time and c.kind != "category")
     columns = replace(columns, time=next(times, columns.time))

@@ -28,6 +28,11 @@ class Aliased(Source):
         self.notices = (*self._source.notices, self._notice)
 
 
+def respelled(source: Source) -> set[str]:
+    """The names, as the table has them, of the columns that answer to a second."""
+    return set(source._written.values()) if isinstance(source, Aliased) else set()
+
+
 @dataclass(frozen=True)
 class _AliasedPart:
     part: Part
