@@ -98,7 +98,9 @@ def test_from_version_2_a_bundle_may_have_quantiles_an_exposure_and_a_constraint
 
 @pytest.mark.parametrize("kept", ARCHIVES[1:], ids=lambda path: path.name[:12], indirect=True)
 def test_from_version_2_a_run_may_have_a_plan_bounds_and_summaries(kept, capfd):
-    run, rows = kept / "retrained", pd.read_csv(kept / "later.csv")
+    # One of its levels is the word None.
+    rows = pd.read_csv(kept / "later.csv", keep_default_na=False, na_values=[""])
+    run = kept / "retrained"
     assert danetune.drift(run, rows).verdict == "ok"
     assert danetune.drift(run, rows.assign(x=1000 * rows.x)).drifted[0] == "x"
     columns = ["model", "bundle_bytes", "latency_ms"]

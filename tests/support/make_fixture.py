@@ -116,7 +116,10 @@ def write_retrained():
     sizes = {key: value for key, value in SMALL.items() if key.startswith("danet.")}
     bounds = {"max_size": "1MB", "max_latency": "1s"}
     scheduled_run("searched", mixed_frame(400), set=SCHEDULED | sizes, folds=2, **bounds)
-    with patch("danetune.api.retraining.lasting_location", return_value="searched"):
+    with (
+        patch("danetune.api.retraining.lasting_location", return_value="searched"),
+        patch("danetune.search.plan.lasting_location", return_value="searched"),
+    ):
         board = scheduled_retrain("searched", mixed_frame(400, seed=1), "retrained")
     Reporter(Folder.at("retrained"), [board]).write()
     rows = mixed_frame(400, seed=2)
