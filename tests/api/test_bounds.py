@@ -112,6 +112,16 @@ def test_an_impossible_bound_fails_with_the_command_that_delivers_the_nearest(ru
     assert 0 < sizes(run)["best"] <= journal_of(run).info.settings.max_size
 
 
+def test_the_advice_for_a_table_that_was_given_in_python_can_be_followed(tmp_path):
+    frame, keys = mixed_frame(200), {"families": "lightgbm", "budget": 60}
+    journal_of(make_run(tmp_path / "run", frame, **keys)).note(seconds=60)
+    keys |= {"out": tmp_path / "run", "resume": True, "quiet": True}
+    with pytest.raises(danetune.RunError, match="Call again with max_size='") as raised:
+        danetune.tune(frame, "label", max_size="1kB", **keys)
+    danetune.tune(frame, "label", max_size=str(raised.value).split("'")[1], **keys)
+    assert "best" in sizes(tmp_path / "run")
+
+
 def test_a_report_rebuilds_the_same_models_without_timing_them_again(run, capfd, monkeypatch):
     danetune.resume(run, max_latency="1s", quiet=True)
     before, board = manifests(run), listed(run)
@@ -132,6 +142,13 @@ def test_a_bundle_that_proves_slower_than_its_members_said_is_not_written(run, m
     monkeypatch.setattr(footprints, "latencies", slow_if_blended)
     danetune.resume(run, max_latency="1s", quiet=True)
     assert len(json.loads(manifests(run)["best"])["members"]) == 1
+
+
+def test_a_model_that_is_over_a_bound_is_not_loaded_by_its_absent_folder(run):
+    danetune.resume(run, max_size=f"{sizes(run)['lightgbm'] + 100}B", quiet=True)
+    with pytest.raises(InputError, match="has no danet model within its bounds: the best takes"):
+        danetune.load(run / "models/danet")
+    assert len(danetune.Run(run).load("danet").classes_) == 2
 
 
 def test_export_keeps_the_runs_bounds_unless_it_is_given_others(run, tmp_path, capfd):
