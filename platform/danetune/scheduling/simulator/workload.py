@@ -126,7 +126,7 @@ class Workload:
     def profile(self, fit: Fit, fits: Mapping[int, Fit]) -> Profile:
         """That of the fit's configuration, with the fit's own noise. A refit's is its parent's.
 
-        A student's error is in proportion to its teachers'.
+        A student's error is in proportion to its best teacher's.
         """
         like = fits[fit.parent] if fit.parent is not None and fit.kind in ("fold", "refit") else fit
         key = like.family, like.kind, like.rows, *like.params.items()
@@ -191,8 +191,8 @@ def _of_family(space: Space, profiles: Sequence[Profile]) -> list[Profile]:
 
 
 def _teacher_error(fit: Fit, fits: Mapping[int, Fit], metric: Metric) -> float:
-    """0 if it has no teachers."""
-    return sum(t.weight * metric.error(fits[t.fits[0]].valid or 0) for t in fit.teachers)
+    """That of its best teacher, since a weaker one joins the blend only if it helps. 0 for none."""
+    return min((metric.error(fits[t.fits[0]].valid or 0) for t in fit.teachers), default=0)
 
 
 def _kind(fit: Fit) -> str:
