@@ -2,7 +2,7 @@ VENV ?= .venv
 PYTHON ?= python3
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: setup wheels run test lint test-gpu test-faults
+.PHONY: setup wheels run test test-slow lint test-gpu test-faults
 
 setup: $(VENV)/.ready
 
@@ -21,9 +21,14 @@ run: setup
 	$(VENV)/bin/python jobs/tune_all.py
 
 # A process for each core, and so one thread in each.
+PYTEST = OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -n auto --maxprocesses 4 \
+	--dist loadfile --no-loadscope-reorder
+
 test: setup
-	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -n auto --maxprocesses 4 \
-		--dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 test-gpu: setup
 	$(VENV)/bin/python -m pytest -m gpu tests/families tests/danet

@@ -1,5 +1,6 @@
 """`danetune export` and `Model.save`."""
 
+import gzip
 import json
 import pickle
 import shutil
@@ -42,6 +43,15 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def without_importances(files):
+    """They are sampled for a set time, so a trial that is fitted again takes the run's."""
+    manifest = json.loads(files["manifest.json"])
+    summaries = json.loads(gzip.decompress(files["summaries.json.gz"]))
+    assert summaries.pop("importances")
+    del manifest["summaries_sha256"]
+    return files | {"manifest.json": manifest, "summaries.json.gz": summaries}
+
+
 def dropped(run):
     return min({*range(5)} - journal_of(run).kept().keys())
 
@@ -54,7 +64,7 @@ def test_a_refitted_trial_gives_the_bundle_that_its_stored_model_would(
     monkeypatch.setattr("danetune.runs.retention.KEPT_PER_FAMILY", 5)
     assert "fitted again" not in export(capfd, run, trial, tmp_path / "stored").out
     again = contents(tmp_path / "again")
-    assert again == contents(tmp_path / "stored")
+    assert without_importances(again) == without_importances(contents(tmp_path / "stored"))
     assert json.loads(again["manifest.json"])["output"]["threshold"] is not None
     assert not any(RARE.encode() in content for content in again.values())
 

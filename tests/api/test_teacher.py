@@ -204,6 +204,7 @@ danetune.tune(table, "label", teacher=Forest, out=out, address=address, max_conc
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_a_scripts_own_class_and_module_reach_a_clusters_workers(table, tmp_path):
     (tmp_path / "my_parts.py").write_text(
         "from sklearn.ensemble import ExtraTreesClassifier as T\nclass Base(T): ...\nOFFSET = -10"

@@ -86,7 +86,8 @@ def test_every_setting_is_a_flag_and_every_flag_a_setting():
     flags = {flag.name for flag in (*TABLE, *READING, *SEARCH, *CLUSTER, *GRID)}
     settings = {*Settings.model_fields, *TableSettings.model_fields, *Grid.model_fields}
     assert flags - settings == {"config"}
-    assert settings - flags == {"table", "tables", "name", "grid", "fixed", "optional", "source"}
+    without_a_flag = "table tables name grid fixed optional source retrained_from"
+    assert settings - flags == set(without_a_flag.split())
 
 
 def test_a_budget_too_short_for_any_model_names_the_one_needed(line, tmp_path, capsys):

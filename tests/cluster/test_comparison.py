@@ -7,6 +7,7 @@ from support.commands import WITH_TOYS, rows_of, run, toy_flags
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_seeds_and_refusals_reach_the_run_folder(tmp_path, line, environment):
     fixed = {"cputoy": {"exact": {"quality": 1}, "huge": {"padding": 10**15}}}
     job, out = tmp_path / "job.yaml", tmp_path / "run"

@@ -147,6 +147,7 @@ with scratch_folder() as scratch, connect(None, scratch) as embedded:
     assert 0 < float(memory) <= 2**31
 
 
+@pytest.mark.slow
 def test_real_families_tune_twice_from_python_and_repeat_exactly(tmp_path, environment):
     script = """
 import danetune, ray, sklearn.datasets
@@ -189,6 +190,7 @@ for trial in pandas.read_csv("first/trials.csv").itertuples():
     assert "only Python can resume it" in refused.stderr
 
 
+@pytest.mark.slow
 def test_the_budget_ends_a_fit_that_is_stuck_and_its_last_model_counts(
     tmp_path, line, environment, toys
 ):

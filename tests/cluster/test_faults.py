@@ -13,6 +13,7 @@ from support.scheduled_runs import SMALL, scheduled_run
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_no_kill_loses_or_repeats_an_ended_trial(tmp_path, toys):
     """`make test-faults` asks for many more kills."""
     kills, trials, from_checkpoints = fault_run(tmp_path, int(os.environ.get("KILLS", 4)), seed=0)
@@ -22,6 +23,7 @@ def test_no_kill_loses_or_repeats_an_ended_trial(tmp_path, toys):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_a_run_that_is_killed_while_it_refines_ends_as_an_unbroken_one(tmp_path, environment):
     table, out = saved(mixed_frame(), tmp_path / "table.csv"), tmp_path / "killed"
     whole = scheduled_run(tmp_path / "whole", table).journal.fits

@@ -71,6 +71,7 @@ print(json.dumps(outcomes))
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_a_signal_to_every_process_ends_each_stage_cleanly(tmp_path, line, environment):
     command = [sys.executable, "-c", SCRIPT, line]
     printed = run(command, environment, cwd=tmp_path, start_new_session=True)

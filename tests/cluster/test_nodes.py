@@ -48,6 +48,7 @@ def tune(tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 @no_gpu
 def test_a_cluster_that_is_told_of_a_gpu_that_it_lacks_delivers_a_danet(tmp_path, tune, line):
     check = [sys.executable, REPOSITORY / "jobs/check_cluster.py", line, tmp_path / "none.csv"]
@@ -69,6 +70,7 @@ def test_a_cluster_that_is_told_of_a_gpu_that_it_lacks_delivers_a_danet(tmp_path
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_a_family_that_cannot_load_is_left_out_unless_it_is_named(tmp_path, tune, environment):
     environment = with_path(environment, lightgbm_without_libgomp(tmp_path / "path"))
     cause = f"lightgbm cannot be loaded: {NO_LIBGOMP}. Install OpenMP: `apt-get install libgomp1`"
@@ -85,6 +87,7 @@ def test_a_family_that_cannot_load_is_left_out_unless_it_is_named(tmp_path, tune
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 @no_gpu
 def test_fits_avoid_the_node_that_would_fail_them(tmp_path, line):
     flags = toy_flags(line, tmp_path / "run", "toy,lightgbm", **{"lightgbm.rounds": 5})
@@ -145,6 +148,7 @@ def test_a_pause_is_not_counted_until_it_is_very_long(monkeypatch):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_the_budget_waits_for_the_first_worker_and_for_a_lost_ones_successor(tmp_path, line):
     out, diary = tmp_path / "run", tmp_path / "diary"
     flags = toy_flags(line, out, sleep=0.1, units=9000, diary=diary)
@@ -190,6 +194,7 @@ sys.meta_path.insert(0, Finder())
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_on_a_mac_no_process_has_both_torch_and_lightgbm(tmp_path, tune, environment):
     source = AS_ON_A_MAC.format(log=str(log := tmp_path / "imports"))
     environment = with_path(environment, write_package(tmp_path / "path", "sitecustomize", source))

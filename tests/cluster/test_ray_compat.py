@@ -264,6 +264,8 @@ def test_starting_ray_does_not_wait_for_tune():
 
 PUBLIC_MODULES = {
     "ray",
+    "ray.data",
+    "ray.data.exceptions",
     "ray.exceptions",
     "ray.tune",
     "ray.tune.experiment",

@@ -33,6 +33,7 @@ def s3(tmp_path_factory):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_a_run_on_s3_is_killed_resumed_and_used(s3, line, environment):
     variables, bucket = s3
     environment, out = environment | variables, bucket / "run"
@@ -108,6 +109,7 @@ with scratch_folder() as scratch, connect(sys.argv[1], scratch):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_the_driver_reads_the_shards_that_a_node_is_refused(s3, line):
     variables, bucket = s3
     bucket.write("private.parquet", as_parquet(line).read_bytes())

@@ -26,7 +26,7 @@ from support.commands import (
 )
 from support.simulated_cluster import simulated_cluster, with_path
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

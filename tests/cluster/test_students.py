@@ -11,7 +11,7 @@ from support.commands import WITH_TOYS, rows_of, start, wait_until
 from support.runs import mixed_frame
 from support.simulated_cluster import simulated_cluster
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 # The students start after the first trials, and the second of them waits for the first one's rows.
 # The test ends the run once it has seen them, so the budget only has to be ample.

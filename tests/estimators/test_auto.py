@@ -268,6 +268,7 @@ assert "ray" not in sys.modules
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_real_searches_run_side_by_side_in_silence(tmp_path, environment):
     printed = run([sys.executable, "-c", REAL_SEARCHES], environment, cwd=tmp_path)
     assert (printed.stdout, printed.stderr, list(tmp_path.iterdir())) == ("", "", [])

@@ -16,7 +16,7 @@ from support.commands import REPOSITORY, finish, on_a_private_disk, run, start, 
 from support.s3_server import s3_server
 from support.simulated_cluster import simulated_cluster
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 JOB = [sys.executable, REPOSITORY / "jobs/predict.py"]
 # A node's process that has died refuses each check at once.

@@ -13,6 +13,7 @@ from support.simulated_cluster import owned
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_the_main_job_is_submitted_exactly_as_documented(tmp_path, environment):
     for name in ("jobs", "platform", "search_spaces"):
         shutil.copytree(REPOSITORY / name, tmp_path / name)

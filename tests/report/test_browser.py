@@ -12,7 +12,7 @@ from support.records import add_trials, journal_of, rewrite
 from support.runs import MARKUP
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")]
 
 EVERY_RUN = {
     "The best score over time",

@@ -7,7 +7,7 @@ import pytest
 from support.commands import DANETUNE, rows_of, run, start, status_of, wait_until
 from support.runs import make_run, mixed_frame, saved
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 
 def test_it_resumes_after_an_interrupt_with_the_old_run_gone(tmp_path, environment):

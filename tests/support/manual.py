@@ -26,7 +26,7 @@ PAGES = [
     *sorted(page.relative_to(REPOSITORY).as_posix() for page in REPOSITORY.glob("docs/**/*.md")),
 ]
 MAIN_JOB = "jobs/tune_all.yaml"
-SHORT_SEARCH = {"budget": None, "trials": 2, "refine": False, "families": "danet,lightgbm"}
+SHORT_SEARCH = {"budget": None, "trials": 2, "families": "danet,lightgbm"}
 
 
 def _tokens(page):
@@ -119,7 +119,8 @@ if __name__ == "__main__":
     from danetune.cluster.scratch import scratch_folder
 
     def shortened(keys, sweep):
-        return make_settings(keys | SHORT_SEARCH, sweep=sweep)
+        # With --time, only a refit learns from the latest rows.
+        return make_settings(keys | SHORT_SEARCH | {"refine": "time" in keys}, sweep=sweep)
 
     # One Ray serves every search.
     with (
