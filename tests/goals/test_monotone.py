@@ -59,6 +59,7 @@ def test_the_same_search_finds_breaks_without_the_flag(tmp_path):
         assert worst_break(predict, CLASSES) > 0.05
 
 
+@pytest.mark.filterwarnings("ignore:No row has a value for")
 def test_any_two_values_in_any_row(run):
     predictors = in_python(danetune.load(run), "bad"), in_onnx(run / "models/danet", 0)
     numbers = st.floats(-4, 4) | st.floats(allow_nan=False)

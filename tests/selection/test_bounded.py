@@ -130,4 +130,8 @@ def test_with_nothing_to_ship_the_nearest_model_is_named_with_the_bounds_that_ad
     costing(run, run.add(run.noise(), "lightgbm"), 1901, 0.0005)
     board = run.board()
     assert (board.models(), board.entries(), board.nearest().name) == ({}, [], "lightgbm")
-    assert " --max-size 2.01kB` delivers it" in list(omissions(board))[-1]
+    assert "Call again with max_size='2.01kB', or" in list(omissions(board))[-1]
+    settings = run.journal.info.settings
+    from_a_file = (settings.tables[0].model_copy(update={"table": "t.csv"}),)
+    run.journal.note(settings=settings.model_copy(update={"tables": from_a_file}))
+    assert " --max-size 2.01kB` delivers it" in list(omissions(run.board()))[-1]
