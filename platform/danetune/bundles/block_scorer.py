@@ -8,10 +8,10 @@ import pyarrow as pa
 from pyarrow import parquet
 from pydantic import TypeAdapter
 
-from danetune.bundles.decision import with_decision
+from danetune.bundles.decision import deciding_scorer
 from danetune.bundles.manifest import Bundle
 from danetune.bundles.predictions import prediction_tables
-from danetune.bundles.scorer import PredictionWarnings, Scorer
+from danetune.bundles.scorer import PredictionWarnings
 from danetune.frozen import Frozen
 from danetune.settings import Decision, ReadOptions
 from danetune.tables.readers.excerpt import Excerpt, Outline
@@ -42,8 +42,7 @@ class ScoredBlock:
 
 class BlockScorer:
     def __init__(self, bundle: Bundle, options: PredictOptions, threads: int | None = None) -> None:
-        self.scorer, self._options = Scorer(*bundle, threads), options
-        self.scorer.manifest = with_decision(self.scorer.manifest, options.decision)
+        self.scorer, self._options = deciding_scorer(bundle, options.decision, threads), options
 
     def predict(self, excerpt: Excerpt, input_warnings: PredictionWarnings) -> pa.Table:
         options = self._options

@@ -1,6 +1,7 @@
 """A binary model's positive class, threshold and costs, as one call overrides them."""
 
-from danetune.bundles.manifest import Manifest
+from danetune.bundles.manifest import Bundle, Manifest
+from danetune.bundles.scorer import Scorer
 from danetune.settings import Decision
 from danetune.tables.target import Costs
 
@@ -22,3 +23,10 @@ def with_decision(manifest: Manifest, decision: Decision) -> Manifest:
         target = target.model_copy(update={"costs": Costs(**decision.costs)})
     output = manifest.output.model_copy(update={"threshold": threshold})
     return manifest.model_copy(update={"target": target, "output": output})
+
+
+def deciding_scorer(bundle: Bundle, decision: Decision, threads: int | None = None) -> Scorer:
+    """Its members are loaded as they were saved, and only then is the decision applied."""
+    scorer = Scorer(*bundle, threads)
+    scorer.manifest = with_decision(scorer.manifest, decision)
+    return scorer

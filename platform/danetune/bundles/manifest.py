@@ -104,6 +104,10 @@ class Manifest(Frozen):
             raise ValueError("its members' weights do not add up to 1")
         return self
 
+    def to_json(self) -> bytes:
+        """The content of `manifest.json`."""
+        return self.model_dump_json(indent=1, exclude={"features": {"background"}}).encode()
+
     def paths(self) -> set[str]:
         """Every file of the bundle."""
         optional = {

@@ -80,8 +80,7 @@ def write_bundle(
     folder.write(WRITING, _PATHS.dump_json(sorted({*earlier, *files, MANIFEST})))
     for path in sorted(files, key=GRAPH.__eq__):
         folder.write(path, files[path])
-    manifest_json = manifest.model_dump_json(indent=1, exclude={"features": {"background"}})
-    folder.write(MANIFEST, manifest_json.encode())
+    folder.write(MANIFEST, manifest.to_json())
     _remove_files(folder, earlier - manifest.paths() - files.keys())
     folder.remove(WRITING)
 

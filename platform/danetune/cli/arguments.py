@@ -31,13 +31,10 @@ def notify(notices: list[str]) -> None:
 def open_model(model: str, flags: dict[str, Any]) -> "tuple[Scorer, ReadOptions]":
     """The model, with the decision that the flags ask for, and how to read its table."""
     from danetune.api.run import find_bundle
-    from danetune.bundles.decision import with_decision
-    from danetune.bundles.scorer import Scorer
+    from danetune.bundles.decision import deciding_scorer
     from danetune.settings import Decision, ReadOptions, validated
 
     flags = without_unset(flags)
     decision = validated(Decision, {key: flags.pop(key, None) for key in Decision.model_fields})
-    options, scorer = validated(ReadOptions, flags), Scorer(*find_bundle(model))
-    # Its members are loaded first, as they were saved.
-    scorer.manifest = with_decision(scorer.manifest, decision)
-    return scorer, options
+    options = validated(ReadOptions, flags)
+    return deciding_scorer(find_bundle(model), decision), options

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import to_json
 
-from danetune.bundles.decision import with_decision
+from danetune.bundles.decision import deciding_scorer
 from danetune.bundles.manifest import Bundle, checksum
-from danetune.bundles.scorer import PredictionWarnings, Scorer
+from danetune.bundles.scorer import PredictionWarnings
 from danetune.metrics import predict_classes
 from danetune.serving.cells import CellReader
 from danetune.serving.errors import RequestError
@@ -45,14 +45,10 @@ class Service:
     """`sha256` is the manifest's checksum, which covers those of all the bundle's files."""
 
     def __init__(self, deployment: Deployment, threads: int | None = None) -> None:
-        saved, files = deployment.bundle
+        saved, _ = deployment.bundle
         self.options, self._reading = deployment.options, deployment.reading
-        manifest = with_decision(saved, deployment.decision)
-        # Its members are loaded first, as they were saved.
-        self.scorer = Scorer(saved, files, threads)
-        self.scorer.manifest = manifest
-        written = saved.model_dump_json(indent=1, exclude={"features": {"background"}})
-        self.sha256 = checksum(written.encode())
+        self.scorer = deciding_scorer(deployment.bundle, deployment.decision, threads)
+        self.sha256 = checksum(saved.to_json())
         self._columns = list(saved.output.columns(np.empty(saved.target.shape(0)), saved.target))
         self._exposure = saved.features.exposure
         self._cells = CellReader(
