@@ -1,8 +1,12 @@
+import json
 from datetime import UTC, datetime
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from danetune.errors import InputError
+from danetune.tables.dataset import LABEL
 from danetune.tables.readers import source
 
 Y = [0, 1] * 10
@@ -50,6 +54,58 @@ def test_evidence_in_the_last_batch_applies_to_the_first(csv_of, prepared, monke
     monkeypatch.setattr(source, "BATCH_BYTES", 64)
     _, rows = prepared(csv_of({"x": ["1.234"] * 199 + ["2,5"], "y": Y * 10}, ";"))
     assert rows["x"][0].as_py() == 1234
+
+
+@pytest.fixture(params=["dict", "frame", "xlsx", "jsonl"])
+def stored(request, tmp_path):
+    """Saves columns in a form where each cell has a type of its own."""
+
+    def save(columns):
+        frame, path = pd.DataFrame(columns, dtype=object), tmp_path / f"rows.{request.param}"
+        if request.param == "xlsx":
+            frame.to_excel(path, index=False)
+        elif request.param == "jsonl":
+            path.write_text("\n".join(map(json.dumps, frame.to_dict("records"))))
+        return {"dict": columns, "frame": frame}.get(request.param, path)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("cells", "other", "options", "values"),
+    [
+        ([1.234, "0,5"], 7, {}, [1.234, 0.5]),
+        ([-1.234, "n/a"], "0,5", {}, [-1.234, np.nan]),
+        ([1.234, 0.5, "n/a", 2], 7, {"decimal": ","}, [1.234, 0.5, np.nan, 2]),
+        ([1.234, "2.345", "1.000,5", 1.234e-7], 7, {}, [1.234, 2345, 1000.5, 1.234e-7]),
+        ([*np.linspace(0.5, 9, 18).tolist(), "0,5", "1,234"], 7, {}, [9, 0.5, 1.234]),
+        ([1.234, "0.5", "2.345", 1.5], "0,5", {}, [1.234, 0.5, 2.345, 1.5]),
+    ],
+)
+def test_a_stored_number_keeps_its_value_and_says_nothing_of_the_strings(
+    stored, prepared, converted, cells, other, options, values
+):
+    table = stored({"x": cells * (20 // len(cells)), "z": [other, 1] * 10, "y": Y})
+    info, rows = prepared(table, **options)
+    np.testing.assert_array_equal(rows["x"][-len(values) :], values)
+    np.testing.assert_array_equal(converted(table, info.features, **options)[0]["x"], rows["x"])
+
+
+def test_a_comma_among_stored_numbers_is_for_thousands_with_a_notice(stored, prepared):
+    info, rows = prepared(stored({"x": [0.5, "1,234"] * 10, "y": Y}))
+    assert rows["x"][1].as_py() == 1234
+    assert "1,234 was read as 1234" in " ".join(info.notices)
+
+
+@pytest.mark.parametrize("task", ["regression", "binary"])
+def test_a_stored_label_keeps_its_value(stored, prepared, task):
+    info, rows = prepared(stored({"x": [1, 2, 4, 8] * 5, "y": [1.234, "0,5"] * 10}), task=task)
+    assert float(info.target.decode(rows[LABEL].to_numpy())[0].as_py()) == 1.234
+
+
+def test_a_stored_number_among_codes_keeps_its_spelling(stored, prepared):
+    _, rows = prepared(stored({"x": [250.001, "V45"] * 10, "y": Y}), decimal=",")
+    assert rows["x"][0].as_py() == "250.001"
 
 
 def test_a_later_file_may_have_another_dialect(csv_of, prepared, converted):

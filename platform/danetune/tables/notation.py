@@ -1,51 +1,16 @@
 """Resolve a file's decimal mark and date order, for ambiguous cells: 1,234 and 01/02/2024."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from threading import Lock
-from typing import Any
-from weakref import WeakKeyDictionary
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from danetune.errors import InputError
 from danetune.settings import ReadOptions
-from danetune.tables.cells.amounts import amount_evidence
-from danetune.tables.cells.dates import order_evidence
-from danetune.tables.cells.text import is_text, plain
+from danetune.tables.cells.text import is_text
+from danetune.tables.evidence import Evidence, Scan, mixed_columns, shared_scan
 from danetune.tables.readers import Source
-from danetune.tables.readers.excerpt import Excerpt, Outline, UnscannedError
-from danetune.tables.readers.mixed import by_type
 from danetune.tables.schema import Column, Kind, Mark, Schema
-
-_FIRST_CELLS = 500
-_VOTE_COUNTERS: dict[Kind, Callable[[pa.Array], tuple[Counter[Any], str | None]]] = {
-    "number": amount_evidence,
-    "date": order_evidence,
-}
-
-
-@dataclass
-class _Evidence:
-    """`votes` counts the cells that fit only one notation. `ambiguous` is a cell that fits both."""
-
-    votes: Counter[Any] = field(default_factory=Counter)
-    ambiguous: str | None = None
-
-    @property
-    def consensus(self) -> Any:
-        """The notation that has at least 90% of the votes, or None."""
-        return next(
-            (notation for notation, n in self.votes.items() if n >= 0.9 * self.votes.total()), None
-        )
-
-
-_Scan = tuple[dict[str, _Evidence], _Evidence]
-# Each file is scanned once, so that all of its batches are parsed the same way.
-_scans: WeakKeyDictionary[Source, dict[tuple[str, ...], _Scan]] = WeakKeyDictionary()
-_scan_lock = Lock()
 
 
 class Notation:
@@ -65,9 +30,9 @@ class Notation:
         self._source, self._options, self._separator = source, options, separator
         self._names = {
             kind: dict.fromkeys(c.name for c in columns if c.kind == kind)
-            for kind in _VOTE_COUNTERS
+            for kind in ("number", "date")
         }
-        self._scanned: dict[Kind, _Scan] = {}
+        self._scanned: dict[Kind, Scan] = {}
         self._resolved: dict[str, dict[str, object]] = {}
         self.guessed: set[str] = set()
         self.timezone = options.timezone
@@ -76,6 +41,15 @@ class Notation:
         mark = self._options.decimal or self._find_decimal(column)
         self._resolved[column.name] = {"decimal": mark}
         return mark
+
+    def disambiguated(self, cells: pa.Array, column: Column) -> pa.Array:
+        """A float that a mixed column gives as 1.234 becomes 1.2340, which has no thousands."""
+        if self._source is None or not is_text(cells):
+            return cells
+        if not (stored := mixed_columns(self._source).get(column.name, Evidence()).stored):
+            return cells
+        padded = pc.replace_substring_regex(cells, r"\.\d{3}", r"\00")
+        return pc.if_else(pc.is_in(cells, pa.array(list(stored))), padded, cells)
 
     def day_first(self, column: Column) -> bool:
         option = self._options.day_first
@@ -108,8 +82,10 @@ class Notation:
                 return "."
             if separator == ";" and "," in in_column.ambiguous:
                 return ","
-            if not (separator or has_point) and column.syntax > 1 and (is_stored or column.unit):
-                # Such text is what a reader of comma-separated files could not parse.
+            # Such text is what a reader of comma-separated files could not parse.
+            unparsed = column.syntax > 1 and bool(is_stored or column.unit)
+            unparsed |= column.name in mixed_columns(self._source)
+            if unparsed and not (separator or has_point):
                 if column.decimal != ",":
                     self.guessed.add(column.name)
                 return column.decimal or "."
@@ -146,55 +122,15 @@ class Notation:
             )
         return first
 
-    def _evidence(self, column: Column) -> tuple[_Evidence, _Evidence]:
+    def _evidence(self, column: Column) -> tuple[Evidence, Evidence]:
         """The evidence from this column, and from all columns of its kind in the file."""
         if self._source is None:
-            return _Evidence(), _Evidence()
+            return Evidence(), Evidence()
         same_kind = self._names[column.kind]
         if column.name not in same_kind:
-            by_name, in_file = _shared_scan(self._source, [*same_kind, column.name], column.kind)
+            by_name, in_file = shared_scan(self._source, [*same_kind, column.name], column.kind)
         else:
             if column.kind not in self._scanned:
-                self._scanned[column.kind] = _shared_scan(self._source, [*same_kind], column.kind)
+                self._scanned[column.kind] = shared_scan(self._source, [*same_kind], column.kind)
             by_name, in_file = self._scanned[column.kind]
         return by_name[column.name], in_file
-
-
-def with_scan(outline: Outline, source: Source, needed: UnscannedError) -> Outline:
-    """The outline of `source`, with the evidence that one of its excerpts lacked."""
-    kind, *names = needed.args
-    return replace(outline, scans={**outline.scans, needed.args: _scan(source, names, kind)})
-
-
-def _shared_scan(source: Source, names: Sequence[str], kind: Kind) -> _Scan:
-    if isinstance(source, Excerpt):
-        scan: _Scan = source.scan((kind, *names))
-        return scan
-    with _scan_lock:
-        scans, key = _scans.setdefault(source, {}), (kind, *names)
-        if key not in scans:
-            scans[key] = _scan(source, names, kind)
-        return scans[key]
-
-
-def _scan(source: Source, names: Sequence[str], kind: Kind) -> _Scan:
-    """Read batches until some column has votes, and so has each with an ambiguous cell."""
-    by_name = {name: _Evidence() for name in names}
-    for batch in source.batches(list(names)):
-        for name, evidence in by_name.items():
-            if not evidence.votes:
-                for cells in filter(is_text, map(plain, by_type(batch[name]))):
-                    _add_votes(evidence, cells, kind)
-        seen = by_name.values()
-        if any(e.votes for e in seen) and not any(e.ambiguous and not e.votes for e in seen):
-            break
-    return by_name, _Evidence(sum((evidence.votes for evidence in by_name.values()), Counter()))
-
-
-def _add_votes(evidence: _Evidence, cells: pa.Array, kind: Kind) -> None:
-    for chunk in (cells[:_FIRST_CELLS], cells[_FIRST_CELLS:]):
-        votes, ambiguous = _VOTE_COUNTERS[kind](pc.unique(chunk))
-        evidence.votes += votes
-        evidence.ambiguous = evidence.ambiguous or ambiguous
-        if votes.total() >= 10 or len(cells) <= _FIRST_CELLS:
-            return

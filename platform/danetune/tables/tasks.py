@@ -137,7 +137,9 @@ def _values(
     text = trimmed(cells.cast(pa.string()))
     if column.kind == "number":
         read = partial(read_amounts, unit=column.unit) if column.syntax > 1 else read_numbers
-        numbers, strays = read(cells, lambda: notation.decimal(column))
+        numbers, strays = read(
+            notation.disambiguated(cells, column), lambda: notation.decimal(column)
+        )
         finite = np.abs(numbers) <= LARGEST
         # With only a few distinct numbers, a word such as "3+" or "other" is one more class, so the
         # labels stay text. They also do if a code is too long for a float to hold exactly.

@@ -135,6 +135,8 @@ def read_values(
 ) -> Floats:
     """The values of a column that is not a category. Adds to `counts`."""
     low, high = limits(column.kind)
+    if column.kind == "number":
+        cells = notation.disambiguated(cells, column)
     if column.kind == "date":
         values, unreadable = read_dates(
             cells, lambda: notation.day_first(column), column.last_year, periods=column.syntax > 1

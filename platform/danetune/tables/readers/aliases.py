@@ -1,6 +1,6 @@
 """A table in which some columns also answer to a second name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -20,6 +20,11 @@ class Aliased(Source):
     def parts(self) -> Sequence[Part] | None:
         parts = self._source.parts()
         return parts and [_AliasedPart(part, self._written, self.columns) for part in parts]
+
+    def mixed_values(self) -> Iterator[tuple[str, Collection[object]]]:
+        for written, cells in self._source.mixed_values():
+            aliases = (name for name, own in self._written.items() if own == written)
+            yield from ((name, cells) for name in (written, *aliases))
 
     def _pieces(self, columns: list[str]) -> Iterator[pa.Table]:
         written = [self._written.get(name, name) for name in columns]

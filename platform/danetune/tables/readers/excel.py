@@ -89,7 +89,7 @@ def open_workbook(
         for row in subtotals.rows:
             del rows[lines[row]]
         notices += subtotals.notices
-    table = _table(layout.names, list(rows.values()))
+    table, values = _table(layout.names, list(rows.values()))
     built = list(rows)
     if ends_in_total(table):
         rows.popitem()
@@ -98,8 +98,8 @@ def open_workbook(
         blank = [None] * len(layout.names)
         rows |= {n: blank for n in range(layout.start, max(rows, default=0)) if n not in filled}
     if list(rows) != built:  # build it again, since "Total" also made its column text
-        table = _table(layout.names, [rows[line] for line in sorted(rows)])
-    return InMemory(file.name, table, notices, declared=False)
+        table, values = _table(layout.names, [rows[line] for line in sorted(rows)])
+    return InMemory(file.name, table, notices, declared=False, values=values)
 
 
 def _without_notes(table: str, layout: Layout, grid: Grid) -> tuple[Layout, Grid]:
@@ -126,15 +126,17 @@ def _as_text(columns: Iterable[Iterable[object]]) -> pa.Table:
     return pa.table({str(n): to_texts(cells) for n, cells in enumerate(columns)})
 
 
-def _table(header: list[str], rows: list[list[Any]]) -> pa.Table:
-    arrays, names = [], []
+def _table(header: list[str], rows: list[list[Any]]) -> tuple[pa.Table, list[list[Any]]]:
+    """With each column's values."""
+    arrays, names, columns = [], [], []
     for n, name in enumerate(header):
         values = [cells[n] for cells in rows]
         kinds = kinds_of(values)
         if name or kinds or not any(header):  # a spacer is not a column
             arrays.append(to_array(values, kinds))
             names.append(name)
-    return pa.table(arrays, names=names)
+            columns.append(values)
+    return pa.table(arrays, names=names), columns
 
 
 def _choose_sheet(book: _Book, sheet: str | None, expected: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """pandas' frames, and the dicts that only pandas can make into one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -29,7 +29,13 @@ def open_frame(frame: pd.DataFrame, title: str = "the DataFrame") -> Source:
     ]
     names = [column_name(label) for label, _ in columns]
     with translating_read_errors(title):
-        return InMemory(title, pa.table([_array(series) for _, series in columns], names=names))
+        table = pa.table([_array(series) for _, series in columns], names=names)
+    return InMemory(title, table, values=[_objects(series) for _, series in columns])
+
+
+def _objects(series: Any) -> Collection[object]:
+    cells = getattr(series.dtype, "categories", series)
+    return cells.to_numpy() if cells.dtype == object else ()
 
 
 def _array(series: Any) -> pa.Array:

@@ -5,7 +5,7 @@ ids. Opening reads the whole file once, since any line may add a key or a type o
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +14,12 @@ from danetune.errors import InputError
 from danetune.tables.readers.cells import kinds_of, to_array
 from danetune.tables.readers.files import File
 from danetune.tables.readers.limits import check_width
-from danetune.tables.readers.source import BATCH_BYTES, Source, column_names
+from danetune.tables.readers.source import (
+    BATCH_BYTES,
+    Source,
+    column_names,
+    translating_read_errors,
+)
 from danetune.tables.readers.text import blocks, shown
 
 
@@ -34,6 +39,17 @@ class JsonLines(Source):
                 self._kinds.setdefault(key, set()).update(kinds_of(values))
             check_width(file.name, len(self._kinds))
         super().__init__(file.name, list(self._kinds))
+
+    def mixed_values(self) -> Iterator[tuple[str, Collection[object]]]:
+        keys = {
+            name: key
+            for name, (key, kinds) in zip(self.columns, self._kinds.items(), strict=True)
+            if float in kinds and not kinds <= {int, float}
+        }
+        with translating_read_errors(self.name):
+            for records in self._records() if keys else ():
+                for name, key in keys.items():
+                    yield name, [record.get(key) for record in records]
 
     def _pieces(self, columns: list[str]) -> Iterator[pa.Table]:
         keys = dict(zip(self.columns, self._kinds, strict=True))

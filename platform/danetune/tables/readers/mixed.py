@@ -27,12 +27,13 @@ _OBJECT = np.dtype(object)
 
 def with_types_apart(table: object, source: Source, names: Collection[str]) -> Source:
     """`source` is that table, opened. Only the columns with these names may change."""
-    columns = zip(reversed(source.columns), reversed(_object_columns(table)), strict=False)
-    mixed = {name: apart for name, cells in columns if name in names and (apart := _apart(cells))}
+    columns = dict(zip(reversed(source.columns), reversed(_object_columns(table)), strict=False))
+    mixed = {n: apart for n, cells in columns.items() if n in names and (apart := _apart(cells))}
     if not mixed:
         return source
-    opened = source.read()
-    return InMemory(source.name, pa.table({n: mixed.get(n, opened[n]) for n in source.columns}))
+    opened, values = source.read(), [columns.get(name, ()) for name in source.columns]
+    rows = pa.table({name: mixed.get(name, opened[name]) for name in source.columns})
+    return InMemory(source.name, rows, values=values)
 
 
 def by_type(column: pa.Array | pa.ChunkedArray) -> list[pa.Array | pa.ChunkedArray]:

@@ -82,7 +82,7 @@ def _open_columns(columns: Mapping[Any, Any], title: str) -> Source:
             raise ValueError("its columns must all have the same length")
         arrays = [_array(cells) for cells in columns.values()]
         table = pa.table(arrays, names=[column_name(label) for label in columns])
-    return InMemory(title, table)
+    return InMemory(title, table, values=list(columns.values()))
 
 
 def _array(cells: Sequence[Any] | np.ndarray) -> pa.Array:

@@ -5,16 +5,19 @@ import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from danetune.errors import InputError, suggest
 from danetune.tables.readers.limits import check_width
 
 BATCH_BYTES = 16 * 2**20
+FRACTIONAL = (float, np.floating, Decimal)
 
 _LIBRARY_ERRORS = (
     pa.ArrowException,
@@ -80,6 +83,13 @@ class Source(ABC):
         """The table as parts that can be read independently, if its format allows that."""
         return None
 
+    def mixed_values(self) -> Iterator[tuple[str, Collection[object]]]:
+        """The stored values of each column that is given as text though it has `FRACTIONAL` ones.
+
+        A column may come in several pieces.
+        """
+        return iter(())
+
     @abstractmethod
     def _pieces(self, columns: list[str]) -> Iterator[pa.Table]:
         """One or more tables of just these columns, all with the same schema."""
@@ -96,12 +106,30 @@ class Source(ABC):
 
 
 class InMemory(Source):
+    """`values` has the Python values that each column was made from, or is empty for it."""
+
     def __init__(
-        self, name: str, table: pa.Table, notices: Sequence[str] = (), *, declared: bool = True
+        self,
+        name: str,
+        table: pa.Table,
+        notices: Sequence[str] = (),
+        *,
+        declared: bool = True,
+        values: Sequence[Collection[object]] = (),
     ) -> None:
         super().__init__(name, table.column_names, notices)
         self.declared = declared
         self._table = table.rename_columns(self.columns).replace_schema_metadata()
+        self._values = {
+            name: cells
+            for name, kind, cells in zip(self.columns, table.schema.types, values, strict=False)
+            if pa.types.is_string(kind)
+        }
+
+    def mixed_values(self) -> Iterator[tuple[str, Collection[object]]]:
+        for name, cells in self._values.items():
+            if any(isinstance(cell, FRACTIONAL) and cell == cell for cell in cells):
+                yield name, cells
 
     def _pieces(self, columns: list[str]) -> Iterator[pa.Table]:
         yield self._table.select(columns)

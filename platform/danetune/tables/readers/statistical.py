@@ -43,12 +43,12 @@ def open_binary(file: File, name: str, call: str) -> Source:
     ):
         read = getattr(pyreadstat, call)
         columns, about = read(io.BytesIO(stream.read()), output_format="dict")
-    arrays = {}
+    arrays, values = {}, []
     for column, cells in columns.items():
         labels = about.variable_value_labels.get(column, {})
-        values = [labels.get(cell) or whole(cell) for cell in cells]
-        arrays[column] = to_array(values, kinds_of(values))
-    return InMemory(file.name, pa.table(arrays), declared=False)
+        values.append(labelled := [labels.get(cell) or whole(cell) for cell in cells])
+        arrays[column] = to_array(labelled, kinds_of(labelled))
+    return InMemory(file.name, pa.table(arrays), declared=False, values=values)
 
 
 def is_arff(head: str) -> bool:
