@@ -70,6 +70,8 @@ def test_the_same_rows_give_the_same_danet_and_leave_the_old_run_as_it_was(folde
         old.models()["best"].scores["test"], abs=0.005
     )
     assert "reused_rows" not in codes(new)
+    weights = {bag.base.number: weight for bag, weight in old.ensemble().blend}
+    assert new.journal.origin.search.weights == weights
 
 
 def test_the_new_models_serve_the_old_callers(folder, next_month):

@@ -1,5 +1,7 @@
 """Which models an ensemble takes, and how its row on the leaderboard is computed."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -39,6 +41,23 @@ def test_an_unbagged_model_joins_three_complete_bags_only_if_the_holdout_is_reli
         run.add_bag(run.noise(), family)
     single = run.add(run.noise(0.9), "catboost")
     assert (single in run.weights()) == admitted
+
+
+@pytest.mark.parametrize(("size", "averaged"), [(1.02, True), (4, False)])
+def test_a_retrained_run_averages_its_weights_with_the_searchs_unless_that_is_clearly_worse(
+    staged, size, averaged
+):
+    run = staged(8000)
+    shared = run.noise(3)
+    for number, family in enumerate(("lightgbm", "xgboost")):
+        run.add(shared + run.noise(), family, repeats=10 + number)
+    third = run.add(size * shared + run.noise(), "catboost", repeats=12)
+    own = run.weights()
+    earlier = {10: 0.2, 11: 0.2, 12: 0.4, 13: 0.2}
+    run.journal.origin = SimpleNamespace(search=SimpleNamespace(weights=earlier))
+    weight = own.get(third, 0)
+    assert weight < 0.4
+    assert run.weights().get(third, 0) == pytest.approx((weight + 0.5) / 2 if averaged else weight)
 
 
 def test_the_test_rows_influence_no_weight(staged):

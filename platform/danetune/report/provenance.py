@@ -21,7 +21,7 @@ def describe_origin(journal: Journal) -> str:
     return (
         f"This run was retrained, with no search. Its configurations are those that {search.run} "
         f"delivered, where they were chosen with {search.train_rows:,} training rows.{through} "
-        "The ensemble's weights, the calibration and all scores are this run's own."
+        "The calibration and all scores are this run's own."
     )
 
 

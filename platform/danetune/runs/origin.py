@@ -15,12 +15,14 @@ class PlannedFit(Frozen):
     `spec.work` is set if the clock or ASHA decided its length. `share` is the work that it did, as
     a share of what its parameters give, or for a refit of what its parent's best step does.
     `primary` marks the fit behind `models/danet`, which is narrowed if it would break a bound.
+    `weight` is its bag's in the search's ensemble.
     """
 
     spec: FitSpec
     seconds: float
     share: float = 1.0
     primary: bool = False
+    weight: float = 0.0
 
     @property
     def number(self) -> int:
@@ -51,6 +53,10 @@ class Search(Frozen):
     train_rows: int
     latest: float | None
     plan: tuple[PlannedFit, ...]
+
+    @property
+    def weights(self) -> dict[int, float]:
+        return {planned.number: planned.weight for planned in self.plan if planned.weight}
 
 
 class Origin(Frozen):

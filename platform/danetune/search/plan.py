@@ -13,7 +13,7 @@ from danetune.runs.origin import Origin, PlannedFit, Search, lasting_location
 from danetune.runs.records import Fit
 from danetune.search.spaces import Space
 from danetune.selection.bags import model_of
-from danetune.selection.entries import BEST, Leader
+from danetune.selection.entries import BEST, Ensemble, Leader
 from danetune.selection.leaderboard import Leaderboard
 from danetune.tables.dataset import ALL_ROWS, FOLD, TEST, TIME, TableInfo
 
@@ -60,6 +60,8 @@ def _plan_of(journal: Journal) -> tuple[PlannedFit, ...]:
     for entry in (entry for name, entry in models.items() if name in primaries):
         assert isinstance(entry, Leader)
         plan[entry.fit.number] = plan[entry.fit.number].model_copy(update={"primary": True})
+    for bag, weight in best.blend if isinstance(best := models[BEST], Ensemble) else ():
+        plan[bag.base.number] = plan[bag.base.number].model_copy(update={"weight": weight})
     settings = journal.info.settings
     if settings.runs_follow_ups and settings.tables[0].valid is not None:
         refits = _refits([plan[number] for number in sorted(delivered)], max(journal.fits) + 1)
@@ -101,7 +103,7 @@ def _refits(delivered: Sequence[PlannedFit], first: int) -> Iterator[PlannedFit]
         refit = planned.changed(
             kind="refit", fold=ALL_ROWS, parent=planned.number, repeats=number, work=work
         )
-        yield refit.model_copy(update={"share": 1.0, "primary": False})
+        yield refit.model_copy(update={"share": 1.0, "primary": False, "weight": 0.0})
 
 
 def plan_for(

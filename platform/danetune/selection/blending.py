@@ -1,6 +1,6 @@
 """Weight bags by their predictions for rows that they did not train on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from danetune.metrics import Labels, Metric
 from danetune.runs.records import Fit, StoredModel
 from danetune.selection.bags import Bag, holdout_is_reliable, model_of
 from danetune.selection.greedy import Loss, greedy_weights
-from danetune.selection.intervals import sample_rows
+from danetune.selection.intervals import sample_rows, units
 from danetune.tables.dataset import TableInfo
 from danetune.tables.folds import validation_mask
 
@@ -35,12 +35,20 @@ class Sample(NamedTuple):
         blend = np.tensordot(weights[None].astype(np.float32), self.predictions, 1)
         return float(np.average(self.loss(blend)[0], weights=self.labels.weights))
 
+    def is_worse(self, weights: np.ndarray, others: np.ndarray) -> bool:
+        """Whether the first blend's loss is above the second's by over two standard errors."""
+        blends = np.tensordot(np.array([weights, others], np.float32), self.predictions, 1)
+        own, other = self.loss(blends)
+        gaps = np.bincount(units(self.labels)[0], (own - other) * self.labels.weights)
+        return bool(gaps.mean() > 2 * gaps.std() / np.sqrt(len(gaps)))
+
 
 class Blender:
     """Weights minimise the log loss, or the loss that a regression's metric asks for.
 
     A smooth loss overfits less than a ranking or a count does, and needs little of each row: the
     probability of its class, or its errors. `predictions` reads a model's validation rows'.
+    In a retrained run, `earlier` has the search's weights, by the numbers that its fits had there.
     """
 
     def __init__(
@@ -49,8 +57,9 @@ class Blender:
         held_out: pa.Table,
         metric: Metric,
         predictions: Callable[[StoredModel], np.ndarray],
+        earlier: Mapping[int, float] | None = None,
     ) -> None:
-        self._table, self._predictions = table, predictions
+        self._table, self._predictions, self._earlier = table, predictions, earlier or {}
         self._labels = Labels.of(held_out, table.target.positive)
         folds = range(table.folds * table.repeats)
         self._rows = [np.flatnonzero(validation_mask(held_out, table, fold)) for fold in folds]
@@ -60,11 +69,24 @@ class Blender:
         self._reduced: dict[str, np.ndarray] = {}
 
     def blend(self, bags: Sequence[Bag]) -> Blend:
+        """Weights are noisy, so a retrained run averages its own with the search's, unless that is
+        significantly worse on the new rows.
+        """
+        blend = self._selected(bags := _without_superseded(bags))
+        repeated = (bag.base.repeats for bag in bags)
+        earlier = np.array([0 if n is None else self._earlier.get(n, 0) for n in repeated])
+        if not earlier.any():
+            return blend
+        chosen = {bag.base.number: weight for bag, weight in blend}
+        own = np.array([chosen.get(bag.base.number, 0) for bag in bags])
+        mean = (own + earlier / earlier.sum()) / 2
+        return blend if self._on_first_fold(bags).is_worse(mean, own) else trimmed(bags, mean)
+
+    def _selected(self, bags: Sequence[Bag]) -> Blend:
         """Fully bagged models are weighted on their out-of-fold predictions. That ensemble is then
         combined with the partly bagged models, using fold-0 predictions, unless fold 0 is
         unreliable and enough bags are complete.
         """
-        bags = _without_superseded(bags)
         covering = [bag for bag in bags if bag.covers(self._table)]
         others = [bag for bag in bags if not bag.covers(self._table)]
         if not covering:

@@ -55,7 +55,11 @@ class Leaderboard:
         held_out, table = journal.held_out, journal.table
         self._baseline = Baseline(table, held_out, journal.metric)
         self._blender = Blender(
-            table, held_out, journal.metric, lambda model: journal.predictions(model)["valid"]
+            table,
+            held_out,
+            journal.metric,
+            lambda model: journal.predictions(model)["valid"],
+            journal.origin.search.weights if journal.origin else None,
         )
         splits = {"valid": VALID, "test": TEST}
         self.rows = {name: held_out.filter(pc.field(FOLD) == k) for name, k in splits.items()}
