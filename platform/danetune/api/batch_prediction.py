@@ -18,8 +18,8 @@ from danetune.bundles.scorer import PredictionWarnings
 from danetune.errors import InputError, RunError
 from danetune.runs.folder import durable_path
 from danetune.storage import Folder
-from danetune.tables.fingerprints import digest_footers
 from danetune.tables.evidence import with_scan
+from danetune.tables.fingerprints import digest_footers
 from danetune.tables.readers import Source, open_table
 from danetune.tables.readers.excerpt import Excerpt, Outline, UnscannedError
 from danetune.tables.readers.files import File, find_files
