@@ -36,21 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _run(arguments: Sequence[str] | None, began: float) -> None:
     from danetune.cli.commands import app
+    from danetune.cli.exits import exiting_on_errors
     from danetune.cli.runtime import runtime_app
-    from danetune.errors import AbandonedError, InputError, RunError
     from danetune.installation import IS_RUNTIME
-    from danetune.report.sheets import printable
 
-    try:
+    with exiting_on_errors():
         (runtime_app(app) if IS_RUNTIME else app)(arguments, prog_name="danetune", obj=began)
-    except (InputError, RunError) as error:
-        print(printable(str(error)), file=sys.stderr)
-        if isinstance(error, AbandonedError):
-            # A normal exit would wait for the thread that is still working.
-            sys.stdout.flush()
-            os._exit(1)
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except BrokenPipeError:
-        # The reader closed the pipe, as `head` does. Python would report that again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)

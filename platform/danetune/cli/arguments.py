@@ -6,7 +6,7 @@ import typer
 
 if TYPE_CHECKING:
     from danetune.bundles.scorer import Scorer
-    from danetune.settings import ReadOptions
+    from danetune.settings import Decision, ReadOptions
 
 TABLE_ARGUMENT = typer.Argument(
     metavar="TABLE", help="CSV, Parquet, Excel and more.", show_default=False
@@ -28,13 +28,19 @@ def notify(notices: list[str]) -> None:
         typer.echo(printable(notice), err=True)
 
 
+def decision_and_reading(flags: dict[str, Any]) -> "tuple[Decision, ReadOptions]":
+    """`flags` has no other kind."""
+    from danetune.settings import Decision, ReadOptions, validated
+
+    reading = without_unset(flags)
+    decision = {key: reading.pop(key, None) for key in Decision.model_fields}
+    return validated(Decision, decision), validated(ReadOptions, reading)
+
+
 def open_model(model: str, flags: dict[str, Any]) -> "tuple[Scorer, ReadOptions]":
     """The model, with the decision that the flags ask for, and how to read its table."""
     from danetune.api.run import find_bundle
     from danetune.bundles.decision import deciding_scorer
-    from danetune.settings import Decision, ReadOptions, validated
 
-    flags = without_unset(flags)
-    decision = validated(Decision, {key: flags.pop(key, None) for key in Decision.model_fields})
-    options = validated(ReadOptions, flags)
+    decision, options = decision_and_reading(flags)
     return deciding_scorer(find_bundle(model), decision), options

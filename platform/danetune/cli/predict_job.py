@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from danetune.cli.arguments import MODEL_ARGUMENT, notify, without_unset
+from danetune.cli.arguments import MODEL_ARGUMENT, decision_and_reading, notify
+from danetune.cli.exits import exiting_on_errors
 from danetune.cli.flags import ADDRESS, DECISION, READING, with_flags
-from danetune.errors import InputError, RunError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -33,19 +33,17 @@ def predict(
     """Predict for each row of a Parquet table, across a cluster."""
     from danetune.api.batch_prediction import predict_table
     from danetune.bundles.block_scorer import PredictOptions
-    from danetune.settings import Decision, validated
 
-    reading = without_unset(flags)
-    address = reading.pop("address", None)
-    fields = {
-        "decision": {key: reading.pop(key, None) for key in Decision.model_fields},
-        "reading": reading,
-        "carried": [id_column.strip()] if id_column else [],
-        "reasons": explain,
-        "adverse": adverse,
-    }
-    try:
-        options = validated(PredictOptions, fields)
+    address = flags.pop("address")
+    with exiting_on_errors():
+        decision, reading = decision_and_reading(flags)
+        options = PredictOptions(
+            decision=decision,
+            reading=reading,
+            carried=(id_column.strip(),) if id_column else (),
+            reasons=explain,
+            adverse=adverse,
+        )
         notices = predict_table(
             model,
             table,
@@ -56,7 +54,4 @@ def predict(
             address=address,
             say=lambda line: notify([line]),
         )
-    except (InputError, RunError) as error:
-        notify([str(error)])
-        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
     notify(notices)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from danetune.cli.arguments import MODEL_ARGUMENT, notify, without_unset
+from danetune.cli.arguments import MODEL_ARGUMENT, decision_and_reading, notify, without_unset
 from danetune.cli.flags import DECISION, READING, Flag, with_flags
 from danetune.credentials import redact
 
@@ -33,10 +33,7 @@ def serve(model: Annotated[str, MODEL_ARGUMENT], **flags: Any) -> None:
     from danetune.serving import server
     from danetune.serving.options import ServeOptions
     from danetune.serving.service import Deployment
-    from danetune.settings import Decision, ReadOptions, validated
-
-    def given(panel: tuple[Flag, ...]) -> dict[str, Any]:
-        return without_unset({flag.name: flags[flag.name] for flag in panel})
+    from danetune.settings import validated
 
     def announce(host: str, port: int) -> None:
         if not ipaddress.ip_address(host).is_loopback:
@@ -45,10 +42,9 @@ def serve(model: Annotated[str, MODEL_ARGUMENT], **flags: Any) -> None:
             f"Serving {redact(model)} at http://{f'[{host}]' if ':' in host else host}:{port}"
         )
 
+    options = validated(ServeOptions, without_unset({f.name: flags.pop(f.name) for f in _SERVER}))
+    decision, reading = decision_and_reading(flags)
     deployment = Deployment(
-        options=validated(ServeOptions, given(_SERVER)),
-        decision=validated(Decision, given(DECISION)),
-        reading=validated(ReadOptions, given(_READING)),
-        bundle=find_bundle(model),
+        options=options, decision=decision, reading=reading, bundle=find_bundle(model)
     )
     server.serve(deployment, announce)

@@ -86,6 +86,16 @@ def test_files_that_are_not_one_table(tmp_path):
         source_of(tmp_path)
 
 
+def test_a_folder_of_other_files_is_refused_as_what_it_is(tmp_path):
+    for name in ("april.csv", "may.csv"):
+        (tmp_path / name).write_text("a\n1\n")
+    with pytest.raises(InputError, match=r"april\.csv is not Parquet.*Name one file"):
+        source_of(tmp_path)
+    (tmp_path / "run.json").write_text("{}")
+    with pytest.raises(InputError, match="is a run or a model, and not a table"):
+        source_of(tmp_path)
+
+
 def test_parts_are_whole_row_groups_that_read_alone(tmp_path, monkeypatch):
     monkeypatch.setattr("danetune.tables.readers.parquet.PART_BYTES", 50_000)
     table = pa.table({"n": range(10_000), "zero": [0] * 10_000})

@@ -43,7 +43,9 @@ def open_location(
 ) -> Source:
     name, files = find_files(location)
     file, magic = files[0], files[0].magic()
-    if len(files) > 1 or magic.startswith(_PARQUET):
+    if len(files) > 1 and not magic.startswith(_PARQUET):
+        raise InputError(_not_parts(location, files))
+    if magic.startswith(_PARQUET):
         from danetune.tables.readers.parquet import open_parquet
 
         return open_parquet(name, files)
@@ -66,6 +68,15 @@ def open_location(
         return open_binary(file, *known)
     _refuse_other_formats(file.name, magic)
     return _open_text(file, options, expected, rules)
+
+
+def _not_parts(location: str, files: Sequence[File]) -> str:
+    if {"run.json", "manifest.json"} & {file.name for file in files}:
+        return f"{location} is a run or a model, and not a table. Check the order of the arguments."
+    return (
+        f"{location} has several files, and {files[0].name} is not Parquet. "
+        "Only Parquet files are read as parts of one table. Name one file, or join them first."
+    )
 
 
 def _refuse_other_formats(name: str, magic: bytes) -> None:
