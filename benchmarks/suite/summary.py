@@ -30,20 +30,20 @@ def summarise(rows: list[dict[str, object]]) -> str:
         parts += [f"### {title}", markdown(wide.map(form.format).where(wide.notna(), "failed"))]
         ours = [tool for tool in wide if tool in OURS]
         ratios = {
-            peer: {model: _mean_ratio(wide[model], wide[peer]) for model in ours}
+            peer: {model: _ratios(wide[model], wide[peer]) for model in ours}
             for peer in wide.columns.difference(ours)
         }
         if ours and ratios:
-            caption = "Geometric mean of ours over the peer's, on the tables that both finished:"
+            caption = "Geometric mean and median of ours / the peer's, where both finished:"
             parts += [caption, markdown(pd.DataFrame(ratios))]
     return "\n\n".join(
         [*parts, f"Overruns, on each tool's own clock: {_overruns(rows) or 'none'}."]
     )
 
 
-def _mean_ratio(ours: pd.Series, peer: pd.Series) -> str:
+def _ratios(ours: pd.Series, peer: pd.Series) -> str:
     ratios = (ours / peer).dropna()
-    return f"{gmean(ratios):.3f}" if len(ratios) else ""
+    return f"{gmean(ratios):.3f}, {ratios.median():.3f}" if len(ratios) else ""
 
 
 def _overruns(rows: list[dict[str, object]]) -> str:

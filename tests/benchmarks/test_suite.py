@@ -109,7 +109,7 @@ def test_ratios_cover_only_the_tables_that_both_tools_finished(suite):
         {"table": table, "tool": tool, "budget": 60, "seconds": 1.0, "error": error}
         for (table, tool), error in errors.items()
     ]
-    assert "| models/best | 0.500 |" in suite("summary").summarise(rows)
+    assert "| models/best | 0.500, 0.500 |" in suite("summary").summarise(rows)
 
 
 def test_errors_are_compared_with_the_shortest_budget_of_the_same_model(suite, tmp_path):
