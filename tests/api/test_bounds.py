@@ -10,6 +10,7 @@ import pytest
 
 import danetune
 from danetune.errors import InputError
+from danetune.report.chapters.formatting import size
 from danetune.runs.bounds import Bounds
 from danetune.settings import Settings, make_settings
 from danetune.worker import footprints, latency
@@ -90,6 +91,8 @@ def test_a_resume_sets_a_bound_that_holds_to_the_byte_and_can_lift_it(run, capfd
     assert board.bundle_bytes.iloc[0] == sizes(run)["best"]
     assert board.bundle_bytes["lightgbm"] == sizes(run)["lightgbm"]
     assert "over a bound" in (run / "report.html").read_text()
+    card = page_of(journal_of(run)).answer.cards[0]
+    assert card.figures[-1].value == size(sizes(run)["best"])
     assert "--max-size" in repr(page_of(journal_of(run)).chapters[-1])
 
     assert command(capfd, "resume", run, "--max-size", "none").status == 0

@@ -62,7 +62,7 @@ TABLE = (
     Flag("group", "COL", "Rows that share this value stay on one side of every split."),
     Flag("time", "COL", "Validate and test on the latest rows by this column."),
     Flag("weight", "COL", "Each row's weight, in training and in scoring."),
-    Flag("categorical", "COLS", "Numeric columns to treat as categories.", many=True),
+    Flag("categorical", "COLS", "Columns to treat as categories, such as codes.", many=True),
     Flag("text", "COLS", "Columns to read as text, beside those that are found.", many=True),
     Flag("ignore", "COLS", "Columns to leave out.", many=True),
     Flag("positive", "LABEL", "The positive class, if it is not the rarer one."),
@@ -79,7 +79,7 @@ BOUNDS = (
 )
 SEARCH = (
     Flag("config", "JOB.yaml", "These settings as YAML, for one table or many. Flags override it."),
-    Flag("budget", "90s|10m|2h", "Wall-clock time, start to exit. 5m unless --trials is given."),
+    Flag("budget", "90s|10m|2h", "Wall-clock time. A search takes 5m unless --trials is given."),
     Flag("trials", "N", "How many trials a table gets, over all families."),
     Flag("trials_per_family", "N", "How many trials each searched family gets on a table."),
     Flag("seeds", "N", "Seeds for each family's best, fixed configuration or sweep cell."),

@@ -18,7 +18,7 @@ COLUMNS = ("bundle_bytes", "latency_ms", "over")
 
 def bound_cells(board: Leaderboard, entry: Saved) -> dict[str, Cell]:
     """Empty with no bounds, and for a family that never ships."""
-    if not is_bounded(board, entry):
+    if not board.is_bounded(entry):
         return {}
     footprint, over = board.footprints.of(entry.members), board.footprints.excess(entry.members)
     milliseconds = footprint.seconds and round(1000 * footprint.seconds, 3)
@@ -31,11 +31,6 @@ def unbounded_entry(board: Leaderboard) -> Leader | Ensemble | None:
     if entry is None or entry.key in (listed.key for listed in board.listed()):
         return None
     return replace(entry, name=UNBOUNDED, ships=False)
-
-
-def is_bounded(board: Leaderboard, entry: Saved) -> bool:
-    shipping = board.shipping
-    return bool(shipping.bounds) and all(shipping.ships(fit.family) for fit, _ in entry.members)
 
 
 def cost_of_bounds(board: Leaderboard) -> Iterator[str]:
@@ -68,7 +63,7 @@ def over_bounds(board: Leaderboard, title: Callable[[str], str] = str) -> Iterat
         )
         return
     for entry in board.teachers():
-        if is_bounded(board, entry):
+        if board.is_bounded(entry):
             yield (
                 f"No {title(entry.name)} model is within the bounds, so none is shipped. The best "
                 f"takes {footprints.excess(entry.members)}."

@@ -143,7 +143,7 @@ def _primary_against_ensemble(board: Leaderboard, entries: Sequence[Leader | Ens
         return ""
     split = "test" if "test" in best.scores else "valid"
     error = error_sentence(board.journal.metric, primary, best, split)
-    cost = f"Compared with the ensemble, {primary.name} is {cost_phrase(primary, best)}."
+    cost = f"Compared with the ensemble, {primary.name} is {cost_phrase(board, primary, best)}."
     return f"{cost} {error}".strip()
 
 

@@ -158,6 +158,14 @@ class Leaderboard:
             named[cheapest_name(self._cheapest.name)] = self._cheapest
         return named | ({BEST: entries[0]} if entries else {})
 
+    def is_bounded(self, entry: Saved) -> bool:
+        ships = self.shipping.ships
+        return bool(self.shipping.bounds) and all(ships(fit.family) for fit, _ in entry.members)
+
+    def size(self, entry: Saved) -> int:
+        """The bytes that are shown: under bounds its folder's, and otherwise its weights'."""
+        return self.footprints.of(entry.members).bytes if self.is_bounded(entry) else entry.bytes
+
     def unbounded(self) -> Leader | Ensemble | None:
         """What would be `models/best` with no bounds, if it is over one."""
         entries = self._without_bounds.entries() if self.shipping.bounds else []

@@ -9,6 +9,7 @@ from danetune.report.pages.blocks import Item, Tone
 from danetune.runs.records import Fit
 from danetune.selection.entries import Saved
 from danetune.selection.gaps import Gap, Verdict, excess_error
+from danetune.selection.leaderboard import Leaderboard
 from danetune.settings import Value
 
 TONES: dict[Verdict, Tone] = {"better": "good", "worse": "bad", "within noise": "", "unknown": ""}
@@ -117,17 +118,17 @@ def times(ratio: float, more: str, less: str) -> str:
     return f"{figure}\N{MULTIPLICATION SIGN} {more if ratio > 1 else less}"
 
 
-def costs(entry: Saved, reference: Saved) -> list[tuple[str, Tone]]:
+def costs(board: Leaderboard, entry: Saved, reference: Saved) -> list[tuple[str, Tone]]:
     """Its speed, and then its size, relative to the reference's."""
     gains = [
         (entry.rows_per_second / reference.rows_per_second, "faster", "slower"),
-        (reference.bytes / entry.bytes, "smaller", "larger"),
+        (board.size(reference) / board.size(entry), "smaller", "larger"),
     ]
     return [(times(*gain), "good" if gain[0] > 1 else "bad") for gain in gains]
 
 
-def cost_phrase(entry: Saved, reference: Saved) -> str:
-    differences = " and ".join(text for text, _ in costs(entry, reference) if text)
+def cost_phrase(board: Leaderboard, entry: Saved, reference: Saved) -> str:
+    differences = " and ".join(text for text, _ in costs(board, entry, reference) if text)
     return differences or "similar in speed and size"
 
 

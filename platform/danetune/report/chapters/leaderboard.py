@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from danetune.report.bounds import cost_of_bounds, is_bounded, unbounded_entry
+from danetune.report.bounds import cost_of_bounds, unbounded_entry
 from danetune.report.chapters import formatting
 from danetune.report.chapters.subject import Subject
 from danetune.report.omissions import omissions
@@ -12,6 +12,7 @@ from danetune.report.pages.blocks import Block, Chapter, Chart, Item, Notes, Tab
 from danetune.report.provenance import student_or_direct, validation_notes
 from danetune.report.summary import caveats
 from danetune.selection.entries import Ensemble, Entry, Leader, Saved
+from danetune.selection.leaderboard import Leaderboard
 
 _FEW = 6
 
@@ -22,14 +23,18 @@ class _Cost:
     unit: str
     better_side: str
     write: Callable[[float], str]
-    measure: Callable[[Saved], float]
+    measure: Callable[[Leaderboard, Saved], float]
 
 
 _COSTS = (
     _Cost(
-        "speed", "Rows per second", "right", formatting.rounded, lambda model: model.rows_per_second
+        "speed",
+        "Rows per second",
+        "right",
+        formatting.rounded,
+        lambda _, entry: entry.rows_per_second,
     ),
-    _Cost("size", "Size", "left", formatting.size, lambda model: model.bytes),
+    _Cost("size", "Size", "left", formatting.size, Leaderboard.size),
 )
 
 
@@ -84,7 +89,7 @@ def _row(subject: Subject, entry: Entry) -> dict[str, Item]:
     chosen, interval = entry is subject.best, subject.interval(entry)
     refitted = isinstance(entry, Saved) and entry.refitted
     model = replace(subject.model_item(entry.name, "chosen" * chosen), tone="good")
-    bounded = entry if isinstance(entry, Saved) and is_bounded(subject.board, entry) else None
+    bounded = entry if isinstance(entry, Saved) and subject.board.is_bounded(entry) else None
     if bounded and not bounded.ships:
         model = subject.model_item(entry.name, "over a bound")
     elif isinstance(entry, Leader) and entry not in subject.shipped:
@@ -105,12 +110,10 @@ def _row(subject: Subject, entry: Entry) -> dict[str, Item]:
         row["Rows per second"] = Item(
             formatting.rounded(entry.rows_per_second), entry.rows_per_second
         )
-        row["Size"] = Item(formatting.size(entry.bytes), entry.bytes)
-        if bounded:
-            footprint = subject.board.footprints.of(bounded.members)
-            row["Size"] = Item(formatting.size(footprint.bytes), footprint.bytes)
-            if seconds := footprint.seconds:
-                row["One row"] = Item(f"{formatting.rounded(1000 * seconds)} ms", seconds)
+        size = subject.board.size(entry)
+        row["Size"] = Item(formatting.size(size), size)
+        if bounded and (seconds := subject.board.footprints.of(bounded.members).seconds):
+            row["One row"] = Item(f"{formatting.rounded(1000 * seconds)} ms", seconds)
         row["Time to fit"] = Item(formatting.duration(entry.seconds), entry.seconds)
     return row
 
@@ -119,7 +122,7 @@ def _kind(subject: Subject, entry: Entry) -> str:
     """Empty if every model is a single direct fit, which drops the column."""
     if isinstance(entry, Ensemble):
         return f"{len(entry.members)} models"
-    if isinstance(entry, Leader) and not (entry.ships or is_bounded(subject.board, entry)):
+    if isinstance(entry, Leader) and not (entry.ships or subject.board.is_bounded(entry)):
         return "teacher"
     varied = subject.ensemble or any(leader.kind == "student" for leader in subject.leaders)
     return entry.kind if varied and isinstance(entry, Leader) else ""
@@ -154,7 +157,7 @@ def _cost_chart(subject: Subject, entries: Sequence[Saved], cost: _Cost) -> Char
     traces, ends, points, few = [], [], {}, len(entries) <= _FEW
     for entry in entries:
         title, colour = subject.title(entry.name), subject.colour(entry.name)
-        points[title] = x, y = cost.measure(entry), entry.scores[subject.split]
+        points[title] = x, y = cost.measure(subject.board, entry), entry.scores[subject.split]
         trace = figures.dots([x], [y], "", colour, size=10)
         trace |= figures.hover_text(
             f"{title}: {subject.metric_title} {subject.score(y)}, "

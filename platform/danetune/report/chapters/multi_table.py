@@ -33,7 +33,7 @@ def _choice(subject: Subject, link: str) -> Choice:
         best, folder = subject.best, link.rpartition("/")[0]
         detail = (
             f"The best model of {formatting.quoted(subject.table.target.name)} is in "
-            f"{folder}/models/{BEST}, and its size is {formatting.size(best.bytes)}."
+            f"{folder}/models/{BEST}, and its size is {formatting.size(subject.board.size(best))}."
         )
         if score := subject.score(best.scores[subject.split]):
             constant = subject.score(subject.board.constant.scores[subject.split]) or "nothing"

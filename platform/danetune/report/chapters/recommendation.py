@@ -99,7 +99,7 @@ def _trade_off(subject: Subject, other: Leader) -> str:
     name = formatting.capitalised(model_phrase(subject, other))
     if other.kind == "student":
         name += f", distilled from {'the' if subject.ensemble else 'an'} ensemble,"
-    opening = f"{name} is {formatting.cost_phrase(other, subject.best)}."
+    opening = f"{name} is {formatting.cost_phrase(subject.board, other, subject.best)}."
     if (gap := subject.gap(other)) is None:
         return f"{opening} It has no score on the {subject.split_name} rows."
     loss, best = subject.metric.loss, subject.best
@@ -140,7 +140,7 @@ def _other_card(subject: Subject, other: Leader) -> Card:
         )
     costs = [
         cost if cost[0] else ("about the same", "")
-        for cost in formatting.costs(other, subject.best)
+        for cost in formatting.costs(subject.board, other, subject.best)
     ]
     role = "The best single model" if subject.ensemble else "The runner-up"
     role = "The compressed alternative" if other is subject.primary else role
@@ -154,7 +154,7 @@ def _card(
     values = {
         f"{formatting.capitalised(subject.split_name)} {subject.metric_title}": score,
         "Rows per second": formatting.rounded(entry.rows_per_second),
-        "Size": formatting.size(entry.bytes),
+        "Size": formatting.size(subject.board.size(entry)),
     }
     figures = [
         Figure(*value, *remark) for value, remark in zip(values.items(), remarks, strict=True)
