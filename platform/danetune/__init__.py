@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from danetune.api.monitoring import compare, drift
     from danetune.estimators import AutoClassifier, AutoRegressor, DANetClassifier, DANetRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AutoClassifier",
     "AutoRegressor",

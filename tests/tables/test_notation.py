@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 
 from danetune.errors import InputError
+from danetune.settings import TableSettings
 from danetune.tables.dataset import LABEL
+from danetune.tables.prepare import prepare
 from danetune.tables.readers import source
 
 Y = [0, 1] * 10
@@ -89,6 +91,15 @@ def test_a_stored_number_keeps_its_value_and_says_nothing_of_the_strings(
     info, rows = prepared(table, **options)
     np.testing.assert_array_equal(rows["x"][-len(values) :], values)
     np.testing.assert_array_equal(converted(table, info.features, **options)[0]["x"], rows["x"])
+
+
+def test_a_run_of_format_1_reads_a_mixed_column_as_it_did(stored):
+    settings = TableSettings(
+        table=stored({"x": [1.234, "0,5", "2,5", "3,5"] * 5, "y": Y}), target="y"
+    )
+    dataset = prepare(settings, seed=0, legacy=True)
+    (column,), rows = dataset.info.features.columns, dataset.shards[0]()
+    assert rows["x"][0].as_py() == (1234 if column.kind == "number" else "1.234")
 
 
 def test_a_comma_among_stored_numbers_is_for_thousands_with_a_notice(stored, prepared):

@@ -88,6 +88,12 @@ def mixed_columns(source: Source) -> dict[str, Evidence]:
         return _mixed[source]
 
 
+def read_mixed_as_text(source: Source) -> None:
+    """As a run of format 1 did, which can then be resumed."""
+    with _lock:
+        _mixed[source] = {}
+
+
 def _scan(source: Source, names: Sequence[str], kind: Kind) -> Scan:
     """Read batches until some column has votes, and so has each with an ambiguous cell."""
     mixed = mixed_columns(source) if kind == "number" else {}

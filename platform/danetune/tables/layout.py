@@ -10,6 +10,7 @@ from danetune.settings import TableSettings
 from danetune.tables.cautions import Caution
 from danetune.tables.copies import describe_copies, find_repeats
 from danetune.tables.dataset import FOLD, TEST, TRAIN, TableInfo
+from danetune.tables.evidence import read_mixed_as_text
 from danetune.tables.goals import check_goals, with_objective
 from danetune.tables.inference import infer_schema, left_out_cautions, schema_notices
 from danetune.tables.inheritance import (
@@ -73,7 +74,7 @@ class Layout:
 def read_features(settings: TableSettings, *, legacy: bool = False) -> tuple[Rows, Schema]:
     """Read the main table, and choose its features."""
     roles = [name for name in role_names(settings) if name]
-    source = open_table(settings.table, settings, expected=roles, legacy=legacy)
+    source = _open(settings.table, settings, roles, legacy)
     categorical = split_names(settings.categorical, source.columns)
     ignored = split_names(settings.ignore, source.columns)
     text = split_names(settings.text, source.columns)
@@ -170,7 +171,7 @@ def build_layout(
     for side, table in ((VALID, settings.valid), (TEST, settings.test)):
         if table is not None:
             names = list(dict.fromkeys([*schema.names(), *role_names(settings)]))
-            other = open_table(table, settings, expected=names, legacy=legacy)
+            other = _open(table, settings, names, legacy)
             other = match_columns(other, names, known=source.columns)
             other_notation = Notation(
                 other, settings, [*schema.columns, *columns], schema.separator
@@ -226,6 +227,13 @@ def _split_rows(
     if target.task == "regression" and not (legacy or settings.keep_outliers):
         cautions += drop_outliers(files, target.name)
     return notices + copy_notices, cautions
+
+
+def _open(table: object, settings: TableSettings, names: list[str], legacy: bool) -> Source:
+    source = open_table(table, settings, expected=names, legacy=legacy)
+    if legacy:
+        read_mixed_as_text(source)
+    return source
 
 
 def _read_rows(source: Source, names: list[str], settings: TableSettings, legacy: bool) -> Rows:

@@ -6,6 +6,8 @@ import openpyxl
 import pytest
 
 from danetune.errors import InputError
+from danetune.settings import ReadOptions
+from danetune.tables.readers import open_table
 
 TABLE = [["a", "b"], [1, "x"], [2, "y"]]
 
@@ -79,6 +81,15 @@ def test_a_stray_cell_in_the_far_corner_is_refused(grid):
     book.save(buffer := io.BytesIO())
     with pytest.raises(InputError, match="limit"):
         grid(buffer.getvalue())
+
+
+def test_a_run_of_format_1_reads_its_stray_cell_as_a_row(tmp_path, monkeypatch):
+    monkeypatch.setattr("danetune.tables.readers.stray_cells._FREE_SPAN", 0)
+    path = tmp_path / "stray.xlsx"
+    path.write_bytes(changed(lambda sheet: sheet.cell(900, 1, 7), s=TABLE))
+    with pytest.raises(InputError, match="A900"):
+        open_table(path, ReadOptions())
+    assert open_table(path, ReadOptions(), legacy=True).read()["a"][-1].as_py() == 7
 
 
 def changed(change, **sheets):

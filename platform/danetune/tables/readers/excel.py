@@ -36,13 +36,14 @@ _MAX_NOTED = 0.05
 
 
 class _Book:
-    """A workbook that loads a sheet only if no stray cell would make it huge."""
+    """A workbook that loads a sheet only if no stray cell would make it huge, if `checked`."""
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, *, checked: bool) -> None:
         with file.open() as stream:
             content = stream.read()
         self.name = file.name
-        self._archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(ZIP) else None
+        checked &= content.startswith(ZIP)
+        self._archive = zipfile.ZipFile(io.BytesIO(content)) if checked else None
         if self._archive:
             check_ods_sheets(self.name, self._archive)
         self._book = CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -68,7 +69,7 @@ def open_workbook(
     file: File, options: ReadOptions, expected: Sequence[str], rules: RowRules
 ) -> Source:
     with translating_read_errors(f"{file.name} as a workbook", CalamineError, ParseError):
-        book = _Book(file)
+        book = _Book(file, checked=not rules.legacy)
         title = _choose_sheet(book, options.sheet, expected)
         grid = book.grid(title)
     notices = []

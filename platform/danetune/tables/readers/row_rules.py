@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class RowRules:
     """`keep_blank` is for predictions, which must line up with the file's rows.
 
-    `legacy` is for a run of format 1, which read subtotals and a row of units as data.
+    `legacy` is for a run of format 1, which read subtotals, a row of units and stray cells as data.
     """
 
     keep_blank: bool = False
