@@ -52,6 +52,13 @@ def test_training_gets_its_minimum_time_after_a_slow_setup(latest, seconds, work
     assert done.seconds == pytest.approx(seconds, abs=0.05)
 
 
+@pytest.mark.parametrize(("scoring", "units"), [(0, 300), (1, 200)])
+def test_the_first_batch_and_validation_take_none_of_the_minimum_time(scoring, units, work):
+    deadline = Deadline(3, min_seconds=3, latest=9)
+    done = work(10**6, lambda work: 0.01 if work else 2.5, scoring, deadline=deadline)
+    assert done.schedule.work == pytest.approx(units, abs=5)
+
+
 def test_the_rungs_are_steps(work):
     assert set(RUNGS) <= {progress for _, progress in work(1000).steps}
 

@@ -54,9 +54,10 @@ class Deadline:
     min_seconds: float = 0.0
     latest: float = math.inf
 
-    def begin_training(self) -> None:
+    def end_setup(self, trained: float = 0.0) -> None:
+        """`trained` is how many of the seconds so far were training."""
         if self.min_seconds:
-            self.at = max(self.at, min(time.monotonic() + self.min_seconds, self.latest))
+            self.at = max(self.at, min(time.monotonic() + self.min_seconds - trained, self.latest))
 
     def left(self) -> float:
         """The seconds that training may still take."""

@@ -19,6 +19,8 @@ class StepSchedule:
     steps. With a deadline, a short first segment measures the speed, and the work that fits in the
     time left is divided among the later segments in proportion. `progress` still runs from 0 to 1,
     so a learning-rate schedule that follows it is compressed, not truncated.
+
+    The first unit and the first step count as setup, since a new process compiles kernels in them.
     """
 
     def __init__(
@@ -38,8 +40,7 @@ class StepSchedule:
         self._scoring_seconds = self._setup_seconds = 0.0
         self._start = self._stop = (work, float(progress))
         self._began_at = self._first_at = self._stepped_at = 0.0
-        if job.deadline is not None:
-            job.deadline.begin_training()
+        self._is_first_step = True
         self._plan_segment()
 
     @property
@@ -53,6 +54,9 @@ class StepSchedule:
     def resume(self) -> None:
         """Call when a step is over, before more work."""
         self._scoring_seconds = time.monotonic() - self._stepped_at
+        if self._deadline is not None and self._is_first_step:
+            self._deadline.end_setup(trained=self._stepped_at - self._first_at)
+        self._is_first_step = False
         self._plan_segment()
 
     def advance(self) -> bool:
@@ -63,6 +67,8 @@ class StepSchedule:
         self.progress = self._stop[1] if share >= 1 else self._interpolate(share)
         if self._deadline is None:
             return share >= 1
+        if done == 1 and self._unit_seconds is None:
+            self._deadline.end_setup()
         if not self.done and self._deadline.left() < self._scoring_seconds:
             self.cut_at, self.progress, self.shortened = self.progress, 1.0, True
         return self._measure(done, due=share >= 1 or self.done)
