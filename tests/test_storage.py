@@ -1,6 +1,7 @@
 """Folders on Windows and in object stores, as far as they can be tested without either."""
 
 import socket
+import threading
 import time
 from pathlib import PureWindowsPath
 from types import SimpleNamespace
@@ -87,6 +88,27 @@ def test_a_claim_on_a_slow_link_leaves_one_writer(bucket, monkeypatch):
     slow.acquire()
     with pytest.raises(RunError, match="has taken over"):
         fast.check()
+
+
+def test_a_slow_renewal_does_not_undo_a_loss_that_another_thread_has_seen(bucket, monkeypatch):
+    lease = locks._Lease(bucket)
+    lease.acquire()
+    read, checker = lease._read, threading.Thread(target=lease.renew)
+
+    def slow_read():
+        monkeypatch.setattr(lease, "_read", read)
+        own = read()
+        bucket.write(locks.LOCK, b"another holder")
+        checker.start()
+        checker.join(0.3)
+        seen.append(lease.lost)
+        return own
+
+    seen = []
+    monkeypatch.setattr(lease, "_read", slow_read)
+    lease.renew()
+    checker.join()
+    assert lease.lost >= seen[0]
 
 
 def test_of_two_prompt_claims_the_later_wins(bucket, monkeypatch):

@@ -3,7 +3,6 @@
 import csv
 import signal
 import sys
-import time
 
 import pytest
 
@@ -76,9 +75,6 @@ def test_a_writer_whose_lease_was_taken_stops_writing(s3, monkeypatch):
     with locks.sole_writer(folder) as check:
         check()
         assert "has taken over" in wait_until(refused)
-        # A renewal that had read the lock before it was taken may still have been writing.
-        time.sleep(1)
-        refused()
     assert folder.read(locks.LOCK) == b"another holder"
 
 

@@ -52,7 +52,7 @@ class _Lease:
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self._holder = folder, uuid.uuid4().hex.encode()
-        self._renewed = 0.0
+        self._renewed, self._renewing = 0.0, threading.Lock()
         # How long after a renewal the holder may write without reading the lease again.
         self._trusted_seconds = LEASE_SECONDS / 2
         self.lost = False
@@ -88,9 +88,11 @@ class _Lease:
             raise BusyError(self._folder)
 
     def renew(self) -> None:
-        self.lost = self.lost or not self._read().startswith(self._holder)
-        if not self.lost:
-            self._write()
+        """One thread at a time: a slow renewal must not write once another has seen the loss."""
+        with self._renewing:
+            self.lost = self.lost or not self._read().startswith(self._holder)
+            if not self.lost:
+                self._write()
 
     def check(self) -> None:
         if time.monotonic() - self._renewed > self._trusted_seconds:
