@@ -108,7 +108,7 @@ def test_a_slow_renewal_does_not_undo_a_loss_that_another_thread_has_seen(bucket
     monkeypatch.setattr(lease, "_read", slow_read)
     lease.renew()
     checker.join()
-    assert lease.lost >= seen[0]
+    assert (seen[0], lease.lost) != (True, False)
 
 
 def test_of_two_prompt_claims_the_later_wins(bucket, monkeypatch):
