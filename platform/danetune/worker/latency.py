@@ -21,8 +21,9 @@ from danetune.tables.schema import NO_HOURS, NO_ZONE, Column
 
 Row = Mapping[str, object]
 
-# Every latency is recorded with this margin, for other rows, another process and another hour.
-MARGIN = 1.2
+# Every latency is recorded with this margin. A virtual core that shares its hardware thread and its
+# cache with others can be nearly twice as slow from one minute to the next.
+MARGIN = 2.0
 # Other work can only slow a round, so the lowest of their medians counts. A slow model gets fewer.
 _ROUNDS, _CALLS, _ENOUGH_SECONDS = 3, 9, 0.3
 _WARM_UP_CALLS = 2
